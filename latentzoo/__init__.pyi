@@ -1,0 +1,5 @@
+from .errors import DataNotice as DataNotice
+from .errors import DataWarning as DataWarning
+from .errors import InputError as InputError
+
+__version__: str

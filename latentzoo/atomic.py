@@ -1,0 +1,36 @@
+"""Writing a file so that a failed run leaves the earlier one whole."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from latentzoo.errors import InputError
+
+
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """Refuse a destination that cannot be written, before any long work is spent on it."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"Cannot write {target}: it is a folder. Give a file name.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {target}: the folder {target.parent} does not exist.")
+    if not os.access(target.parent, os.W_OK):
+        raise InputError(f"Cannot write {target}: the folder {target.parent} is read-only.")
+    return target
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, and move it into place only if the block succeeds."""
+    target = check_writable(path).resolve()
+    if target.exists() and not target.is_file():
+        yield target  # a pipe or a device such as /dev/stdout must not be replaced
+        return
+    scratch = target.with_name(f".{target.stem}-{uuid.uuid4().hex[:8]}{target.suffix}")
+    try:
+        yield scratch
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
