@@ -3,3 +3,4 @@ from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 
 __version__: str
+from . import datasets as datasets
