@@ -4,3 +4,4 @@ from .errors import InputError as InputError
 
 __version__: str
 from . import datasets as datasets
+from .learners import LeastSquaresSVC as LeastSquaresSVC

@@ -1,0 +1,212 @@
+"""The least-squares support vector machine, a base learner whose margins can be calibrated."""
+
+from collections.abc import Callable, Iterator
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import eigh
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.errors import InputError
+from latentzoo.memory import require_memory
+
+_N_FOLDS = 3
+# Both grids are relative to the spread of the data, so that a change of units changes no margin.
+_RELATIVE_C = 10.0 ** np.arange(-2, 4.5, 0.5)
+_RELATIVE_GAMMA = 2.0 ** np.arange(-6, 5)
+_MATRICES_HELD = 5
+
+
+class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
+    """Suykens and Vandewalle's least-squares support vector classifier.
+
+    With targets t of -1 and +1, the margin is `f(x) = sum_i a_i k(x, x_i) + b`, where
+
+        (K + I / C) a + b = t,    sum_i a_i = 0.
+
+    More than two classes are fitted one against the rest, with one `C` and one `gamma`. Columns are
+    not standardised: put a `StandardScaler` in front if their units differ.
+
+    Parameters
+    ----------
+    C
+        The weight of the squared errors; smaller is smoother. `"auto"` chooses it by 3-fold search on the
+        squared hinge loss. The folds are stratified and involve no randomness.
+    kernel
+        `"rbf"`, `"linear"`, `"precomputed"`, or a function `kernel(X, Y)` that returns the Gram matrix.
+    gamma
+        The RBF kernel is `exp(-gamma |x - x'|^2)`; `"auto"` searches it together with `C`. Other kernels
+        do not use it.
+
+    Attributes
+    ----------
+    C_, gamma_
+        The values in use. `gamma_` is None unless the kernel is `"rbf"`.
+    dual_coef_
+        The weights a, of shape (tasks, training rows). Two classes make one task.
+    intercept_
+        The offsets b, of shape (tasks,).
+    """
+
+    def __init__(
+        self,
+        C: float | Literal["auto"] = "auto",
+        *,
+        kernel: Literal["rbf", "linear", "precomputed"] | Callable[[Floats, Floats], ArrayLike] = "rbf",
+        gamma: float | Literal["auto"] = "auto",
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Solve for the margins. With `kernel="precomputed"`, X is the square Gram matrix."""
+        self._check_settings()
+        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(labels)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
+        require_memory(
+            _MATRICES_HELD * 8 * len(rows) ** 2,
+            f"A least-squares SVM on {len(rows):,} rows",
+            "Use fewer rows, or scikit-learn's SVC, which holds no full Gram matrix.",
+        )
+        targets = np.where(codes[:, None] == np.arange(len(self.classes_)), 1.0, -1.0)
+        if len(self.classes_) == 2:
+            targets = targets[:, 1:]
+
+        self.X_fit_ = None if self.kernel == "precomputed" else rows.copy()
+        pairwise = self._pairwise(rows)
+        _check_symmetric(pairwise)
+        self.C_, self.gamma_ = self._search(pairwise, targets, codes)
+        weights, self.intercept_ = next(_solve(_gram(pairwise, self.gamma_), targets, np.array([self.C_])))
+        if not np.isfinite(weights).all():
+            raise InputError(
+                f"The kernel is indefinite, and singular at C={self.C_:g}. Use another C, "
+                "or mend the kernel with latentzoo.kernels.SpectrumRepair."
+            )
+        self.dual_coef_ = weights.T
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Margins: one per row for two classes (positive for the second), otherwise one per class."""
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        block_size = max(1, 2**24 // self.dual_coef_.shape[1])
+        blocks = (rows[start : start + block_size] for start in range(0, len(rows), block_size))
+        margins: Floats = self.intercept_ + np.vstack(
+            [_gram(self._pairwise(block), self.gamma_) @ self.dual_coef_.T for block in blocks]
+        )
+        return margins[:, 0] if len(self.classes_) == 2 else margins
+
+    def predict(self, X: ArrayLike) -> Labels:
+        """The class with the largest margin."""
+        margins = self.decision_function(X)
+        labels: Labels = self.classes_[(margins > 0).astype(int) if margins.ndim == 1 else margins.argmax(1)]
+        return labels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _check_settings(self) -> None:
+        if not callable(self.kernel) and self.kernel not in ("rbf", "linear", "precomputed"):
+            raise InputError(
+                f"kernel must be 'rbf', 'linear', 'precomputed' or a function, not {self.kernel!r}."
+            )
+        settings: dict[str, Any] = {"C": self.C, "gamma": self.gamma}
+        for name, value in settings.items():
+            if value != "auto" and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+                raise InputError(f"{name} must be a positive number or 'auto', not {value!r}.")
+
+    def _pairwise(self, rows: Floats) -> Floats:
+        """What does not depend on gamma: squared distances for the RBF kernel, else the Gram matrix."""
+        if self.X_fit_ is None:
+            return rows
+        if callable(self.kernel):
+            gram = np.asarray(self.kernel(rows, self.X_fit_), dtype=np.float64)
+            if gram.shape != (len(rows), len(self.X_fit_)):
+                raise InputError(
+                    f"kernel(X, Y) returned shape {gram.shape} for {len(rows)} and {len(self.X_fit_)} rows. "
+                    "It must return the whole Gram matrix."
+                )
+            if not np.isfinite(gram).all():
+                raise InputError("kernel(X, Y) returned values that are not finite.")
+            return gram
+        if self.kernel == "rbf":
+            return np.asarray(cdist(rows, self.X_fit_, "sqeuclidean"))
+        # The intercept absorbs the centre, and products of centred rows do not cancel.
+        centre = self.X_fit_.mean(axis=0)
+        return np.asarray((rows - centre) @ (self.X_fit_ - centre).T)
+
+    def _search(self, pairwise: Floats, targets: Floats, codes: Ints) -> tuple[float, float | None]:
+        gammas: list[float | None]
+        if self.kernel != "rbf":
+            gammas = [None]
+        elif self.gamma == "auto":
+            gammas = (_RELATIVE_GAMMA / (pairwise.mean() or 1.0)).tolist()
+        else:
+            gammas = [float(self.gamma)]
+        if self.C != "auto" and len(gammas) == 1:
+            return float(self.C), gammas[0]
+
+        # Dealing the rows of each class in turn stratifies even a class of one or two rows.
+        folds = np.empty_like(codes)
+        folds[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % _N_FOLDS
+        candidates = []
+        for gamma in gammas:
+            gram = _gram(pairwise, gamma)
+            spread = abs(np.diag(gram).mean() - gram.mean()) or 1.0
+            costs = _RELATIVE_C / spread if self.C == "auto" else np.array([float(self.C)])
+            losses = _held_out_losses(gram, targets, costs, folds)
+            candidates.append((losses.min(), float(costs[losses.argmin()]), gamma))
+        return min(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _gram(pairwise: Floats, gamma: float | None) -> Floats:
+    return pairwise if gamma is None else np.exp(-gamma * pairwise)
+
+
+def _check_symmetric(gram: Floats) -> None:
+    if gram.shape[0] != gram.shape[1]:
+        raise InputError(f"A precomputed training kernel must be square, not of shape {gram.shape}.")
+    if np.abs(gram - gram.T).max() > 1e-5 * np.abs(gram).max():
+        raise InputError("The training Gram matrix is not symmetric. Pass kernel(X, X), or (K + K.T) / 2.")
+
+
+def _solve(gram: Floats, targets: Floats, costs: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Weights and intercepts for each C, from one eigendecomposition.
+
+    Centring the Gram matrix removes the constraint on the weights, and makes a conditionally positive
+    definite kernel positive definite.
+    """
+    means = gram.mean(axis=0)
+    values, vectors = eigh(gram - means - means[:, None] + means.mean(), overwrite_a=True, driver="evd")
+    projected = vectors.T @ (targets - targets.mean(axis=0))
+    for cost in costs:
+        shifted = values + 1 / cost
+        shifted[np.abs(shifted) < 1e-10 / cost] = np.nan  # a negative eigenvalue has cancelled the ridge
+        weights = vectors @ (projected / shifted[:, None])
+        weights -= weights.mean(axis=0)  # a large C magnifies rounding along the constant vector
+        yield weights, targets.mean(axis=0) - means @ weights
+
+
+def _held_out_losses(gram: Floats, targets: Floats, costs: Floats, folds: Ints) -> Floats:
+    """The squared hinge loss for each C. It varies smoothly, where the error rate is full of ties."""
+    losses = np.zeros(len(costs))
+    for fold in np.unique(folds):
+        train, test = folds != fold, folds == fold
+        cross = gram[np.ix_(test, train)]
+        solutions = _solve(gram[np.ix_(train, train)], targets[train], costs)
+        for index, (weights, intercept) in enumerate(solutions):
+            losses[index] += (np.maximum(1 - targets[test] * (cross @ weights + intercept), 0) ** 2).sum()
+    return np.where(np.isnan(losses), np.inf, losses)
