@@ -5,3 +5,8 @@ from .errors import InputError as InputError
 __version__: str
 from . import datasets as datasets
 from .learners import LeastSquaresSVC as LeastSquaresSVC
+from . import kernels as kernels
+from .som.selector import SOMSelector as SOMSelector
+from .files import read_labelled as read_labelled
+from .files import read_table as read_table
+from .files import write_table as write_table

@@ -1,0 +1,110 @@
+"""What every file format is read into, before any column is given a meaning."""
+
+import codecs
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from numbers import Integral
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latentzoo.arrays import Bools
+from latentzoo.errors import InputError
+
+type Cells = pa.ChunkedArray
+
+TEXT = pa.large_string()
+TOO_LARGE_REMEDY = "Split the file, or save fewer rows or columns."
+
+
+@dataclass(frozen=True)
+class Options:
+    """The caller's word on a file's format. None leaves the matter to detection."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", r"\t"):  # a tab is hard to type in a shell
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (
+            not isinstance(self.delimiter, str) or len(self.delimiter) != 1 or self.delimiter in '"\r\n'
+        ):
+            raise InputError(
+                f"delimiter must be one character, such as ';', or 'tab', not {self.delimiter!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.sheet is not None and not isinstance(self.sheet, str):
+            raise InputError(f"sheet must be the name of a sheet, not {self.sheet!r}.")
+        line = self.header_line
+        if line is not None and (isinstance(line, bool) or not isinstance(line, Integral) or line < 0):
+            raise InputError(f"header_line must be a line number from 1, or 0 for no header, not {line!r}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, TypeError, UnicodeError):
+                raise InputError(
+                    f"encoding must name a text encoding, such as 'utf-8' or 'cp1252', not {self.encoding!r}."
+                ) from None
+            object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column: text exactly as it was typed, or values that the format has already typed."""
+
+    name: str
+    cells: Cells
+    is_named: bool = True
+    is_index: bool = False  # a Parquet file says which columns were a pandas index
+    stored_numbers: Bools | None = None  # which of a spreadsheet's cells are true numbers, not text
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.cells.type == TEXT)
+
+
+@dataclass
+class Grid:
+    """The rows below the header, without the empty ones."""
+
+    source: str
+    columns: list[Column]
+    locate: Callable[[int], str]  # from a row's position to its place in the file, such as "line 7"
+    usual_decimal: str | None = None  # what the format implies when no number shows the decimal mark
+    seen_decimals: set[str] = field(default_factory=set)  # the marks of columns that are already numbers
+
+    def refuse(self, column: Column, row: int, problem: str) -> InputError:
+        """The error for one cell. `problem` continues a sentence that starts with the cell's content."""
+        content = shown(column.cells[row].as_py())
+        return InputError(f"{self.source}, {self.locate(row)}, column {column.name!r}: {content} {problem}")
+
+
+def text_cells(values: Iterable[str | None]) -> Cells:
+    return pa.chunked_array([pa.array(values, TEXT)])
+
+
+def as_mask(flags: Cells) -> Bools:
+    return np.asarray(pc.fill_null(flags, False), dtype=bool)
+
+
+def matches(text: Cells, pattern: str) -> Bools:
+    """Which cells fit the pattern from end to end."""
+    return as_mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
+
+
+def shown(value: object, limit: int = 40) -> str:
+    """A cell as it appears in a message: quoted, short and on one line."""
+    text = str(value).strip()
+    return repr(text if len(text) <= limit else text[: limit - 3] + "...")
+
+
+def listed(items: Iterable[str], limit: int = 12) -> str:
+    every = list(items)
+    more = f" and {len(every) - limit:,} more" if len(every) > limit else ""
+    return ", ".join(every[:limit]) + more

@@ -1,0 +1,121 @@
+"""Turning a column of text into numbers, without guessing where a guess could be wrong."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from latentzoo.arrays import Bools, Floats
+from latentzoo.errors import DataNotice, warn
+from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, text_cells
+from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, any_number, respell
+
+# A loose sieve, so that only cells which might be an unusual spelling of a number are handled one by one.
+_NEARLY_A_NUMBER = r"\p{Pd}|[^\pL\pN]*\p{Nd}[\p{Nd}\p{Po}\p{Pf}\pZ]*(?:[eE].?\d+)?[^\p{Nd}]{0,9}[23]?"
+_EITHER_READING = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+_MARK_NAMES = {".": "point", ",": "comma"}
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What each cell of a text column could be."""
+
+    text: Cells  # tidied, and without the unit
+    filled: Bools
+    fits: dict[str, Bools]  # for each decimal mark, the cells that are numbers under it
+    stored: Bools
+    units: Cells | None
+
+    @property
+    def numbers(self) -> Bools:
+        return self.fits["."] | self.fits[","]
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether any words are strays among numbers, rather than the column being text."""
+        words = self.filled & ~self.numbers
+        if self.numbers.sum() >= words.sum():
+            return True
+        # Varied numbers beside one much-repeated word, such as "<LOD", are still measurements.
+        return self._n_distinct(self.numbers) >= 5 and self._n_distinct(words) <= 2
+
+    @property
+    def votes(self) -> Counter[str]:
+        """For each decimal mark, how many cells are numbers only under that mark."""
+        point, comma = self.fits["."], self.fits[","]
+        return +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
+
+    def _n_distinct(self, rows: Bools) -> int:
+        return int(pc.count_distinct(self.text.filter(rows)).as_py())
+
+
+def scan(column: Column) -> Scan:
+    text = pc.utf8_trim_whitespace(pc.fill_null(column.cells, ""))
+    stored = np.zeros(len(text), dtype=bool) if column.stored_numbers is None else column.stored_numbers
+    fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
+    units = None
+    words = ~(fits["."] | fits[","])
+    if words.any() and (unusual := words & matches(text, _NEARLY_A_NUMBER)).any():
+        numbers, suffixes = zip(*map(respell, text.filter(unusual).to_pylist()), strict=True)
+        text = _replace(text, unusual, numbers)
+        units = _replace(pa.chunked_array([pa.repeat(pa.scalar("", TEXT), len(text))]), unusual, suffixes)
+        fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
+    filled = ~matches(text, MISSING_NUMBER) if words.any() else ~words
+    return Scan(text, filled, fits, stored, units)
+
+
+def _replace(text: Cells, rows: Bools, replacements: tuple[str, ...]) -> Cells:
+    replaced = pc.replace_with_mask(text.combine_chunks(), pa.array(rows), text_cells(replacements).chunk(0))
+    return pa.chunked_array([replaced])
+
+
+def to_numbers(grid: Grid, column: Column, found: Scan, decimal: str | None, file_marks: set[str]) -> Floats:
+    """Parse a scanned column. `file_marks` are the decimal marks that the file's other numbers show."""
+    if (words := found.filled & ~found.numbers).any():
+        remedy = "Correct the cell, empty it if the value is missing, or ignore the column."
+        raise grid.refuse(column, int(words.argmax()), f"is not a number. {remedy}")
+
+    mark = decimal or _decimal_mark(grid, column, found, file_marks)
+    if (misfits := found.filled & ~found.fits[mark]).any():
+        expected = f"decimal={mark!r} was given" if decimal else "the column's other numbers have one"
+        problem = f"is not a number with a decimal {_MARK_NAMES[mark]}, though {expected}. Use one style."
+        raise grid.refuse(column, int(misfits.argmax()), problem)
+
+    digits = pc.replace_substring_regex(found.text, "[, ']" if mark == "." else "[. ']", "")
+    digits = pc.if_else(found.stored, found.text, pc.replace_substring(digits, ",", "."))
+    values = np.array(pc.if_else(found.filled, digits, None).cast(pa.float64()), dtype=np.float64)
+    return values / 100 if _shared_unit(grid, column, found) == "%" else values
+
+
+def _decimal_mark(grid: Grid, column: Column, found: Scan, file_marks: set[str]) -> str:
+    """The column's own numbers decide, then the rest of the file, then the habit of the format."""
+    if votes := found.votes:
+        return votes.most_common(1)[0][0]
+    doubtful = matches(found.text, _EITHER_READING) & ~found.stored
+    if not doubtful.any():
+        return "."
+    if len(file_marks) == 1:
+        return next(iter(file_marks))
+    if grid.usual_decimal == ".":
+        doubtful &= as_mask(pc.match_substring(found.text, ","))
+        if not doubtful.any():
+            return "."
+    problem = "could have three decimals or a thousands separator. Set decimal to '.' or ',' to say which."
+    raise grid.refuse(column, int(doubtful.argmax()), problem)
+
+
+def _shared_unit(grid: Grid, column: Column, found: Scan) -> str:
+    """The unit written in every cell, if any. Numbers in different units cannot be compared."""
+    if found.units is None or not found.filled.any():
+        return ""
+    unit: str = Counter(found.units.filter(found.filled).to_pylist()).most_common(1)[0][0]
+    if (others := found.filled & as_mask(pc.not_equal(found.units, unit))).any():
+        usual = f"are in {unit!r}" if unit else "have no unit"
+        problem = f"differs from the column's other numbers, which {usual}. Write them all alike."
+        raise grid.refuse(column, int(others.argmax()), problem)
+    if unit:
+        reading = "as fractions (50% is 0.5)" if unit == "%" else f"without their unit {unit!r}"
+        warn(f"{grid.source}: read the numbers of column {column.name!r} {reading}.", DataNotice)
+    return unit

@@ -1,0 +1,238 @@
+"""The public readers: a whole table, features with their labels, or features alone."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.files.columns import Kind, Typist
+from latentzoo.files.formats import read_grid
+from latentzoo.files.grid import Column, Grid, Options, listed
+from latentzoo.files.labels import clean_labels
+from latentzoo.files.names import find_columns, fold, names_an_identifier
+
+type FilePath = str | os.PathLike[str]
+
+
+def read_table(
+    path: FilePath,
+    *,
+    target: str | None = None,
+    id: str | None = None,
+    ignore: str | Iterable[str] = (),
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header_line: int | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Excel or Parquet file, or a folder of Parquet parts, into typed columns.
+
+    Measurements become float64 with NaN for missing cells, dates become datetimes, and text and
+    identifiers become text. Empty columns and unnamed row numbers are left out with a notice.
+    Column names given here match in any letter case.
+
+    Args:
+        path: The file or folder.
+        target: A column to clean as class labels.
+        id: A column to use as the index.
+        ignore: Columns to leave out without looking at them.
+        delimiter: The character between cells, or "tab". Detected by default.
+        decimal: "." or ",". Detected by default.
+        encoding: The text encoding. Detected by default.
+        sheet: The name of a sheet. Needed only if several hold data.
+        header_line: The line or row of the column names, counted from 1, or 0 if there are none.
+            Detected by default.
+
+    Raises:
+        InputError: If the file cannot be read without guessing. The message names the place and the remedy.
+    """
+    table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore)
+    typed, left_out = {}, {}
+    for column in table.columns:
+        if column is table.target:
+            typed[column.name] = clean_labels(table.typist, column)
+            continue
+        kind, values = table.typist.typed(column)
+        if kind in (Kind.EMPTY, Kind.ROW_NUMBERS):
+            left_out[column.name] = kind
+        else:
+            typed[column.name] = values
+    if not typed and id is None:
+        raise InputError(f"{table.source} has no columns with data, apart from any that were ignored.")
+    _announce(table.source, left_out)
+    return table.frame(typed)
+
+
+def read_labelled(
+    path: FilePath,
+    *,
+    target: str | None = None,
+    id: str | None = None,
+    ignore: str | Iterable[str] = (),
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header_line: int | None = None,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """Read a file into float64 features `X` and class labels `y`, on one index.
+
+    The labels are in `target`, by default the last column that is neither `id` nor ignored. Missing labels
+    stay missing. Text, date, identifier and empty columns are left out of `X` with a `DataNotice`.
+    The other arguments are those of `read_table`.
+    """
+    table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore)
+    if len(table.columns) < 2:
+        remaining = listed(repr(column.name) for column in table.columns) or "ignored ones"
+        raise InputError(
+            f"{table.source} needs a column of labels and at least one of numbers, but has only "
+            f"{remaining}. Check delimiter and ignore."
+        )
+    label_column = table.target or table.columns[-1]
+    labels = clean_labels(table.typist, label_column)
+    if problem := _why_not_classes(labels, is_default=target is None):
+        role = "the target" if table.target else "the last column"
+        raise InputError(
+            f"{table.source}: {role}, {label_column.name!r}, {problem}. Set target to the column of classes."
+        )
+
+    features, left_out = {}, {}
+    for column in table.columns:
+        if column is not label_column:
+            kind, values = table.typist.typed(column)
+            if kind is Kind.NUMBER:
+                features[column.name] = values
+            else:
+                left_out[column.name] = kind
+    if not features:
+        raise InputError(
+            f"{table.source} has no column of measurements, only {_described(left_out)}. "
+            "Features must be numbers."
+        )
+    _announce(table.source, left_out)
+    X = table.frame(features)
+    return X, labels.set_axis(X.index)
+
+
+def read_features(
+    path: FilePath,
+    columns: Iterable[str],
+    *,
+    id: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    header_line: int | None = None,
+) -> pd.DataFrame:
+    """Read the named columns as float64, in the order and spelling of `columns`, for prediction.
+
+    Every one must be present and hold only numbers and missing cells; what the file's other columns hold
+    does not matter. The other arguments are those of `read_table`.
+    """
+    wanted = _as_names(columns)
+    options = Options(delimiter, decimal, encoding, sheet, header_line)
+    grid = _read(path, options, _as_names(id))
+    typist = Typist(grid, decimal)
+    table = _Table(typist, find_columns(grid, wanted), None, _find(grid, id, "id"))
+    return table.frame(
+        {
+            name: pd.Series(typist.numbers(column), copy=False)
+            for name, column in zip(wanted, table.columns, strict=True)
+        }
+    )
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A file's columns, sorted into the roles that the caller gave them."""
+
+    typist: Typist
+    columns: list[Column]
+    target: Column | None
+    id: Column | None
+
+    @property
+    def source(self) -> str:
+        return self.typist.grid.source
+
+    def frame(self, values: dict[str, pd.Series]) -> pd.DataFrame:
+        rows = pd.RangeIndex(len(self.typist.grid.columns[0].cells))
+        frame = pd.DataFrame(values, index=rows, copy=False)
+        if self.id is not None:
+            frame.index = self.typist.index(self.id)
+        return frame
+
+
+def _as_names(names: object) -> list[str]:
+    if names is None:
+        return []
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return [str(name) for name in names]
+    return [str(names)]
+
+
+def _read(path: FilePath, options: Options, not_measurements: list[str]) -> Grid:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be the name of a file, not a {type(path).__name__}.")
+    if not os.fspath(path) or "://" in os.fspath(path):
+        raise InputError(
+            f"{os.fspath(path)!r} is not the name of a local file. Save the table and name that file."
+        )
+    folded = set(map(fold, not_measurements))
+    return read_grid(
+        Path(path).expanduser(), options, lambda name: fold(name) in folded or names_an_identifier(name)
+    )
+
+
+def _find(grid: Grid, name: str | None, role: str) -> Column | None:
+    return None if name is None else find_columns(grid, [str(name)], f" to use as the {role}")[0]
+
+
+def _open(
+    path: FilePath, options: Options, target: str | None, id: str | None, ignore: str | Iterable[str]
+) -> _Table:
+    ignored_names = list(dict.fromkeys(_as_names(ignore)))
+    grid = _read(path, options, _as_names(target) + _as_names(id) + ignored_names)
+    target_column, id_column = _find(grid, target, "target"), _find(grid, id, "id")
+    # Ignoring a repeated name ignores every column that bears it.
+    ignored = {column for column in grid.columns if column.name in ignored_names}
+    present = {column.name for column in ignored}
+    ignored.update(find_columns(grid, [name for name in ignored_names if name not in present], " to ignore"))
+    if target_column is not None and (target_column is id_column or target_column in ignored):
+        role = "the id" if target_column is id_column else "ignored"
+        raise InputError(
+            f"{grid.source}: column {target_column.name!r} cannot be both the target and {role}."
+        )
+
+    columns = [column for column in grid.columns if column not in ignored and column is not id_column]
+    if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
+        raise InputError(
+            f"{grid.source}: more than one column is called {listed(map(repr, repeated))}. "
+            "Give each column its own name, or set header_line."
+        )
+    return _Table(Typist(grid, options.decimal), columns, target_column, id_column)
+
+
+def _why_not_classes(labels: pd.Series, *, is_default: bool) -> str | None:
+    if labels.isna().all():
+        return "is empty"
+    if labels.dtype == "float64":
+        return f"holds measurements such as {labels[labels % 1 > 0].iloc[0]:g}, not class labels"
+    if is_default and labels.count() >= 20 and labels.nunique() == labels.count():
+        return "never repeats a value, so it cannot hold class labels"
+    return None
+
+
+def _described(left_out: Mapping[str, Kind]) -> str:
+    return listed((f"{name!r} ({kind.value})" for name, kind in left_out.items()), limit=30)
+
+
+def _announce(source: str, left_out: Mapping[str, Kind]) -> None:
+    if left_out:
+        warn(f"{source}: left out columns that are not measurements: {_described(left_out)}.", DataNotice)
