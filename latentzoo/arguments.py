@@ -1,0 +1,48 @@
+"""Checks on arguments, each refusing a bad value in one sentence."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from latentzoo.errors import InputError
+
+
+def is_auto(value: Any) -> bool:
+    """Whether a size was left to be chosen from the data."""
+    return isinstance(value, str) and value == "auto"
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
+
+
+def check_count(name: str, value: Any, minimum: int = 1, *, auto: bool = False) -> None:
+    """Refuse anything but a whole number from `minimum` up, or "auto" where that is allowed."""
+    if auto and is_auto(value):
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        other = ', or "auto"' if auto else ""
+        raise InputError(f"{name} must be a whole number of {minimum} or more{other}, not {value!r}.")
+
+
+def check_positive(name: str, value: Any, *, zero: bool = False) -> None:
+    """Refuse anything but a finite number above zero, or at zero where that is allowed."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    if not (np.isfinite(number) and (number > 0 or (zero and number == 0))):
+        raise InputError(f"{name} must be a number {'of 0 or more' if zero else 'above 0'}, not {value!r}.")
+
+
+def check_fraction(name: str, value: Any) -> None:
+    """Refuse anything but a number strictly between 0 and 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
+
+
+def interval_levels(ci_prob: float) -> list[float]:
+    """The two quantile levels of an equal-tailed interval."""
+    check_fraction("ci_prob", ci_prob)
+    return [(1 - ci_prob) / 2, (1 + ci_prob) / 2]

@@ -1,0 +1,83 @@
+"""Compiling kernels with Numba, and caching them on disk."""
+
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+import platformdirs
+from numba.core import event
+
+# Reordering sums lets loops vectorise. The flags that assume no NaN or infinity stay off.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_fingerprints: dict[str, str] = {}
+
+
+def compiled[F: Callable[..., Any]](function: F) -> F:
+    """Compile `function` on first use, release the GIL while it runs, and keep it between runs."""
+    root = _cache_root()
+    if root is None:
+        return cast(F, numba.njit(**_OPTIONS)(function))
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(root / _fingerprint(function))
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+def inner[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that only other kernels call. It has no Python wrapper, so it compiles faster."""
+    _fingerprint(function)
+    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+@cache
+def _cache_root() -> Path | None:
+    """The cache lives outside the package, so that a read-only install works."""
+    root = Path(os.environ.get("LATENTZOO_CACHE") or platformdirs.user_cache_dir("latentzoo"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except OSError:
+        return None
+    return root
+
+
+def _fingerprint(function: Callable[..., Any]) -> str:
+    """A hash of the function's module and of every kernel module that it imports.
+
+    Numba alone looks only at the function's own file, and would run stale code after a callee changed.
+    """
+    module = function.__module__
+    if module not in _fingerprints:
+        imported = {getattr(value, "__module__", "") for value in function.__globals__.values()}
+        digest = hashlib.sha256(Path(function.__code__.co_filename).read_bytes())
+        for name in sorted(imported & _fingerprints.keys()):
+            digest.update(_fingerprints[name].encode())
+        _fingerprints[module] = digest.hexdigest()[:16]
+    return _fingerprints[module]
+
+
+class _FirstUseNotice(event.Listener):
+    """Says once why the first fit is slow."""
+
+    once = threading.Lock()
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__ in _fingerprints
+        if ours and self.once.acquire(blocking=False):
+            kept = "later runs reuse them" if _cache_root() else "set LATENTZOO_CACHE to a writable folder"
+            print(f"Compiling latentzoo's kernels on first use; {kept}.", file=sys.stderr, flush=True)
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing to add."""
+
+
+event.register("numba:compile", _FirstUseNotice())

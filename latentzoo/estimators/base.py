@@ -1,0 +1,243 @@
+"""The predict interface that every classifier in the zoo shares."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels
+from latentzoo.arrays import Floats, Labels
+from latentzoo.errors import InputError
+from latentzoo.inference.diagnostics import Diagnosis
+from latentzoo.inference.protocol import Predictor, Scores
+from latentzoo.memory import require_memory
+from latentzoo.parallel import checkpoint, parallel_map
+from latentzoo.predictive import decisions
+from latentzoo.storage import netcdf
+from latentzoo.tables.schema import Schema
+
+_BLOCK_NUMBERS = 2_000_000  # draws x classes x rows that one worker holds at a time
+
+
+class ZooClassifier(ClassifierMixin, BaseEstimator):
+    """Turns draws of class probabilities into predictions, tables and decisions.
+
+    A subclass sets `schema_` and `diagnosis_` in `fit`, and provides `_sample_shape` and `_predictor`.
+
+    Three arguments recur. `class_prior` gives the class shares where the model is used, if they differ
+    from those in training: `"uniform"`, a dict by label, or a sequence in the order of `classes_`.
+    `loss` is a table of costs with a row for each true class and a column for each decision.
+    `average="density"` averages the draws' joint densities before normalising, which is the exact
+    posterior predictive; the default averages their probabilities, which is steadier.
+    """
+
+    schema_: Schema
+    diagnosis_: Diagnosis
+    classes_: Labels
+
+    def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
+        """Class probabilities (row, class): the mean of `predict_draws`."""
+        check_choice("average", average, ("probability", "density"))
+        x, _ = self._encode(X)
+        return np.concatenate(self._map_blocks(x, lambda scores: _average(scores, average).T, class_prior))
+
+    def predict_log_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X, class_prior=class_prior, average=average))
+
+    def predict(
+        self, X: Any, *, class_prior: Any = None, loss: Any = None, average: str = "probability"
+    ) -> Any:
+        """The most probable class of each row, or with `loss` the class of least expected cost."""
+        probability = self.predict_proba(X, class_prior=class_prior, average=average)
+        return self.classes_[self._utility(probability, loss).argmax(axis=-1)]
+
+    def predict_draws(self, X: Any, *, class_prior: Any = None) -> xr.DataArray:
+        """Class probabilities under every posterior draw, with dims (chain, draw, obs, label)."""
+        x, index = self._encode(X)
+        chains, draws = self._sample_shape()
+        require_memory(
+            16.0 * chains * draws * len(x) * len(self.classes_),
+            f"predict_draws on {len(x):,} rows",
+            "Pass fewer rows, or use predict_table, which works in blocks.",
+        )
+        blocks = self._map_blocks(x, lambda scores: scores.probability.transpose(0, 2, 1), class_prior)
+        return xr.DataArray(
+            np.concatenate(blocks, axis=1).reshape(chains, draws, len(x), -1),
+            dims=("chain", "draw", "obs", "label"),
+            coords={
+                "chain": np.arange(chains),
+                "draw": np.arange(draws),
+                "obs": index.to_flat_index().to_numpy(),
+                "label": self.classes_,
+            },
+            name="probability",
+        )
+
+    def predict_table(
+        self,
+        X: Any,
+        ci_prob: float = 0.9,
+        *,
+        class_prior: Any = None,
+        loss: Any = None,
+        average: str = "probability",
+        novel_below: float = 0.01,
+    ) -> Any:
+        """One row of results for each row of `X`, on its index.
+
+        The columns are `label`; its `probability`, with the interval from `lower` to `upper`;
+        `agreement`, the share of draws that choose that label; `runner_up`; `typicality`; `novel`, true
+        where typicality is under `novel_below`; and `p_<class>` for each class. A point estimate has NaN
+        for the interval and the agreement, and a model with no density has NaN for typicality.
+        """
+        check_choice("average", average, ("probability", "density"))
+        check_fraction("novel_below", novel_below)
+        levels = interval_levels(ci_prob)
+
+        def summarise(scores: Scores) -> Floats:
+            mean = _average(scores, average).T
+            ranking = np.argsort(-self._utility(mean, loss), axis=1, kind="stable")
+            spread = np.full((len(mean), 3), np.nan)
+            if len(scores.probability) > 1:
+                chosen = scores.probability[:, ranking[:, 0], np.arange(len(mean))]
+                votes = self._utility(scores.probability.transpose(0, 2, 1), loss).argmax(axis=2)
+                spread[:, :2] = np.quantile(np.sort(chosen.T, axis=1), levels, axis=1).T
+                spread[:, 2] = (votes == ranking[:, 0]).mean(axis=0)
+            return np.hstack([ranking[:, :2], spread, mean])
+
+        x, index = self._encode(X)
+        summary = np.concatenate(self._map_blocks(x, summarise, class_prior))
+        label, runner_up = summary[:, :2].T.astype(int)
+        typicality = self._typicality(x)
+        columns = {
+            "label": self.classes_[label],
+            "probability": summary[np.arange(len(x)), 5 + label],
+            "lower": summary[:, 2],
+            "upper": summary[:, 3],
+            "agreement": summary[:, 4],
+            "runner_up": self.classes_[runner_up],
+            "typicality": typicality,
+            "novel": typicality < novel_below,
+        }
+        shares = {f"p_{name}": summary[:, 5 + k] for k, name in enumerate(self.classes_)}
+        return pd.DataFrame(columns | shares, index=index)
+
+    def decide(
+        self, X: Any, *, loss: Any = None, abstain_cost: float | None = None, class_prior: Any = None
+    ) -> pd.DataFrame:
+        """The Bayes decision for each row, with the option of making none.
+
+        The columns are `decision` (None where abstaining is cheaper), `abstain`, the best `label` either
+        way, and that label's `expected_loss`. With the default loss of 1 for a mistake,
+        `abstain_cost=0.1` abstains unless the label's probability is at least 0.9.
+        """
+        if abstain_cost is not None:
+            check_positive("abstain_cost", abstain_cost, zero=True)
+        x, index = self._encode(X)
+        probability = np.hstack(self._map_blocks(x, lambda s: s.probability.mean(axis=0), class_prior)).T
+        risk = probability @ decisions.read_loss(loss, self.classes_)
+        label, expected = self.classes_[risk.argmin(axis=1)], risk.min(axis=1)
+        abstain = expected > (np.inf if abstain_cost is None else abstain_cost)
+        decision = pd.Series(np.where(abstain, None, label.astype(object)), index, dtype=object)  # type: ignore[call-overload]
+        return decision.to_frame("decision").assign(abstain=abstain, label=label, expected_loss=expected)
+
+    def estimate_class_shares(self, X: Any, ci_prob: float = 0.9, *, random_state: int = 0) -> pd.DataFrame:
+        """The class shares in the population that an unlabelled batch came from, with intervals.
+
+        It assumes that each class looks as it did in training, and only the shares have changed.
+        The `share` column can be passed as `class_prior`.
+        """
+        levels = interval_levels(ci_prob)
+        x, _ = self._encode(X)
+        total = int(np.prod(self._sample_shape()))
+        n_draws = int(np.clip(_BLOCK_NUMBERS // (4 * len(x) * len(self.classes_)), 8, 200))
+        chosen = np.linspace(0, total - 1, min(total, n_draws)).astype(int)
+        likelihood = np.concatenate(self._map_blocks(x, lambda s: s.probability[chosen], "uniform"), axis=2)
+        likelihood = np.repeat(likelihood, max(1, min(n_draws, 20) // len(chosen)), axis=0)
+        shares = decisions.sample_class_shares(likelihood, np.random.default_rng(random_state))
+        lower, upper = np.quantile(shares, levels, axis=0)
+        return pd.DataFrame(
+            {"share": shares.mean(axis=0), "lower": lower, "upper": upper},
+            index=pd.Index(self.classes_, name="label"),
+        )
+
+    def diagnose(self) -> Diagnosis:
+        """Whether the fit converged, with a verdict in plain words."""
+        check_is_fitted(self)
+        return self.diagnosis_
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to one NetCDF file, which `latentzoo.load` opens."""
+        check_is_fitted(self)
+        netcdf.save(self, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "diagnosis_")
+
+    def _sample_shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        raise NotImplementedError
+
+    def _predictor(self) -> Predictor:
+        """A function from a block of encoded rows to their scores under every draw."""
+        raise NotImplementedError
+
+    def _predictor_under(self, class_prior: Floats) -> Predictor:
+        """The same for other class shares. A model that has shares of its own replaces them exactly."""
+        predictor, counts = self._predictor(), self.schema_.class_counts
+        trained = np.maximum(counts, 0.5) / counts.sum()
+        return lambda x: Scores(decisions.shift_prior(predictor(x).probability, trained, class_prior))
+
+    def _typicality(self, x: Floats) -> Floats:
+        return np.full(len(x), np.nan)
+
+    def _encode(self, X: Any) -> tuple[Floats, pd.Index]:
+        """A new table as the rows that `_predictor` takes, and its index."""
+        check_is_fitted(self)
+        return self.schema_.encode(X, type(self).__name__)
+
+    def _start_fit(self, schema: Schema) -> None:
+        """Forget any earlier fit, and take on the new table's columns and classes."""
+        for name in [name for name in vars(self) if name.endswith("_") or name.startswith("_cached")]:
+            delattr(self, name)
+        self.schema_, self.classes_, self.n_features_in_ = schema, schema.classes, len(schema.columns)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.columns, dtype=object)
+        if getattr(self, "class_prior", None) is not None:
+            decisions.read_class_prior(self.class_prior, schema.classes)
+
+    def _map_blocks[T](self, x: Floats, reduce: Callable[[Scores], T], class_prior: Any = None) -> list[T]:
+        """`reduce` of each block's scores, so that draws x rows x classes is never held at once."""
+        if class_prior is None:
+            class_prior = getattr(self, "class_prior", None)
+        if class_prior is None:
+            predictor = self._predictor()
+        else:
+            predictor = self._predictor_under(decisions.read_class_prior(class_prior, self.classes_))
+        size = int(np.clip(_BLOCK_NUMBERS // (np.prod(self._sample_shape()) * len(self.classes_)), 16, 4096))
+
+        def run(start: int) -> T:
+            checkpoint()
+            return reduce(predictor(x[start : start + size]))
+
+        return parallel_map(run, range(0, len(x), size), getattr(self, "n_jobs", 1))
+
+    def _utility(self, probability: Floats, loss: Any) -> Floats:
+        return probability if loss is None else -probability @ decisions.read_loss(loss, self.classes_)
+
+
+def _average(scores: Scores, average: str) -> Floats:
+    """(class, row)."""
+    if average == "probability":
+        return np.asarray(scores.probability.mean(axis=0))
+    if scores.log_density is None:
+        raise InputError('This model has no density for the features to average. Use average="probability".')
+    return np.asarray(np.einsum("sn,skn->kn", softmax(scores.log_density, axis=0), scores.probability))

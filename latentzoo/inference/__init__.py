@@ -1,0 +1,1 @@
+"""How any model is fitted. Nothing here names a particular model."""

@@ -1,0 +1,126 @@
+"""Choosing a model's sizes by cross-validation on EM fits."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.errors import SingularFitError
+from latentzoo.inference.em import fit_em
+from latentzoo.inference.protocol import Model
+from latentzoo.parallel import Progress, parallel_map
+from latentzoo.tables.rows import UNLABELLED, Rows
+
+type Sizes = dict[str, int]
+
+_FOLDS = 5
+_ENOUGH_HELD_OUT = 1500
+_FLOOR = 1e-3  # so that one hopeless row cannot choose the size
+
+
+def stratified_folds(y: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
+    """A fold number for each row, or -1 for a row that must always be trained on.
+
+    Those are the unlabelled rows, and any row that is alone in its class.
+    The folds do not depend on how the classes are numbered.
+    """
+    _, first, group, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
+    eligible = np.flatnonzero((y != UNLABELLED) & (counts[group] > 1))
+    dealt = eligible[np.lexsort((rng.random(len(y))[eligible], first[group][eligible]))]
+    folds = np.full(len(y), -1)
+    folds[dealt] = np.arange(len(dealt)) % n_folds
+    return folds
+
+
+class SizeSearch:
+    """Scores sizes on fixed folds, and keeps the table of all that it tried."""
+
+    def __init__(
+        self,
+        build: Callable[[Sizes], Model],
+        rows: Rows,
+        rng: np.random.Generator,
+        *,
+        select_by: str,
+        n_init: int,
+        max_iter: int,
+        tol: float,
+        n_jobs: int | None,
+        bar: Progress,
+    ) -> None:
+        self.build, self.select_by, self.n_jobs, self.bar = build, select_by, n_jobs, bar
+        self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
+        self.seed = int(rng.integers(2**31))
+        folds = stratified_folds(rows.y, _FOLDS, rng)
+        # A large table needs only some of its folds for a steady score.
+        needed = max(2, int(np.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(rows))))
+        used = np.unique(folds[folds >= 0])[:needed]
+        self.splits = [(rows.take(folds != fold), rows.take(folds == fold)) for fold in used]
+        self.records: list[dict[str, float]] = []
+        self.losses: list[Floats] = []
+        self.tried: list[Sizes] = []
+
+    def climb(self, ladder: Iterable[Sizes], patience: int = 2) -> float:
+        """Try sizes in order until `patience` in a row fail to improve. Gives the best score among them."""
+        best, failures = np.inf, 0
+        for sizes in ladder:
+            score = self._score(sizes)
+            failures = 0 if score < best - 1e-3 else failures + 1
+            best = min(best, score)
+            if failures >= patience:
+                break
+        return best
+
+    def choose(self) -> tuple[Sizes, pd.DataFrame]:
+        """The best sizes, and the table of scores."""
+        scores = np.array([record["score"] for record in self.records])
+        if not np.isfinite(scores).any():
+            raise SingularFitError
+        best = int(np.round(scores, 4).argmin())
+        table = pd.DataFrame([sizes | record for sizes, record in zip(self.tried, self.records, strict=True)])
+        return self.tried[best], table.drop(columns="score").assign(chosen=table.index == best)
+
+    def _score(self, sizes: Sizes) -> float:
+        model = self.build(sizes)
+        record = {"log_loss": np.nan, "standard_error": np.nan, "accuracy": np.nan, "score": 0.0}
+        try:
+            if self.splits:
+                parts = parallel_map(
+                    lambda fold: self._held_out(model, fold), range(len(self.splits)), self.n_jobs
+                )
+                loss, hit, weight = np.concatenate(parts, axis=1)
+                record["log_loss"], record["accuracy"] = np.average([loss, hit], axis=1, weights=weight)
+                record["standard_error"] = loss.std() / np.sqrt(len(loss))
+                record["score"] = (
+                    1 - record["accuracy"] if self.select_by == "accuracy" else record["log_loss"]
+                )
+        except SingularFitError:
+            record["score"] = np.inf
+        self.tried.append(sizes)
+        self.records.append(record)
+        self.bar.advance()
+        return record["score"]
+
+    def _held_out(self, model: Model, fold: int) -> Floats:
+        train, test = self.splits[fold]
+        rng = np.random.default_rng([self.seed, fold])
+        # Averaging restarts steadies the score, and is nearer to what a posterior would predict.
+        fits = [
+            fit_em(model, train, rng, n_init=1, max_iter=self.max_iter, tol=self.tol).draws
+            for _ in range(self.n_init)
+        ]
+        draws = {name: np.concatenate([fit[name] for fit in fits]) for name in fits[0]}
+        probability = model.predictor(draws)(test.x).probability.mean(axis=0)
+        truth = probability[test.y, np.arange(len(test))]
+        return np.array(
+            [-np.log(np.maximum(truth, _FLOOR)), probability.argmax(axis=0) == test.y, test.weight]
+        )
+
+
+def ladder(start: int, stop: int) -> Iterator[int]:
+    """Sizes from `start` to at most `stop`: every one while they are small, then in growing steps."""
+    size = start
+    while size <= max(start, stop):
+        yield size
+        size = max(size + 1, round(size * 1.4)) if size >= 6 else size + 1

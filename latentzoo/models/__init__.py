@@ -1,0 +1,1 @@
+"""What each model is: its parameters, prior, PyMC graph, M step and conditionals."""

@@ -1,0 +1,89 @@
+"""The saved file: one NetCDF file with a format version, a JSON description and arrays."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import latentzoo
+from latentzoo.atomic import atomic_path
+from latentzoo.errors import InputError
+from latentzoo.storage.codec import Arrays, decode, encode
+
+FORMAT_VERSION = 1
+
+MIGRATIONS: dict[int, Callable[[Any, Arrays], Any]] = {}
+"""For each older version, a function from its description to that of the next version."""
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write `model` to `path`, replacing an earlier file only once the new one is whole."""
+    arrays: Arrays = {}
+    description = json.dumps(encode(model, arrays), allow_nan=False).encode()
+    arrays["description"] = np.frombuffer(description, np.uint8)
+    dataset = xr.Dataset(
+        {name: (f"{name}_item", array) for name, array in arrays.items()},
+        attrs={
+            "format": "latentzoo",
+            "format_version": FORMAT_VERSION,
+            "latentzoo_version": latentzoo.__version__,
+            "model": type(model).__name__,
+            "sha256": _checksum(arrays),
+        },
+    )
+    with atomic_path(path) as scratch:
+        dataset.to_netcdf(scratch, engine="h5netcdf")
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model that `save` wrote. No code from the file is run.
+
+    Raises:
+        InputError: If the file is absent, damaged, not a latentzoo model, or from a later release.
+    """
+    if not Path(path).is_file():
+        raise InputError(f"There is no model file {path}.")
+    try:
+        with xr.open_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="sort") as dataset:
+            attributes = dict(dataset.attrs)
+            ours = attributes.get("format") == "latentzoo"
+            arrays = {str(name): array.to_numpy() for name, array in dataset.items()} if ours else {}
+    except Exception:
+        raise InputError(f"{path} is not a latentzoo model, or is damaged: it is not whole NetCDF.") from None
+    if not ours:
+        raise InputError(f"{path} is not a latentzoo model. Give a file written by save() or latentzoo fit.")
+    version = attributes.get("format_version")
+    if isinstance(version, int | np.integer) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this latentzoo reads up to {FORMAT_VERSION}. "
+            "Upgrade latentzoo."
+        )
+    if attributes.get("sha256") != _checksum(arrays):
+        raise InputError(f"{path} is damaged: its contents do not match its checksum.")
+    _import_storable_classes()
+    try:
+        description = json.loads(arrays["description"].tobytes())
+        for older in range(attributes["format_version"], FORMAT_VERSION):
+            description = MIGRATIONS[older](description, arrays)
+        return decode(description, arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged or from a later release: {error}") from None
+
+
+def _checksum(arrays: Arrays) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(np.ascontiguousarray(arrays[name]).data)
+    return digest.hexdigest()
+
+
+def _import_storable_classes() -> None:
+    """Classes enrol on import, and the package imports lazily."""
+    for name in latentzoo.__all__:  # type: ignore[attr-defined]
+        if name[0].isupper():
+            getattr(latentzoo, name)

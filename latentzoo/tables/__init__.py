@@ -1,0 +1,1 @@
+"""The input layer: any table in, checked and standardised arrays out."""

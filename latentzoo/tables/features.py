@@ -1,0 +1,115 @@
+"""Turning a NumPy, pandas or Polars table into a matrix of numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from latentzoo.arrays import Floats
+from latentzoo.errors import InputError
+
+
+@dataclass(frozen=True)
+class Features:
+    """A table as numbers. A column that holds text or dates is all NaN, and listed in `not_numeric`."""
+
+    values: Floats
+    names: list[str] | None
+    index: pd.Index
+    not_numeric: list[int]
+
+    def name(self, column: int) -> str:
+        return f"x{column}" if self.names is None else self.names[column]
+
+    def cell(self, row: int, column: int) -> str:
+        """A cell's address in the user's terms."""
+        return f"row {self.index[row]}, column {self.name(column)!r}"
+
+
+def as_frame(table: Any) -> pd.DataFrame | None:
+    """The table as a pandas frame if it has named columns, else None."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if hasattr(table, "columns") and hasattr(table, "to_pandas"):
+        return table.to_pandas()
+    return None
+
+
+def take_rows(table: Any, which: Any) -> Any:
+    """Rows by position, from a table or a column of any supported kind."""
+    if table is None:
+        return None
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    return table.iloc[which] if hasattr(table, "iloc") else np.asarray(table)[which]
+
+
+def column_names(frame: pd.DataFrame) -> list[str]:
+    """The frame's column names as text."""
+    return [str(name) for name in frame.columns]
+
+
+def read_features(table: Any) -> Features:
+    """Read any table. Infinite values, and stray words among numbers, are refused by cell."""
+    frame = as_frame(table)
+    features = _from_array(table) if frame is None else _from_frame(frame)
+    if np.isinf(features.values).any():
+        row, column = np.argwhere(np.isinf(features.values))[0]
+        raise InputError(
+            f"X holds infinity in {features.cell(row, column)}. Correct it, or make it NaN if it is unknown."
+        )
+    return features
+
+
+def _from_array(table: Any) -> Features:
+    if isinstance(table, np.ma.MaskedArray):
+        table = table.astype(float).filled(np.nan)
+    try:
+        values = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
+    except ValueError as error:
+        lines = str(error).splitlines()
+        advice = f" {lines[-1]}" if lines[-1].startswith("Reshape") else ""
+        raise InputError(f"X is not a table of numbers: {lines[0]}{advice}") from None
+    return Features(values, None, pd.RangeIndex(len(values)), [])
+
+
+def _from_frame(frame: pd.DataFrame) -> Features:
+    names = column_names(frame)
+    repeated = pd.Index(names)[pd.Index(names).duplicated()]
+    if len(repeated):
+        raise InputError(f"X has more than one column named {repeated[0]!r}. Give each column its own name.")
+    if all(dtype.kind in "fiub" for dtype in frame.dtypes):
+        return Features(frame.to_numpy(dtype=np.float64, na_value=np.nan), names, frame.index, [])
+    values = np.full(frame.shape, np.nan)
+    not_numeric = []
+    for position, name in enumerate(names):
+        numbers = _as_numbers(frame.iloc[:, position], name)
+        if numbers is None:
+            not_numeric.append(position)
+        else:
+            values[:, position] = numbers
+    return Features(values, names, frame.index, not_numeric)
+
+
+def _as_numbers(column: pd.Series, name: str) -> Any:
+    """The column as floats, or None if it holds text or dates."""
+    if column.dtype.kind == "c":
+        raise InputError(f"Complex data not supported, and column {name!r} is complex.")
+    if column.dtype.kind in "fiub":
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if column.dtype.kind in "mM":
+        return None
+    cells = column.astype(object)
+    numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+    words = np.isnan(numbers) & cells.notna().to_numpy() & (cells.astype(str).str.strip() != "").to_numpy()
+    if words.sum() > np.isfinite(numbers).sum():
+        return None
+    if words.any():
+        row = int(words.argmax())
+        raise InputError(
+            f"Column {name!r} holds numbers, but row {column.index[row]} has {cells.iloc[row]!r}. "
+            "Correct it, or make it NaN if it is unknown."
+        )
+    return numbers

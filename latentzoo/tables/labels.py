@@ -1,0 +1,123 @@
+"""Reading class labels and row weights."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import DataConversionWarning
+
+from latentzoo.arrays import Bools, Floats, Ints, Labels
+from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.tables.rows import UNLABELLED
+
+
+def check_same_index(table: Any, column: Any, name: str) -> None:
+    """Refuse pandas objects whose rows would be paired wrongly."""
+    if not (isinstance(table, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame)):
+        return
+    if len(table) == len(column) and not table.index.equals(column.index):
+        raise InputError(
+            f"X and {name} have different pandas indexes, so their rows may not match. "
+            f"Use {name}.loc[X.index] to align them, or {name}.to_numpy() to pair them by position."
+        )
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints]:
+    """The sorted classes, and each row's class number. None, NaN and empty text mean no label."""
+    values, known = _label_values(y, n_rows)
+    codes, seen = pd.factorize(values[known])
+    classes = _typed(seen)
+    if len(classes) < 2:
+        found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labelled rows"
+        raise InputError(f"y has {found}. A classifier needs rows from at least two classes.")
+    if len(classes) > 20 and len(classes) > len(codes) / 2:
+        raise InputError(
+            f"y has {len(classes)} different values in {len(codes)} rows, so it looks like a measurement or "
+            "an identifier. Choose a column of class labels."
+        )
+    order = np.argsort(classes)
+    numbers = np.full(n_rows, UNLABELLED)
+    numbers[known] = np.argsort(order)[codes]
+    return classes[order], numbers
+
+
+def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:
+    """Each row's number among known `classes`."""
+    values, known = _label_values(y, n_rows)
+    numbers = np.full(n_rows, UNLABELLED)
+    numbers[known] = pd.Index(classes.astype(object)).get_indexer(values[known].astype(object))
+    strange = known & (numbers == UNLABELLED)
+    if strange.any():
+        label = values[strange].tolist()[0]
+        raise InputError(f"The label {label!r} was not seen in training. The classes are {classes.tolist()}.")
+    return numbers
+
+
+def lookalike_labels(classes: Labels) -> list[tuple[str, type[Warning]]]:
+    """Warnings about labels that differ only in letter case or surrounding space."""
+    groups: dict[str, list[str]] = {}
+    for label in classes.tolist():
+        if isinstance(label, str):
+            groups.setdefault(label.strip().casefold(), []).append(label)
+    return [
+        (f"The labels {group} differ only in case or space, and are kept as separate classes.", DataWarning)
+        for group in groups.values()
+        if len(group) > 1
+    ]
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats:
+    """Row weights, where a weight of 2 counts as the row seen twice."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    try:
+        weight = np.array(np.asarray(sample_weight), dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("sample_weight must hold numbers.") from None
+    if weight.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weight.shape}, but X has {n_rows} rows.")
+    bad = ~np.isfinite(weight) | (weight < 0)
+    if bad.any():
+        raise InputError(f"sample_weight is {weight[bad][0]} at position {bad.argmax()}. Use 0 or more.")
+    if not weight.any():
+        raise InputError("sample_weight is zero for every row. At least one weight must be above zero.")
+    return weight
+
+
+def _label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
+    if y is None:
+        raise InputError("This classifier requires y to be passed, but the target y is None.")
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    # As objects, so that NaN among words does not become the word "nan", nor 1 beside a gap 1.0.
+    as_objects = isinstance(y, list | tuple) or not isinstance(getattr(y, "dtype", np.dtype(int)), np.dtype)
+    if as_objects and isinstance(y, pd.Series):
+        y = y.astype(object)
+    values = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise InputError(f"y should be a 1d array with one label for each row, not of shape {values.shape}.")
+    if len(values) != n_rows:
+        raise InputError(f"X has {n_rows} rows and y has {len(values)}: inconsistent numbers of samples.")
+    known = ~pd.isna(values)
+    if values.dtype.kind in "OUT":
+        blank = [value for value in pd.unique(values[known]) if isinstance(value, str) and not value.strip()]
+        known &= ~pd.Series(values).isin(blank).to_numpy()
+    return values, known
+
+
+def _typed(seen: Labels) -> Labels:
+    """The distinct labels as text or as whole numbers."""
+    labels = seen.tolist()
+    if all(isinstance(label, str) for label in labels):
+        return seen
+    if not all(isinstance(label, Real | np.bool_) for label in labels):
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise InputError(f"Unknown label type: y holds {' and '.join(kinds)}. Use text or whole numbers.")
+    numbers = np.array(labels) if seen.dtype == object else seen
+    if numbers.dtype.kind == "f" and not (np.isfinite(numbers) & (numbers == np.round(numbers))).all():
+        raise InputError("Unknown label type: y is continuous or infinite. A classifier needs class labels.")
+    return numbers

@@ -1,0 +1,119 @@
+"""The checked, standardised rows that models are fitted to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.parallel import parallel_map
+
+UNLABELLED = -1
+SAMPLE_SIZE = 20_000
+_CHUNK_ROWS = 25_000
+
+
+class Additive(Protocol):
+    def __add__(self, other: Any, /) -> Self: ...
+
+
+class Data(Protocol):
+    """Rows in memory or spread over a cluster. A model only ever adds things up over them."""
+
+    @property
+    def n_classes(self) -> int: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def total_weight(self) -> float: ...
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every row has its label and all its cells."""
+
+    @property
+    def sample(self) -> "Rows":
+        """Enough rows, in memory, to scale priors, choose sizes and start from."""
+
+    def add_up[T: Additive](self, function: Callable[["Rows"], T], n_jobs: int | None = 1) -> T:
+        """The sum of `function` over the parts."""
+
+    def in_memory(self) -> "Rows":
+        """All the rows, for the engines that keep a latent variable per row."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`x` has NaN for a missing cell, and `y` holds class numbers or `UNLABELLED`."""
+
+    x: Floats
+    y: Ints
+    weight: Floats
+    n_classes: int
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.x.shape[1])
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.weight.sum())
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return not (np.isnan(self.x).any() or (self.y == UNLABELLED).any())
+
+    @property
+    def class_counts(self) -> Floats:
+        known = self.y != UNLABELLED
+        return np.bincount(self.y[known], self.weight[known], self.n_classes).astype(float)
+
+    @property
+    def sample(self) -> "Rows":
+        return self if len(self) <= SAMPLE_SIZE else self._sample
+
+    @cached_property
+    def _sample(self) -> "Rows":
+        return self.take(spread_over_classes(self.y, SAMPLE_SIZE))
+
+    def take(self, which: Any) -> "Rows":
+        """The rows at these positions."""
+        return Rows(self.x[which], self.y[which], self.weight[which], self.n_classes)
+
+    def in_memory(self) -> "Rows":
+        return self
+
+    @cached_property
+    def grouped(self) -> "Rows":
+        """The same rows, complete ones first, then by class and by pattern of missing cells."""
+        missing = np.isnan(self.x)
+        patterns = np.packbits(missing, axis=1).T if missing.any() else ()
+        return self.take(np.lexsort((*patterns, self.y, missing.any(axis=1))))
+
+    def add_up[T: Additive](self, function: Callable[["Rows"], T], n_jobs: int | None = 1) -> T:
+        if len(self) <= _CHUNK_ROWS:
+            return function(self.grouped)
+        # The chunks do not depend on n_jobs, so neither does the rounding.
+        chunks = [self.grouped.take(slice(i, i + _CHUNK_ROWS)) for i in range(0, len(self), _CHUNK_ROWS)]
+        first, *rest = parallel_map(function, chunks, n_jobs)
+        return sum(rest, first)
+
+
+def spread_over_classes(y: Ints, size: int) -> Ints:
+    """Positions of about `size` rows, in proportion to the classes, and leaving no class out."""
+    if len(y) <= size:
+        return np.arange(len(y))
+    # A fixed shuffle: every k-th row would follow any period in the table's order.
+    order = np.random.default_rng(0).permutation(len(y))
+    chosen = []
+    for label in np.unique(y):
+        members = order[y[order] == label]
+        chosen.append(members[: max(size // 200, 2, round(size * len(members) / len(y)))])
+    return np.sort(np.concatenate(chosen))

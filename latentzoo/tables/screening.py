@@ -1,0 +1,150 @@
+"""Finding the columns that add nothing, and the cells and rows that deserve a word."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats
+from latentzoo.errors import DataNotice, DataWarning
+from latentzoo.tables.features import Features
+
+type Notice = tuple[str, type[Warning]]
+
+_ROWS_PER_COLUMN = 5  # with fewer, columns can be dependent by chance
+_DEPENDENT = 1e-9  # the share of a column's variance that the others leave unexplained
+_BLOCK = 50_000
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Weighted sums over rows, which add across the parts of a table."""
+
+    weight: Floats
+    total: Floats
+    squares: Floats
+    low: Floats
+    high: Floats
+    n_complete: int
+    products: Floats
+    """Of (1, x) with itself over the complete rows; empty where columns are too many to judge."""
+
+    @staticmethod
+    def of(values: Floats, weight: Floats, origin: Floats, unit: Floats, products: bool) -> "Moments":
+        """Moments of `(values - origin) / unit`. A rough origin and unit keep the sums from cancelling."""
+        if len(values) > _BLOCK:
+            first, *rest = (
+                Moments.of(values[i : i + _BLOCK], weight[i : i + _BLOCK], origin, unit, products)
+                for i in range(0, len(values), _BLOCK)
+            )
+            return sum(rest, first)
+        x = np.ascontiguousarray((values - origin) / unit)
+        seen = ~np.isnan(x)
+        filled, complete = np.where(seen, x, 0.0), seen.all(axis=1)
+        design = np.c_[np.ones(complete.sum()), x[complete]] if products else np.empty((complete.sum(), 0))
+        return Moments(
+            weight @ seen,
+            weight @ filled,
+            weight @ filled**2,
+            np.fmin.reduce(x, axis=0, initial=np.inf),
+            np.fmax.reduce(x, axis=0, initial=-np.inf),
+            int(complete.sum()),
+            (design.T * weight[complete]) @ design,
+        )
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments(
+            self.weight + other.weight,
+            self.total + other.total,
+            self.squares + other.squares,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.n_complete + other.n_complete,
+            self.products + other.products,
+        )
+
+    @property
+    def mean(self) -> Floats:
+        return self.total / np.maximum(self.weight, 1e-300)
+
+    @property
+    def sd(self) -> Floats:
+        return np.sqrt(np.maximum(self.squares / np.maximum(self.weight, 1e-300) - self.mean**2, 0))
+
+
+def rough_units(values: Floats) -> tuple[Floats, Floats]:
+    """An origin inside each column, and a unit near its range."""
+    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    half_range = high / 2 - low / 2
+    return np.nan_to_num(low + half_range), np.where(half_range > 0, half_range, 1.0)
+
+
+def can_judge_dependence(n_rows: int, n_columns: int) -> bool:
+    """Whether there are enough rows to tell a real dependence among columns from chance."""
+    return n_rows >= _ROWS_PER_COLUMN * n_columns
+
+
+def dependent_columns(moments: Moments, candidates: list[int]) -> dict[int, dict[int, float]]:
+    """Columns that others determine, each with its coefficients on the standardised columns that stay."""
+    if not moments.products.size or not can_judge_dependence(moments.n_complete, len(candidates)):
+        return {}
+    mean = moments.products[0, 1:] / moments.products[0, 0]
+    covariance = moments.products[1:, 1:] / moments.products[0, 0] - np.outer(mean, mean)
+    # A column may vary only in the incomplete rows, where nothing can be said of it.
+    kept = [j for j in candidates if covariance[j, j] > 1e-6 * moments.sd[j] ** 2]
+    sd = np.where(moments.sd > 0, moments.sd, 1.0)
+    covariance = covariance / np.outer(sd, sd)
+    dropped = []
+    while (redundant := _first_redundant(covariance[np.ix_(kept, kept)])) is not None:
+        dropped.append(kept.pop(redundant))
+    if not dropped:
+        return {}
+    slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[np.ix_(kept, dropped)])
+    return {j: dict(zip(kept, slopes[:, i], strict=True)) for i, j in enumerate(dropped)}
+
+
+def _first_redundant(covariance: Floats) -> int | None:
+    """The position of one column to drop: the total rather than one of its parts, else the later one."""
+    whitener = np.zeros_like(covariance)
+    for j in range(len(covariance)):
+        projection = whitener[:j, :j] @ covariance[:j, j]
+        relation = np.append(-projection @ whitener[:j, :j], 1.0)
+        unexplained = covariance[j, j] - projection @ projection
+        if unexplained < _DEPENDENT * covariance[j, j]:
+            rising, falling = np.flatnonzero(relation > 1e-4), np.flatnonzero(relation < -1e-4)
+            return int(falling[0]) if len(falling) == 1 and len(rising) > 1 else j
+        whitener[j, : j + 1] = relation / np.sqrt(unexplained)
+    return None
+
+
+def wild_cells(features: Features, columns: list[int]) -> list[Notice]:
+    """Warnings about a value far beyond the rest of its column, such as -999 for "unknown"."""
+    notices: list[Notice] = []
+    for column in columns:
+        values = features.values[:, column]
+        seen = values[~np.isnan(values)]
+        if len(seen) < 10:
+            continue
+        centre = np.median(seen[:: 1 + len(seen) // 10_000])
+        distance = np.abs(seen - centre)
+        farthest = seen[distance.argmax()]
+        others = distance[seen != farthest]
+        if len(others) < 0.7 * len(seen) or not distance.max() > 8 * others.max() > 0:
+            continue
+        rows = np.flatnonzero(values == farthest)
+        more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
+        message = (
+            f"The value {farthest:g} in {features.cell(rows[0], column)}{more} is far from the rest of the "
+            "column. If it stands for a missing value, make it NaN."
+        )
+        notices.append((message, DataWarning))
+    return notices
+
+
+def repeated_rows(x: Floats) -> list[Notice]:
+    """A notice if many rows are exact copies of others."""
+    copies = int(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).duplicated().sum())
+    if copies < max(5, 0.05 * len(x)):
+        return []
+    message = f"{copies} of {len(x)} rows repeat an earlier row exactly. Each counts as a new observation."
+    return [(message, DataNotice)]
