@@ -23,7 +23,7 @@ class _Entry:
 
 def _read(name: str) -> pd.DataFrame:
     with files("latentzoo.datasets").joinpath("tables", f"{name}.csv").open("rb") as stream:
-        return pd.read_csv(stream, float_precision="round_trip")
+        return pd.read_csv(stream)
 
 
 def _window_glass() -> pd.DataFrame:
