@@ -68,7 +68,7 @@ class Typist:
             marks = set() if self.decimal or found.votes else self._file_marks
             values = to_numbers(self.grid, column, found, self.decimal, marks)
         elif _holds_numbers(cells):
-            values = np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+            values = _writable_floats(cells)
         else:
             problem = f"is not a number: the column holds {cells.type}. Export it as numbers."
             raise self.grid.refuse(column, int(as_mask(cells.is_valid()).argmax()), problem)
@@ -108,7 +108,7 @@ class Typist:
 
     def _identifier_kind(self, column: Column) -> Kind | None:
         """Whether the column names or counts the rows. Fractions are measurements, whatever the heading."""
-        has_header = any(other.is_named for other in self.grid.columns)
+        has_header = any(other.is_named for other in self.grid.columns[:3])
         is_row_names = column.is_index or (
             has_header and column is self.grid.columns[0] and not column.is_named
         )
@@ -142,6 +142,16 @@ def as_text(cells: Cells, missing: tuple[str, ...] = MISSING) -> pd.Series:
     except pa.ArrowException:  # bytes, lists and other values with no plain spelling
         return pd.Series(cells.to_pylist(), dtype=object).map(str, na_action="ignore").astype("str")
     return pd.Series(pc.if_else(pc.is_in(text, pa.array(missing, TEXT)), None, text), dtype="str")
+
+
+def _writable_floats(cells: Cells) -> Floats:
+    if cells.type == pa.float64() and cells.num_chunks == 1 and not cells.null_count:
+        # to_numpy would give a read-only view, and copying that would double the memory used.
+        chunk = cells.chunk(0)
+        values = np.frombuffer(chunk.buffers()[1], count=len(chunk), offset=8 * chunk.offset)
+    else:
+        values = cells.cast(pa.float64(), safe=False).to_numpy()
+    return np.require(values, requirements="W")
 
 
 def _holds_numbers(cells: Cells) -> bool:

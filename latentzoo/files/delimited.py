@@ -12,15 +12,13 @@ from dataclasses import dataclass
 from itertools import batched, islice, pairwise
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from latentzoo.errors import InputError
+from latentzoo.files.blocks import BlockReader
 from latentzoo.files.encodings import detect_encoding
 from latentzoo.files.formulas import unguarded, unguarded_cells
-from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid, Options, as_mask, matches
+from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid, Options
 from latentzoo.files.layout import Header, Row, find_header, is_blank, is_footnote
 from latentzoo.files.names import column_name, named_column
 from latentzoo.files.records import TextFile, detect_delimiter
@@ -64,7 +62,7 @@ def read_delimited(path: Path, options: Options, keeps_spelling: Callable[[str],
     marks = _marks_shown(body, keeps_spelling)
     decimal = options.decimal or (None if len(marks) > 1 else next(iter(marks), usual_decimal))
     numeric = _plain_columns(body, decimal, keeps_spelling) if decimal else set()
-    columns = _read_with_arrow(body, numeric, decimal or ".")
+    columns = BlockReader(file, body.sample[0].line, len(body.headings), numeric, decimal or ".").read()
     if columns is None:
         _require_memory(path, head, as_text=True)
         columns = _read_row_by_row(body)
@@ -83,11 +81,13 @@ def read_delimited(path: Path, options: Options, keeps_spelling: Callable[[str],
 
 
 def _require_memory(path: Path, head: bytes, *, as_text: bool) -> None:
-    """Scale up from the first bytes: each cell is held twice over while it is converted."""
+    """Scale up from the first bytes: eight bytes a cell with room to spare, plus the text."""
     n_cells = len(re.findall(rb"[,;\t|]|\r\n?|\n", head))
     n_text_bytes = len(head) if as_text else len(head.translate(None, b"0123456789.,;+-\t|\r\n"))
     scale = path.stat().st_size / max(1, len(head))
-    require_memory(scale * (20 * n_cells + 2 * n_text_bytes), f"Reading {path}", TOO_LARGE_REMEDY)
+    require_memory(
+        scale * ((20 if as_text else 12) * n_cells + 2 * n_text_bytes), f"Reading {path}", TOO_LARGE_REMEDY
+    )
 
 
 def _find_body(file: TextFile, header_line: int | None) -> _Body:
@@ -161,41 +161,6 @@ def _plain_columns(body: _Body, decimal: str, keeps_spelling: Callable[[str], bo
     filled = {position: values for position, values in _sampled_columns(body, keeps_spelling) if values}
     last = max(filled, default=0)
     return {position for position, values in filled.items() if position < last and all(map(is_plain, values))}
-
-
-def _read_with_arrow(body: _Body, numeric: set[int], decimal: str) -> list[Cells] | None:
-    """The columns, or None if the file is not regular enough to trust the result."""
-    file = body.file
-    if file.delimiter == " " or not file.delimiter.isascii():
-        return None
-    types = {str(at): pa.float64() if at in numeric else TEXT for at in range(len(body.headings))}
-    try:
-        # An open stream, since Arrow would take a name such as "a.gz" as an order to decompress.
-        with pa.OSFile(str(file.path)) as stream:
-            table = arrow_csv.read_csv(
-                stream,
-                arrow_csv.ReadOptions(
-                    column_names=list(types),
-                    skip_rows=body.sample[0].line - 1,
-                    encoding=file.encoding,
-                    use_threads=False,
-                ),
-                arrow_csv.ParseOptions(delimiter=file.delimiter, newlines_in_values=True),
-                arrow_csv.ConvertOptions(column_types=types, null_values=MISSING, decimal_point=decimal),
-            )
-    except (pa.ArrowInvalid, UnicodeError):
-        return None
-
-    maybe_blank = np.ones(table.num_rows, dtype=bool)
-    for cells in table.columns:
-        if cells.type != TEXT:
-            maybe_blank &= as_mask(cells.is_null()) if cells.null_count else False
-        elif as_mask(pc.match_substring_regex(cells, r'^ +"|[\r\n]')).any():
-            return None  # quoting that only the stricter reader can vouch for
-        elif maybe_blank.any():
-            maybe_blank &= matches(cells, r"[-=_*\s\pZ]*")
-    # Arrow cannot tell an empty row, which is skipped, from a row of "NA", which is kept.
-    return None if maybe_blank.any() else list(table.columns)
 
 
 def _read_row_by_row(body: _Body) -> list[Cells]:

@@ -69,4 +69,4 @@ def _signature(path: Path) -> bytes:
 def _is_blank(column: Column) -> bool:
     if column.is_text:
         return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(column.cells), "")).as_py()
-    return bool(column.cells.null_count == len(column.cells))
+    return bool(pc.all(pc.is_null(column.cells, nan_is_null=True)).as_py())

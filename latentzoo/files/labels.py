@@ -1,7 +1,9 @@
 """Cleaning the column of class labels."""
 
 import re
+import unicodedata
 from collections import Counter
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,8 @@ from latentzoo.files.spelling import MISSING, fitting_marks
 
 # No leading zeros, since "01" and "1" may be different codes; "1.0" is how pandas writes 1 beside a gap.
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
+_SHORT_WORDS = ("no", "ok", "up", "on", "ja")
+_DECORATION = re.compile(r"</?[a-z]+>|&nbsp;|\x1b\[[0-9;]*m")  # left by web pages and terminals
 
 
 def clean_labels(typist: Typist, column: Column) -> pd.Series:
@@ -30,7 +34,9 @@ def clean_labels(typist: Typist, column: Column) -> pd.Series:
 
     if _are_measurements(list(present)):
         return pd.Series(typist.numbers(column), name=column.name)
-    label_of = _merge_spellings(typist.grid.source, column.name, present)
+    place = f"{typist.grid.source}, column {column.name!r}"
+    label_of = _merge_spellings(place, present)
+    _warn_of_lookalikes(place, label_of.values())
     values, dtype = _typed_labels([label_of.get(text) for text in spellings])
     labels = pd.Series(pd.array(values, dtype=dtype).take(codes, allow_fill=True), name=column.name)
     # The nullable types are needed only where there are gaps.
@@ -44,33 +50,46 @@ def _are_measurements(spellings: list[str]) -> bool:
     return has_fractions and len(numbers) > 0.9 * len(texts)
 
 
-def _merge_spellings(source: str, name: str, counts: Counter[str]) -> dict[str, str]:
+def _merge_spellings(place: str, counts: Counter[str]) -> dict[str, str]:
     """Map each spelling to the commonest of those that differ from it only in letter case or spacing."""
-    groups: dict[str, list[str]] = {}
-    for spelling, _ in counts.most_common():
-        groups.setdefault(tidy(spelling).casefold(), []).append(spelling)
-
-    label_of, merged, kept_apart = {}, [], []
-    for key, group in groups.items():
-        # Case carries meaning in short codes, such as the genotypes AA, Aa and aa.
-        is_code = len(key) <= 2 and key != "no"
-        for spelling in group:
-            label_of[spelling] = tidy(spelling if is_code else group[0])
-        labels = list(dict.fromkeys(label_of[spelling] for spelling in group))
-        if len(labels) > 1:
-            kept_apart.append(" and ".join(map(repr, labels)))
-        if len(labels) < len(group):
-            merged += [f"{text!r} as {label_of[text]!r}" for text in group if text != label_of[text]]
+    label_of, merged = {}, []
+    for group in _grouped((spelling for spelling, _ in counts.most_common()), _merging_key):
+        label = tidy(group[0])
+        label_of.update(dict.fromkeys(group, label))
+        if len(group) > 1:
+            merged += [f"{spelling!r} as {label!r}" for spelling in group if spelling != label]
     if merged:
         message = f"merged labels that differ only in letter case or spacing, reading {listed(merged)}"
-        warn(f"{source}, column {name!r}: {message}.", DataNotice)
-    if kept_apart:
-        warn(
-            f"{source}, column {name!r}: kept apart short labels that differ only in letter case: "
-            f"{listed(kept_apart)}. If they are one class, spell them alike.",
-            DataWarning,
-        )
+        warn(f"{place}: {message}.", DataNotice)
     return label_of
+
+
+def _merging_key(spelling: str) -> str:
+    label = tidy(spelling)
+    # Case carries meaning in short codes, such as the genotypes AA, Aa and aa.
+    return label if len(label) <= 2 and label.casefold() not in _SHORT_WORDS else label.casefold()
+
+
+def _warn_of_lookalikes(place: str, labels: Iterable[str]) -> None:
+    groups = [group for group in _grouped(dict.fromkeys(labels), _likeness_key) if len(group) > 1]
+    if groups:
+        alike = listed(" and ".join(map(repr, group)) for group in groups)
+        message = f"kept apart labels that look alike: {alike}. If they are one class, spell them the same"
+        warn(f"{place}: {message}.", DataWarning)
+
+
+def _likeness_key(label: str) -> str:
+    """The label without case, accents, markup, outer punctuation and the breaks between words."""
+    plain = unicodedata.normalize("NFKD", _DECORATION.sub("", label)).casefold()
+    letters = "".join(character for character in plain if not unicodedata.combining(character))
+    return re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])", "", letters.strip(".,;:*'\"")) or label
+
+
+def _grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(key(text), []).append(text)
+    return list(groups.values())
 
 
 def _typed_labels(labels: list[str | None]) -> tuple[list[object], str]:

@@ -10,7 +10,7 @@ from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.grid import Grid, shown
 from latentzoo.files.spelling import UNIT, is_missing_number, is_number
 
-_BLANK = re.compile(r"\s*|[-=_*\s]{4,}|---")
+_BLANK = re.compile(r"\s*|[-=_*\s]{4,}|---|```\w*")
 _UNIT_LABEL = re.compile(rf"\(.*\)|\[.*\]|(?:in )?(?:{UNIT})|units?")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|summe|gesamt):?")
 _MAX_FOOTER_ROWS = 20
@@ -31,7 +31,7 @@ class Header:
 def is_blank(cells: list[str]) -> bool:
     """Whether a row is empty, or only a ruled line."""
     joined = "".join(cells).strip()
-    return not joined or (joined[0] in "-=_*" and all(_BLANK.fullmatch(cell) for cell in cells))
+    return not joined or (joined[0] in "-=_*`" and all(_BLANK.fullmatch(cell) for cell in cells))
 
 
 def is_footnote(cells: list[str]) -> bool:
@@ -44,6 +44,7 @@ class _Profile:
     """What the rows of data look like, judged from the lower half of the rows at hand."""
 
     def __init__(self, rows: list[list[str]]) -> None:
+        self.has_dashes = sum("-" in cells for cells in rows) > 1
         self.numeric: list[int] = []
         self.repeated: dict[int, Counter[str]] = {}  # the text columns whose values recur, as labels do
         for position, cells in enumerate(zip(*rows, strict=True)):
@@ -72,8 +73,10 @@ class _Profile:
 
     def is_units(self, cells: list[str]) -> bool:
         units = [cells[at] for at in self.numeric if not is_missing_number(cells[at])]
+        # Dashes alone mean "no unit", unless the data has rows like that too.
+        only_dashes = set(cells) <= {"", "-"} and not self.has_dashes
         return (
-            bool(units)
+            (bool(units) or only_dashes)
             and not self.has_known_label(cells)
             and all(_UNIT_LABEL.fullmatch(unit) and not is_number(unit) for unit in units)
         )

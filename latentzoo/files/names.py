@@ -16,12 +16,13 @@ _IDENTIFIER_IF_UNIQUE = re.compile(
     r"(row|obs|observation|case|record|sample|specimen|subject|patient|participant|serial)"
     r"( ?(num|number|id))?"
 )
+_INVISIBLE = re.compile("[\0\N{ZERO WIDTH NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]")
 _DATE = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
 
 
 def tidy(text: str) -> str:
     """Text without invisible differences: in composed form, with single plain spaces inside only."""
-    visible = text.replace("\N{ZERO WIDTH NO-BREAK SPACE}", "").replace("\N{ZERO WIDTH SPACE}", "")
+    visible = _INVISIBLE.sub("", text)
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.columns import Kind, Typist
 from latentzoo.files.formats import read_grid
-from latentzoo.files.grid import Column, Grid, Options, listed
+from latentzoo.files.grid import Column, Grid, Options, listed, shown
 from latentzoo.files.labels import clean_labels
 from latentzoo.files.names import find_columns, fold, names_an_identifier
 
@@ -224,8 +224,13 @@ def _why_not_classes(labels: pd.Series, *, is_default: bool) -> str | None:
         return "is empty"
     if labels.dtype == "float64":
         return f"holds measurements such as {labels[labels % 1 > 0].iloc[0]:g}, not class labels"
-    if is_default and labels.count() >= 20 and labels.nunique() == labels.count():
-        return "never repeats a value, so it cannot hold class labels"
+    if not is_default:
+        return None
+    n_classes, n_labels = labels.nunique(), labels.count()
+    if n_classes == 1 < n_labels:
+        return f"holds only {shown(labels.dropna().iloc[0])}, and classifying takes two classes"
+    if n_labels >= 20 and n_classes > n_labels / 2:
+        return f"has {n_classes:,} different values in {n_labels:,} rows, too many for class labels"
     return None
 
 

@@ -1,6 +1,7 @@
 """Writing a table so that it is safe to open in a spreadsheet."""
 
 import datetime
+import io
 import math
 import os
 import sys
@@ -31,7 +32,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"write_table needs a pandas DataFrame first, not a {type(frame).__name__}.")
     if path is None:
-        _write_text(frame, sys.stdout, ",")
+        _write_standard_output(frame)
         return
     target = check_table_path(path)
     try:
@@ -68,6 +69,18 @@ def _heading(name: object) -> str:
     if isinstance(name, tuple):
         return " ".join(map(str, name)).strip()
     return "" if name is None else str(name)
+
+
+def _write_standard_output(frame: pd.DataFrame) -> None:
+    """UTF-8, as in a file, since the locale's encoding may lack the letters of a label."""
+    stream = sys.stdout
+    if not isinstance(stream, io.TextIOWrapper):  # a notebook's stream takes any text
+        _write_text(frame, stream, ",")
+        return
+    encoding, errors = stream.encoding, stream.errors
+    stream.reconfigure(encoding="utf-8")
+    _write_text(frame, stream, ",")
+    stream.reconfigure(encoding=encoding, errors=errors)
 
 
 def _write_text(frame: pd.DataFrame, destination: Path | TextIO, delimiter: str) -> None:
