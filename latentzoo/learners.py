@@ -32,7 +32,8 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         (K + I / C) a + b = t,    sum_i a_i = 0.
 
     More than two classes are fitted one against the rest, with one `C` and one `gamma`. Columns are
-    not standardised: put a `StandardScaler` in front if their units differ.
+    not standardised: put a `StandardScaler` in front if their units differ. If the centred Gram matrix has
+    negative eigenvalues, as with tangent distance, their directions are left out of the fit.
 
     Parameters
     ----------
@@ -88,11 +89,6 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         _check_symmetric(pairwise)
         self.C_, self.gamma_ = self._search(pairwise, targets, codes)
         weights, self.intercept_ = next(_solve(_gram(pairwise, self.gamma_), targets, np.array([self.C_])))
-        if not np.isfinite(weights).all():
-            raise InputError(
-                f"The kernel is indefinite, and singular at C={self.C_:g}. Use another C, "
-                "or mend the kernel with latentzoo.kernels.SpectrumRepair."
-            )
         self.dual_coef_ = weights.T
         return self
 
@@ -191,11 +187,12 @@ def _solve(gram: Floats, targets: Floats, costs: Floats) -> Iterator[tuple[Float
     """
     means = gram.mean(axis=0)
     values, vectors = eigh(gram - means - means[:, None] + means.mean(), overwrite_a=True, driver="evd")
+    # A negative eigenvalue would cancel the ridge at some C, and blow the weights up.
+    usable = values >= -1e-10 * np.abs(values).max()
+    values, vectors = np.maximum(values[usable], 0), vectors[:, usable]
     projected = vectors.T @ (targets - targets.mean(axis=0))
     for cost in costs:
-        shifted = values + 1 / cost
-        shifted[np.abs(shifted) < 1e-10 / cost] = np.nan  # a negative eigenvalue has cancelled the ridge
-        weights = vectors @ (projected / shifted[:, None])
+        weights = vectors @ (projected / (values[:, None] + 1 / cost))
         weights -= weights.mean(axis=0)  # a large C magnifies rounding along the constant vector
         yield weights, targets.mean(axis=0) - means @ weights
 
@@ -209,4 +206,4 @@ def _held_out_losses(gram: Floats, targets: Floats, costs: Floats, folds: Ints) 
         solutions = _solve(gram[np.ix_(train, train)], targets[train], costs)
         for index, (weights, intercept) in enumerate(solutions):
             losses[index] += (np.maximum(1 - targets[test] * (cross @ weights + intercept), 0) ** 2).sum()
-    return np.where(np.isnan(losses), np.inf, losses)
+    return losses

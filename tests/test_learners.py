@@ -7,6 +7,7 @@ from sklearn.datasets import load_iris, make_circles
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import KernelCenterer, scale
 from sklearn.utils.estimator_checks import check_estimator
 
 import latentzoo as lz
@@ -63,6 +64,15 @@ def test_the_search_learns_a_curved_boundary():
     assert lz.LeastSquaresSVC().fit(rows[:100], labels[:100]).score(rows[100:], labels[100:]) > 0.97
 
 
+def test_an_indefinite_kernel_is_fitted_on_its_positive_part():
+    gram = KernelCenterer().fit_transform(np.tanh(scale(X) @ scale(X).T))
+    values, vectors = np.linalg.eigh(gram)
+    singular_C = -1 / values[0]
+    expected = bordered_margins(vectors * values.clip(0) @ vectors.T, np.where(y == 1, 1, -1), singular_C)
+    model = lz.LeastSquaresSVC(singular_C, kernel="precomputed").fit(gram, y == 1)
+    np.testing.assert_allclose(model.decision_function(gram), expected, atol=1e-7)
+
+
 def test_a_class_of_one_row_keeps_its_column():
     assert lz.LeastSquaresSVC().fit(X[:101], y[:101]).decision_function(X).shape == (150, 3)
 
@@ -76,7 +86,6 @@ def test_a_class_of_one_row_keeps_its_column():
         ({"kernel": lambda A, B: 1.0}, X, y, "whole Gram matrix"),
         ({"kernel": "precomputed"}, X, y, "square"),
         ({"kernel": "precomputed"}, np.triu(X @ X.T), y, "symmetric"),
-        ({"kernel": "precomputed", "C": 1}, -np.eye(150), y, "indefinite"),
         ({}, X[:50], y[:50], "one class"),
     ],
 )
