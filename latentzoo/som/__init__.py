@@ -1,0 +1,1 @@
+"""Variable selection with self-organising maps."""
