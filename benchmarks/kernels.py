@@ -158,7 +158,7 @@ def calibration():
     for name, steps in {"plain": None, "tangent": TangentDistance((8, 8))}.items():
         gamma = 1 / np.mean(InvariantKernel(steps).distances(X[train]) ** 2)
         learner = lz.LeastSquaresSVC(kernel=InvariantKernel(steps, gamma=gamma))
-        model = lz.CalibratedClassifier(learner)
+        model = lz.CalibratedClassifier(learner, random_state=0, n_jobs=1)
         table = model.fit(X[train], y[train]).predict_table(X[test])
         right, width = table["label"] == y[test], table["upper"] - table["lower"]
         rows.append(

@@ -178,7 +178,7 @@ for name, steps in {"plain": None, "tangent": tangent}.items():
 # posterior gives each probability an interval. These are the images that it is least sure of.
 
 # %%
-table = lz.CalibratedClassifier(learners["tangent"]).fit(X, y).predict_table(X_test)
+table = lz.CalibratedClassifier(learners["tangent"], random_state=0).fit(X, y).predict_table(X_test)
 doubtful = table.assign(truth=y_test).nsmallest(8, "probability")
 
 figure, panels = plt.subplots(1, 8, figsize=(11, 2.2), layout="constrained")
