@@ -17,8 +17,8 @@ from latentzoo.files.layout import is_blank
 from latentzoo.files.records import TextFile
 from latentzoo.files.spelling import MISSING
 
-_BLOCK_CHARACTERS = 1 << 20
-_BLOCK_CHARACTERS_PER_COLUMN = 4096  # so that a block of a wide table still has many rows
+_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES_PER_COLUMN = 4096  # so that a block of a wide table still has many rows
 _MAX_THREADS = 8
 
 
@@ -68,25 +68,34 @@ class BlockReader:
 
     @property
     def _block_size(self) -> int:
-        return max(_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_PER_COLUMN * self.n_columns)
+        return max(_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * self.n_columns)
+
+    def _blocks(self) -> Iterator[bytes]:
+        """The data as UTF-8, cut only at the ends of lines."""
+        with self.file.path.open(encoding=self.file.encoding, newline="") as text:
+            above = "".join(islice(text, self.first_line - 1))
+            if self.file.encoding != "utf-8" or not above.endswith("\n"):
+                while block := text.read(self._block_size) + text.readline():
+                    yield block.encode()
+                return
+        with self.file.path.open("rb") as stream:  # the usual case needs no decoding
+            stream.seek(len(above.encode()))
+            while raw := stream.read(self._block_size) + stream.readline():
+                yield raw
 
     def _tables(self) -> Iterator[pa.Table]:
         """The parsed blocks in order, with only a few in memory at a time."""
         n_threads = min(_MAX_THREADS, os.cpu_count() or 1)
         pending: deque[Future[pa.Table]] = deque()
-        with (
-            self.file.path.open(encoding=self.file.encoding) as stream,
-            ThreadPoolExecutor(n_threads) as pool,
-        ):
-            deque(islice(stream, self.first_line - 1), maxlen=0)  # skip the titles and the header
-            while block := stream.read(self._block_size) + stream.readline():
+        with ThreadPoolExecutor(n_threads) as pool:
+            for block in self._blocks():
                 pending.append(pool.submit(self._parse_without_blanks, block))
-                if len(pending) > 2 * n_threads:
+                if len(pending) > n_threads + 1:
                     yield pending.popleft().result()
             for future in pending:
                 yield future.result()
 
-    def _parse_without_blanks(self, block: str) -> pa.Table:
+    def _parse_without_blanks(self, block: bytes) -> pa.Table:
         try:
             table = self._parse(block)
             if not _may_have_blank_rows(table):
@@ -94,28 +103,30 @@ class BlockReader:
         except _IrregularError:
             pass
         # Only the text can tell an empty row, which is skipped, from a row of "NA", which is kept.
-        lines = block.split("\n")
-        kept = [line for line in lines if not is_blank(line.replace('"', "").split(self.file.delimiter))]
-        return self._parse("\n".join(kept) + "\n")
+        kept = [
+            line
+            for line in block.splitlines()
+            if not is_blank(line.decode().replace('"', "").split(self.file.delimiter))
+        ]
+        return self._parse(b"\n".join(kept))
 
-    def _parse(self, block: str) -> pa.Table:
+    def _parse(self, block: bytes) -> pa.Table:
         types = {str(at): pa.float64() if at in self.numeric else TEXT for at in range(self.n_columns)}
-        encoded = (block if block.endswith("\n") else block + "\n").encode()
+        if not block.endswith(b"\n"):
+            block += b"\n"
         try:
             table = arrow_csv.read_csv(
-                pa.BufferReader(encoded),
-                arrow_csv.ReadOptions(
-                    column_names=list(types), use_threads=False, block_size=len(encoded) + 1
-                ),
+                pa.BufferReader(block),
+                arrow_csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(block) + 1),
                 arrow_csv.ParseOptions(delimiter=self.file.delimiter),
                 arrow_csv.ConvertOptions(column_types=types, null_values=MISSING, decimal_point=self.decimal),
             )
         except pa.ArrowInvalid as error:
             raise _IrregularError from error
-        if '"' in block:
+        if b'"' in block:
             # Arrow forgives a quote that is never closed, and takes one after a space literally.
             for cells in table.columns:
-                if cells.type == TEXT and pc.any(pc.match_substring_regex(cells, r'^ +"|\n')).as_py():
+                if cells.type == TEXT and pc.any(pc.match_substring_regex(cells, r'^ +"|[\r\n]')).as_py():
                     raise _IrregularError
         return table
 

@@ -9,7 +9,7 @@ import charset_normalizer
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.grid import shown
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
 # UTF-32 comes first because its little-endian mark begins with that of UTF-16.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -50,7 +50,9 @@ def _decodes(path: Path, encoding: str) -> bool:
     try:
         with path.open("rb") as stream:
             while block := stream.read(_BLOCK_BYTES):
-                decoder.decode(block)
+                # Plain ASCII is valid UTF-8, unless it cuts short a character from the block before.
+                if not (encoding == "utf-8" and block.isascii() and not decoder.getstate()[0]):
+                    decoder.decode(block)
         decoder.decode(b"", final=True)
     except UnicodeError:
         return False

@@ -32,8 +32,8 @@ def clean_labels(typist: Typist, column: Column) -> pd.Series:
         {text: int(n) for text, n in zip(spellings, counts, strict=True) if tidy(text) not in MISSING}
     )
 
-    if _are_measurements(list(present)):
-        return pd.Series(typist.numbers(column), name=column.name)
+    if _are_measurements(list(present)) and ((numbers := typist.numbers(column)) % 1 > 0).any():
+        return pd.Series(numbers, name=column.name)
     place = f"{typist.grid.source}, column {column.name!r}"
     label_of = _merge_spellings(place, present)
     _warn_of_lookalikes(place, label_of.values())

@@ -13,6 +13,7 @@ from latentzoo.files.spelling import UNIT, is_missing_number, is_number
 _BLANK = re.compile(r"\s*|[-=_*\s]{4,}|---|```\w*")
 _UNIT_LABEL = re.compile(rf"\(.*\)|\[.*\]|(?:in )?(?:{UNIT})|units?")
 _SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|summe|gesamt):?")
+_FRACTION = re.compile(r"[+-]?\d+[.,]\d+")
 _MAX_FOOTER_ROWS = 20
 _MAX_PROFILED_COLUMNS = 200
 
@@ -65,6 +66,8 @@ class _Profile:
         n_numbers = sum(is_number(cells[at]) for at in self.numeric)
         if 2 * n_numbers > len(self.numeric):
             return True
+        if 3 * sum(map(bool, cells)) > 2 * len(cells) and any(map(_FRACTION.fullmatch, cells)):
+            return True  # data with a stray word, which must not be taken for the header
         return (
             self.has_known_label(cells)
             and self.n_words(cells) <= max(1, n_numbers)
@@ -92,7 +95,7 @@ def find_header(source: str, rows: list[Row], header_line: int | None, line_word
     table = _comparable_cells(rows)
     profile = _Profile(table)
     if header_line is None:
-        position = _likeliest_header(source, rows, table, profile, line_word)
+        position = _likeliest_header(rows, table, profile)
         if position < len(rows) - 1 and _is_first_observation(
             source, rows[position], table[position], profile, line_word
         ):
@@ -117,15 +120,13 @@ def _comparable_cells(rows: list[Row]) -> list[list[str]]:
     return [[row.cells[at].strip() if at < len(row.cells) else "" for at in kept] for row in rows]
 
 
-def _likeliest_header(
-    source: str, rows: list[Row], table: list[list[str]], profile: _Profile, line_word: str
-) -> int:
-    """The row with the most distinct cells above the data, or else the first that looks like data."""
+def _likeliest_header(rows: list[Row], table: list[list[str]], profile: _Profile) -> int:
+    """The row with the most distinct words above the data, or else the first that looks like data."""
     first_data = next((at for at, cells in enumerate(table) if profile.is_data(cells)), None)
-    breadth = [len(set(cells) - {""}) for cells in table[:first_data]]
-    if first_data is None:
-        return breadth.index(max(breadth))
+    if first_data is None:  # nothing but text: take the first row that is more than a title
+        return next((at for at, cells in enumerate(table) if 2 * sum(map(bool, cells)) > len(cells)), 0)
     n_filled = [sum(map(bool, cells)) for cells in table[: first_data + 1]]
+    n_names = [len({cell for cell in cells if cell and not is_number(cell)}) for cells in table[:first_data]]
     # A header may lack one name, that of the row numbers; a title fills far fewer cells than the data.
     candidates = [
         at
@@ -136,7 +137,8 @@ def _likeliest_header(
     if not candidates:
         return first_data
     # Among equals, such as "Author, Ann" above two columns, a blank line marks the start of the table.
-    return max(candidates, key=lambda at: (breadth[at], at > 0 and rows[at].line > rows[at - 1].line + 1))
+    follows_blank = [False] + [below.line > above.line + 1 for above, below in pairwise(rows)]
+    return max(candidates, key=lambda at: (n_names[at], n_filled[at], follows_blank[at]))
 
 
 def _is_first_observation(source: str, row: Row, cells: list[str], profile: _Profile, line_word: str) -> bool:

@@ -132,6 +132,7 @@ def test_lookalike_labels_are_kept_apart_with_a_warning(saved, labels):
     [
         (["1", "-1", "1"], [1, -1, 1], "int64"),
         (["1.0", "", "2.0", "?"], [1, None, 2, None], "Int64"),
+        (['"1,500"', '"2,000"'], ["1,500", "2,000"], "str"),
         (["01", "1", "2"], ["01", "1", "2"], "str"),
         (["TRUE", "FALSE", "NA"], [True, False, None], "boolean"),
         (["None", "Na", "N/A", "+", "-", "A+", "A-"], ["None", "Na", None, "+", "-", "A+", "A-"], "str"),

@@ -183,6 +183,11 @@ def test_columns_named_by_numbers(saved, names):
     assert_frame_equal(features, X.set_axis(names, axis=1))
 
 
+def test_a_flawed_first_row_is_not_taken_for_a_better_header(saved, refusal):
+    path = saved("a,,c\n0.5,u,oops\n1.5,v,2.5\n2.5,w,3.5\n")
+    assert "line 2, column 'c'" in refusal(path, lz.read_table)
+
+
 def test_options_overrule_detection(saved):
     assert_clean(saved("a:b:c\n1:2:3\n" + CLEAN.replace(",", ":")), delimiter=":", header_line=3)
 
@@ -194,7 +199,7 @@ def test_a_cell_may_span_lines(saved, refusal):
 
 
 def test_a_file_of_many_blocks_matches_its_source(tmp_path, refusal, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1)
     rng = np.random.default_rng(0)
     source = pd.DataFrame(rng.normal(size=(3000, 3)) * [1, 1e-30, 1e30], columns=list("abc"))
     source = source.mask(rng.uniform(size=source.shape) < 0.1)
