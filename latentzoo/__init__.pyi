@@ -13,3 +13,12 @@ from .files import write_table as write_table
 from .errors import SingularFitError as SingularFitError
 from .inference.diagnostics import Diagnosis as Diagnosis
 from .storage.netcdf import load as load
+from . import metrics as metrics
+from .estimators.calibrators.classifier import CalibratedClassifier as CalibratedClassifier
+from .estimators.calibrators.loglinear import LogLinearCalibrator as LogLinearCalibrator
+from .models.calibration.loglinear import LogLinearPrior as LogLinearPrior
+from .estimators.localized import LocalizedLDA as LocalizedLDA
+from .models.localized.prior import LocalPrior as LocalPrior
+from .estimators.explaining import Estimate as Estimate
+from .estimators.latent import LatentClassifier as LatentClassifier
+from .models.latent.prior import LatentPrior as LatentPrior
