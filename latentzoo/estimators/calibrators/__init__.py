@@ -1,0 +1,1 @@
+"""Estimators that turn a classifier's scores into probabilities."""

@@ -1,0 +1,36 @@
+"""What the calibrators share."""
+
+from typing import Any
+
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.tables.rows import Rows
+
+
+class Calibrator(ModelClassifier):
+    """A classifier whose features are another classifier's scores."""
+
+    classes: Any
+    schema_: ScoreSchema
+
+    def _settled_prior(self) -> Any:
+        """The prior in use, or None for a flat one."""
+        return None if isinstance(self.prior, str) else self.prior or self._prior_type()
+
+
+class MarginCalibrator(Calibrator):
+    """A calibrator of the margins of binary tasks."""
+
+    code: Any
+
+    @property
+    def code_(self) -> pd.DataFrame:
+        """The code matrix in use, by class and task."""
+        check_is_fitted(self)
+        return pd.DataFrame(self.schema_.code, index=self.classes_, columns=self.schema_.tasks)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
+        return read_scores(X, y, sample_weight, kind="margin", classes=self.classes, code=self.code)

@@ -1,0 +1,64 @@
+"""Whether calibration helped, judged on rows that neither the classifier nor the calibrator had seen."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from latentzoo import metrics
+from latentzoo.arrays import Floats, Ints
+from latentzoo.errors import quietly
+from latentzoo.estimators.calibrators.base import Calibrator
+from latentzoo.estimators.calibrators.members import deal
+from latentzoo.models.calibration.codes import squash
+
+_FOLDS = 5
+
+
+def judge_benefit(
+    calibrator: Calibrator, scores: Floats, y: Ints, weight: Floats, rng: np.random.Generator
+) -> tuple[pd.DataFrame, bool, str]:
+    """The measures before and after calibration, whether log loss fell, and the same in a sentence.
+
+    The calibrator's point estimate is cross-validated over the scores, since a posterior for each fold
+    would cost five times the fit itself.
+    """
+    classes, folds = calibrator.classes_, deal(y, _FOLDS, rng)
+    held = folds >= 0
+    if not held.any():
+        empty = pd.DataFrame(index=["before", "after"])
+        return empty, False, "There are too few calibration rows to tell whether calibration helped."
+    after = np.zeros((len(y), len(classes)))
+    engine = "moments" if calibrator.inference == "moments" else "em"
+    with quietly():
+        for fold in np.unique(folds[held]):
+            rest = folds != fold
+            copy = clone(calibrator).set_params(inference=engine)
+            after[~rest] = copy.fit(scores[rest], classes[y[rest]], weight[rest]).predict_proba(scores[~rest])
+    stages = {"before": _uncalibrated(calibrator, scores)[held], "after": after[held]}
+    y, weight = y[held], weight[held]
+    given: dict[str, Any] = {"classes": np.arange(len(classes)), "sample_weight": weight}
+    table = pd.DataFrame({stage: metrics.summary(y, p, **given) for stage, p in stages.items()}).T
+
+    old, new = (-np.log(np.maximum(p[np.arange(len(y)), y], 1e-15)) for p in stages.values())
+    gain = np.average(old - new, weights=weight)
+    error = np.sqrt(np.sum((weight * (old - new - gain)) ** 2)) / weight.sum()
+    verdict = "made no clear difference" if abs(gain) <= 2 * error else "helped" if gain > 0 else "did harm"
+    sentence = (
+        f"Calibration {verdict}: held-out log loss went from {table.log_loss['before']:.3f} to "
+        f"{table.log_loss['after']:.3f} (standard error of the change {error:.3f})."
+    )
+    return table, bool(gain > 0), sentence
+
+
+def _uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
+    """The classifier's own probabilities, the softmax of its logits, or its margins coupled as they are."""
+    schema = calibrator.schema_
+    x = schema.encode(scores)[0]
+    if not schema.tasks:
+        return np.exp(x)
+    from latentzoo.models.calibration.coupling import hastie_tibshirani  # loads Numba
+
+    task_rows = schema.class_counts @ np.abs(schema.code)
+    return hastie_tibshirani(squash(x, schema.reach)[None], schema.code, task_rows)[0]

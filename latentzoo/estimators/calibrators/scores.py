@@ -1,0 +1,224 @@
+"""Reading a table of scores: which column is which, and whether the numbers can be what they claim."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+
+from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.errors import DataNotice, DataWarning, InputError, quietly, warn
+from latentzoo.models.calibration.codes import code_matrix
+from latentzoo.storage.registry import storable
+from latentzoo.tables.features import Features, column_names, read_features
+from latentzoo.tables.labels import encode_labels, read_labels
+from latentzoo.tables.rows import Rows
+from latentzoo.tables.schema import Schema
+from latentzoo.tables.score_columns import (
+    as_score_table,
+    find_columns,
+    match_classes,
+    named_class,
+    refuse_partial_names,
+    spelling,
+)
+from latentzoo.tables.screening import Notice
+from latentzoo.tables.training import announce, read_training
+
+_ROUNDING = 0.05  # the most that rounding to one decimal moves a probability
+_SLACK = 1e-6
+_LOWEST_LOG = -1e4
+
+
+@storable("ScoreSchema")
+@dataclass(frozen=True, eq=False)
+class ScoreSchema(Schema):
+    """A schema that encodes scores: as log probabilities by class, or as margins by task."""
+
+    kind: str
+    """What the user's numbers are: "probability", "logit", "margin" or "task probability"."""
+    slots: Ints
+    """The class, or the task, that each column scores."""
+    signs: Floats
+    """-1 where a column scores its task from the other side."""
+    code: Ints
+    """(class, task). Scores by class have no tasks."""
+    tasks: list[str]
+    reach: Floats
+    """Each task's largest absolute margin in training."""
+
+    def encode(self, table: Any, owner: str = "the model") -> tuple[Floats, pd.Index]:
+        features = self.select(as_score_table(table), owner)
+        _refuse_missing(features)
+        values = self.standardize(features.values)
+        if self.kind in ("probability", "task probability"):
+            _refuse_improbable(features, self.kind)
+        if self.kind == "task probability":
+            values = 2 * values - 1
+        x = np.zeros((len(values), len(self.tasks) or len(self.classes)))
+        x[:, self.slots] = values * self.signs
+        if self.kind == "probability":
+            if len(self.slots) == 1:
+                x[:, 1 - self.slots[0]] = 1 - values[:, 0]
+            x = np.log(np.maximum(x, 1e-300))
+        return (x if self.tasks else np.maximum(log_softmax(x, axis=1), _LOWEST_LOG)), features.index
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Which columns are scores, and of what."""
+
+    classes: Labels
+    slots: dict[int, int]
+    """From a column's position to its class, or its task."""
+    by_name: bool
+    code: pd.DataFrame | None = None
+    flipped: tuple[int, ...] = ()
+
+
+def read_scores(
+    table: Any, y: Any, sample_weight: Any, *, kind: str, classes: Any, code: Any = None
+) -> tuple[ScoreSchema, Rows]:
+    """Check a calibration table. Probabilities and logits go by class, and margins by the tasks of `code`."""
+    table = as_score_table(table)
+    names = column_names(table) if isinstance(table, pd.DataFrame) else None
+    n_rows, n_columns = read_features(table).values.shape if names is None else table.shape
+    if not n_rows:
+        raise InputError("X has no rows.")
+    seen = read_labels(y, n_rows)[0]
+    if kind == "margin":
+        layout = _by_task(names, n_columns, seen, classes, code)
+    else:
+        layout = _by_class(names, n_columns, seen, classes)
+    used = sorted(layout.slots)
+    if names is not None:
+        table = table.iloc[:, used]
+    with quietly():
+        plain, rows = read_training(table, y, sample_weight, standardize=False, screen=False)
+
+    notices = _layout_notices(layout, names)
+    bounded = bool(((rows.x >= 0) & (rows.x <= 1)).all())
+    if kind == "margin" and bounded:
+        kind = "task probability"
+        notices.append(("Every score lies between 0 and 1, so 0.5 is taken as the boundary.", DataNotice))
+    if kind == "logit" and bounded and (len(used) == 1 or np.allclose(rows.x.sum(axis=1), 1, atol=0.02)):
+        notices.append(
+            ('These logits look like probabilities. If so, use scores="probability".', DataWarning)
+        )
+
+    ordered = np.sort(layout.classes)
+    slots = np.array([layout.slots[j] for j in used])
+    matrix = pd.DataFrame(index=ordered) if layout.code is None else layout.code.reindex(ordered)
+    numbers = encode_labels(y, ordered, n_rows)
+    kept = slice(None) if len(rows) == n_rows else np.asarray(sample_weight, dtype=float) > 0
+    rows = Rows(rows.x, numbers[kept], rows.weight, len(ordered))
+    schema = ScoreSchema(
+        **vars(plain) | {"classes": ordered, "class_counts": rows.class_counts},
+        kind=kind,
+        slots=np.searchsorted(ordered, layout.classes[slots]) if layout.code is None else slots,
+        signs=np.where(np.isin(used, layout.flipped), -1.0, 1.0),
+        code=matrix.to_numpy(dtype=np.int64),
+        tasks=matrix.columns.tolist(),
+        reach=np.empty(0),
+    )
+    x = schema.encode(table)[0][kept]
+    if schema.tasks:
+        reach = np.abs(x).max(axis=0)
+        schema = replace(schema, reach=np.where(reach > 0, reach, 1.0))
+    absent = ordered[rows.class_counts == 0].tolist()
+    if absent:
+        message = f"No calibration row has the class {', '.join(map(repr, absent))}."
+        notices.append((f"{message} Its probability rests on its scores and the prior.", DataWarning))
+    return replace(schema, notices=announce(schema, notices).notices), replace(rows, x=x)
+
+
+def _by_class(names: list[str] | None, n_columns: int, seen: Labels, classes: Any) -> _Layout:
+    listed, positions = match_classes(names, seen, classes)
+    if positions is not None:
+        return _Layout(listed, {j: k for k, j in enumerate(positions)}, by_name=True)
+    if n_columns == 1 and len(listed) == 2:
+        named = named_class(names, listed)
+        return _Layout(listed, {0: 1 if named is None else named}, by_name=named is not None)
+    refuse_partial_names(names or [], listed.tolist())
+    if n_columns != len(listed):
+        raise InputError(
+            f"The scores have {n_columns} columns, but there are {len(listed)} classes: {listed.tolist()}. "
+            "Name the columns by class, or list every column's class in classes=."
+        )
+    return _Layout(listed, {j: j for j in range(n_columns)}, by_name=False)
+
+
+def _by_task(names: list[str] | None, n_columns: int, seen: Labels, classes: Any, code: Any) -> _Layout:
+    if isinstance(code, str) and code == "one_vs_rest":
+        listed, positions = match_classes(names, seen, classes)
+        if positions is not None or n_columns == len(listed) or (n_columns, len(listed)) == (1, 2):
+            layout = _by_class(names, n_columns, seen, classes)
+            scored = sorted(layout.slots.values(), key=lambda k: layout.classes[k])
+            tasks = {spelling(listed.tolist()[k]): np.where(listed == listed[k], 1, -1) for k in scored}
+            slots = {j: scored.index(k) for j, k in layout.slots.items()}
+            return replace(layout, slots=slots, code=pd.DataFrame(tasks, index=listed))
+    if classes is None and isinstance(code, pd.DataFrame) and set(seen.tolist()) <= set(code.index):
+        classes = code.index
+    listed = match_classes(None, seen, classes)[0]
+    matrix = code_matrix(code, listed)
+    tasks = matrix.columns.tolist()
+    if names is not None:
+        # A pair may be named either way round.
+        turned = {"_vs_".join(task.split("_vs_")[::-1]): task for task in tasks if task.count("_vs_") == 1}
+        turned = {name: task for name, task in turned.items() if name not in tasks}
+        flipped = tuple(j for j, name in enumerate(names) if name in turned)
+        names = [turned.get(name, name) for name in names]
+        found = find_columns(names, tasks)
+        if found is not None:
+            slots = {j: b for b, j in enumerate(list(found.values())[: len(tasks)])}
+            return _Layout(listed, slots, by_name=True, code=matrix, flipped=flipped)
+    if n_columns != len(tasks):
+        raise InputError(
+            f"The scores have {n_columns} columns, but the code matrix for {len(listed)} classes has "
+            f"{len(tasks)}. Check code=, and list any class that y lacks in classes=."
+        )
+    refuse_partial_names(names or [], tasks)
+    if isinstance(code, str) and names is not None and find_columns(names, listed.tolist()):
+        raise InputError(f'The columns are named by class, but code="{code}" needs one for each of {tasks}.')
+    named = named_class(names, listed) if (n_columns, len(listed)) == (1, 2) else None
+    flipped = (0,) if named is not None and matrix.to_numpy()[named, 0] < 0 else ()
+    return _Layout(listed, {j: j for j in range(n_columns)}, named is not None, matrix, flipped)
+
+
+def _layout_notices(layout: _Layout, names: list[str] | None) -> list[Notice]:
+    if names is None:
+        return []
+    if layout.by_name:
+        unused = [name for j, name in enumerate(names) if j not in layout.slots]
+        return [(f"These columns are not scores, and are left out: {unused}.", DataNotice)] if unused else []
+    meanings = layout.classes.tolist() if layout.code is None else layout.code.columns.tolist()
+    read = ", ".join(f"{names[j]!r} as {meanings[slot]!r}" for j, slot in layout.slots.items())
+    return [(f"The score columns are read by position: {read}.", DataNotice)]
+
+
+def _refuse_missing(features: Features) -> None:
+    if np.isnan(features.values).any():
+        row, column = np.argwhere(np.isnan(features.values))[0]
+        raise InputError(
+            f"The score in {features.cell(row, column)} is missing. Fill it, or leave the row out."
+        )
+
+
+def _refuse_improbable(features: Features, kind: str) -> None:
+    values = features.values
+    outside = (values < -_SLACK) | (values > 1 + _SLACK)
+    if outside.any():
+        row, column = np.argwhere(outside)[0]
+        advice = 'For logits or margins use scores="logit"; divide votes or percentages by their total.'
+        raise InputError(
+            f"The score {values[row, column]:g} in {features.cell(row, column)} is not a probability. "
+            + (advice if kind == "probability" else "The calibration scores all lay between 0 and 1.")
+        )
+    total = values.sum(axis=1)
+    wrong = np.abs(total - 1) > _ROUNDING * values.shape[1] + _SLACK
+    if kind == "probability" and values.shape[1] > 1 and wrong.any():
+        raise InputError(
+            f"The probabilities in row {features.index[wrong.argmax()]} sum to {total[wrong.argmax()]:g}, "
+            'not 1. Give every class its column and divide by the row\'s total, or use scores="logit".'
+        )

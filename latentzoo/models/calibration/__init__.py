@@ -1,0 +1,1 @@
+"""Models of the class given another classifier's scores."""
