@@ -22,3 +22,9 @@ from .models.localized.prior import LocalPrior as LocalPrior
 from .estimators.explaining import Estimate as Estimate
 from .estimators.latent import LatentClassifier as LatentClassifier
 from .models.latent.prior import LatentPrior as LatentPrior
+from .estimators.calibrators.coupling import CouplingCalibrator as CouplingCalibrator
+from .estimators.calibrators.dirichlet import DirichletCalibrator as DirichletCalibrator
+from .estimators.calibrators.network import NetworkClassifier as NetworkClassifier
+from .models.calibration.codes import code_matrix as code_matrix
+from .models.calibration.dirichlet import DirichletPrior as DirichletPrior
+from .models.calibration.two_step import CouplingPrior as CouplingPrior

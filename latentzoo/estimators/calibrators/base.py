@@ -1,13 +1,15 @@
 """What the calibrators share."""
 
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.tables.rows import Rows
+from latentzoo.inference.diagnostics import Diagnosis
+from latentzoo.inference.protocol import Posterior
+from latentzoo.tables.rows import Data, Rows
 
 
 class Calibrator(ModelClassifier):
@@ -15,6 +17,12 @@ class Calibrator(ModelClassifier):
 
     classes: Any
     schema_: ScoreSchema
+
+    def _finish(self, posterior: Posterior, data: Data) -> Self:
+        super()._finish(posterior, data)
+        if posterior.size == 1 and not len(posterior.history) and self.converged_:
+            self.diagnosis_ = Diagnosis(True, "Nothing was iterated. A point estimate gives no intervals.")
+        return self
 
     def _settled_prior(self) -> Any:
         """The prior in use, or None for a flat one."""

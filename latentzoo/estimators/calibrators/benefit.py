@@ -61,4 +61,5 @@ def _uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
     from latentzoo.models.calibration.coupling import hastie_tibshirani  # loads Numba
 
     task_rows = schema.class_counts @ np.abs(schema.code)
-    return hastie_tibshirani(squash(x, schema.reach)[None], schema.code, task_rows)[0]
+    proportions = (x + 1) / 2 if schema.kind == "task probability" else squash(x, schema.reach)
+    return hastie_tibshirani(proportions[None], schema.code, task_rows)[0]

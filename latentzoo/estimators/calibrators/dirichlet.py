@@ -1,0 +1,109 @@
+"""Gebel and Weihs's Dirichlet calibrator."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo import metrics
+from latentzoo.arrays import Floats, Seed
+from latentzoo.estimators.calibrators.base import MarginCalibrator
+from latentzoo.estimators.calibrators.scores import ScoreSchema
+from latentzoo.inference.protocol import Parameters, Posterior, as_draws
+from latentzoo.models.calibration.codes import squash
+from latentzoo.models.calibration.dirichlet import DirichletModel, DirichletPrior, class_support
+from latentzoo.storage.registry import storable
+from latentzoo.tables.rows import UNLABELLED, Data, Rows
+
+_CONCENTRATIONS_BELOW_ONE = np.geomspace(0.05, 1, 14)[:-1]
+
+
+@storable("DirichletCalibrator")
+class DirichletCalibrator(MarginCalibrator):
+    """Dirichlet calibration of the margins of binary tasks (Gebel and Weihs 2008).
+
+        r_k = geometric mean of class k's side of its tasks' margins, squashed into (0, 1)
+        r_k ~ Beta(alpha_k, beta_k)        S_k = GammaQuantile(BetaCDF(r_k); m pi_k)
+        y ~ Categorical(S / sum(S))
+
+    `fit` takes a column of margins for each task, positive for the task's positive side, from rows that
+    the classifiers were not trained on. Columns named as in `code_matrix` may come in any order.
+
+    Args:
+        code: `"one_vs_rest"`, `"all_pairs"`, or a matrix of -1, 0 and +1 with a row for each class.
+        classes: The classes in the order of the code's rows, needed if they are not sorted or y lacks one.
+        inference: `"gibbs"`, `"em"` for the posterior mode, `"nuts"`, or `"moments"` for the paper's
+            recipe: Betas by the method of moments, pi the class frequencies, and m by a search for the
+            best geometric mean of Cr, 1 - RMSE and WCR. The recipe uses no prior.
+        prior: A `DirichletPrior`, or `"flat"` for maximum likelihood under EM.
+    """
+
+    _engines = ("gibbs", "em", "nuts", "moments")
+    _prior_type = DirichletPrior
+
+    def __init__(
+        self,
+        code: Any = "one_vs_rest",
+        *,
+        classes: Any = None,
+        inference: str = "gibbs",
+        prior: DirichletPrior | str | None = None,
+        n_init: int = 1,
+        max_iter: int = 200,
+        tol: float = 1e-6,
+        chains: int = 4,
+        draws: int = 500,
+        tune: int = 100,
+        thin: int | str = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = -1,
+        progressbar: bool | None = None,
+    ) -> None:
+        self.code = code
+        self.classes = classes
+        self.inference = inference
+        self.prior = prior
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.chains = chains
+        self.draws = draws
+        self.tune = tune
+        self.thin = thin
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progressbar = progressbar
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
+        schema, rows = super()._read(X, y, sample_weight)
+        return schema, replace(rows, x=_support(rows.x, schema))
+
+    def _encode(self, X: Any) -> tuple[Floats, pd.Index]:
+        margins, index = super()._encode(X)
+        return _support(margins, self.schema_), index
+
+    def _build_model(self, data: Data, rng: np.random.Generator) -> DirichletModel:
+        return DirichletModel(self._settled_prior())
+
+    def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
+        if self.inference != "moments":
+            return super()._run_engine(data, rng)
+        estimates, rows = self.model_.initial(data, rng), data.sample
+        rows = rows.take(rows.y != UNLABELLED)
+
+        def merit(candidate: Parameters) -> float:
+            probability = self.model_.predictor(candidate)(rows.x).probability[0].T
+            given: dict[str, Any] = {"classes": np.arange(rows.n_classes), "sample_weight": rows.weight}
+            return metrics.correctness(rows.y, probability, **given) * metrics.cal(
+                rows.y, probability, **given
+            )
+
+        # The paper tries m = 1, 2, ..., and often stops at 1, so the search goes below that too.
+        whole = np.unique(np.geomspace(1, max(2, 2 * rows.total_weight), 25).round())
+        grid = np.r_[_CONCENTRATIONS_BELOW_ONE, whole]
+        return Posterior(max((as_draws(estimates | {"concentration": m}) for m in grid), key=merit), 1)
+
+
+def _support(margins: Floats, schema: ScoreSchema) -> Floats:
+    return class_support(squash(margins, schema.reach), schema.code)
