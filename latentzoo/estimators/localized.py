@@ -61,7 +61,7 @@ class LocalizedLDA(ZooClassifier):
         tune: Has no effect, since exact draws need no warm-up. Every estimator in the zoo accepts it.
         n_init: Has no effect either, since nothing is restarted.
         max_iter: The most iterations of the EM for missing training cells.
-        tol: That EM stops once no cell moves by more than this many standard deviations.
+        tol: That EM stops once no cell's mean or spread moves by more than this many standard deviations.
         random_state: Seeds the draws. Nothing else is random.
         n_jobs: The number of threads; -1 for all cores.
         progressbar: Whether to show the search's progress; by default, only on a terminal.
@@ -151,7 +151,8 @@ class LocalizedLDA(ZooClassifier):
         self.rule_, self.n_neighbors_, self.gamma_ = rule, rule.n_neighbors, rule.gamma
         self.prior_, self.df_, self.temperature_ = rule.prior or "flat", rule.df, rule.temperature
 
-        self.n_iter_, self.diagnosis_ = self.reference_.rows.n_iter, self._diagnose(n_draws)
+        self.n_iter_ = self.reference_.rows.n_iter
+        self.diagnosis_ = self._diagnose(n_draws)
         self.converged_ = self.diagnosis_.converged
         if not self.converged_:
             warn(self.diagnosis_.verdict, ConvergenceWarning)

@@ -61,7 +61,7 @@ def complete(x: Floats, y: Ints, count: Floats, scale: Floats, max_iter: int, to
     """Fit `x | y=k ~ Normal(mean_k, covariance)` to all rows by EM, and return its last E step.
 
     `scale` is each column's standard deviation. One imagined row of that spread keeps the covariance
-    regular, and EM stops once no cell moves by more than `tol` of it.
+    regular, and EM stops once no cell's mean or spread moves by more than `tol` of it.
     """
     missing = np.isnan(x)
     if not missing.any():
@@ -76,11 +76,12 @@ def complete(x: Floats, y: Ints, count: Floats, scale: Floats, max_iter: int, to
     n_iter, converged = 0, False
     while n_iter < max_iter and not converged:
         checkpoint()
-        centre = class_means(rows.x, y, count, y.max() + 1)[y]
+        centre = class_means(rows.x, y, count, int(y.max()) + 1)[y]
         residual = rows.x - centre
         scatter = (residual.T * count) @ residual + rows.total_covariance(count) + np.diag(scale**2)
         earlier, rows = rows, _condition(x, centre, np.linalg.inv(scatter / (count.sum() + 1)))
-        n_iter, converged = n_iter + 1, bool((np.abs(rows.x - earlier.x) <= tol * scale).all())
+        moved = np.abs([rows.x - earlier.x, np.sqrt(rows.variance()) - np.sqrt(earlier.variance())])
+        n_iter, converged = n_iter + 1, bool((moved <= tol * scale).all())
     return CompletedRows(rows.x, rows.start, rows.cell, rows.covariance, n_iter, converged)
 
 

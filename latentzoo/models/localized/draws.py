@@ -41,7 +41,7 @@ class CommonNumbers:
 
     def squared_distances(self, fit: LocalFit) -> Floats:
         """(query, class, draw)."""
-        triangle = np.linalg.qr(fit.offset, mode="r")
+        triangle = np.linalg.qr(fit.offset.mT, mode="r")
         triangle *= np.where(np.linalg.diagonal(triangle) < 0, -1.0, 1.0)[..., None]  # makes it unique
         triangle /= np.sqrt(fit.covariance_rows)[:, None, None]
         distances = np.empty((*fit.mean_rows.shape, self.n_draws))

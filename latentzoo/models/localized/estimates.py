@@ -7,6 +7,7 @@ import numpy as np
 from latentzoo.arrays import Floats, Ints
 from latentzoo.compiling import compiled
 from latentzoo.errors import SingularFitError
+from latentzoo.models.linalg import cholesky, solve_lower
 from latentzoo.models.localized.neighbours import Neighbours
 from latentzoo.models.localized.prior import LocalPrior
 from latentzoo.models.localized.reference import Reference
@@ -37,7 +38,7 @@ class LocalFit:
     covariance_rows: Floats
     """(query): the posterior mean of the covariance is its scatter divided by this."""
     offset: Floats
-    """(query, feature, class): `L^-1 (x - mean_k)`, where `L L'` is the covariance of the seen features.
+    """(query, class, feature): `L^-1 (x - mean_k)`, where `L L'` is the covariance of the seen features.
 
     Those features come first, and the rest are zero.
     """
@@ -46,7 +47,7 @@ class LocalFit:
     @property
     def squared_distance(self) -> Floats:
         """(query, class): the Mahalanobis distance from each class's mean, squared."""
-        return np.asarray(np.einsum("qjk,qjk->qk", self.offset, self.offset))
+        return np.asarray(np.vecdot(self.offset, self.offset))
 
 
 def effective_moments(reference: Reference, neighbours: Neighbours, closeness: Floats) -> Moments:
@@ -90,27 +91,26 @@ def unshrunk_fit(
     The weights v add up to one within each class, n_k counts rows, and only the G classes with at least
     two neighbours take part.
     """
-    label, n_classes = reference.y[neighbours.row], reference.n_classes
-    cell = (np.arange(len(queries))[:, None] * n_classes + label).ravel()
+    n_classes = reference.n_classes
+    cell = np.arange(len(queries))[:, None] * n_classes + reference.y[neighbours.row]
 
     def by_class(values: Floats) -> Floats:
-        return (
-            np.bincount(cell, values.ravel(), len(queries) * n_classes).astype(float).reshape(-1, n_classes)
-        )
+        totals = np.bincount(cell.ravel(), values.ravel(), len(queries) * n_classes)
+        return totals.astype(float).reshape(-1, n_classes)
 
     counts = by_class(neighbours.count * (closeness > 0))
     present = counts >= 2
-    weight = neighbours.count * closeness * np.take_along_axis(present, label, axis=1)
+    weight = neighbours.count * closeness * present.ravel()[cell]
     size, spare_rows = by_class(weight), ((counts - 1) * present).sum(axis=1)
     with np.errstate(all="ignore"):
         unbiased = 1 - by_class(weight * closeness) / size**2
         factor = np.where(present, counts / (spare_rows[:, None] * size * unbiased), 0.0)
     if not (present.any(axis=1).all() and (unbiased[present] > _SINGULAR).all()):
         raise _singular()
-    moments = _moments(reference, neighbours.row, weight, weight * np.take_along_axis(factor, label, axis=1))
+    moments = _moments(reference, neighbours.row, weight, weight * factor.ravel()[cell])
     # A class that has the neighbourhood to itself wins whatever the covariance is.
     moments.scatter[present.sum(axis=1) == 1] = np.eye(queries.shape[1])
-    return LocalFit(size, size, spare_rows, *_whiten(queries, moments.mean, moments.scatter, _SINGULAR))
+    return LocalFit(size, size, spare_rows, *_whiten(queries, moments.mean, moments.scatter))
 
 
 def _singular() -> SingularFitError:
@@ -120,24 +120,33 @@ def _singular() -> SingularFitError:
     )
 
 
-def _whiten(queries: Floats, mean: Floats, covariance: Floats, least: float = 0.0) -> tuple[Floats, Ints]:
+def _whiten(queries: Floats, mean: Floats, covariance: Floats) -> tuple[Floats, Ints]:
     """`LocalFit.offset` and `n_seen`. Dropping a feature's row and column integrates it out."""
-    seen, offset = ~np.isnan(queries), (queries[:, None] - mean).mT.copy()
-    if not seen.all():
-        query, order = np.arange(len(queries))[:, None], np.argsort(~seen, axis=1, kind="stable")
-        seen = seen[query, order]
-        offset = np.where(seen[..., None], offset[query, order], 0.0)
-        covariance = covariance[query[..., None], order[:, :, None], order[:, None, :]]
-        covariance = np.where(seen[:, :, None] & seen[:, None, :], covariance, np.eye(seen.shape[1]))
-    try:
-        lower = np.linalg.cholesky(covariance)
-    except np.linalg.LinAlgError:
-        raise _singular() from None
-    if not (np.linalg.diagonal(lower) ** 2 > least * np.linalg.diagonal(covariance)).all():
+    missing, offset = np.isnan(queries), np.zeros(mean.shape)
+    seen_first, n_seen = np.argsort(missing, axis=1, kind="stable"), (~missing).sum(axis=1)
+    if not _fill_offsets(queries[:, None] - mean, covariance, seen_first, n_seen, offset):
         raise _singular()
-    for j in range(seen.shape[1]):  # forward substitution, for all queries at once
-        offset[:, j] = (offset[:, j] - np.vecmat(lower[:, j, :j], offset[:, :j])) / lower[:, j, j, None]
-    return offset, seen.sum(axis=1)
+    return offset, n_seen
+
+
+@compiled
+def _fill_offsets(gap: Floats, covariance: Floats, seen_first: Ints, n_seen: Ints, offset: Floats) -> bool:
+    """False if some covariance is singular."""
+    for q in range(len(gap)):
+        size, seen = n_seen[q], seen_first[q]
+        marginal = np.zeros((size, size))
+        for i in range(size):
+            for j in range(i + 1):
+                marginal[i, j] = covariance[q, seen[i], seen[j]]
+        lower = cholesky(marginal)
+        for i in range(size):
+            if not lower[i, i] ** 2 > _SINGULAR * marginal[i, i]:
+                return False
+        for k in range(gap.shape[1]):
+            for i in range(size):
+                offset[q, k, i] = gap[q, k, seen[i]]
+            solve_lower(lower, offset[q, k, :size])
+    return True
 
 
 def _moments(reference: Reference, row: Ints, weight: Floats, scatter_weight: Floats) -> Moments:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,13 +32,17 @@ class Neighbours:
     distance: Floats
     count: Floats
 
+    @cached_property
+    def running_count(self) -> Floats:
+        return np.cumsum(self.count, axis=1)
+
     def within(self, n_neighbors: int) -> tuple["Neighbours", Floats]:
         """The nearest `n_neighbors` rows with any ties, and the distance of the last one.
 
         Queries differ in their number of distinct neighbours; the surplus ranks get a count of zero.
         """
-        running = np.cumsum(self.count, axis=1)
-        last = (running * _TIED < np.minimum(n_neighbors, running[:, -1:])).sum(axis=1, keepdims=True)
+        wanted = np.minimum(n_neighbors, self.running_count[:, -1:]) / _TIED
+        last = (self.running_count >= wanted).argmax(axis=1, keepdims=True)
         radius = np.take_along_axis(self.distance, last, axis=1)
         inside = self.distance <= radius * _TIED
         used = np.s_[:, : inside.sum(axis=1).max()]
@@ -89,13 +94,26 @@ class NeighbourIndex:
 
     def _nearest(self, queries: Floats, width: int) -> tuple[Ints, Floats]:
         squared = self.squared_distances(queries)
-        if width < len(self.count):
-            edge = np.partition(squared, width - 1, axis=1)[:, width - 1 : width]
-            width = int((squared <= edge * _TIED**2).sum(axis=1).max())
-        row = np.argpartition(squared, width - 1, axis=1)[:, :width]
-        squared = np.take_along_axis(squared, row, axis=1)
-        order = np.argsort(squared, axis=1)
-        return np.take_along_axis(row, order, axis=1), np.sqrt(np.take_along_axis(squared, order, axis=1))
+        edge = np.partition(squared, width - 1, axis=1)[:, width - 1] * _TIED**2
+        shape = len(queries), (squared <= edge[:, None]).sum(axis=1).max()
+        row, kept = np.zeros(shape, np.int64), np.full(shape, np.inf)
+        _keep_within(squared, edge, row, kept)
+        order = np.argsort(kept, axis=1) + shape[1] * np.arange(len(queries))[:, None]
+        return row.ravel()[order], np.sqrt(kept.ravel()[order])
+
+
+@compiled
+def _keep_within(squared: Floats, edge: Floats, row: Ints, kept: Floats) -> None:
+    for q in range(len(squared)):
+        found = 0
+        for i in range(squared.shape[1]):
+            if found == row.shape[1]:
+                break
+            # Every row is written, and overwritten unless it is near: a branch here would be mispredicted.
+            row[q, found], kept[q, found] = i, squared[q, i]
+            found += squared[q, i] <= edge[q]
+        if found < row.shape[1]:
+            kept[q, found] = np.inf
 
 
 @compiled

@@ -119,7 +119,7 @@ class Search:
         if not self.held_out:
             return self.grid.middle(), self._table(None)
         shape = len(self.grid.n_neighbors), len(self.grid.gamma)
-        steps = list(product(*map(range, shape)))
+        steps = list(product(range(shape[0]), range(shape[1])))
         here, best = None, (shape[0] // 2, shape[1] // 2)
         while best != here:
             here = best

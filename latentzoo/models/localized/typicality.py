@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from latentzoo.arrays import Bools, Floats
+from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.models.localized.completion import CompletedRows, complete
 from latentzoo.models.localized.neighbours import NeighbourIndex
 from latentzoo.models.localized.reference import merge_repeats
@@ -14,7 +14,8 @@ from latentzoo.parallel import checkpoint
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Rows, spread_over_classes
 
-_MOST_ROWS = 2000  # every pattern of missing cells costs this number squared
+_MOST_ROWS = 2000
+_ROWS_PER_PATTERN = 500  # each pattern of missing cells needs its own sample of ordinary isolations
 _NEIGHBOURS = 5
 _ANCHOR = 3  # the tail starts at the third most isolated row, so that two wild rows cannot stretch it
 _SPACINGS = 20
@@ -50,8 +51,8 @@ class Isolation:
         for members in np.split(np.argsort(pattern), np.cumsum(np.bincount(pattern))[:-1]):
             missing = np.isnan(queries[members[0]])
             if not missing.all() and len(self.count) > 1:
-                ordinary = self._training_isolation(missing) if missing.any() else self._complete_isolation
-                typicality[members] = _tail(self._isolation(queries[members]), ordinary, self.count)
+                ordinary = self._ordinary(missing) if missing.any() else self._ordinary_when_complete
+                typicality[members] = _tail(self._isolation(queries[members]), *ordinary)
         return typicality
 
     @cached_property
@@ -59,23 +60,26 @@ class Isolation:
         return NeighbourIndex(self.rows, self.count)
 
     @cached_property
-    def _complete_isolation(self) -> Floats:
-        return self._training_isolation(np.zeros(self.rows.x.shape[1], bool))
+    def _ordinary_when_complete(self) -> tuple[Floats, Floats]:
+        return self._ordinary(np.zeros(self.rows.x.shape[1], bool))
 
-    def _training_isolation(self, missing: Bools) -> Floats:
-        """Each kept row's isolation from the others, had it lacked the same columns as the query."""
-        own_variance = self.rows.variance() @ ~missing
-        return self._isolation(np.where(missing, np.nan, self.rows.x), own_variance)
+    def _ordinary(self, missing: Bools) -> tuple[Floats, Floats]:
+        """The isolation of training rows, had they lacked the same columns as the query, and their counts."""
+        size = _ROWS_PER_PATTERN if missing.any() else len(self.count)
+        chosen = spread_over_classes(np.zeros(len(self.count), np.int64), size)
+        return self._isolation(np.where(missing, np.nan, self.rows.x[chosen]), chosen), self.count[chosen]
 
-    def _isolation(self, queries: Floats, own_variance: Floats | None = None) -> Floats:
-        """With `own_variance` the queries are the kept rows, and none is its own neighbour."""
+    def _isolation(self, queries: Floats, own_row: Ints | None = None) -> Floats:
+        """With `own_row` the queries are those kept rows, and none is its own neighbour."""
         n_nearest, parts = min(_NEIGHBOURS, len(self.count) - 1), []
         for start in range(0, len(queries), _BLOCK):
             checkpoint()
             squared = self._index.squared_distances(queries[start : start + _BLOCK])
-            if own_variance is not None:
-                squared += own_variance[start : start + _BLOCK, None]
-                np.fill_diagonal(squared[:, start:], np.inf)
+            if own_row is not None:
+                own = np.arange(len(squared)), own_row[start : start + _BLOCK]
+                # A row's distance from itself is the variance of its missing cells, which every pair shares.
+                squared += squared[own][:, None]
+                squared[own] = np.inf
             squared.partition(n_nearest - 1, axis=1)
             parts.append(np.sqrt(squared[:, :n_nearest]).mean(axis=1))
         return np.concatenate(parts)
