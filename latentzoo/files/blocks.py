@@ -17,7 +17,7 @@ from latentzoo.files.layout import is_blank
 from latentzoo.files.records import TextFile
 from latentzoo.files.spelling import MISSING
 
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 21
 _BLOCK_BYTES_PER_COLUMN = 4096  # so that a block of a wide table still has many rows
 _MAX_THREADS = 8
 

@@ -14,7 +14,7 @@ from latentzoo.files.spelling import is_missing_number, is_number
 
 _DELIMITERS = ("\t", ";", "|", ",")  # the rarer a character is in ordinary text, the sooner it wins a tie
 _DELIMITER_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's own hint
-_SNIFFED_LINES = 200
+_SNIFFED_LINES = 100
 _SNIFFED_CHARACTERS = 50_000
 
 
