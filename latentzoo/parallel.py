@@ -122,7 +122,7 @@ class Progress:
 
 
 @contextmanager
-def progress(description: str, total: int, show: bool | None) -> Iterator[Progress]:
+def progress(description: str, total: int | None, show: bool | None) -> Iterator[Progress]:
     """A bar on standard error. With `show=None` it appears only on a terminal."""
     if is_quiet() or _STOP.get() is not None or not (sys.stderr.isatty() if show is None else show):
         yield Progress()

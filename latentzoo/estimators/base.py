@@ -182,6 +182,10 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "diagnosis_")
 
+    def _keep_arguments(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` untouched, as scikit-learn asks."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
     def _sample_shape(self) -> tuple[int, int]:
         """The number of chains, and of draws in each."""
         raise NotImplementedError

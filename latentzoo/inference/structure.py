@@ -38,7 +38,7 @@ class SizeSearch:
 
     def __init__(
         self,
-        build: Callable[[Sizes], Model],
+        build: Callable[[Rows, Sizes], Model],
         rows: Rows,
         rng: np.random.Generator,
         *,
@@ -58,7 +58,6 @@ class SizeSearch:
         used = np.unique(folds[folds >= 0])[:needed]
         self.splits = [(rows.take(folds != fold), rows.take(folds == fold)) for fold in used]
         self.records: list[dict[str, float]] = []
-        self.losses: list[Floats] = []
         self.tried: list[Sizes] = []
 
     def climb(self, ladder: Iterable[Sizes], patience: int = 2) -> float:
@@ -82,12 +81,11 @@ class SizeSearch:
         return self.tried[best], table.drop(columns="score").assign(chosen=table.index == best)
 
     def _score(self, sizes: Sizes) -> float:
-        model = self.build(sizes)
         record = {"log_loss": np.nan, "standard_error": np.nan, "accuracy": np.nan, "score": 0.0}
         try:
             if self.splits:
                 parts = parallel_map(
-                    lambda fold: self._held_out(model, fold), range(len(self.splits)), self.n_jobs
+                    lambda fold: self._held_out(sizes, fold), range(len(self.splits)), self.n_jobs
                 )
                 loss, hit, weight = np.concatenate(parts, axis=1)
                 record["log_loss"], record["accuracy"] = np.average([loss, hit], axis=1, weights=weight)
@@ -102,9 +100,9 @@ class SizeSearch:
         self.bar.advance()
         return record["score"]
 
-    def _held_out(self, model: Model, fold: int) -> Floats:
+    def _held_out(self, sizes: Sizes, fold: int) -> Floats:
         train, test = self.splits[fold]
-        rng = np.random.default_rng([self.seed, fold])
+        model, rng = self.build(train, sizes), np.random.default_rng([self.seed, fold])
         # Averaging restarts steadies the score, and is nearer to what a posterior would predict.
         fits = [
             fit_em(model, train, rng, n_init=1, max_iter=self.max_iter, tol=self.tol).draws

@@ -65,7 +65,7 @@ def read_features(table: Any) -> Features:
 
 def _from_array(table: Any) -> Features:
     if isinstance(table, np.ma.MaskedArray):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     try:
         values = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:

@@ -95,7 +95,7 @@ def _label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
     if as_objects and isinstance(y, pd.Series):
         y = y.astype(object)
     values = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
-    if values.ndim == 2 and values.shape[1] == 1:
+    if values.shape[1:] == (1,):
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
         values = values[:, 0]
     if values.ndim != 1:

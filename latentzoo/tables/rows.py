@@ -1,13 +1,13 @@
 """The checked, standardised rows that models are fitted to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.parallel import parallel_map
 
 UNLABELLED = -1
@@ -36,11 +36,15 @@ class Data(Protocol):
         """Whether every row has its label and all its cells."""
 
     @property
+    def cache(self) -> dict[str, Any]:
+        """Where a model keeps a sum over these rows that it will need again."""
+
+    @property
     def sample(self) -> "Rows":
         """Enough rows, in memory, to scale priors, choose sizes and start from."""
 
     def add_up[T: Additive](self, function: Callable[["Rows"], T], n_jobs: int | None = 1) -> T:
-        """The sum of `function` over the parts."""
+        """The sum of `function` over the parts, each of them `grouped`."""
 
     def in_memory(self) -> "Rows":
         """All the rows, for the engines that keep a latent variable per row."""
@@ -67,8 +71,17 @@ class Rows:
         return float(self.weight.sum())
 
     @cached_property
+    def n_complete(self) -> int:
+        """The number of rows with no missing cell."""
+        return int((~np.isnan(self.x).any(axis=1)).sum())
+
+    @cached_property
     def is_complete(self) -> bool:
-        return not (np.isnan(self.x).any() or (self.y == UNLABELLED).any())
+        return self.n_complete == len(self) and not (self.y == UNLABELLED).any()
+
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        return {}
 
     @property
     def class_counts(self) -> Floats:
@@ -94,16 +107,19 @@ class Rows:
     def grouped(self) -> "Rows":
         """The same rows, complete ones first, then by class and by pattern of missing cells."""
         missing = np.isnan(self.x)
-        patterns = np.packbits(missing, axis=1).T if missing.any() else ()
-        return self.take(np.lexsort((*patterns, self.y, missing.any(axis=1))))
+        keys = np.packbits(missing, axis=1).T if missing.any() else ()
+        return self.take(np.lexsort((*keys, self.y, missing.any(axis=1))))
 
     def add_up[T: Additive](self, function: Callable[["Rows"], T], n_jobs: int | None = 1) -> T:
         if len(self) <= _CHUNK_ROWS:
             return function(self.grouped)
-        # The chunks do not depend on n_jobs, so neither does the rounding.
-        chunks = [self.grouped.take(slice(i, i + _CHUNK_ROWS)) for i in range(0, len(self), _CHUNK_ROWS)]
-        first, *rest = parallel_map(function, chunks, n_jobs)
+        first, *rest = parallel_map(function, self._chunks, n_jobs)
         return sum(rest, first)
+
+    @cached_property
+    def _chunks(self) -> list["Rows"]:
+        # They do not depend on n_jobs, so neither does the rounding.
+        return [self.grouped.take(slice(i, i + _CHUNK_ROWS)) for i in range(0, len(self), _CHUNK_ROWS)]
 
 
 def spread_over_classes(y: Ints, size: int) -> Ints:
@@ -117,3 +133,14 @@ def spread_over_classes(y: Ints, size: int) -> Ints:
         members = order[y[order] == label]
         chosen.append(members[: max(size // 200, 2, round(size * len(members) / len(y)))])
     return np.sort(np.concatenate(chosen))
+
+
+def patterns(x: Floats) -> Iterator[tuple[Bools, Ints]]:
+    """For each pattern of missing cells: which columns are seen, and which rows have it."""
+    seen = ~np.isnan(x)
+    if seen.all():
+        yield seen[0], np.arange(len(x))
+        return
+    kinds, kind = np.unique(seen, axis=0, return_inverse=True)
+    members = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1])
+    yield from zip(kinds, members, strict=True)

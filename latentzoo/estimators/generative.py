@@ -1,0 +1,172 @@
+"""What a model of the features adds to a classifier: simulation, imputation, typicality, memberships."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from latentzoo.arguments import check_choice, check_count, interval_levels
+from latentzoo.arrays import Floats, Ints, Seed, as_generator
+from latentzoo.errors import InputError
+from latentzoo.estimators.explaining import Estimate, Explaining, summarise
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.inference.protocol import Model, Parameters, Predictor
+from latentzoo.inference.structure import Sizes, SizeSearch
+from latentzoo.memory import require_memory
+from latentzoo.models.form import Mixture
+from latentzoo.models.statistics import roughly_complete
+from latentzoo.parallel import progress
+from latentzoo.predictive.imputation import impute
+from latentzoo.predictive.typicality import Typicality
+from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
+
+_SEARCH_ROWS = 6000
+
+
+class GenerativeClassifier(ModelClassifier, Explaining):
+    """A classifier whose model is a mixture over classes and features together."""
+
+    init: Any
+    select_by: str
+
+    def simulate(self, n_samples: int = 100, *, random_state: Seed = None) -> tuple[pd.DataFrame, pd.Series]:
+        """New rows and their labels from the fitted model, each row from its own posterior draw.
+
+        Without a `random_state` of its own, it takes the classifier's.
+        """
+        check_count("n_samples", n_samples)
+        rng = as_generator(self.random_state if random_state is None else random_state)
+        mixture = self._mixture()
+        x, y = mixture.simulate(rng.integers(mixture.n_draws, size=n_samples), rng)
+        return self.schema_.restore(x), pd.Series(self.classes_[y], name=self.schema_.target)
+
+    def typicality(self, X: Any) -> Floats:
+        """For each row, the chance that a row from the fitted classes lies at least as far out.
+
+        It is uniform between 0 and 1 for ordinary rows, and near 0 for a specimen unlike any class.
+        """
+        return self._typicality(self._encode(X)[0])
+
+    def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Estimate:
+        """The model's columns of `X`, with each missing cell at its predictive mean and interval ends.
+
+        Labels in `y` sharpen the answer where they are known.
+        """
+        levels = interval_levels(ci_prob)
+        check_is_fitted(self)
+        given, rows = self.schema_.select(X), self.schema_.rows(X, y)
+        affordable = int(np.clip(2e7 // (len(self.classes_) * rows.n_features**2), 4, 100))
+        filled = np.empty((3, *rows.x.shape))
+        for mixture, own in self._given_labels(self.posterior_.thinned(affordable), rows):
+            filled[:, own] = impute(mixture, rows.x[own], levels)
+        filled = np.where(np.isnan(rows.x), self.schema_.location + self.schema_.scale * filled, given.values)
+        return Estimate(*(pd.DataFrame(part, given.index, given.names) for part in filled))
+
+    def memberships(
+        self, X: Any, y: Any = None, *, level: str = "component", ci_prob: float = 0.9
+    ) -> Estimate:
+        """The probability that each row came from each component, numbered as in `idata_`.
+
+        The hierarchical mixture also takes `level="group"`. Labels in `y` are used where they are known.
+        """
+        levels = interval_levels(ci_prob)
+        index, rows = self._encode(X)[1], self.schema_.rows(X, y)
+        kinds = self.model_.membership_levels(self.classes_.tolist())
+        check_choice("level", level, kinds)
+        names, owner = kinds[level]
+        result = np.empty((3, len(rows), len(names)))
+        for mixture, own in self._given_labels(self._aligned(400), rows):
+            for block in np.array_split(own, 1 + len(own) // 250):
+                shares = np.eye(len(names))[owner].T @ mixture.memberships(rows.x[block])[0]
+                result[:, block] = summarise(shares.swapaxes(1, 2), levels)
+        return Estimate(*(pd.DataFrame(part, index, pd.Index(names)) for part in result))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _mixture(self) -> Mixture:
+        """All the draws in the predictive form, on the standardised scale."""
+        check_is_fitted(self)
+        mixture: Mixture = self.model_.mixture(self.posterior_.draws)
+        return mixture
+
+    def _aligned(self, most: int) -> Parameters:
+        """Some of the draws, aligned as in `idata_` but on the standardised scale."""
+        return replace(self.posterior_, draws=self.model_.align(self.posterior_.draws)).thinned(most)
+
+    def _given_labels(self, draws: Parameters, rows: Rows) -> Iterator[tuple[Mixture, Ints]]:
+        """For each label among the rows, the mixture conditioned on it, and the rows that have it."""
+        mixture = self.model_.mixture(draws)
+        for label in np.unique(rows.y):
+            known = (
+                mixture if label == UNLABELLED else mixture.with_class_prior(np.eye(rows.n_classes)[label])
+            )
+            yield known, np.flatnonzero(rows.y == label)
+
+    def _predictor_under(self, class_prior: Floats) -> Predictor:
+        return self._mixture().with_class_prior(class_prior).score
+
+    def _typicality(self, x: Floats) -> Floats:
+        return Typicality(self.model_.mixture(self.posterior_.thinned(64)))(x)
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        if isinstance(getattr(self, "init", None), str):
+            check_choice("init", self.init, ("kmeans", "random"))
+        check_choice("select_by", getattr(self, "select_by", "log_loss"), ("log_loss", "accuracy"))
+
+    def _model_prior(self, data: Data) -> Any:
+        """The prior as the model takes it: None stands for maximum likelihood there."""
+        require_memory(
+            48.0 * data.n_classes * data.n_features**2,
+            f"A model of {data.n_features:,} features",
+            "Select fewer features first.",
+        )
+        return None if isinstance(self.prior, str) else self.prior or self._prior_type()
+
+    def _starter(self, data: Data) -> Callable[[np.random.Generator], Parameters]:
+        init = getattr(self, "init", "kmeans")
+        if isinstance(init, str):
+            return lambda rng: self.model_.initial(data, rng, init)
+        rows, partition = data.in_memory(), np.asarray(init)
+        if partition.shape != (len(rows),) or partition.dtype.kind not in "iu":
+            raise InputError(
+                f'init must be "kmeans", "random", or a component number for each of {len(rows)} rows.'
+            )
+        complete, partition = roughly_complete(rows), partition[rows.y != UNLABELLED]
+        if (partition < 0).any() or (partition >= self.model_.slots[complete.y]).any():
+            raise InputError("init must number the components from 0 to n_components - 1.")
+        return lambda rng: self.model_.from_partition(complete, partition.astype(np.int64), rng)
+
+    def _merit(self, data: Data) -> Callable[[Parameters], float] | None:
+        return self._training_accuracy(data.sample) if getattr(self, "select_by", "") == "accuracy" else None
+
+    def _choose_sizes(
+        self,
+        data: Data,
+        rng: np.random.Generator,
+        build: Callable[[Rows, Sizes], Model],
+        explore: Callable[[SizeSearch], object],
+        *,
+        restarts: int,
+        max_iter: int,
+    ) -> Sizes:
+        """Let `explore` try sizes by cross-validation, and keep the scores in `search_`."""
+        if not isinstance(self.init, str):
+            raise InputError(
+                "A starting partition in init needs every size given as a number, not as 'auto'."
+            )
+        rows = data.sample.take(spread_over_classes(data.sample.y, _SEARCH_ROWS))
+        with progress("Choosing sizes", None, self.progressbar) as bar:
+            search = SizeSearch(
+                build, rows, rng, select_by=self.select_by, n_init=restarts, max_iter=min(self.max_iter, max_iter),
+                tol=max(self.tol, 1e-3), n_jobs=self.n_jobs, bar=bar,
+            )  # fmt: skip
+            explore(search)
+        sizes, self.search_ = search.choose()
+        return sizes

@@ -1,0 +1,1 @@
+"""Latent classification models (Langseth and Nielsen 2005)."""

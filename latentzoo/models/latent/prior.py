@@ -1,0 +1,47 @@
+"""The latent model's prior."""
+
+from dataclasses import dataclass, fields, replace
+
+from latentzoo.arguments import check_positive
+from latentzoo.storage.registry import storable
+
+
+@storable("LatentPrior")
+@dataclass(frozen=True)
+class LatentPrior:
+    """The prior of `LatentClassifier`, on features standardised to mean 0 and variance 1.
+
+    Attributes:
+        concentration: The Dirichlet weight of each class, shared equally among its components.
+        factor_mean_sd: mu ~ Normal(0, this).
+        factor_variance_shape: Gamma ~ InverseGamma(this, this). Larger values make the classes more alike.
+        loading_sd: L ~ Normal(0, this).
+        offset_sd: eta ~ Normal(0, this).
+        noise_shape: Theta_j ~ InverseGamma(this, this * noise_share * u_j + t_j), where u_j is the variance of
+            feature j that the class and the other features leave unexplained, and t_j guards against ties.
+        noise_share: See `noise_shape`.
+    """
+
+    concentration: float = 2.0
+    factor_mean_sd: float = 1.5
+    factor_variance_shape: float = 3.0
+    loading_sd: float = 0.5
+    offset_sd: float = 1.0
+    noise_shape: float = 1.5
+    noise_share: float = 0.4
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            check_positive(field.name, getattr(self, field.name))
+
+    def scaled(self, factor: float) -> "LatentPrior":
+        """A prior `factor` times as strong."""
+        return replace(
+            self,
+            concentration=self.concentration * factor,
+            factor_mean_sd=self.factor_mean_sd / factor**0.5,
+            factor_variance_shape=self.factor_variance_shape * factor,
+            loading_sd=self.loading_sd / factor**0.5,
+            offset_sd=self.offset_sd / factor**0.5,
+            noise_shape=self.noise_shape * factor,
+        )

@@ -1,0 +1,55 @@
+"""Starting partitions for the mixtures."""
+
+import numpy as np
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.tables.rows import Rows
+
+_LLOYD_STEPS = 6
+
+
+def cluster(x: Floats, weight: Floats, n_clusters: int, method: str, rng: np.random.Generator) -> Ints:
+    """A cluster for each row: by a few steps of k-means from k-means++ seeds, or at random.
+
+    Library versions spend longer setting up than these small problems take, and warn of empty clusters.
+    """
+    if n_clusters == 1 or not len(x):
+        return np.zeros(len(x), np.int64)
+    if method == "random":
+        return rng.permutation(len(x)) % n_clusters
+    centres, nearest = np.empty((n_clusters, x.shape[1])), np.ones(len(x))
+    for c in range(n_clusters):
+        chances = np.cumsum(weight * (nearest + 1e-12))
+        centres[c] = x[np.searchsorted(chances, rng.random() * chances[-1])]
+        distance = ((x - centres[c]) ** 2).sum(axis=1)
+        nearest = np.minimum(nearest, distance) if c else distance
+    for _ in range(_LLOYD_STEPS):
+        # Rounded, so that rows on a grid do not break their ties by floating-point noise.
+        assignment = np.round((centres**2).sum(axis=1) - 2 * x @ centres.T, 9).argmin(axis=1)
+        membership = (assignment == np.arange(n_clusters)[:, None]) * weight
+        mass = membership.sum(axis=1)
+        centres[mass > 0] = (membership @ x)[mass > 0] / mass[mass > 0, None]
+    return np.asarray(assignment)
+
+
+def classes_as_met(y: Ints) -> Ints:
+    """The classes in the order in which the rows show them, which renaming does not change."""
+    return np.asarray(y[np.sort(np.unique(y, return_index=True)[1])])
+
+
+def cluster_each_class(rows: Rows, sizes: Ints, method: str, rng: np.random.Generator) -> Ints:
+    """For each row, a cluster within its own class."""
+    result = np.zeros(len(rows), np.int64)
+    for k in classes_as_met(rows.y):
+        own = rows.y == k
+        result[own] = cluster(rows.x[own], rows.weight[own], sizes[k], method, rng)
+    return result
+
+
+def cluster_across_classes(rows: Rows, n_clusters: int, method: str, rng: np.random.Generator) -> Ints:
+    """Clusters that all classes share. Half the time the classes are first moved to a common mean."""
+    x = rows.x
+    if rng.random() < 0.5:
+        membership = np.eye(rows.n_classes)[rows.y].T * rows.weight
+        x = x - (membership @ x / np.maximum(membership.sum(axis=1), 1e-12)[:, None])[rows.y]
+    return cluster(x, rows.weight, n_clusters, method, rng)
