@@ -28,3 +28,8 @@ from .estimators.calibrators.network import NetworkClassifier as NetworkClassifi
 from .models.calibration.codes import code_matrix as code_matrix
 from .models.calibration.dirichlet import DirichletPrior as DirichletPrior
 from .models.calibration.two_step import CouplingPrior as CouplingPrior
+from .estimators.common_components import CommonComponentsClassifier as CommonComponentsClassifier
+from .estimators.discriminant import MixtureDiscriminantClassifier as MixtureDiscriminantClassifier
+from .estimators.gaussian import GaussianClassifier as GaussianClassifier
+from .estimators.hierarchical import HierarchicalMixtureClassifier as HierarchicalMixtureClassifier
+from .models.mixtures.prior import MixturePrior as MixturePrior

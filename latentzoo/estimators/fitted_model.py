@@ -177,9 +177,9 @@ class ModelClassifier(ZooClassifier):
                 'Use it with inference="em", or use the default prior.'
             )
 
-    def _starter(self, data: Data) -> Callable[[np.random.Generator], Parameters]:
+    def _starter(self, model: Any, data: Data) -> Callable[[np.random.Generator], Parameters]:
         """Where each EM run begins."""
-        return lambda rng: self.model_.initial(data, rng)
+        return lambda rng: model.initial(data, rng)
 
     def _merit(self, data: Data) -> Callable[[Parameters], float] | None:
         """What ranks EM's restarts, if not the objective."""
@@ -212,7 +212,7 @@ class ModelClassifier(ZooClassifier):
         return True
 
     def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
-        model, start = self.model_, self._starter(data)
+        model, start = self.model_, self._starter(self.model_, data)
         if self.inference == "em":
             with progress("EM", self.n_init, self.progressbar) as bar:
                 return fit_em(

@@ -129,19 +129,19 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         )
         return None if isinstance(self.prior, str) else self.prior or self._prior_type()
 
-    def _starter(self, data: Data) -> Callable[[np.random.Generator], Parameters]:
+    def _starter(self, model: Any, data: Data) -> Callable[[np.random.Generator], Parameters]:
         init = getattr(self, "init", "kmeans")
         if isinstance(init, str):
-            return lambda rng: self.model_.initial(data, rng, init)
+            return lambda rng: model.initial(data, rng, init)
         rows, partition = data.in_memory(), np.asarray(init)
         if partition.shape != (len(rows),) or partition.dtype.kind not in "iu":
             raise InputError(
                 f'init must be "kmeans", "random", or a component number for each of {len(rows)} rows.'
             )
         complete, partition = roughly_complete(rows), partition[rows.y != UNLABELLED]
-        if (partition < 0).any() or (partition >= self.model_.slots[complete.y]).any():
+        if (partition < 0).any() or (partition >= model.slots[complete.y]).any():
             raise InputError("init must number the components from 0 to n_components - 1.")
-        return lambda rng: self.model_.from_partition(complete, partition.astype(np.int64), rng)
+        return lambda rng: model.from_partition(complete, partition.astype(np.int64), rng)
 
     def _merit(self, data: Data) -> Callable[[Parameters], float] | None:
         return self._training_accuracy(data.sample) if getattr(self, "select_by", "") == "accuracy" else None

@@ -11,6 +11,7 @@ from latentzoo.models.statistics import class_statistics, roughly_complete
 from latentzoo.tables.rows import Data
 
 _SMALLEST_VARIANCE = 1e-6  # of a standardised column
+_NEGLIGIBLE_TIES = 1e-3  # as when a column has two dozen equally common values
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ def _measure(data: Data) -> DataScale:
     )
     dof = max(rows.total_weight - present.sum(), 0.0)
     ties = np.array([_tie_variance(column, data.sample.weight) for column in data.sample.x.T])
+    ties[ties < _NEGLIGIBLE_TIES] = 0
     # A tenth of a row at the overall variance stands in where classes are too small to show any spread.
     variance = (np.maximum(np.diag(scatter), 0) + 0.1) / (dof + 0.1)
     eigenvalues = np.maximum(np.linalg.eigvalsh(scatter / np.sqrt(np.outer(variance, variance))), 0)

@@ -13,6 +13,12 @@ def log_normal(value: Floats, sd: float) -> float:
     return float(-(np.vdot(value, value) / sd**2 + np.size(value) * np.log(2 * np.pi * sd**2)) / 2)
 
 
+def log_correlated_normal(rows: Floats, weight: float, precision: Floats, log_det: Floats) -> float:
+    """Independent Normal(0, (weight precision)^-1) rows. There is one precision for each row, or one for all."""
+    distance = (rows * (precision @ rows[..., None])[..., 0]).sum(axis=1)
+    return float(np.sum(rows.shape[1] * np.log(weight / (2 * np.pi)) + log_det - weight * distance) / 2)
+
+
 def log_gamma(value: Any, shape: float, rate: Any) -> float:
     """Independent Gamma(shape, rate)."""
     return float(np.sum(shape * np.log(rate) - gammaln(shape) + (shape - 1) * np.log(value) - rate * value))

@@ -12,6 +12,9 @@ from latentzoo.models import row_pass
 from latentzoo.models.row_pass import Components, Latents, Statistics
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
+NO_STREAM = np.random.default_rng(0)
+"""For a kernel that serves both engines, and takes a generator even when it draws nothing."""
+
 
 @dataclass(frozen=True)
 class Expectation:

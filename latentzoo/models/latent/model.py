@@ -29,12 +29,17 @@ from latentzoo.models.latent.sweep import sweep
 from latentzoo.models.partitions import cluster_across_classes
 from latentzoo.models.row_pass import Statistics
 from latentzoo.models.scales import Factored
-from latentzoo.models.statistics import RowSampler, class_statistics, dirichlet, partition_statistics
+from latentzoo.models.statistics import (
+    NO_STREAM,
+    RowSampler,
+    class_statistics,
+    dirichlet,
+    partition_statistics,
+)
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows, patterns
 
 _MOST_DENSE_FEATURES = 24  # up to here, multiplying the covariances out makes prediction faster
-_UNUSED_STREAM = np.random.default_rng(0)  # the kernel takes a generator even when it draws nothing
 
 
 @storable("LatentModel")
@@ -176,7 +181,7 @@ class LatentModel(GenerativeModel):
     def _maximize(self, cells: Cells, parameters: Parameters) -> Parameters:
         parameters = {name: value.copy() for name, value in parameters.items()}
         # Cycles on the cells are cheap beside a pass over the rows, so each iteration takes several.
-        sweep(self._state(parameters), cells, self._kernel_prior, 5, _UNUSED_STREAM, False)
+        sweep(self._state(parameters), cells, self._kernel_prior, 5, NO_STREAM, False)
         parameters |= self._named_weights(cells.counts + self._cell_concentration)
         variances = np.append(parameters["noise_variance"], parameters["factor_variance"])
         if self.prior is None and not (variances.min() > 1e-10 and cells.counts.sum() > 0):

@@ -1,0 +1,63 @@
+"""The common-components model as a scikit-learn classifier."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from latentzoo.arrays import Seed
+from latentzoo.estimators.mixture import SIZES_PER_CLASS, MixtureClassifier
+from latentzoo.models.mixtures.common_components import CommonComponentsModel
+from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.storage.registry import storable
+from latentzoo.tables.rows import Data
+
+
+@storable("CommonComponentsClassifier")
+class CommonComponentsClassifier(MixtureClassifier):
+    """All classes draw on one set of Gaussian components, each class with its own weights.
+
+    ```text
+    y ~ Categorical(pi)        m | y=k ~ Categorical(w_k)        x | m=j ~ Normal(mu_j, Sigma_j)
+    ```
+
+    The arguments not listed here are as in `LatentClassifier`, with a `MixturePrior` as the prior.
+
+    Args:
+        n_components: The number of components, or "auto", which tries multiples of the number of classes.
+            With fewer components than classes, the model cannot tell them all apart.
+        covariance_type: "pooled", "tied", "full" or "diag", as in `GaussianClassifier`.
+        df: Degrees of freedom for Student-t components, which resist outliers. None for Gaussian ones.
+
+    Attributes:
+        n_components_: The number of components used.
+        search_: The cross-validated score of every size tried, under "auto".
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        covariance_type: str = "pooled",
+        df: float | None = None,
+        inference: str = "gibbs",
+        prior: MixturePrior | str | None = None,
+        class_prior: Any = None,
+        init: Any = "kmeans",
+        select_by: str = "log_loss",
+        n_init: int = 3,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        chains: int = 4,
+        draws: int = 250,
+        tune: int = 150,
+        thin: int | str = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = -1,
+        progressbar: bool | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _ladder(self, data: Data) -> Iterable[int]:
+        return [size * data.n_classes for size in SIZES_PER_CLASS]
+
+    def _model(self, data: Data, size: Any) -> CommonComponentsModel:
+        return CommonComponentsModel.for_data(data, size, *self._settings(data))

@@ -1,0 +1,53 @@
+"""One Gaussian for each class, as a scikit-learn classifier."""
+
+from typing import Any
+
+import numpy as np
+
+from latentzoo.arrays import Seed
+from latentzoo.estimators.mixture import BlockClassifier
+from latentzoo.models.mixtures.gaussian import GaussianModel
+from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.storage.registry import storable
+from latentzoo.tables.rows import Data
+
+
+@storable("GaussianClassifier")
+class GaussianClassifier(BlockClassifier):
+    """LDA, QDA, naive Bayes, and by default a model that learns its own place between LDA and QDA.
+
+    ```text
+    y ~ Categorical(pi)        x | y=k ~ Normal(mu_k, Sigma_k)
+    Sigma_k^-1 ~ Wishart(nu, shared / nu), with nu and the shared matrix learnt
+    ```
+
+    The arguments not listed here are as in `LatentClassifier`, with a `MixturePrior` as the prior.
+
+    Args:
+        covariance_type: "pooled" as above, "tied" for LDA, "full" for QDA, or "diag" for naive Bayes.
+        df: Degrees of freedom for Student-t classes, which resist outliers. None for Gaussian ones.
+    """
+
+    def __init__(
+        self,
+        covariance_type: str = "pooled",
+        *,
+        df: float | None = None,
+        inference: str = "gibbs",
+        prior: MixturePrior | str | None = None,
+        class_prior: Any = None,
+        n_init: int = 1,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        chains: int = 4,
+        draws: int = 500,
+        tune: int = 150,
+        thin: int | str = "auto",
+        random_state: Seed = None,
+        n_jobs: int | None = -1,
+        progressbar: bool | None = None,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _build_model(self, data: Data, rng: np.random.Generator) -> GaussianModel:
+        return GaussianModel.for_data(data, 1, *self._settings(data))

@@ -1,0 +1,69 @@
+"""What the Gaussian classifier and the three mixture classifiers share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
+from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.inference.structure import Sizes
+from latentzoo.models.mixtures.base import BlockModel
+from latentzoo.models.mixtures.conjugate import KINDS
+from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.tables.rows import Data
+
+SIZES_PER_CLASS = (1, 2, 3, 5, 8, 12)
+
+
+class BlockClassifier(GenerativeClassifier):
+    """A classifier built on the conjugate Gaussian block."""
+
+    _prior_type = MixturePrior
+
+    covariance_type: str
+    df: float | None
+
+    def _settings(self, data: Data) -> tuple[str, float | None, MixturePrior | None]:
+        return self.covariance_type, self.df, self._model_prior(data)
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        check_choice("covariance_type", self.covariance_type, KINDS)
+        if self.df is not None:
+            check_positive("df", self.df)
+
+
+class MixtureClassifier(BlockClassifier):
+    """One whose number of components can be chosen by cross-validation."""
+
+    n_components: Any
+
+    def _model(self, data: Data, size: Any) -> BlockModel:
+        """The model with this many components."""
+        raise NotImplementedError
+
+    def _ladder(self, data: Data) -> Iterable[int]:
+        """The sizes that "auto" tries, in order."""
+        return SIZES_PER_CLASS
+
+    def _check_arguments(self) -> None:
+        super()._check_arguments()
+        self._check_size()
+
+    def _check_size(self) -> None:
+        check_count("n_components", self.n_components, auto=True)
+
+    def _build_model(self, data: Data, rng: np.random.Generator) -> BlockModel:
+        self.n_components_ = self.n_components
+        if is_auto(self.n_components):
+
+            def build(rows: Data, sizes: Sizes) -> BlockModel:
+                return self._model(rows, sizes["n_components"])
+
+            ladder = [{"n_components": size} for size in self._ladder(data)]
+            sizes = self._choose_sizes(
+                data, rng, build, lambda search: search.climb(ladder), restarts=1, max_iter=12
+            )
+            self.n_components_ = sizes["n_components"]
+        return self._model(data, self.n_components_)

@@ -1,0 +1,209 @@
+"""Moving rows between components with the weights, means and precisions integrated out.
+
+In many dimensions a component fits its own rows so well that none would ever leave it. Judging each row by
+the other rows alone frees them, and reallocating whole components can split one or merge two.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.compiling import compiled, inner
+from latentzoo.models.linalg import accept, assign, choose, gram, invert_lower, log_det, normalise
+from latentzoo.models.mixtures.conjugate import (
+    Block,
+    BlockPrior,
+    component_prior,
+    conjugate_update,
+    posterior_factors,
+)
+from latentzoo.models.row_pass import Latents, Statistics
+
+
+class _Collapsed(NamedTuple):
+    """Each component's normal-Wishart posterior, kept current by rank-one updates."""
+
+    weight: Floats  # (class, component): count plus concentration
+    confidence: Floats
+    mean: Floats
+    inverse: Floats  # of the inverse scale, one for each precision matrix
+    numbers: Floats  # for each of those: degrees of freedom, log determinant, and two cached gamma terms
+    work: Floats  # three vectors of scratch space
+
+
+@inner
+def _refresh(numbers: Floats, b: int, n_features: int) -> None:
+    for without in range(2):
+        dof = numbers[b, 0] - without
+        numbers[b, 2 + without] = math.lgamma((dof + 1) / 2) - math.lgamma(
+            max(dof + 1 - n_features, 1e-9) / 2
+        )
+
+
+@inner
+def _distance(
+    mean: Floats, inverse: Floats, c: int, b: int, x: Floats, i: int, work: Floats, slot: int
+) -> float:
+    """Leaves the gap from the mean in work[0], and the inverse times that gap in work[slot]."""
+    n_features = x.shape[1]
+    for j in range(n_features):
+        work[0, j] = x[i, j] - mean[c, j]
+    total = 0.0
+    for j in range(n_features):
+        pull = 0.0
+        for k in range(n_features):
+            pull += inverse[b, j, k] * work[0, k]
+        work[slot, j] = pull
+        total += pull * work[0, j]
+    return total
+
+
+@inner
+def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: Ints, out: Floats) -> None:
+    """The log predictive weight of row i under each candidate. `own` still holds the row, unless it is -1."""
+    weight, confidence, mean, inverse, numbers, work = state
+    x, scale, label = latents.x, latents.scale[i], latents.label[i]
+    n_features, tied = x.shape[1], len(inverse) == 1
+    removal, left = 0.0, 1.0  # left: the determinant without the row, over that with it
+    if own >= 0:
+        removal = scale * confidence[own] / (confidence[own] - scale)
+        left = max(1 - removal * _distance(mean, inverse, own, 0 if tied else own, x, i, work, 2), 1e-14)
+    log_left = math.log(left)
+    for a in range(len(candidates)):
+        c = candidates[a]
+        b, without = 0 if tied else c, own >= 0 and (tied or c == own)
+        others = confidence[c] - scale * (c == own)
+        reach = scale * others / (others + scale)
+        growth = -log_left
+        if c != own:
+            distance = _distance(mean, inverse, c, b, x, i, work, 1)
+            if without:
+                overlap = 0.0
+                for j in range(n_features):
+                    overlap += work[0, j] * work[2, j]
+                distance += removal * overlap**2 / left
+            growth = math.log(1 + reach * distance)
+        out[a] = (
+            math.log(weight[label, c] - (c == own))
+            + numbers[b, 2 + without]
+            + (n_features * math.log(reach) - numbers[b, 1] - without * log_left) / 2
+            - (numbers[b, 0] - without + 1) / 2 * growth
+        )
+
+
+@inner
+def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: float) -> None:
+    """Add row i to component c, or with a sign of -1 take it out."""
+    weight, confidence, mean, inverse, numbers, work = state
+    n_features, scale, b = mean.shape[1], sign * latents.scale[i], c % len(inverse)
+    reach = scale * confidence[c] / (confidence[c] + scale)
+    growth = max(1 + reach * _distance(mean, inverse, c, b, latents.x, i, work, 1), 1e-14)
+    weight[latents.label[i], c] += sign
+    confidence[c] += scale
+    for j in range(n_features):
+        mean[c, j] += scale / confidence[c] * work[0, j]
+        factor = reach / growth * work[1, j]
+        for k in range(n_features):
+            inverse[b, j, k] -= factor * work[1, k]
+    numbers[b, 0] += sign
+    numbers[b, 1] += math.log(growth)
+    _refresh(numbers, b, n_features)
+
+
+@compiled
+def reallocate(
+    block: Block,
+    stats: Statistics,
+    prior: BlockPrior,
+    concentration: Floats,
+    choices: Ints,
+    slots: Ints,
+    latents: Latents,
+    n_regroupings: int,
+    rng: Generator,
+) -> None:
+    """One collapsed Gibbs scan over the rows, then some attempts to regroup whole components.
+
+    Class k may use the components `choices[k, :slots[k]]`.
+    """
+    n_features, n_scales = block.mean.shape[1], len(block.precision)
+    update = conjugate_update(stats, block.centre, prior.parent, block.shrinkage[0])
+    dof, scatter = component_prior(block, prior)
+    inverse, numbers, weight = (
+        posterior_factors(scatter, update),
+        np.empty((n_scales, 4)),
+        stats.counts.copy(),
+    )
+    for b in range(n_scales):
+        numbers[b, 0], numbers[b, 1] = dof + update.rows[b], log_det(inverse[b])
+        _refresh(numbers, b, n_features)
+        assign(inverse[b], gram(invert_lower(inverse[b])))
+    for k in range(len(weight)):
+        for c in range(weight.shape[1]):
+            weight[k, c] += concentration[k, c]
+    state = _Collapsed(weight, update.confidence, update.mean, inverse, numbers, np.empty((3, n_features)))
+
+    scratch = np.empty(choices.shape[1])
+    for i in range(len(latents.label)):
+        label, own = latents.label[i], latents.component[i]
+        candidates, chances = choices[label][: slots[label]], scratch[: slots[label]]
+        _weigh(state, latents, i, own, candidates, chances)
+        normalise(chances)
+        chosen = latents.component[i] = candidates[choose(chances, rng)]
+        if chosen != own:
+            _change(state, latents, i, chosen, 1.0)
+            _change(state, latents, i, own, -1.0)
+    for _ in range(n_regroupings):
+        label = int(rng.random() * len(slots))
+        candidates = choices[label][: slots[label]].copy()
+        _shuffle(candidates, rng)
+        state = _regroup(state, latents, candidates[: 2 if rng.random() < 0.7 else 3], rng)
+
+
+@inner
+def _shuffle(items: Ints, rng: Generator) -> None:
+    for i in range(len(items) - 1, 0, -1):
+        j = int(rng.random() * (i + 1))
+        items[i], items[j] = items[j], items[i]
+
+
+@inner
+def _regroup(old: _Collapsed, latents: Latents, candidates: Ints, rng: Generator) -> _Collapsed:
+    """Empty a few components, and deal their rows out again one by one, each by its predictive weights.
+
+    The Metropolis ratio is that of the products of the weights' sums along the new path and the old one.
+    """
+    members, count = np.empty(len(latents.label), np.int64), 0
+    for i in range(len(latents.label)):
+        for c in candidates:
+            if latents.component[i] == c:
+                members[count] = i
+                count += 1
+    _shuffle(members[:count], rng)
+    new = _Collapsed(
+        old.weight.copy(),
+        old.confidence.copy(),
+        old.mean.copy(),
+        old.inverse.copy(),
+        old.numbers.copy(),
+        old.work,
+    )
+    chances, proposal, log_ratio = np.empty(len(candidates)), np.empty(count, np.int64), 0.0
+    for n in range(count - 1, -1, -1):
+        own = latents.component[members[n]]
+        _weigh(new, latents, members[n], own, candidates, chances)
+        log_ratio -= normalise(chances)
+        _change(new, latents, members[n], own, -1.0)
+    for n in range(count):
+        _weigh(new, latents, members[n], np.int64(-1), candidates, chances)  # type: ignore[arg-type]
+        log_ratio += normalise(chances)
+        proposal[n] = candidates[choose(chances, rng)]
+        _change(new, latents, members[n], proposal[n], 1.0)
+    if not accept(log_ratio, rng):
+        return old
+    for n in range(count):
+        latents.component[members[n]] = proposal[n]
+    return new
