@@ -1,0 +1,22 @@
+"""The estimators that the interface tests run over. One line here enrols a new one."""
+
+import latentzoo as lz
+
+SHORT = {"chains": 2, "draws": 40, "tune": 30, "thin": 1, "n_init": 1}
+
+# Models of the features: they also simulate, impute and have a PyMC model.
+GENERATIVE = {
+    "lcm": lz.LatentClassifier(3, **SHORT),
+    "lcm-mixture": lz.LatentClassifier(2, 2, noise="untied", **SHORT),
+    "gaussian": lz.GaussianClassifier(**SHORT),
+    "nb-t": lz.GaussianClassifier("diag", df=5, **SHORT),
+    "cc": lz.CommonComponentsClassifier(4, **SHORT),
+    "hm": lz.HierarchicalMixtureClassifier(2, **SHORT),
+    "mda": lz.MixtureDiscriminantClassifier(2, **SHORT),
+    "mda-rank": lz.MixtureDiscriminantClassifier(2, rank=1, **SHORT),
+}
+
+# Every classifier of a table of features.
+CLASSIFIERS = GENERATIVE | {
+    "llda": lz.LocalizedLDA(chains=2, draws=40),
+}
