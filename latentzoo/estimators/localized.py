@@ -37,7 +37,7 @@ class LocalizedLDA(ZooClassifier):
 
     The method is that of Czogiel et al. (2006), with a conjugate prior that keeps every local fit regular.
     Whatever is left at "auto" is chosen by leave-one-out log loss. An interval shows how far the rows near
-    the query settle its probability; it leaves out the doubt about those settings.
+    the query settle its probability; it leaves out the doubt about the neighbourhood and prior.
 
     A query's missing cells are left out of its distances and integrated out of its local model. Missing
     training cells enter through their conditional mean and covariance under ordinary LDA. Unlabelled rows
@@ -71,8 +71,8 @@ class LocalizedLDA(ZooClassifier):
         n_neighbors_: The size of the neighbourhood in use.
         gamma_: The gamma in use.
         prior_: The prior in use, or "flat".
-        df_: The degrees of freedom in use, or None.
-        temperature_: The temperature in use.
+        df_: The best degrees of freedom, or None. Where they were tuned, the draws use other values too.
+        temperature_: The best temperature; likewise.
         search_: Leave-one-out scores for each neighbourhood that was tried; empty if nothing was tuned.
         converged_: Whether `diagnose()` found nothing wrong.
         n_iter_: The iterations of the EM for missing cells; 1 if there were none.

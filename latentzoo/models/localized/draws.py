@@ -29,6 +29,8 @@ class CommonNumbers:
         # Each class needs three gamma variates: a share, a Bartlett diagonal and a remainder.
         shape = (3, n_classes, _TRIES + 1, n_draws)
         self.normal, self.uniform = rng.standard_normal(shape), 1 - rng.random(shape)
+        # Evenly spread quantile levels, in random order.
+        self.link_level, self.stray_level = ((rng.permutation(n_draws) + 0.5) / n_draws for _ in range(2))
 
     def log_shares(self, share_rows: Floats) -> Floats:
         """(query, class, draw): logs of Dirichlet draws, up to a constant for each query and draw."""

@@ -1,13 +1,14 @@
 """From a query to its class probabilities, once every setting is chosen."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import betaincinv
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats
 from latentzoo.models.localized.draws import CommonNumbers
 from latentzoo.models.localized.estimates import LocalFit, conjugate_fit, effective_moments, unshrunk_fit
+from latentzoo.models.localized.link import Evidence, Link
 from latentzoo.models.localized.prior import LocalPrior
 from latentzoo.models.localized.reference import Reference
 from latentzoo.parallel import checkpoint
@@ -15,14 +16,6 @@ from latentzoo.storage.registry import storable
 
 _BLOCK_NUMBERS = 200_000  # in the largest array of a block, which then stays near the cache
 _TIED_NUMBERS = 4_000_000  # the same at worst, when ties make every row a neighbour
-
-
-class Evidence(NamedTuple):
-    """The two terms of each class's score, both (query, class, draw)."""
-
-    log_share: Floats
-    squared_distance: Floats
-    n_seen: Ints
 
 
 def blocks(reference: Reference, n_queries: int, n_neighbors: int, n_draws: int = 1) -> list[slice]:
@@ -36,13 +29,7 @@ def blocks(reference: Reference, n_queries: int, n_neighbors: int, n_draws: int 
 @storable("LocalRule")
 @dataclass(frozen=True)
 class LocalRule:
-    """The settings of localized LDA. `prior=None` stands for klaR's unshrunk estimators.
-
-        P(k | x) is in proportion to (share_k f(D_k)) ^ (1 / temperature)
-
-    D_k is the squared Mahalanobis distance from class k's local mean. `f(D)` is `exp(-D / 2)`, or with
-    Student-t tails `(1 + D / df) ^ (-(df + p) / 2)`.
-    """
+    """The settings of localized LDA. `prior=None` stands for klaR's unshrunk estimators."""
 
     n_neighbors: int
     gamma: float
@@ -51,6 +38,8 @@ class LocalRule:
     df: float | None
     temperature: float
     equal_shares: bool
+    plausible: tuple[tuple[float, float, float], ...] = ()
+    """(df, temperature, weight) for the draws to choose among, where those two settings were tuned."""
 
     def predict(self, reference: Reference, queries: Floats, numbers: CommonNumbers | None) -> Floats:
         """(query, class, draw). Without random numbers there is one draw, the plug-in estimate."""
@@ -59,11 +48,11 @@ class LocalRule:
         empty = np.isnan(queries).all(axis=1)
         if empty.any():
             probability[empty] = self._with_nothing_seen(reference, numbers)
-        informative = np.flatnonzero(~empty)
+        informative, link = np.flatnonzero(~empty), self.link(reference, numbers)
         for block in blocks(reference, len(informative), self.n_neighbors, n_draws):
             checkpoint()
             evidence = self.evidence(self.fit(reference, queries[informative[block]]), numbers)
-            probability[informative[block]] = self.probability(self.score(evidence), reference)
+            probability[informative[block]] = link.probability(link.score(evidence))
         return probability
 
     def fit(self, reference: Reference, queries: Floats) -> LocalFit:
@@ -87,25 +76,19 @@ class LocalRule:
         distance = numbers.squared_distances(fit) if numbers else fit.squared_distance[..., None]
         return Evidence(log_share, distance, fit.n_seen)
 
-    def score(self, evidence: Evidence) -> Floats:
-        """(query, class, draw): `log(share_k f(D_k))`, less its maximum over the classes."""
-        if self.df is None:
-            score = -0.5 * evidence.squared_distance
-        else:
-            score = np.log1p(evidence.squared_distance / self.df)
-            score *= -0.5 * (self.df + evidence.n_seen[:, None, None])
-        score += evidence.log_share
-        score -= score.max(axis=1, keepdims=True)
-        return score
-
-    def probability(self, score: Floats, reference: Reference) -> Floats:
-        """(query, class, draw): the tempered scores, normalised, and mixed with the prior's stray rows."""
-        probability = np.exp(score / self.temperature)
-        strays = self.prior.stray_rows if self.prior else 0.0
-        stray_share = strays / (reference.class_counts.sum() + strays)
-        probability *= (1 - stray_share) / probability.sum(axis=1, keepdims=True)
-        probability += stray_share * self.overall_shares(reference)[:, None]
-        return probability
+    def link(self, reference: Reference, numbers: CommonNumbers | None = None) -> Link:
+        """The chosen link, or with random numbers a draw of it for each draw of the local fit."""
+        strays, n_rows = self.prior.stray_rows if self.prior else 0.0, reference.class_counts.sum()
+        link = Link(
+            self.df or np.inf, self.temperature, strays / (n_rows + strays), self.overall_shares(reference)
+        )
+        if numbers and strays:
+            link = replace(link, stray_share=betaincinv(strays, n_rows, numbers.stray_level))
+        if numbers and self.plausible:
+            df, temperature, weight = np.array(self.plausible).T
+            drawn = np.searchsorted(np.cumsum(weight), numbers.link_level * weight.sum())
+            link = replace(link, df=df[drawn], temperature=temperature[drawn])
+        return link
 
     def overall_shares(self, reference: Reference) -> Floats:
         """The class shares of the population that the probabilities describe."""

@@ -11,10 +11,11 @@ from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import SingularFitError
 from latentzoo.models.localized.draws import CommonNumbers, expected_squared_distance
 from latentzoo.models.localized.estimates import conjugate_fit, effective_moments, unshrunk_fit
+from latentzoo.models.localized.link import Evidence
 from latentzoo.models.localized.neighbours import Neighbours
 from latentzoo.models.localized.prior import LocalPrior
 from latentzoo.models.localized.reference import Reference
-from latentzoo.models.localized.rule import Evidence, LocalRule, blocks
+from latentzoo.models.localized.rule import LocalRule, blocks
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Rows, spread_over_classes
 
@@ -136,7 +137,7 @@ class Search:
             )
         if self.seed is not None:
             numbers = CommonNumbers(self.seed, _TUNING_DRAWS, self.reference.n_classes)
-            self.tried[best] = self._calibrate([rule], self._evidence([rule], numbers))
+            self.tried[best] = self._weigh_links(rule, self._evidence([rule], numbers)[0])
         return self.tried[best].rule, self._table(self.tried[best])
 
     def _affordable_rows(self) -> int:
@@ -201,8 +202,7 @@ class Search:
 
     def _temper(self, rule: LocalRule, evidence: Evidence, start: int) -> _Trial:
         """Walk along the temperatures from `start` for as long as the objective falls."""
-        # With the queries on the last axis, sums over the few classes vectorise.
-        score, temperatures = rule.score(evidence).T.copy(), self.grid.temperature
+        score, temperatures = self._score(rule, evidence), self.grid.temperature
         best = self._judge(replace(rule, temperature=temperatures[start]), score)
         for onward in (temperatures[start + 1 :], temperatures[:start][::-1]):
             for temperature in onward:
@@ -212,8 +212,26 @@ class Search:
                 best = trial
         return best
 
+    def _weigh_links(self, rule: LocalRule, evidence: Evidence) -> _Trial:
+        """The best tails and temperature, with every pair weighted by its held-out likelihood and prior."""
+        trials = []
+        for df in self.grid.df:
+            score = self._score(replace(rule, df=df), evidence)
+            trials += [self._judge(replace(rule, df=df, temperature=t), score) for t in self.grid.temperature]
+        best = min(trials, key=lambda trial: round(trial.objective, 9))
+        weights = np.exp([len(self.y) * (best.objective - trial.objective) for trial in trials])
+        plausible = tuple(
+            (trial.rule.df or np.inf, trial.rule.temperature, float(weight))
+            for trial, weight in zip(trials, weights, strict=True)
+        )
+        return replace(best, rule=replace(best.rule, plausible=plausible))
+
+    def _score(self, rule: LocalRule, evidence: Evidence) -> Floats:
+        """(draw, class, query): with the queries last, sums over the few classes vectorise."""
+        return rule.link(self.reference).score(evidence).T.copy()
+
     def _judge(self, rule: LocalRule, score: Floats) -> _Trial:
-        probability = rule.probability(score, self.reference).mean(axis=0)
+        probability = rule.link(self.reference).probability(score).mean(axis=0)
         loss = -np.log(np.maximum(probability[self.y, np.arange(len(self.y))], _FLOOR))
         penalty = (np.log(rule.temperature) / _LOG_TEMPERATURE_SD) ** 2 / (2 * len(self.y))
         return _Trial(rule, float(self.weight @ loss + penalty), loss, probability)
