@@ -17,6 +17,7 @@ from latentzoo.compiling import compiled, inner
 from latentzoo.models.localized.estimates import LocalFit
 
 _TRIES = 6  # each is accepted more than 95% of the time, so all fail less than twice in 100 million
+_ROUNDING = 1e-9
 
 
 class CommonNumbers:
@@ -43,7 +44,9 @@ class CommonNumbers:
 
     def squared_distances(self, fit: LocalFit) -> Floats:
         """(query, class, draw)."""
-        triangle = np.linalg.qr(fit.offset.mT, mode="r")
+        # A query on a class's mean has an offset of pure rounding error, which must not steer the rotation.
+        offset = np.where(fit.squared_distance[..., None] < _ROUNDING**2, 0.0, fit.offset)
+        triangle = np.linalg.qr(offset.mT, mode="r")
         triangle *= np.where(np.linalg.diagonal(triangle) < 0, -1.0, 1.0)[..., None]  # makes it unique
         triangle /= np.sqrt(fit.covariance_rows)[:, None, None]
         distances = np.empty((*fit.mean_rows.shape, self.n_draws))
