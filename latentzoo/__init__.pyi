@@ -33,3 +33,5 @@ from .estimators.discriminant import MixtureDiscriminantClassifier as MixtureDis
 from .estimators.gaussian import GaussianClassifier as GaussianClassifier
 from .estimators.hierarchical import HierarchicalMixtureClassifier as HierarchicalMixtureClassifier
 from .models.mixtures.prior import MixturePrior as MixturePrior
+from .evaluation import HeldOut as HeldOut
+from .evaluation import held_out as held_out

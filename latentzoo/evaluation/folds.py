@@ -1,0 +1,160 @@
+"""Dividing a labelled table into training and test rows."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+from latentzoo.arguments import check_count
+from latentzoo.arrays import Ints, Labels, Seed, as_generator
+from latentzoo.errors import InputError
+from latentzoo.tables.features import as_frame
+from latentzoo.tables.labels import check_same_index, read_labels
+from latentzoo.tables.rows import UNLABELLED
+
+type Split = tuple[Ints, Ints]
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """A table as the user gave it, with its labels as class numbers."""
+
+    table: Any
+    index: pd.Index
+    classes: Labels
+    numbers: Ints
+    target: Any
+
+    @staticmethod
+    def read(X: Any, y: Any) -> "Labelled":
+        frame = as_frame(X)
+        table = X if frame is None else frame
+        try:
+            n_rows = table.shape[0] if hasattr(table, "shape") else len(table)
+        except (TypeError, IndexError):
+            raise InputError(
+                f"X must be a table with a row for each label, not {type(X).__name__}."
+            ) from None
+        if not isinstance(n_rows, Integral) or hasattr(table, "dask"):
+            raise InputError(
+                "Rows can be held out only from a table in memory. Pass a sample of it, computed."
+            )
+        check_same_index(X, y, "y")
+        classes, numbers = read_labels(y, int(n_rows))
+        index = pd.RangeIndex(int(n_rows)) if frame is None else frame.index
+        return Labelled(table, index, classes, numbers, getattr(y, "name", None))
+
+    def labels(self, rows: Ints) -> Labels:
+        """The labels at these positions, with None where there is none."""
+        labels, unknown = self.classes[self.numbers[rows]], self.numbers[rows] == UNLABELLED
+        return np.where(unknown, None, labels.astype(object)) if unknown.any() else labels  # type: ignore[call-overload,no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Positions of the training and the test rows of each fit. No row is tested twice."""
+
+    splits: list[Split]
+    method: str
+    groups: Ints | None = None
+
+
+def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Folds:
+    """Folds from a count, a scikit-learn splitter, or a list of (training, test) positions.
+
+    Unlabelled rows are trained on in every fold, unless their group is being tested.
+    """
+    group = _read_groups(data, groups)
+    known, unknown = np.flatnonzero(data.numbers != UNLABELLED), np.flatnonzero(data.numbers == UNLABELLED)
+    if hasattr(cv, "__iter__") and not isinstance(cv, str):
+        splits = [(_positions(train, data), _positions(test, data)) for train, test in cv]
+        splits = [(train, np.intersect1d(test, known)) for train, test in splits]
+        return _checked(splits, "cross-validation on the given folds", group)
+
+    y, own_groups = data.numbers[known], None if group is None else group[known]
+    if hasattr(cv, "get_n_splits"):
+        pairs, kind = (
+            _ask_splitter(cv, data.classes[y], own_groups),
+            f"cross-validation by {type(cv).__name__}",
+        )
+    else:
+        check_count("cv", cv, 2)
+        rng = read_seed(random_state)
+        pairs = _stratified(y, cv, rng) if own_groups is None else _grouped(y, own_groups, cv, rng)
+        kind = f"{len(pairs)}-fold {'stratified' if group is None else 'grouped'} cross-validation"
+    splits = []
+    for train, test in pairs:
+        spare = unknown if group is None else unknown[~np.isin(group[unknown], group[known[test]])]
+        splits.append((np.sort(np.r_[known[train], spare]), known[test]))
+    return _checked(splits, kind, group)
+
+
+def read_seed(random_state: Seed) -> np.random.Generator:
+    """A generator, or a one-line refusal."""
+    try:
+        return as_generator(random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.") from None
+
+
+def _stratified(y: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:
+    """Deal each class's rows round the folds. Unlike scikit-learn's, this takes classes of any size."""
+    _, first, member_of = np.unique(y, return_index=True, return_inverse=True)
+    fold = np.empty(len(y), dtype=int)
+    # Classes go in order of appearance, so that renaming them changes no fold.
+    fold[np.lexsort((rng.random(len(y)), first[member_of]))] = np.arange(len(y)) % n_folds
+    return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
+
+
+def _grouped(y: Ints, group: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:
+    n_groups = len(np.unique(group))
+    if n_groups < 2:
+        raise InputError("All labelled rows are in one group, so no group can be held out.")
+    n_folds = min(n_folds, n_groups)
+    kind = StratifiedGroupKFold if np.bincount(y).min() >= n_folds < n_groups else GroupKFold
+    splitter = kind(n_folds, shuffle=True, random_state=int(rng.integers(2**31)))
+    return [(train, test) for train, test in splitter.split(y, pd.factorize(y)[0], group) if len(test)]
+
+
+def _ask_splitter(splitter: Any, labels: Labels, group: Ints | None) -> list[Split]:
+    try:
+        return list(splitter.split(np.zeros((len(labels), 1)), labels, group))
+    except (ValueError, IndexError) as error:
+        raise InputError(f"{type(splitter).__name__} cannot split the labelled rows: {error}") from None
+
+
+def _read_groups(data: Labelled, groups: Any) -> Ints | None:
+    if groups is None:
+        return None
+    check_same_index(data.table, groups, "groups")
+    values = np.asarray(groups, dtype=object)
+    if values.shape != data.numbers.shape:
+        raise InputError(f"groups has shape {values.shape}, but X has {len(data.numbers)} rows.")
+    numbers: Ints = pd.factorize(values)[0]
+    if (numbers < 0).any():
+        raise InputError(f"Row {data.index[numbers.argmin()]} has no group. Give every row one.")
+    return numbers
+
+
+def _positions(rows: Any, data: Labelled) -> Ints:
+    try:
+        return np.arange(len(data.numbers))[np.asarray(rows)]  # type: ignore[no-any-return]
+    except IndexError:
+        raise InputError(f"Folds must give row positions from 0 to {len(data.numbers) - 1}.") from None
+
+
+def _checked(splits: list[Split], method: str, group: Ints | None) -> Folds:
+    splits = [(train, test) for train, test in splits if len(test)]
+    if not splits:
+        raise InputError("cv holds out no labelled row.")
+    tested = np.concatenate([test for _, test in splits])
+    if len(np.unique(tested)) < len(tested):
+        raise InputError("cv tests some rows more than once. Use folds that do not overlap, such as KFold's.")
+    unit = (lambda rows: rows) if group is None else (lambda rows: group[rows])
+    if any(np.isin(unit(test), unit(train)).any() for train, test in splits):
+        what, advice = ("row", "") if group is None else ("group", " Use a splitter that knows groups.")
+        raise InputError(f"cv puts the same {what} in both the training and the test part of a fold.{advice}")
+    return Folds(splits, method, group)

@@ -1,0 +1,85 @@
+"""Held-out class probabilities, and the scores that follow from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats
+
+SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
+"""Where probabilities are clipped before taking logarithms, as in scikit-learn's log loss."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class HeldOut:
+    """Each labelled row's class probabilities, from a fit that did not see the row.
+
+    Attributes:
+        probabilities: One row for each scored row of `X`, on its index, and one column for each class.
+        labels: The true class of those rows.
+        seconds: The time spent fitting and predicting, summed over the fits.
+        converged: Whether each fit converged. A classifier that does not say counts as converged.
+        method: How the rows were held out, in words.
+        positions: Where the scored rows stand in `X`.
+        groups: The scored rows' group numbers, if whole groups were held out.
+        pareto_k: For importance sampling, each row's Pareto shape; above 0.7 its weights are unreliable.
+    """
+
+    probabilities: pd.DataFrame
+    labels: pd.Series
+    seconds: float
+    converged: Any
+    method: str = "cross-validation"
+    positions: Any = None
+    groups: Any = None
+    pareto_k: pd.Series | None = None
+
+    @property
+    def pointwise(self) -> pd.DataFrame:
+        """For each row: the `predicted` class, the true label's `log_probability`, `correct` and `brier`."""
+        probability, classes = self.probabilities.to_numpy(), self.probabilities.columns
+        truth = classes.get_indexer(pd.Index(self.labels))
+        best, own = probability.argmax(axis=1), probability[np.arange(len(truth)), truth]
+        columns = {
+            "predicted": classes[best],
+            "log_probability": np.log(np.maximum(own, SMALLEST_PROBABILITY)),
+            "correct": best == truth,
+            "brier": (probability**2).sum(axis=1) - 2 * own + 1,
+        }
+        return pd.DataFrame(columns, index=self.probabilities.index)
+
+    @property
+    def elpd(self) -> float:
+        """The sum over rows of log p(class | features)."""
+        return float(self.pointwise["log_probability"].sum())
+
+    @property
+    def log_loss(self) -> float:
+        """The mean over rows of -log p(class | features)."""
+        return -self.elpd / len(self.labels)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of rows whose most probable class is their label."""
+        return float(self.pointwise["correct"].mean())
+
+    @property
+    def brier(self) -> float:
+        """The mean squared distance from the probabilities to the true class: 0 at best, 2 at worst."""
+        return float(self.pointwise["brier"].mean())
+
+    def standard_error(self, values: Any) -> float:
+        """The standard error of the mean of one value for each row. Rows of one group count as one unit."""
+        residuals: Floats = np.asarray(values, dtype=float) - np.mean(values)
+        totals = residuals if self.groups is None else np.bincount(pd.factorize(self.groups)[0], residuals)
+        if len(totals) < 2:
+            return np.nan
+        return float(np.sqrt((totals**2).sum() * len(totals) / (len(totals) - 1)) / len(residuals))
+
+    def __repr__(self) -> str:
+        return (
+            f"HeldOut({len(self.labels):,} rows by {self.method}: accuracy {self.accuracy:.3f}, "
+            f"log loss {self.log_loss:.3f}, Brier score {self.brier:.3f})"
+        )
