@@ -14,6 +14,8 @@ from latentzoo.inference.protocol import Parameters, Posterior, as_draws
 from latentzoo.models.mixtures.common_components import CommonComponentsModel
 from latentzoo.models.mixtures.hierarchical import HierarchicalModel
 from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.models.partitions import cluster
+from latentzoo.models.statistics import roughly_complete
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
@@ -94,9 +96,16 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         if self.first_stage == "unsupervised":
             seen = replace(rows, y=np.zeros_like(rows.y), n_classes=1)
         groups = CommonComponentsModel.for_data(seen, self.n_components_, *self._settings(data))
+
+        def across_classes(stream: np.random.Generator) -> Parameters:
+            # Left to itself, the common-components model would start with groups of one class each.
+            complete = roughly_complete(seen.sample)
+            partition = cluster(complete.x, complete.weight, groups.n_components, self.init, stream)
+            return groups.from_partition(complete, partition, stream)
+
         first = fit_em(
             groups, seen, rng, n_init=self.n_init, max_iter=self.max_iter, tol=self.tol, n_jobs=self.n_jobs,
-            start=self._starter(groups, seen),
+            start=across_classes if isinstance(self.init, str) else self._starter(groups, seen),
         )  # fmt: skip
         parameters: Parameters = self.model_.second_stage(
             rows, groups.mixture(first.draws).first(), self.prune
