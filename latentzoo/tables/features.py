@@ -1,10 +1,14 @@
 """Turning a NumPy, pandas or Polars table into a matrix of numbers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from latentzoo.arrays import Floats
@@ -26,6 +30,19 @@ class Features:
     def cell(self, row: int, column: int) -> str:
         """A cell's address in the user's terms."""
         return f"row {self.index[row]}, column {self.name(column)!r}"
+
+
+def is_dask(table: Any) -> bool:
+    """Whether this is a Dask collection, told without importing Dask."""
+    return hasattr(table, "__dask_graph__") and hasattr(table, "to_delayed")
+
+
+def require_in_memory(table: Any) -> None:
+    """Refuse a Dask collection, which NumPy would gather whole without a word."""
+    if is_dask(table):
+        raise InputError(
+            "This needs X in memory, not as a Dask collection. Pass X.compute(), or a sample of it."
+        )
 
 
 def as_frame(table: Any) -> pd.DataFrame | None:
@@ -53,6 +70,7 @@ def column_names(frame: pd.DataFrame) -> list[str]:
 
 def read_features(table: Any) -> Features:
     """Read any table. Infinite values, and stray words among numbers, are refused by cell."""
+    require_in_memory(table)
     frame = as_frame(table)
     features = _from_array(table) if frame is None else _from_frame(frame)
     if np.isinf(features.values).any():
@@ -64,8 +82,20 @@ def read_features(table: Any) -> Features:
 
 
 def _from_array(table: Any) -> Features:
+    if issparse(table):
+        raise InputError("X is a sparse matrix, and the models need every cell. Pass X.toarray().")
+    if table is None or isinstance(table, Mapping | str | PathLike):
+        raise InputError(
+            f"X must be an array or a data frame, not {type(table).__name__}. "
+            "latentzoo.read_labelled reads a file, and pandas.DataFrame takes a dict."
+        )
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
+    if isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "OUT":
+        # Such as DataFrame.to_numpy() gives for mixed or nullable columns.
+        table = np.where(pd.isna(table), np.nan, table.astype(object))
+        if any(isinstance(cell, str | date) for cell in table.flat):
+            return replace(_from_frame(pd.DataFrame(table).add_prefix("x")), names=None)
     try:
         values = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
