@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentzoo.arrays import Seed, as_generator
 from latentzoo.errors import InputError
 
 
@@ -40,6 +41,20 @@ def check_fraction(name: str, value: Any) -> None:
     """Refuse anything but a number strictly between 0 and 1."""
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise InputError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
+
+
+def check_n_jobs(n_jobs: Any) -> None:
+    """Refuse what joblib would not take as a number of workers."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
+
+
+def read_seed(random_state: Seed) -> np.random.Generator:
+    """The generator that `random_state` stands for."""
+    try:
+        return as_generator(random_state)
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.") from None
 
 
 def interval_levels(ci_prob: float) -> list[float]:

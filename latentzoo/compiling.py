@@ -38,6 +38,13 @@ def inner[F: Callable[..., Any]](function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """Like `inner`, for a function that is called for every row, where the call itself would cost."""
+    _fingerprint(function)
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+
+
 @cache
 def _cache_root() -> Path | None:
     """The cache lives outside the package, so that a read-only install works."""

@@ -1,5 +1,6 @@
 """The predict interface that every classifier in the zoo shares."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -11,8 +12,8 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels
-from latentzoo.arrays import Floats, Labels
+from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels, read_seed
+from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.protocol import Predictor, Scores
@@ -20,6 +21,7 @@ from latentzoo.memory import require_memory
 from latentzoo.parallel import checkpoint, parallel_map
 from latentzoo.predictive import decisions
 from latentzoo.storage import netcdf
+from latentzoo.tables.labels import check_same_index, label_values, read_weights
 from latentzoo.tables.schema import Schema
 
 _BLOCK_NUMBERS = 2_000_000  # draws x classes x rows that one worker holds at a time
@@ -29,6 +31,7 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     """Turns draws of class probabilities into predictions, tables and decisions.
 
     A subclass sets `schema_` and `diagnosis_` in `fit`, and provides `_sample_shape` and `_predictor`.
+    A fit that fails or is interrupted leaves the classifier as it was.
 
     Three arguments recur. `class_prior` gives the class shares where the model is used, if they differ
     from those in training: `"uniform"`, a dict by label, or a sequence in the order of `classes_`.
@@ -40,6 +43,11 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     schema_: Schema
     diagnosis_: Diagnosis
     classes_: Labels
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in {"fit", "fit_from_draws"} & set(vars(cls)):
+            setattr(cls, name, _all_or_nothing(vars(cls)[name]))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
         """Class probabilities (row, class): the mean of `predict_draws`."""
@@ -131,7 +139,13 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         return pd.DataFrame(columns | shares, index=index)
 
     def decide(
-        self, X: Any, *, loss: Any = None, abstain_cost: float | None = None, class_prior: Any = None
+        self,
+        X: Any,
+        *,
+        loss: Any = None,
+        abstain_cost: float | None = None,
+        class_prior: Any = None,
+        average: str = "probability",
     ) -> pd.DataFrame:
         """The Bayes decision for each row, with the option of making none.
 
@@ -141,33 +155,54 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         """
         if abstain_cost is not None:
             check_positive("abstain_cost", abstain_cost, zero=True)
+        check_choice("average", average, ("probability", "density"))
         x, index = self._encode(X)
-        probability = np.hstack(self._map_blocks(x, lambda s: s.probability.mean(axis=0), class_prior)).T
+        probability = np.hstack(self._map_blocks(x, lambda s: _average(s, average), class_prior)).T
         risk = probability @ decisions.read_loss(loss, self.classes_)
         label, expected = self.classes_[risk.argmin(axis=1)], risk.min(axis=1)
         abstain = expected > (np.inf if abstain_cost is None else abstain_cost)
         decision = pd.Series(np.where(abstain, None, label.astype(object)), index, dtype=object)  # type: ignore[call-overload]
         return decision.to_frame("decision").assign(abstain=abstain, label=label, expected_loss=expected)
 
-    def estimate_class_shares(self, X: Any, ci_prob: float = 0.9, *, random_state: int = 0) -> pd.DataFrame:
+    def estimate_class_shares(self, X: Any, ci_prob: float = 0.9, *, random_state: Seed = 0) -> pd.DataFrame:
         """The class shares in the population that an unlabelled batch came from, with intervals.
 
         It assumes that each class looks as it did in training, and only the shares have changed.
         The `share` column can be passed as `class_prior`.
         """
-        levels = interval_levels(ci_prob)
+        levels, rng = interval_levels(ci_prob), read_seed(random_state)
         x, _ = self._encode(X)
         total = int(np.prod(self._sample_shape()))
         n_draws = int(np.clip(_BLOCK_NUMBERS // (4 * len(x) * len(self.classes_)), 8, 200))
+        require_memory(
+            40.0 * n_draws * len(x) * len(self.classes_),
+            f"estimate_class_shares on {len(x):,} rows",
+            "Pass a random sample of the rows.",
+        )
         chosen = np.linspace(0, total - 1, min(total, n_draws)).astype(int)
         likelihood = np.concatenate(self._map_blocks(x, lambda s: s.probability[chosen], "uniform"), axis=2)
         likelihood = np.repeat(likelihood, max(1, min(n_draws, 20) // len(chosen)), axis=0)
-        shares = decisions.sample_class_shares(likelihood, np.random.default_rng(random_state))
+        shares = decisions.sample_class_shares(likelihood, rng)
         lower, upper = np.quantile(shares, levels, axis=0)
         return pd.DataFrame(
             {"share": shares.mean(axis=0), "lower": lower, "upper": upper},
             index=pd.Index(self.classes_, name="label"),
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`, over the rows that have a label."""
+        check_same_index(X, y, "y")
+        check_same_index(X, sample_weight, "sample_weight")
+        predicted = self.predict(X)
+        truth, known = label_values(y, len(predicted))
+        weight = read_weights(sample_weight, len(predicted))[known]
+        if not weight.any():
+            raise InputError("y has no labelled rows to score.")
+        if isinstance(truth[known][0], str) != isinstance(predicted[0], str):
+            raise InputError(
+                f"y has labels such as {truth[known].tolist()[0]!r}, but the classes are {self.classes_.tolist()}."
+            )
+        return float(np.average(predicted[known] == truth[known], weights=weight))
 
     def diagnose(self) -> Diagnosis:
         """Whether the fit converged, with a verdict in plain words."""
@@ -236,6 +271,22 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def _utility(self, probability: Floats, loss: Any) -> Floats:
         return probability if loss is None else -probability @ decisions.read_loss(loss, self.classes_)
+
+
+def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
+    """A `fit` that puts the earlier attributes back if it does not finish."""
+
+    @functools.wraps(fit)
+    def guarded(self: ZooClassifier, *arguments: Any, **options: Any) -> Any:
+        earlier = dict(vars(self))
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(earlier)
+            raise
+
+    return guarded
 
 
 def _average(scores: Scores, average: str) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Labels, Seed
@@ -82,6 +83,7 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
+        check_is_fitted(self)
         n_axes = self.rank or min(len(self.schema_.kept), self.model_.n_components - 1)
         return np.array([f"discriminant_{a}" for a in range(n_axes)], dtype=object)
 
@@ -98,7 +100,7 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
                 raise InputError('A reduced rank needs one covariance for all. Use covariance_type="tied".')
 
     def _ladder(self, data: Data) -> Iterable[int]:
-        enough = [size for size in (*SIZES_PER_CLASS, 20) if size * data.n_classes > (self.rank or 0)]
+        enough = [size for size in (*SIZES_PER_CLASS, 16) if size * data.n_classes > (self.rank or 0)]
         return enough or [(self.rank or 0) // data.n_classes + 1]
 
     def _model(self, data: Data, size: Any) -> DiscriminantModel:

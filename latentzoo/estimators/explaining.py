@@ -8,7 +8,8 @@ import pandas as pd
 from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Floats
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.tables.labels import encode_labels
+from latentzoo.tables.labels import check_same_index, encode_labels
+from latentzoo.tables.rows import UNLABELLED
 
 
 class Estimate(NamedTuple):
@@ -31,22 +32,24 @@ class Explaining(ZooClassifier):
     def explain(self, X: Any, label: Any = None, ci_prob: float = 0.9) -> Estimate:
         """For each row and feature: the probability of `label`, less the same with that feature unknown.
 
-        `label` is each row's predicted class unless given. A positive value means that the feature speaks
-        for the label. Features that repeat one another's information each show little.
+        `label` is one class or one for each row, and a row without one takes its predicted class. A positive
+        value means that the feature speaks for the label. Features that repeat one another's information
+        each show little.
         """
         levels = interval_levels(ci_prob)
         x, index = self._encode(X)
-        fixed = None if label is None else encode_labels([label], self.classes_, 1)[0]
+        check_same_index(X, label, "label")
+        asked = encode_labels(label if np.ndim(label) else [label] * len(x), self.classes_, len(x))
         n_features = x.shape[1]
         hidden = np.vstack([np.zeros(n_features, bool), np.eye(n_features, dtype=bool)])
         step = max(1, 2000 // len(hidden))
         blocks = []
         for start in range(0, len(x), step):
-            rows = x[start : start + step]
+            rows, given = x[start : start + step], asked[start : start + step]
             variants = np.where(hidden[:, None], np.nan, rows).reshape(-1, n_features)
             draws = np.concatenate(self._map_blocks(variants, lambda scores: scores.probability), axis=2)
             draws = draws.reshape(*draws.shape[:2], len(hidden), len(rows)).swapaxes(2, 3)
-            chosen = draws[..., 0].mean(axis=0).argmax(axis=0) if fixed is None else np.full(len(rows), fixed)
+            chosen = np.where(given == UNLABELLED, draws[..., 0].mean(axis=0).argmax(axis=0), given)
             own = draws[:, chosen, np.arange(len(rows))]
             blocks.append(summarise(own[..., :1] - own[..., 1:], levels))
         return Estimate(*(pd.DataFrame(part, index, self.schema_.features) for part in np.hstack(blocks)))

@@ -9,13 +9,13 @@ import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
-from latentzoo.arrays import Floats, Seed, as_generator
+from latentzoo.arguments import check_choice, check_count, check_n_jobs, check_positive, is_auto, read_seed
+from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import InputError, quietly, warn
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.inference import diagnostics, nuts
 from latentzoo.inference.em import fit_em
-from latentzoo.inference.gibbs import sample_gibbs
+from latentzoo.inference.gibbs import longer_thin, sample_gibbs
 from latentzoo.inference.protocol import Model, Parameters, Posterior, Predictor, Scores, View, as_draws
 from latentzoo.inference.results import change_units, to_datatree
 from latentzoo.memory import require_memory
@@ -37,6 +37,7 @@ class ModelClassifier(ZooClassifier):
         raw_idata_: The same draws as the sampler made them.
         converged_: Whether `diagnose()` found nothing wrong.
         n_iter_: EM's iterations, or each chain's number of draws.
+        thin_: The Gibbs sweeps between kept draws.
         history_: EM's objective at each iteration; empty after sampling.
         schema_: The training table's columns, units and notices.
     """
@@ -63,7 +64,7 @@ class ModelClassifier(ZooClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of 2 in `sample_weight` counts as the row seen twice."""
         rng, data = self._prepare(X, y, sample_weight)
-        return self._finish(self._run_engine(data, rng), data)
+        return self._finish(self._run_engine(data, rng), data, rng)
 
     def fit_from_draws(self, X: Any, y: Any, idata: xr.DataTree) -> Self:
         """Take the posterior from draws that you sampled yourself, in place of running an engine.
@@ -71,8 +72,11 @@ class ModelClassifier(ZooClassifier):
         Start from `to_pymc(X, y)`, change it as you like while keeping the parameters' names and shapes,
         sample it with PyMC, and pass the result here. Every predict method then works from those draws.
         """
-        earlier = self.model_ if self._describes(X, y) else None
-        rng, data = self._prepare(X, y, None, earlier)
+        data: Data
+        if self._describes(X, y):  # to_pymc lent this fit's sizes and units, so the draws are in them
+            rng, data = read_seed(self.random_state), self._rows(X, y)
+        else:
+            rng, data = self._prepare(X, y, None)
         variables, schema = self.model_.variables, self.schema_
         posterior = nuts.read_trace(idata, variables)
         for name, value in self.model_.initial(data, rng).items():
@@ -81,6 +85,8 @@ class ModelClassifier(ZooClassifier):
                     f"The draws of {name!r} have shape {posterior.draws[name].shape[1:]}, but this model needs "
                     f"{np.shape(value)}. Give the estimator the same sizes as the model that you sampled."
                 )
+            if not np.isfinite(posterior.draws[name]).all():
+                raise InputError(f"The draws of {name!r} hold NaN or infinity. Drop those draws first.")
         for dim, labels in (("label", self.classes_.tolist()), ("feature", schema.features)):
             if dim in idata["posterior"].coords and idata["posterior"][dim].to_numpy().tolist() != labels:
                 raise InputError(f"The draws must list {dim} as {labels}, in that order.")
@@ -161,11 +167,12 @@ class ModelClassifier(ZooClassifier):
         check_choice("inference", self.inference, self._engines)
         for name in ("n_init", "max_iter", "chains", "draws"):
             check_count(name, getattr(self, name))
+        if self.inference != "em" and self.chains * self.draws == 1:
+            raise InputError('One draw is not a posterior. Raise draws, or use inference="em" for the mode.')
         check_count("tune", self.tune, 0)
         check_count("thin", self.thin, auto=True)
         check_positive("tol", self.tol, zero=True)
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, int | np.integer) or self.n_jobs == 0):
-            raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}.")
+        check_n_jobs(self.n_jobs)
         flat = isinstance(self.prior, str) and self.prior == "flat"
         if not (flat or self.prior is None or isinstance(self.prior, self._prior_type)):
             raise InputError(
@@ -185,19 +192,12 @@ class ModelClassifier(ZooClassifier):
         """What ranks EM's restarts, if not the objective."""
         return None
 
-    def _prepare(
-        self, X: Any, y: Any, sample_weight: Any, model: Model | None = None
-    ) -> tuple[np.random.Generator, Data]:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.random.Generator, Data]:
         self._check_arguments()
-        try:
-            rng = as_generator(self.random_state)
-        except (TypeError, ValueError):
-            raise InputError(
-                f"random_state must be a whole number from 0, not {self.random_state!r}."
-            ) from None
+        rng = read_seed(self.random_state)
         schema, data = self._read(X, y, sample_weight)
         self._start_fit(schema)
-        self.model_ = model or self._build_model(data, rng)
+        self.model_ = self._build_model(data, rng)
         return rng, data
 
     def _describes(self, X: Any, y: Any) -> bool:
@@ -233,25 +233,44 @@ class ModelClassifier(ZooClassifier):
             limits: dict[str, Any] = {"max_iter": min(self.max_iter, 25), "tol": max(self.tol, 1e-3)}
             return fit_em(model, data.sample, stream, n_init=self.n_init, start=start, **limits).at(0)
 
-        length: dict[str, Any] = {"chains": self.chains, "draws": self.draws, "tune": self.tune}
         if self.inference == "nuts":
+            length: dict[str, Any] = {"chains": self.chains, "draws": self.draws, "tune": self.tune}
             view = View(np.zeros(data.n_features), np.ones(data.n_features), fast=True)
             graph = nuts.compile_graph(model.to_pymc(data, self._coords(), view), search(rng))
             return nuts.sample_nuts(
                 graph, model.variables, rng, n_jobs=self.n_jobs, progressbar=bool(self.progressbar), **length
             )
         thin = model.sweeps_per_draw(data) if is_auto(self.thin) else int(self.thin)
-        with progress("Sampling", self.chains * (self.tune + self.draws), self.progressbar) as bar:
-            return sample_gibbs(model, data, rng, search, thin=thin, n_jobs=self.n_jobs, bar=bar, **length)
+        return self._sample(data, rng, search, thin)
 
-    def _finish(self, posterior: Posterior, data: Data) -> Self:
+    def _sample(self, data: Data, rng: np.random.Generator, start: Any, thin: int) -> Posterior:
+        self.thin_ = thin
+        title = "Sampling longer" if isinstance(start, Posterior) else "Sampling"
+        with progress(title, self.chains * (self.tune + self.draws), self.progressbar) as bar:
+            return sample_gibbs(
+                self.model_, data, rng, start, chains=self.chains, draws=self.draws, tune=self.tune,
+                thin=thin, n_jobs=self.n_jobs, bar=bar,
+            )  # fmt: skip
+
+    def _most_thin(self, data: Data) -> int:
+        """How far `thin="auto"` may go while the chains disagree."""
+        return 0
+
+    def _finish(self, posterior: Posterior, data: Data, rng: np.random.Generator | None = None) -> Self:
+        """Judge the result. With `rng`, Gibbs chains that disagree go on while that is affordable."""
         self.posterior_ = posterior
         self.n_iter_ = len(posterior.history) or posterior.size // posterior.chains
-        self.pointwise_: dict[str, Floats] = {}
+        vars(self).pop("_cached_idata", None)
+        # Private, and so never saved: a row can be worked out from its log likelihood under many draws.
+        self._cached_pointwise: dict[str, Floats] = {}
         if posterior.size == 1:
             diagnosis = diagnostics.diagnose_em(posterior.history, posterior.stopped_early)
         else:
             diagnosis = self._diagnose_draws(data.sample)
+        if rng is not None and self.inference == "gibbs" and is_auto(self.thin):
+            thin = longer_thin(diagnosis, self.thin_, self._most_thin(data))
+            if thin is not None:
+                return self._finish(self._sample(data, rng, posterior, thin), data, rng)
         self.converged_, self.diagnosis_ = diagnosis.converged, diagnosis
         if not diagnosis.converged:
             warn(diagnosis.verdict, ConvergenceWarning)
@@ -266,7 +285,7 @@ class ModelClassifier(ZooClassifier):
         scores = self._predictor()(rows.x)
         joint = self._pointwise(scores, rows)[0]
         if whole:
-            self.pointwise_ = {"joint": joint}
+            self._cached_pointwise = {"joint": joint}
         log_density = joint @ rows.weight
         self.posterior_ = replace(
             posterior, sample_stats=posterior.sample_stats | {"log_density": log_density}
@@ -292,7 +311,8 @@ class ModelClassifier(ZooClassifier):
     def _datatree(self, draws: Parameters) -> xr.DataTree:
         variables, schema = self.model_.variables, self.schema_
         draws = change_units(draws, variables, schema.location, schema.scale)
-        return to_datatree(self.posterior_, draws, variables, self._coords(), self.pointwise_)
+        pointwise = getattr(self, "_cached_pointwise", {})
+        return to_datatree(self.posterior_, draws, variables, self._coords(), pointwise)
 
     def _sample_shape(self) -> tuple[int, int]:
         return self.posterior_.chains, self.posterior_.size // self.posterior_.chains

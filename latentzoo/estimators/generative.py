@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_choice, check_count, interval_levels
-from latentzoo.arrays import Floats, Ints, Seed, as_generator
+from latentzoo.arguments import check_choice, check_count, interval_levels, read_seed
+from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.explaining import Estimate, Explaining, summarise
 from latentzoo.estimators.fitted_model import ModelClassifier
@@ -19,16 +20,19 @@ from latentzoo.memory import require_memory
 from latentzoo.models.form import Mixture
 from latentzoo.models.statistics import roughly_complete
 from latentzoo.parallel import progress
+from latentzoo.predictive.decisions import read_class_prior
 from latentzoo.predictive.imputation import impute
 from latentzoo.predictive.typicality import Typicality
 from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
 
 _SEARCH_ROWS = 6000
+_MOST_WORK_PER_DRAW = 8000
 
 
 class GenerativeClassifier(ModelClassifier, Explaining):
     """A classifier whose model is a mixture over classes and features together."""
 
+    class_prior: Any
     init: Any
     select_by: str
 
@@ -38,7 +42,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         Without a `random_state` of its own, it takes the classifier's.
         """
         check_count("n_samples", n_samples)
-        rng = as_generator(self.random_state if random_state is None else random_state)
+        rng = read_seed(self.random_state if random_state is None else random_state)
         mixture = self._mixture()
         x, y = mixture.simulate(rng.integers(mixture.n_draws, size=n_samples), rng)
         return self.schema_.restore(x), pd.Series(self.classes_[y], name=self.schema_.target)
@@ -101,11 +105,11 @@ class GenerativeClassifier(ModelClassifier, Explaining):
 
     def _given_labels(self, draws: Parameters, rows: Rows) -> Iterator[tuple[Mixture, Ints]]:
         """For each label among the rows, the mixture conditioned on it, and the rows that have it."""
-        mixture = self.model_.mixture(draws)
+        mixture = anyone = self.model_.mixture(draws)
+        if self.class_prior is not None:
+            anyone = mixture.with_class_prior(read_class_prior(self.class_prior, self.classes_))
         for label in np.unique(rows.y):
-            known = (
-                mixture if label == UNLABELLED else mixture.with_class_prior(np.eye(rows.n_classes)[label])
-            )
+            known = anyone if label == UNLABELLED else mixture.with_class_prior(np.eye(rows.n_classes)[label])
             yield known, np.flatnonzero(rows.y == label)
 
     def _predictor_under(self, class_prior: Floats) -> Predictor:
@@ -122,12 +126,22 @@ class GenerativeClassifier(ModelClassifier, Explaining):
 
     def _model_prior(self, data: Data) -> Any:
         """The prior as the model takes it: None stands for maximum likelihood there."""
-        require_memory(
-            48.0 * data.n_classes * data.n_features**2,
-            f"A model of {data.n_features:,} features",
-            "Select fewer features first.",
-        )
+        self._require_room(data)
         return None if isinstance(self.prior, str) else self.prior or self._prior_type()
+
+    def _require_room(self, data: Data) -> None:
+        """Refuse a model whose matrices, one for each class and component, cannot be held."""
+        sizes = {name: getattr(self, name, None) for name in ("n_components", "n_factors")}
+        given = {name: int(size) for name, size in sizes.items() if isinstance(size, Integral)}
+        n_cells = data.n_classes * given.get("n_components", 1)
+        side = data.n_features + given.get("n_factors", 0)
+        require_memory(
+            48.0 * n_cells * side**2 + 8.0 * n_cells**2,
+            f"A model of {data.n_features:,} features" + "".join(f", {k}={v:,}" for k, v in given.items()),
+            f"Lower {' or '.join(given)}, or select fewer features."
+            if given
+            else "Select fewer features first.",
+        )
 
     def _starter(self, model: Any, data: Data) -> Callable[[np.random.Generator], Parameters]:
         init = getattr(self, "init", "kmeans")
@@ -143,6 +157,9 @@ class GenerativeClassifier(ModelClassifier, Explaining):
             raise InputError("init must number the components from 0 to n_components - 1.")
         return lambda rng: model.from_partition(complete, partition.astype(np.int64), rng)
 
+    def _most_thin(self, data: Data) -> int:
+        return int(_MOST_WORK_PER_DRAW // self.model_.sweep_work(data))
+
     def _merit(self, data: Data) -> Callable[[Parameters], float] | None:
         return self._training_accuracy(data.sample) if getattr(self, "select_by", "") == "accuracy" else None
 
@@ -155,6 +172,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         *,
         restarts: int,
         max_iter: int,
+        margin: float = 0.0,
     ) -> Sizes:
         """Let `explore` try sizes by cross-validation, and keep the scores in `search_`."""
         if not isinstance(self.init, str):
@@ -168,5 +186,5 @@ class GenerativeClassifier(ModelClassifier, Explaining):
                 tol=max(self.tol, 1e-3), n_jobs=self.n_jobs, bar=bar,
             )  # fmt: skip
             explore(search)
-        sizes, self.search_ = search.choose()
+        sizes, self.search_ = search.choose(margin)
         return sizes

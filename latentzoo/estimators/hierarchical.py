@@ -81,6 +81,8 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         super()._check_arguments()
         check_choice("algorithm", self.algorithm, ("joint", "two-stage"))
         check_choice("first_stage", self.first_stage, ("supervised", "unsupervised"))
+        if not isinstance(self.prune, bool | np.bool_):
+            raise InputError(f"prune must be True or False, not {self.prune!r}.")
         if self.algorithm == "two-stage" and self.inference != "em":
             raise InputError('The two-stage fit has no posterior. Use inference="em", or algorithm="joint".')
         if self.algorithm == "joint" and self.first_stage != "supervised":

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, check_count, is_auto
 from latentzoo.arrays import Floats, Labels, Seed
@@ -43,7 +44,8 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         chains: The number of chains.
         draws: The draws kept from each chain.
         tune: The draws that each chain makes and discards first.
-        thin: Gibbs sweeps for each draw. "auto" takes more where they are cheap.
+        thin: Gibbs sweeps for each draw. "auto" takes more where they are cheap, and samples again with
+            more if the chains disagree.
         random_state: The seed. One seed gives one result, whatever `n_jobs` is.
         n_jobs: Threads for chains, restarts, folds and prediction; -1 for all cores.
         progressbar: Whether to show progress. None shows it on a terminal.
@@ -92,6 +94,7 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
+        check_is_fitted(self)
         return np.array([f"factor_{a}" for a in range(self.n_factors_)], dtype=object)
 
     def _check_arguments(self) -> None:

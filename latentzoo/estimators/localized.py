@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
+from latentzoo.arguments import check_choice, check_count, check_n_jobs, check_positive, is_auto
 from latentzoo.arrays import Floats, Seed, as_generator
 from latentzoo.errors import InputError, warn
-from latentzoo.estimators.base import ZooClassifier
+from latentzoo.estimators.explaining import Explaining
 from latentzoo.inference.diagnostics import ESS_LIMIT, Diagnosis
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.memory import require_memory
@@ -29,7 +29,7 @@ _NO_JOINT_MODEL = "LocalizedLDA fits a model around each query and has no single
 
 
 @storable("LocalizedLDA")
-class LocalizedLDA(ZooClassifier):
+class LocalizedLDA(Explaining):
     """Linear discriminant analysis, fitted afresh around each row that it classifies.
 
         w_i = exp(-gamma d_i / d_n)     for the n training rows nearest to the query, at distances d_i
@@ -191,8 +191,7 @@ class LocalizedLDA(ZooClassifier):
         check_positive("tol", self.tol, zero=True)
         if not isinstance(self.standardize, bool | np.bool_):
             raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, int | np.integer) or self.n_jobs == 0):
-            raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}.")
+        check_n_jobs(self.n_jobs)
         flat = isinstance(self.prior, str) and self.prior == "flat"
         if not (flat or self.prior is None or isinstance(self.prior, LocalPrior)):
             raise InputError(f'prior must be None, "flat" or a LocalPrior, not {self.prior!r}.')

@@ -13,7 +13,7 @@ from latentzoo.models.mixtures.conjugate import KINDS
 from latentzoo.models.mixtures.prior import MixturePrior
 from latentzoo.tables.rows import Data
 
-SIZES_PER_CLASS = (1, 2, 3, 5, 8, 12)
+SIZES_PER_CLASS = (1, 2, 3, 5, 8)
 
 
 class BlockClassifier(GenerativeClassifier):
@@ -62,8 +62,15 @@ class MixtureClassifier(BlockClassifier):
                 return self._model(rows, sizes["n_components"])
 
             ladder = [{"n_components": size} for size in self._ladder(data)]
+            # Every spare component slows the chains, so a size must earn its place by a standard error.
             sizes = self._choose_sizes(
-                data, rng, build, lambda search: search.climb(ladder), restarts=1, max_iter=12
+                data,
+                rng,
+                build,
+                lambda search: search.climb(ladder, patience=3),
+                restarts=1,
+                max_iter=8,
+                margin=1,
             )
             self.n_components_ = sizes["n_components"]
         return self._model(data, self.n_components_)

@@ -59,6 +59,7 @@ class SizeSearch:
         self.splits = [(rows.take(folds != fold), rows.take(folds == fold)) for fold in used]
         self.records: list[dict[str, float]] = []
         self.tried: list[Sizes] = []
+        self.costs: dict[int, Floats] = {}
 
     def climb(self, ladder: Iterable[Sizes], patience: int = 2) -> float:
         """Try sizes in order until `patience` in a row fail to improve. Gives the best score among them."""
@@ -71,12 +72,21 @@ class SizeSearch:
                 break
         return best
 
-    def choose(self) -> tuple[Sizes, pd.DataFrame]:
-        """The best sizes, and the table of scores."""
+    def choose(self, margin: float) -> tuple[Sizes, pd.DataFrame]:
+        """The first sizes tried that are within `margin` standard errors of the best, and the table.
+
+        The standard error is that of the difference between the two, paired by row.
+        """
         scores = np.array([record["score"] for record in self.records])
         if not np.isfinite(scores).any():
             raise SingularFitError
         best = int(np.round(scores, 4).argmin())
+        for earlier in range(best):
+            if earlier in self.costs:
+                gap = self.costs[earlier] - self.costs[best]
+                if scores[earlier] - scores[best] < margin * gap.std() / np.sqrt(len(gap)):
+                    best = earlier
+                    break
         table = pd.DataFrame([sizes | record for sizes, record in zip(self.tried, self.records, strict=True)])
         return self.tried[best], table.drop(columns="score").assign(chosen=table.index == best)
 
@@ -89,6 +99,7 @@ class SizeSearch:
                 )
                 loss, hit, weight = np.concatenate(parts, axis=1)
                 record["log_loss"], record["accuracy"] = np.average([loss, hit], axis=1, weights=weight)
+                self.costs[len(self.tried)] = 1 - hit if self.select_by == "accuracy" else loss
                 record["standard_error"] = loss.std() / np.sqrt(len(loss))
                 record["score"] = (
                     1 - record["accuracy"] if self.select_by == "accuracy" else record["log_loss"]

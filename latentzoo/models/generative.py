@@ -51,6 +51,14 @@ class GenerativeModel:
         """For each thing that a row can belong to: its names, and which one owns each mixture component."""
         raise NotImplementedError
 
+    def sweep_work(self, data: Data) -> float:
+        """The rough cost of one Gibbs sweep, in microseconds. A formula, so that no result depends on a clock."""
+        raise NotImplementedError
+
+    def sweeps_per_draw(self, data: Data) -> int:
+        """More where sweeps are cheap."""
+        return int(np.clip(400 // self.sweep_work(data), 1, 6))
+
     def initial(self, data: Data, rng: np.random.Generator, method: str = "kmeans") -> Parameters:
         rows = roughly_complete(data.sample)
         return self.from_partition(rows, self.partition(rows, method, rng), rng)

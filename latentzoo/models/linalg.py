@@ -9,10 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats
-from latentzoo.compiling import inner
+from latentzoo.compiling import inlined, inner
 
 
-@inner
+@inlined
 def dot(left: Floats, right: Floats) -> float:
     """The inner product of two vectors."""
     total = 0.0
@@ -161,7 +161,7 @@ def wishart(dof: float, scatter_lower: Floats, rng: Generator) -> Floats:
     return gram(np.dot(bartlett(dof, len(scatter_lower), rng), invert_lower(scatter_lower)))
 
 
-@inner
+@inlined
 def normalise(log_weights: Floats) -> float:
     """Turn log weights into probabilities in place, and give the log of their former sum."""
     top = log_weights[0]
@@ -177,7 +177,7 @@ def normalise(log_weights: Floats) -> float:
     return top + math.log(total)  # type: ignore[no-any-return]
 
 
-@inner
+@inlined
 def choose(probabilities: Floats, rng: Generator) -> int:
     """A position, drawn with these probabilities."""
     remaining, last = rng.random(), 0

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inlined, inner
 from latentzoo.models.linalg import (
     add_matrix,
     add_outer,
@@ -93,7 +93,7 @@ def _end_of_block(x: Floats, y: Ints, start: int, n_complete: int) -> int:
     return stop if start < n_complete else end_of_pattern(x, start, stop)
 
 
-@inner
+@inlined
 def _prior_weight(cells: Floats, label: int, component: int) -> float:
     total = 0.0
     for k in range(len(cells)):
@@ -168,7 +168,7 @@ def _weigh(x: Floats, label: int, mixture: Components, roots: Floats) -> _Block:
     return _Block(candidates[:count], weight, distance, top, columns, missing, filled, factors)
 
 
-@inner
+@inlined
 def _exp_below_zero(value: float) -> float:
     """exp(value) to about 1e-14, and 0 below -64. Unlike the library's exp, it vectorises."""
     t = max(value, -64.0) / 64

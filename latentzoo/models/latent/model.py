@@ -191,12 +191,12 @@ class LatentModel(GenerativeModel):
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
         return _LatentChain(self, data, start, rng)
 
-    def sweeps_per_draw(self, data: Data) -> int:
-        """More where sweeps are cheap."""
+    def sweep_work(self, data: Data) -> float:
+        p, q = data.n_features, self.n_factors
+        work = self.n_classes * self.n_components * (8 + (p + q + 8) ** 2 * (q + 2) / 600)
         if self.is_linear and data.is_complete:
-            work = self.n_classes * data.n_features * self.n_factors * (data.n_features + self.n_factors**2)
-            return int(np.clip(200_000 // work, 2, 8))
-        return 4 if data.total_weight * self.n_components * data.n_features**2 < 1e6 else 2
+            return work
+        return 150 + 2 * work + data.total_weight * self.n_components * (0.05 + p**2 / 3000)
 
     def align(self, draws: Parameters) -> Parameters:
         """Match the components; give each factor unit variance within classes; match orders and signs."""

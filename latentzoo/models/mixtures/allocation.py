@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inlined, inner
 from latentzoo.models.linalg import accept, assign, choose, gram, invert_lower, log_det, normalise
 from latentzoo.models.mixtures.conjugate import (
     Block,
@@ -34,7 +34,7 @@ class _Collapsed(NamedTuple):
     work: Floats  # three vectors of scratch space
 
 
-@inner
+@inlined
 def _refresh(numbers: Floats, b: int, n_features: int) -> None:
     for without in range(2):
         dof = numbers[b, 0] - without
@@ -43,7 +43,7 @@ def _refresh(numbers: Floats, b: int, n_features: int) -> None:
         )
 
 
-@inner
+@inlined
 def _distance(
     mean: Floats, inverse: Floats, c: int, b: int, x: Floats, i: int, work: Floats, slot: int
 ) -> float:
@@ -61,7 +61,7 @@ def _distance(
     return total
 
 
-@inner
+@inlined
 def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: Ints, out: Floats) -> None:
     """The log predictive weight of row i under each candidate. `own` still holds the row, unless it is -1."""
     weight, confidence, mean, inverse, numbers, work = state
@@ -94,7 +94,7 @@ def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: In
         )
 
 
-@inner
+@inlined
 def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: float) -> None:
     """Add row i to component c, or with a sign of -1 take it out."""
     weight, confidence, mean, inverse, numbers, work = state

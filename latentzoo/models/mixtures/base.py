@@ -13,7 +13,7 @@ from latentzoo.models.data_scale import data_scale
 from latentzoo.models.form import Mixture
 from latentzoo.models.generative import GenerativeModel
 from latentzoo.models.mixtures import modes
-from latentzoo.models.mixtures.chain import BlockChain, has_no_row_latents
+from latentzoo.models.mixtures.chain import MOST_COLLAPSED_ROWS, BlockChain, has_no_row_latents
 from latentzoo.models.mixtures.conjugate import DIAG, KINDS, POOLED, TIED, Block, BlockPrior
 from latentzoo.models.mixtures.prior import MixturePrior
 from latentzoo.models.row_pass import Components, Statistics
@@ -328,13 +328,13 @@ class BlockModel(GenerativeModel):
         """Whether the allocations can be drawn with the block integrated out."""
         return self.covariance_type != "diag" and bool(self.sizes.max() > 1)
 
-    def sweeps_per_draw(self, data: Data) -> int:
-        """More where sweeps are cheap."""
+    def sweep_work(self, data: Data) -> float:
         p = data.n_features
-        work = self.n_scales * (p + 8) ** 3
-        if not has_no_row_latents(self, data):
-            work += data.total_weight * self.sizes.mean() * (p + 8) ** 2 / 2
-        return int(np.clip(1e6 // work, 2, 8))
+        work = 15 + (self.n_scales + 3) * (1 + p**2 / 60)
+        if has_no_row_latents(self, data):
+            return work
+        each = (0.1 + p**2 / 2000) / (1 if data.total_weight <= MOST_COLLAPSED_ROWS else 4)
+        return 40 + work + data.total_weight * (1 + self.sizes.mean()) * each
 
     def traits(self, draws: Parameters) -> Floats:
         """(draw, component, trait): what tells the components apart. Empty ones are all alike."""

@@ -13,7 +13,8 @@ from latentzoo.tables.rows import Data
 if TYPE_CHECKING:
     from latentzoo.models.mixtures.base import BlockModel
 
-_MOST_COLLAPSED_ROWS = 1500
+MOST_COLLAPSED_ROWS = 1500
+_REGROUPINGS = 4
 
 
 def has_no_row_latents(model: "BlockModel", data: Data) -> bool:
@@ -36,7 +37,7 @@ class BlockChain:
         # With many rows no single one sways its component, and whole blocks of them are drawn much faster.
         self.collapses = (
             model.can_collapse
-            and len(self.rows.rows) <= _MOST_COLLAPSED_ROWS
+            and len(self.rows.rows) <= MOST_COLLAPSED_ROWS
             and (self.rows.rows.weight == 1).all()
         )
         self.only_allocations = data.is_complete and model.df is None
@@ -54,7 +55,7 @@ class BlockChain:
             if self.collapses:
                 reallocate(
                     self.block, self.stats, model.block_prior, model.concentration, model.choices, model.sizes,
-                    rows.latents, 1, self.rng,
+                    rows.latents, _REGROUPINGS, self.rng,
                 )  # fmt: skip
                 self.stats = rows.tally(model.n_components, model.n_scales)
             self._draw_parameters(1)
