@@ -18,5 +18,8 @@ GENERATIVE = {
 
 # Every classifier of a table of features.
 CLASSIFIERS = GENERATIVE | {
+    "calibrated": lz.CalibratedClassifier(
+        lz.GaussianClassifier(inference="em", n_init=1), lz.LogLinearCalibrator(**SHORT), cv=2
+    ),
     "llda": lz.LocalizedLDA(chains=2, draws=40),
 }

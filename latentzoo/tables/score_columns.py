@@ -27,6 +27,7 @@ def as_score_table(scores: Any) -> Any:
 def read_classes(classes: Any) -> Labels:
     """The `classes` argument as an array, in the order given."""
     labels = list(classes) if np.ndim(classes) == 1 else []
+    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
     if len(labels) < 2 or len(set(labels)) < len(labels) or pd.isna(labels).any():
         raise InputError(f"classes must list two or more different labels, not {classes!r}.")
     ordered, numbers = read_labels(labels * 2, 2 * len(labels))  # twice, or many would look like identifiers

@@ -83,8 +83,36 @@ class GenerativeCase:
         return replace(self.model, prior=replace(self.model.prior, factor_variance_shape=6.0, loading_sd=0.4))
 
 
+@dataclass
+class CalibrationCase(GenerativeCase):
+    """A model of the class given scores. `n_features` is the number of classes, and gaps are labels."""
+
+    def table(self, n_rows=None):
+        n_rows, rng = n_rows or self.n_rows, np.random.default_rng(3)
+        y = np.arange(n_rows) % self.n_features
+        scores = rng.normal(size=(n_rows, self.n_features)) + np.eye(self.n_features)[y]
+        y = np.where(self.gaps & (np.arange(n_rows) % 5 == 0), np.nan, y)
+        return (scores if self.n_features > 2 else np.diff(scores)), y
+
+    def simulate(self, parameters, rng):
+        x = self.rows.x
+        if "alpha" in parameters:  # Dirichlet calibration models the scores too
+            x = rng.beta(parameters["alpha"], parameters["beta"], x.shape).clip(1e-12, 1 - 1e-12)
+        probability = self.model.predictor(as_draws(parameters))(x).probability[0].T
+        y = rng.multinomial(1, probability).argmax(axis=1)
+        return replace(self.rows, x=x, y=np.where(self.rows.y == UNLABELLED, UNLABELLED, y))
+
+    def with_planted_error(self):
+        return replace(self.model, prior=self.model.prior.scaled(3))
+
+
 Case = GenerativeCase
 CASES = {
+    "calibration-log-linear": CalibrationCase(lz.LogLinearCalibrator(scores="logit"), gaps=True, nuts=True),
+    "calibration-dirichlet": CalibrationCase(
+        lz.DirichletCalibrator(prior=lz.DirichletPrior(beta_sd=0.5)), gaps=True, nuts=True
+    ),
+    "calibration-mapping": CalibrationCase(lz.CouplingCalibrator(), n_features=2, nuts=True),
     "linear": Case(lz.LatentClassifier(2), nuts=True),
     "linear-more-factors-than-features": Case(lz.LatentClassifier(3), n_features=2),
     "linear-gaps": Case(lz.LatentClassifier(2), gaps=True),

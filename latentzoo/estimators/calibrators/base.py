@@ -5,6 +5,7 @@ from typing import Any, Self
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from latentzoo.arguments import check_choice
 from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.diagnostics import Diagnosis
@@ -15,6 +16,7 @@ from latentzoo.tables.rows import Data, Rows
 class Calibrator(ModelClassifier):
     """A classifier whose features are another classifier's scores."""
 
+    scores: str
     classes: Any
     schema_: ScoreSchema
 
@@ -41,4 +43,6 @@ class MarginCalibrator(Calibrator):
         return pd.DataFrame(self.schema_.code, index=self.classes_, columns=self.schema_.tasks)
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
-        return read_scores(X, y, sample_weight, kind="margin", classes=self.classes, code=self.code)
+        check_choice("scores", self.scores, ("auto", "margin", "probability"))
+        kind = "task probability" if self.scores == "probability" else self.scores
+        return read_scores(X, y, sample_weight, kind=kind, classes=self.classes, code=self.code)

@@ -36,7 +36,7 @@ def judge_benefit(
             rest = folds != fold
             copy = clone(calibrator).set_params(inference=engine)
             after[~rest] = copy.fit(scores[rest], classes[y[rest]], weight[rest]).predict_proba(scores[~rest])
-    stages = {"before": _uncalibrated(calibrator, scores)[held], "after": after[held]}
+    stages = {"before": uncalibrated(calibrator, scores)[held], "after": after[held]}
     y, weight = y[held], weight[held]
     given: dict[str, Any] = {"classes": np.arange(len(classes)), "sample_weight": weight}
     table = pd.DataFrame({stage: metrics.summary(y, p, **given) for stage, p in stages.items()}).T
@@ -52,7 +52,7 @@ def judge_benefit(
     return table, bool(gain > 0), sentence
 
 
-def _uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
+def uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
     """The classifier's own probabilities, the softmax of its logits, or its margins coupled as they are."""
     schema = calibrator.schema_
     x = schema.encode(scores)[0]
@@ -62,4 +62,4 @@ def _uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
 
     task_rows = schema.class_counts @ np.abs(schema.code)
     proportions = (x + 1) / 2 if schema.kind == "task probability" else squash(x, schema.reach)
-    return hastie_tibshirani(proportions[None], schema.code, task_rows)[0]
+    return np.asarray(hastie_tibshirani(proportions[None], schema.code, task_rows)[0])

@@ -123,7 +123,8 @@ class CalibratedClassifier(ZooClassifier):
     def idata_(self) -> xr.DataTree:
         """The calibrator's draws. Those of a zoo member are in `estimator_.idata_`."""
         check_is_fitted(self)
-        return self.calibrator_.idata_
+        idata: xr.DataTree = self.calibrator_.idata_
+        return idata
 
     def predict_table(
         self, X: Any, ci_prob: float = 0.9, *, novel_below: float = 0.01, **options: Any
@@ -203,6 +204,8 @@ class CalibratedClassifier(ZooClassifier):
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         if not n_rows:
             raise InputError("X has no rows.")
+        if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+            raise InputError("Complex data not supported, and X is complex.")
         if self._is_frozen:
             check_is_fitted(self.estimator.estimator)
             classes = np.sort(self.estimator.classes_)
@@ -219,6 +222,8 @@ class CalibratedClassifier(ZooClassifier):
         """A copy of the calibrator, told what its scores will be."""
         default = LogLinearCalibrator(n_jobs=self.n_jobs, progressbar=self.progressbar)
         calibrator = members.seeded(default if self.calibrator is None else self.calibrator, seed)
+        if isinstance(calibrator, MarginCalibrator):
+            calibrator.set_params(scores="margin")
         if self._trains_tasks:
             rows = examples.classes if calibrator.classes is None else calibrator.classes
             code = code_matrix(calibrator.code, rows)

@@ -33,6 +33,8 @@ class CouplingCalibrator(MarginCalibrator):
         method: `"mapping"` is a logistic regression on the margin, `"assignment"` is beta scaling of the
             assignment values, and `"none"` only squashes the margin into (0, 1), so it has no intervals.
         coupling: `"hastie_tibshirani"`, or for all pairs `"wu_lin_weng"`.
+        scores: `"margin"` if the boundary is 0, or `"probability"` for each task's probability of its
+            positive side. `"auto"` takes scores that all lie between 0 and 1 as probabilities.
         classes: The classes in the order of the code's rows, needed if they are not sorted or y lacks one.
         inference: `"gibbs"`, `"em"` for a point estimate, or with mapping `"nuts"`.
         prior: A `CouplingPrior`, or `"flat"` for maximum likelihood under EM.
@@ -46,6 +48,7 @@ class CouplingCalibrator(MarginCalibrator):
         *,
         method: str = "mapping",
         coupling: str = "hastie_tibshirani",
+        scores: str = "auto",
         classes: Any = None,
         inference: str = "gibbs",
         prior: CouplingPrior | str | None = None,
@@ -63,6 +66,7 @@ class CouplingCalibrator(MarginCalibrator):
         self.code = code
         self.method = method
         self.coupling = coupling
+        self.scores = scores
         self.classes = classes
         self.inference = inference
         self.prior = prior
@@ -107,17 +111,15 @@ class CouplingCalibrator(MarginCalibrator):
         coupler = Coupler(schema.code, schema.tasks, rows.class_counts @ np.abs(schema.code), self.coupling)
         if self.method == "mapping":
             return MappingModel.of(rows, coupler, self._settled_prior())
-        plain = AssignmentModel(coupler, None if schema.kind == "task probability" else schema.reach, None)
-        return plain if self.method == "none" else plain.scaled_to(rows)
+        plain = AssignmentModel(coupler, None if schema.kind == "task probability" else schema.reach)
+        return plain if self.method == "none" else plain.scaled_to(rows, self._settled_prior())
 
     def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
         if self.method == "mapping":
             return super()._run_engine(data, rng)
         if self.method == "none" or self.inference == "em":
-            return Posterior(as_draws(self.model_.estimate(self._settled_prior())), 1)
-        return Posterior(
-            self.model_.sample(self._settled_prior(), self.chains * self.draws, rng), self.chains
-        )
+            return Posterior(as_draws(self.model_.estimate()), 1)
+        return Posterior(self.model_.sample(self.chains * self.draws, rng), self.chains)
 
     def _pointwise(self, scores: Scores, rows: Rows) -> Floats:
         values = super()._pointwise(scores, rows)

@@ -32,6 +32,8 @@ class DirichletCalibrator(MarginCalibrator):
 
     Args:
         code: `"one_vs_rest"`, `"all_pairs"`, or a matrix of -1, 0 and +1 with a row for each class.
+        scores: `"margin"` if the boundary is 0, or `"probability"` for each task's probability of its
+            positive side. `"auto"` takes scores that all lie between 0 and 1 as probabilities.
         classes: The classes in the order of the code's rows, needed if they are not sorted or y lacks one.
         inference: `"gibbs"`, `"em"` for the posterior mode, `"nuts"`, or `"moments"` for the paper's
             recipe: Betas by the method of moments, pi the class frequencies, and m by a search for the
@@ -46,6 +48,7 @@ class DirichletCalibrator(MarginCalibrator):
         self,
         code: Any = "one_vs_rest",
         *,
+        scores: str = "auto",
         classes: Any = None,
         inference: str = "gibbs",
         prior: DirichletPrior | str | None = None,
@@ -61,6 +64,7 @@ class DirichletCalibrator(MarginCalibrator):
         progressbar: bool | None = None,
     ) -> None:
         self.code = code
+        self.scores = scores
         self.classes = classes
         self.inference = inference
         self.prior = prior

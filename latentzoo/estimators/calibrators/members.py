@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
@@ -35,12 +36,9 @@ class Examples:
     @property
     def labels(self) -> Labels:
         """The user's labels, with None for a row that has none."""
-        known = self.y != UNLABELLED
-        return (
-            self.classes[self.y]
-            if known.all()
-            else np.where(known, self.classes.astype(object)[self.y], None)
-        )
+        if (self.y != UNLABELLED).all():
+            return self.classes[self.y]
+        return np.array([*self.classes.tolist(), None], dtype=object)[self.y]  # UNLABELLED is -1
 
 
 def seeded(estimator: Any, seed: int) -> Any:
@@ -89,7 +87,7 @@ def margins(member: Any, X: Any) -> Floats:
 
 def scores_pairs(estimator: Any) -> bool:
     """Whether `decision_function` has a column for each pair of classes, as an SVC's can."""
-    settings = getattr(estimator, "estimator", estimator).get_params() | estimator.get_params()
+    settings = (estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator).get_params()
     return any(
         name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()
     )
@@ -126,7 +124,7 @@ def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) ->
 def deal(y: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
     """Shuffled, stratified fold numbers. An unlabelled row, or the only row of its class, gets -1."""
     order = rng.permutation(len(y))
-    order = order[np.argsort(y[order], kind="stable")]
+    order = order[np.argsort(pd.factorize(y)[0][order], kind="stable")]  # by first appearance, not by name
     spare = (y != UNLABELLED) & pd.Series(y).duplicated(keep=False).to_numpy()
     folds = np.full(len(y), -1)
     folds[order[spare[order]]] = np.arange(spare.sum()) % n_folds

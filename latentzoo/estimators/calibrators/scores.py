@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataNotice, DataWarning, InputError, quietly, warn
+from latentzoo.errors import DataNotice, DataWarning, InputError, quietly
 from latentzoo.models.calibration.codes import code_matrix
 from latentzoo.storage.registry import storable
 from latentzoo.tables.features import Features, column_names, read_features
@@ -80,14 +80,18 @@ class _Layout:
 def read_scores(
     table: Any, y: Any, sample_weight: Any, *, kind: str, classes: Any, code: Any = None
 ) -> tuple[ScoreSchema, Rows]:
-    """Check a calibration table. Probabilities and logits go by class, and margins by the tasks of `code`."""
+    """Check a calibration table.
+
+    Probabilities and logits go by class. Margins and task probabilities go by the tasks of `code`, and
+    the `kind` "auto" tells those two apart.
+    """
     table = as_score_table(table)
     names = column_names(table) if isinstance(table, pd.DataFrame) else None
     n_rows, n_columns = read_features(table).values.shape if names is None else table.shape
     if not n_rows:
         raise InputError("X has no rows.")
     seen = read_labels(y, n_rows)[0]
-    if kind == "margin":
+    if kind not in ("probability", "logit"):
         layout = _by_task(names, n_columns, seen, classes, code)
     else:
         layout = _by_class(names, n_columns, seen, classes)
@@ -99,9 +103,12 @@ def read_scores(
 
     notices = _layout_notices(layout, names)
     bounded = bool(((rows.x >= 0) & (rows.x <= 1)).all())
-    if kind == "margin" and bounded:
-        kind = "task probability"
-        notices.append(("Every score lies between 0 and 1, so 0.5 is taken as the boundary.", DataNotice))
+    if kind == "auto":
+        kind = "task probability" if bounded else "margin"
+        message = (
+            'Every score lies in [0, 1], so 0.5 is taken as the boundary. If it is 0, use scores="margin".'
+        )
+        notices += [(message, DataNotice)] if bounded else []
     if kind == "logit" and bounded and (len(used) == 1 or np.allclose(rows.x.sum(axis=1), 1, atol=0.02)):
         notices.append(
             ('These logits look like probabilities. If so, use scores="probability".', DataWarning)
@@ -114,7 +121,7 @@ def read_scores(
     kept = slice(None) if len(rows) == n_rows else np.asarray(sample_weight, dtype=float) > 0
     rows = Rows(rows.x, numbers[kept], rows.weight, len(ordered))
     schema = ScoreSchema(
-        **vars(plain) | {"classes": ordered, "class_counts": rows.class_counts},
+        **vars(replace(plain, classes=ordered, class_counts=rows.class_counts)),
         kind=kind,
         slots=np.searchsorted(ordered, layout.classes[slots]) if layout.code is None else slots,
         signs=np.where(np.isin(used, layout.flipped), -1.0, 1.0),
@@ -128,6 +135,8 @@ def read_scores(
         schema = replace(schema, reach=np.where(reach > 0, reach, 1.0))
     absent = ordered[rows.class_counts == 0].tolist()
     if absent:
+        if classes is None and layout.by_name and not isinstance(code, pd.DataFrame):
+            _refuse_intruder(rows, [names[j] for j in used] if names else [], ordered[rows.class_counts > 0])
         message = f"No calibration row has the class {', '.join(map(repr, absent))}."
         notices.append((f"{message} Its probability rests on its scores and the prior.", DataWarning))
     return replace(schema, notices=announce(schema, notices).notices), replace(rows, x=x)
@@ -197,6 +206,17 @@ def _layout_notices(layout: _Layout, names: list[str] | None) -> list[Notice]:
     return [(f"The score columns are read by position: {read}.", DataNotice)]
 
 
+def _refuse_intruder(rows: Rows, names: list[str], present: Labels) -> None:
+    """A column that usually holds the top score, for a class that never occurs, is something else."""
+    top = np.bincount(rows.x.argmax(axis=1), minlength=len(names))
+    theirs = list((find_columns(names, present.tolist()) or {}).values())[: len(present)]
+    if theirs and top.argmax() not in theirs and top.max() > len(rows) / 2:
+        raise InputError(
+            f"Column {names[top.argmax()]!r} has the top score in most rows, but is no class in y. "
+            "Leave it out, or list the classes in classes=."
+        )
+
+
 def _refuse_missing(features: Features) -> None:
     if np.isnan(features.values).any():
         row, column = np.argwhere(np.isnan(features.values))[0]
@@ -213,7 +233,7 @@ def _refuse_improbable(features: Features, kind: str) -> None:
         advice = 'For logits or margins use scores="logit"; divide votes or percentages by their total.'
         raise InputError(
             f"The score {values[row, column]:g} in {features.cell(row, column)} is not a probability. "
-            + (advice if kind == "probability" else "The calibration scores all lay between 0 and 1.")
+            + (advice if kind == "probability" else 'Fit with scores="margin" if they are margins.')
         )
     total = values.sum(axis=1)
     wrong = np.abs(total - 1) > _ROUNDING * values.shape[1] + _SLACK

@@ -12,6 +12,7 @@ from latentzoo.compiling import compiled, inner
 
 _EDGE = 1e-9
 _BARRIER = 1e-12  # a pseudo-count for each class keeps the solution off the simplex's boundary
+_RESTART = 1e-5  # lifts a starting point off the boundary, where the objective is too flat to descend
 _ITERATIONS = 100
 _LONGEST_STEP = 4.0
 _SETTLED = 1e-6  # Newton's next step would be about the square of this
@@ -25,7 +26,10 @@ def hastie_tibshirani(task_probability: Floats, code: Ints, task_weight: Floats)
     """
     r = np.ascontiguousarray(np.clip(task_probability, _EDGE, 1 - _EDGE))
     weight = np.maximum(task_weight, 1e-3 * task_weight.max())
-    return _couple(r, np.ascontiguousarray(code.T, dtype=np.int64), weight / weight.sum())
+    sides, weight = np.ascontiguousarray(code.T, dtype=np.int64), weight / weight.sum()
+    typical = _couple(r.mean(axis=0)[None], sides, weight, np.full((r.shape[1], len(code)), 1 / len(code)))
+    start = (typical[0] + _RESTART) / (1 + len(code) * _RESTART)
+    return typical if len(r) == 1 else _couple(r, sides, weight, start)
 
 
 def wu_lin_weng(task_probability: Floats, code: Ints) -> Floats:
@@ -60,9 +64,9 @@ def _distance(p: Floats, r: Floats, sides: Ints, weight: Floats) -> float:
 
 @inner
 def _differentiate(
-    p: Floats, r: Floats, sides: Ints, weight: Floats, exact: bool, gradient: Floats, curvature: Floats
+    p: Floats, r: Floats, sides: Ints, weight: Floats, gradient: Floats, curvature: Floats
 ) -> None:
-    """In log P. The curvature is the Hessian if `exact`, and otherwise its positive definite part."""
+    """The gradient and the Hessian in log P."""
     n = len(p)
     for j in range(n):
         gradient[j] = _BARRIER * (n * p[j] - 1)
@@ -85,20 +89,20 @@ def _differentiate(
                     continue
                 other = p[k] / (plus if sides[b, k] > 0 else -minus)
                 curvature[j, k] += information * slope * other
-                if exact and sides[b, j] == sides[b, k]:
+                if sides[b, j] == sides[b, k]:
                     curvature[j, k] += residual * slope * ((j == k) - abs(other))
 
 
 @inner
-def _solve(matrix: Floats, vector: Floats, fixed: int) -> bool:
-    """Gaussian elimination in place, with one unknown held at zero. False unless positive definite."""
+def _solve(matrix: Floats, vector: Floats, fixed: int) -> None:
+    """The Newton step, by Gaussian elimination in place, with one unknown held at zero."""
     n = len(vector)
     for k in range(n):
         matrix[fixed, k] = matrix[k, fixed] = 0.0
     matrix[fixed, fixed], vector[fixed] = 1.0, 0.0
     for j in range(n):
-        if not matrix[j, j] > 0:
-            return False
+        # Raising a negative or tiny pivot keeps the step downhill, and of moderate length.
+        matrix[j, j] = max(abs(matrix[j, j]), abs(vector[j]) / _LONGEST_STEP, 1e-300)
         for i in range(j + 1, n):
             ratio = matrix[i, j] / matrix[j, j]
             vector[i] -= ratio * vector[j]
@@ -108,7 +112,6 @@ def _solve(matrix: Floats, vector: Floats, fixed: int) -> bool:
         for k in range(j + 1, n):
             vector[j] -= matrix[j, k] * vector[k]
         vector[j] /= matrix[j, j]
-    return True
 
 
 @inner
@@ -121,11 +124,8 @@ def _descend(
         top = 0
         for k in range(len(p)):
             top = k if p[k] > p[top] else top
-        _differentiate(p, r, sides, weight, True, step, curvature)
-        if not _solve(curvature, step, top):
-            _differentiate(p, r, sides, weight, False, step, curvature)
-            if not _solve(curvature, step, top):
-                return
+        _differentiate(p, r, sides, weight, step, curvature)
+        _solve(curvature, step, top)
         length = 0.0
         for k in range(len(p)):
             length = max(length, abs(step[k]))
@@ -149,13 +149,13 @@ def _descend(
 
 
 @compiled
-def _couple(r: Floats, sides: Ints, weight: Floats) -> Floats:
+def _couple(r: Floats, sides: Ints, weight: Floats, start: Floats) -> Floats:
     n_draws, n_rows, n = r.shape[0], r.shape[1], sides.shape[1]
     result = np.empty((n_draws, n_rows, n))
     step, curvature, trial = np.empty(n), np.empty((n, n)), np.empty(n)
-    for row in range(n_rows):
-        for draw in range(n_draws):
-            for k in range(n):  # a row's last answer is a good start for its next draw
-                result[draw, row, k] = result[draw - 1, row, k] if draw else 1 / n
+    for draw in range(n_draws):
+        for row in range(n_rows):
+            for k in range(n):
+                result[draw, row, k] = start[row, k]
             _descend(result[draw, row], r[draw, row], sides, weight, step, curvature, trial)
     return result

@@ -41,7 +41,7 @@ def climb(density: Callable[[Floats], float], point: Floats, height: float, dire
     for halving in range(_HALVINGS):
         following = point + direction / 2**halving
         if density(following) >= height:
-            return following
+            return np.asarray(following)
     return point
 
 
@@ -54,7 +54,7 @@ class StudentProposal:
     """The lower Cholesky factor of the precision."""
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        return self.centre + self.step(rng) / np.sqrt(rng.chisquare(_TAIL_DF) / _TAIL_DF)
+        return np.asarray(self.centre + self.step(rng) / np.sqrt(rng.chisquare(_TAIL_DF) / _TAIL_DF))
 
     def step(self, rng: np.random.Generator) -> Floats:
         """A symmetric Gaussian step of the same shape."""

@@ -24,7 +24,6 @@ from latentzoo.models.calibration.dirichlet_density import (
     HIGHEST_RANK,
     LOG_BETA_CENTRE,
     LOWEST_RANK,
-    SERIES_BELOW,
     DirichletDensity,
     log_strength,
     moment_estimates,
@@ -91,6 +90,8 @@ class DirichletModel:
         import pymc as pm
         import pytensor.tensor as pt
 
+        from latentzoo.models.calibration.gamma_graph import log_gamma_quantile
+
         assert self.prior is not None
         rows = data.in_memory()
         known = rows.y != UNLABELLED
@@ -106,7 +107,7 @@ class DirichletModel:
                 pm.Potential("support", rows.weight @ pm.logp(pm.Beta.dist(alpha, beta), rows.x))
                 support = rows.x[known]
             rank = pt.clip(pt.betainc(alpha, beta, support), LOWEST_RANK, HIGHEST_RANK)
-            logits = _log_gamma_quantile(rank, concentration * shares)
+            logits = log_gamma_quantile(rank, concentration * shares)
             if plain:
                 pm.Categorical("y", logit_p=logits, observed=rows.y, dims="obs")
             else:
@@ -163,18 +164,3 @@ class DirichletModel:
         if self.prior is None:
             return DirichletDensity(data.in_memory(), np.inf, np.inf, 0.0)
         return DirichletDensity(data.in_memory(), **vars(self.prior))
-
-
-def _log_gamma_quantile(rank: Any, shape: Any) -> Any:
-    """The graph of `log GammaQuantile(rank; shape)`, with a gradient in both arguments."""
-    import pytensor.tensor as pt
-    from pytensor.gradient import disconnected_grad
-
-    series = (pt.log(rank) + pt.gammaln(shape + 1)) / shape
-    tiny = series < SERIES_BELOW
-    rank = pt.where(tiny, pt.gammainc(shape, 1.0), rank)  # keeps NaN out of the branch that is not taken
-    # gammaincinv has no gradient in its shape. One Newton step from the quantile held constant has the
-    # same value, and the gradient that the implicit function theorem gives.
-    held = disconnected_grad(pt.gammaincinv(disconnected_grad(shape), disconnected_grad(rank)))
-    slope = disconnected_grad(pt.exp(shape * pt.log(held) - held - pt.gammaln(shape)))
-    return pt.where(tiny, series, pt.log(held) + (rank - pt.gammainc(shape, held)) / slope)

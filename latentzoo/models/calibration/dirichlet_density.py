@@ -76,7 +76,7 @@ class DirichletDensity:
         return log_strength(self._support[classes], *np.exp(point[classes].T[..., None]))
 
     def height(self, point: Floats, logits: Floats, *, natural: bool = False) -> float:
-        """The log density up to a constant, given the point's `logits`."""
+        """The log density, given the point's `logits`."""
         return float(np.vdot(self._observed, log_softmax(logits))) + self._closed_form(point, natural)[0]
 
     def gradient_and_information(
@@ -126,7 +126,7 @@ class DirichletDensity:
         gradient[:, :2] -= deviation / self.beta_sd + natural
         pull = self.share_count * len(point) + log_m / self.concentration_sd**2 + natural
         gradient[:, 2] = self.share_count - pull * np.exp(log_shares)
-        return float(value), gradient
+        return float(value) - self._log_normaliser, gradient
 
     def _closed_information(self, point: Floats) -> Floats:
         shapes, blocks = np.exp(point[:, :2]), np.zeros((len(point), 3, 3))
@@ -138,6 +138,13 @@ class DirichletDensity:
         information[2::3, 2::3] = self.share_count * len(point) * (np.diag(shares) - outer)
         information[2::3, 2::3] += outer / self.concentration_sd**2
         return np.asarray(information)
+
+    @cached_property
+    def _log_normaliser(self) -> float:
+        """Of the prior."""
+        n, count = self.rows.n_classes, self.share_count
+        normals = np.log(np.sqrt(2 * np.pi) * np.array([self.beta_sd, self.concentration_sd])) @ [2 * n, 1]
+        return float(normals + n * gammaln(count) - gammaln(n * count))
 
     @cached_property
     def _labelled(self) -> Rows:

@@ -134,8 +134,8 @@ class LogLinearModel:
         density = self._density(data)
 
         def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
-            height, point, scales = density.newton_step(*self._pack(parameters), learn=learn)
-            return height, self._unpack(point, scales)
+            likelihood, point, scales = density.newton_step(*self._pack(parameters), learn=learn)
+            return likelihood + self.log_prior(parameters), self._unpack(point, scales)
 
         return step
 

@@ -83,13 +83,12 @@ class LogLinearDensity:
     def curvature(self, information: Floats, slope: float, scales: Floats) -> Floats:
         """The information with the prior's added. That of log T is taken as linear about `slope`."""
         own = np.concatenate([[(self.temperature_sd * slope) ** -2.0], self.precision(scales)])
-        return information + np.diag(own)
+        return np.asarray(information + np.diag(own))
 
     def newton_step(self, point: Floats, scales: Floats, *, learn: bool) -> tuple[float, Floats, Floats]:
-        """The height at `point`, a higher point, and the scales: better ones if `learn` is set."""
+        """The log likelihood at `point`, a higher point, and the scales: better ones if `learn` is set."""
         likelihood, gradient = self.likelihood_and_gradient(point)
         information = self.information(point)
-        height = likelihood + self.prior_and_gradient(point, self.precision(scales))[0]
         if learn and len(scales):
             scales = self._learn_scales(point, scales, gradient, information)
         precision = self.precision(scales)
@@ -99,17 +98,17 @@ class LogLinearDensity:
         def objective(candidate: Floats) -> float:
             return self.log_likelihood(candidate) + self.prior_and_gradient(candidate, precision)[0]
 
-        return height, climb(objective, point, likelihood + prior, direction), scales
+        return likelihood, climb(objective, point, likelihood + prior, direction), scales
 
     def find_mode(self, start: tuple[Floats, Floats] | None, tolerance: float) -> tuple[Floats, Floats]:
         """The scales by marginal likelihood, and the mode given them."""
         point, scales = start or self.start()
         previous = -np.inf
         for _ in range(_MODE_ITERATIONS):
-            height, point, scales = self.newton_step(point, scales, learn=True)
-            if abs(height - previous) < tolerance:
+            likelihood, point, scales = self.newton_step(point, scales, learn=True)
+            if abs(likelihood - previous) < tolerance:
                 break
-            previous = height
+            previous = likelihood
         return point, scales
 
     def log_evidence(self, point: Floats, scales: Floats) -> float:

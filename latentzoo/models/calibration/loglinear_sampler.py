@@ -94,7 +94,7 @@ class LogLinearChain:
             likelihood, gradient = self.density.likelihood_and_gradient(point)
             prior, prior_gradient = self._prior(point, precision)
             momentum = momentum + step / 2 * (gradient + prior_gradient) @ axes
-        if accepts(likelihood + prior - momentum @ momentum / 2 - before, self.rng):
+        if accepts(float(likelihood + prior - momentum @ momentum / 2 - before), self.rng):
             self.point, self.likelihood, self.gradient = point, likelihood, gradient
 
     def _move_scales(self) -> None:

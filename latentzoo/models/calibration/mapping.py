@@ -88,7 +88,8 @@ class MappingModel:
         def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
             pairs = list(zip(tasks, _pack(parameters), strict=True))
             following = np.array([task.newton_step(point) for task, point in pairs])
-            return sum(task.height(point) for task, point in pairs), _unpack(following)
+            likelihood = sum(task.log_likelihood(point) for task, point in pairs)
+            return likelihood + self.log_prior(parameters), _unpack(following)
 
         return step
 
@@ -127,10 +128,11 @@ class _Task:
     weight: Floats
     precision: Floats
 
+    def log_likelihood(self, point: Floats) -> float:
+        return float(self.weight @ log_expit(self.design @ point))
+
     def height(self, point: Floats) -> float:
-        return float(
-            self.weight @ log_expit(self.design @ point) - self.precision @ (point - _PRIOR_MEAN) ** 2 / 2
-        )
+        return self.log_likelihood(point) - float(self.precision @ (point - _PRIOR_MEAN) ** 2) / 2
 
     def information(self, point: Floats) -> Floats:
         right = expit(self.design @ point)
