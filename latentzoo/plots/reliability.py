@@ -1,12 +1,10 @@
 """Reliability diagrams: how often an event happened, against the probability that was given to it."""
 
 from collections.abc import Mapping
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import stats
@@ -15,11 +13,8 @@ from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.metrics import Forecasts, bin_numbers, read_forecasts
+from latentzoo.plots import style
 
-# Okabe and Ito's colours, each with a marker of its own so that grey print works too.
-_STYLES = tuple(
-    zip(("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000"), "os^DvP", strict=True)
-)
 _PANELS_PER_ROW = 4
 _MOST_PANELS = 24
 
@@ -61,31 +56,19 @@ def reliability(
     if by_class and len(labels) > _MOST_PANELS:
         raise InputError(f"{len(labels)} classes are too many for a panel each. Use by_class=False.")
 
-    panels = labels if by_class else [None]
-    n_rows = -(-len(panels) // _PANELS_PER_ROW)
-    n_columns, side = -(-len(panels) // n_rows), 3.2 if by_class else 4.6
-    figure = plt.figure(figsize=(side * n_columns, side * n_rows + 0.7), layout="constrained")
-    for position, label in enumerate(panels):
-        axes = figure.add_subplot(n_rows, n_columns, position + 1)
-        (diagonal,) = axes.plot([0, 1], [0, 1], color="0.45", linestyle="--", linewidth=1)
-        lines = [
-            _draw(axes, _bins(*_events(rows, label), rows.weight, n_bins, levels), *style)
-            for rows, style in zip(forecasts.values(), cycle(_STYLES))
+    panels, side = (labels, 3.2) if by_class else ([None], 4.6)
+    figure, grid = style.panels(len(panels), _PANELS_PER_ROW, side, side, margins=(0.4, 0.7))
+    for axes, label in zip(grid, panels, strict=True):
+        (diagonal,) = axes.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
+        entries = [
+            (_draw(axes, _bins(*_events(rows, label), rows.weight, n_bins, levels), number), name)
+            for number, (name, rows) in enumerate(forecasts.items())
         ]
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal", xlabel="Predicted probability")
-        axes.set_ylabel("Observed frequency" if position % n_columns == 0 else "")
-        axes.set_title("Most probable class" if label is None else str(label), parse_math=False)
-        axes.spines[["top", "right"]].set_visible(False)
-    legend = figure.legend(
-        [*lines, diagonal],
-        [*forecasts, "Perfect calibration"],
-        loc="outside lower center",
-        ncols=min(len(forecasts) + 1, 3),
-        frameon=False,
-        title=f"Bands are {100 * ci_prob:g}% intervals",
-    )
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+        style.name_axes(axes, "Predicted probability", "Observed frequency")
+        axes.set_title("Most probable class" if label is None else style.shorten(label), **style.LITERAL)
+    title = f"Bands are {100 * ci_prob:g}% intervals"
+    style.legend(figure, [*entries, (diagonal, "Perfect calibration")], title=title)
     return figure
 
 
@@ -107,7 +90,8 @@ def _bins(
     return pd.DataFrame({"predicted": total / count, "observed": observed} | bounds)
 
 
-def _draw(axes: Axes, bins: pd.DataFrame, colour: str, marker: str) -> Any:
+def _draw(axes: Axes, bins: pd.DataFrame, number: int) -> Any:
+    colour, marker = style.colour(number), style.marker(number)
     axes.fill_between(bins.predicted, bins.lower, bins.upper, color=colour, alpha=0.15, linewidth=0)
     axes.vlines(bins.predicted, bins.lower, bins.upper, color=colour, alpha=0.4, linewidth=1)
     return axes.plot(bins.predicted, bins.observed, color=colour, marker=marker, markersize=5)[0]

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,8 +21,8 @@ class Calibrator(ModelClassifier):
     classes: Any
     schema_: ScoreSchema
 
-    def _finish(self, posterior: Posterior, data: Data) -> Self:
-        super()._finish(posterior, data)
+    def _finish(self, posterior: Posterior, data: Data, rng: np.random.Generator | None = None) -> Self:
+        super()._finish(posterior, data, rng)
         if posterior.size == 1 and not len(posterior.history) and self.converged_:
             self.diagnosis_ = Diagnosis(True, "Nothing was iterated. A point estimate gives no intervals.")
         return self

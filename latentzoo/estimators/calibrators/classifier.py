@@ -14,7 +14,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arrays import Floats, Ints, Seed, as_generator
+from latentzoo.arguments import check_n_jobs, read_seed
+from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.calibrators import members
@@ -82,7 +83,7 @@ class CalibratedClassifier(ZooClassifier):
         self._check_arguments()
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        rng = as_generator(self.random_state)
+        rng = read_seed(self.random_state)
         examples = self._read(X, y, sample_weight)
         calibrator = self._blank_calibrator(examples, int(rng.integers(2**31)))
         if self._is_frozen:
@@ -181,6 +182,7 @@ class CalibratedClassifier(ZooClassifier):
         return first if isinstance(first, ZooClassifier) and not self._trains_tasks else None
 
     def _check_arguments(self) -> None:
+        check_n_jobs(self.n_jobs)
         estimator = self.estimator
         scoring = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
         if isinstance(estimator, type) or not (scoring and is_classifier(estimator)):

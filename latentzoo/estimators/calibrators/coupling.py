@@ -117,6 +117,7 @@ class CouplingCalibrator(MarginCalibrator):
     def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
         if self.method == "mapping":
             return super()._run_engine(data, rng)
+        self.thin_ = 1  # the draws are independent
         if self.method == "none" or self.inference == "em":
             return Posterior(as_draws(self.model_.estimate()), 1)
         return Posterior(self.model_.sample(self.chains * self.draws, rng), self.chains)

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from latentzoo.arguments import check_count, check_positive, is_auto
-from latentzoo.arrays import Floats, Ints, Seed, as_generator
+from latentzoo.arguments import check_count, check_positive, is_auto, read_seed
+from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.calibrators.members import deal
 from latentzoo.storage.registry import storable
@@ -69,7 +69,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         if len(self.classes_) < 2:
             raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
         self.scaler_ = StandardScaler().fit(rows)
-        x, rng = np.asarray(self.scaler_.transform(rows)), as_generator(self.random_state)
+        x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)
         seed, folds = int(rng.integers(2**31)), deal(numbers, _FOLDS, rng)
 
         def held_out_loss(settings: tuple[int, float]) -> float:
