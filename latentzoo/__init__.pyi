@@ -35,3 +35,9 @@ from .estimators.hierarchical import HierarchicalMixtureClassifier as Hierarchic
 from .models.mixtures.prior import MixturePrior as MixturePrior
 from .evaluation import HeldOut as HeldOut
 from .evaluation import held_out as held_out
+from . import plots as plots
+from .evaluation import compare as compare
+from .evaluation import loo as loo
+from .auto.classifier import AutoClassifier as AutoClassifier
+from .auto.pool import PoolPrior as PoolPrior
+from .reporting import report as report

@@ -10,10 +10,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
+from latentzoo.arguments import read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError, quietly
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.evaluation.folds import Folds, Labelled, Split, make_folds, read_seed
+from latentzoo.evaluation.folds import Folds, Labelled, Split, make_folds
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, parallel_map, progress
 from latentzoo.tables.rows import UNLABELLED

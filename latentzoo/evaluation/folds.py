@@ -1,17 +1,16 @@
 """Dividing a labelled table into training and test rows."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-from latentzoo.arguments import check_count
-from latentzoo.arrays import Ints, Labels, Seed, as_generator
+from latentzoo.arguments import check_count, read_seed
+from latentzoo.arrays import Ints, Labels, Seed
 from latentzoo.errors import InputError
-from latentzoo.tables.features import as_frame
+from latentzoo.tables.features import as_frame, require_in_memory
 from latentzoo.tables.labels import check_same_index, read_labels
 from latentzoo.tables.rows import UNLABELLED
 
@@ -32,19 +31,16 @@ class Labelled:
     def read(X: Any, y: Any) -> "Labelled":
         frame = as_frame(X)
         table = X if frame is None else frame
+        require_in_memory(table)
         try:
             n_rows = table.shape[0] if hasattr(table, "shape") else len(table)
         except (TypeError, IndexError):
             raise InputError(
                 f"X must be a table with a row for each label, not {type(X).__name__}."
             ) from None
-        if not isinstance(n_rows, Integral) or hasattr(table, "dask"):
-            raise InputError(
-                "Rows can be held out only from a table in memory. Pass a sample of it, computed."
-            )
         check_same_index(X, y, "y")
-        classes, numbers = read_labels(y, int(n_rows))
-        index = pd.RangeIndex(int(n_rows)) if frame is None else frame.index
+        classes, numbers = read_labels(y, n_rows)
+        index = pd.RangeIndex(n_rows) if frame is None else frame.index
         return Labelled(table, index, classes, numbers, getattr(y, "name", None))
 
     def labels(self, rows: Ints) -> Labels:
@@ -90,14 +86,6 @@ def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Fold
         spare = unknown if group is None else unknown[~np.isin(group[unknown], group[known[test]])]
         splits.append((np.sort(np.r_[known[train], spare]), known[test]))
     return _checked(splits, kind, group)
-
-
-def read_seed(random_state: Seed) -> np.random.Generator:
-    """A generator, or a one-line refusal."""
-    try:
-        return as_generator(random_state)
-    except (TypeError, ValueError):
-        raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.") from None
 
 
 def _stratified(y: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:

@@ -1,0 +1,146 @@
+"""Ranking classifiers by how well they predict the labels of held-out rows."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import FitFailedWarning
+
+from latentzoo.arguments import check_choice
+from latentzoo.arrays import Seed
+from latentzoo.errors import DataWarning, InputError, quietly, warn
+from latentzoo.evaluation.catalogue import default_names, named_models
+from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
+from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.evaluation.importance import doubt_about, loo, was_fitted_to, why_no_loo
+from latentzoo.evaluation.results import HeldOut
+from latentzoo.parallel import Progress, progress
+
+type _Scorer = Callable[[Any, Progress], tuple[HeldOut, str]]
+"""Gives a model's held-out probabilities, and any doubt about them in a sentence."""
+
+
+def compare(
+    models: Any,
+    X: Any,
+    y: Any,
+    *,
+    method: str = "cv",
+    cv: Any = 5,
+    groups: Any = None,
+    random_state: Seed = 0,
+    n_jobs: int | None = -1,
+    progressbar: bool | None = None,
+) -> pd.DataFrame:
+    """Rank classifiers by held-out log p(class | features). All are scored on the same rows and folds.
+
+    A model that fails is named in a warning, and stands last with its error under `note`.
+
+    Args:
+        models: A dict or a list of scikit-learn classifiers, or of the zoo's short names such as "lda".
+            None compares the zoo's classifiers at their defaults.
+        X: The features.
+        y: The labels, with None or NaN where there is none.
+        method: "cv" for cross-validation, or "loo" for PSIS-LOO, which needs one posterior fit of each model
+            and reuses one that was fitted to these rows.
+        cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
+        groups: A group for each row. Groups are held out whole, and are the units of the standard errors.
+        random_state: Seeds the folds, and every model that has no seed of its own.
+        n_jobs: How many folds run at once; -1 for all cores.
+        progressbar: Whether to show progress. None shows it on a terminal.
+
+    Returns:
+        A row for each model, best first, with `rank`; `log_loss` and `log_loss_se`; `difference` from the
+        best log loss and `difference_se`, paired by row; `elpd`, the summed log probability; `accuracy`;
+        `brier`; `seconds`; `converged`; and `note`. `attrs["method"]` says how the rows were held out.
+    """
+    check_choice("method", method, ("cv", "loo"))
+    candidates, data = named_models(default_names(method) if models is None else models), Labelled.read(X, y)
+    if method == "cv":
+        score, steps = _by_folds(data, cv, groups, random_state, n_jobs)
+    elif groups is not None or not (isinstance(cv, int) and cv == 5):
+        raise InputError('PSIS-LOO leaves out single rows, so it takes no cv or groups. Use method="cv".')
+    else:
+        score, steps = _by_importance(data, y, random_state), 1
+
+    results: dict[Any, HeldOut] = {}
+    notes: dict[Any, str] = {}
+    with progress("Comparing", steps * len(candidates), progressbar) as bar:
+        for name, model in candidates.items():
+            try:
+                results[name], notes[name] = score(model, bar)
+            except InterruptedError:  # an enclosing job was stopped
+                raise
+            except Exception as error:
+                notes[name] = _in_one_line(error)
+    if not results:
+        name, reason = next(iter(notes.items()))
+        raise InputError(f"No model could be scored. {name!r} failed: {reason}")
+    for name, note in notes.items():
+        if name not in results:
+            warn(f"{name!r} failed, and is not ranked: {note}", FitFailedWarning)
+        elif note:
+            warn(f"{name!r}: {note} Cross-validation is safer here.", DataWarning)
+    return _ranking(results, notes)
+
+
+def _by_folds(data: Labelled, cv: Any, groups: Any, seed: Seed, n_jobs: int | None) -> tuple[_Scorer, int]:
+    folds = make_folds(data, cv, groups, seed)
+
+    def score(model: Any, bar: Progress) -> tuple[HeldOut, str]:
+        return cross_validate(seeded_copy(model, seed), data, folds, n_jobs, bar), ""
+
+    return score, len(folds.splits)
+
+
+def _by_importance(data: Labelled, y: Any, seed: Seed) -> _Scorer:
+    def score(model: Any, bar: Progress) -> tuple[HeldOut, str]:
+        if reason := why_no_loo(model):
+            raise InputError(reason)
+        start = time.perf_counter()
+        with quietly():
+            fitted = model if was_fitted_to(model, data) else seeded_copy(model, seed).fit(data.table, y)
+            result = loo(fitted, data.table, y)
+        bar.advance()
+        return replace(result, seconds=time.perf_counter() - start), doubt_about(result, fitted)
+
+    return score
+
+
+def _in_one_line(error: Exception) -> str:
+    message = next(iter(str(error).strip().splitlines()), "")
+    return message if isinstance(error, InputError) else f"{type(error).__name__}: {message}"
+
+
+def _ranking(results: dict[Any, HeldOut], notes: dict[Any, str]) -> pd.DataFrame:
+    order = sorted(results, key=lambda name: results[name].log_loss)
+    losses = {name: -results[name].pointwise["log_probability"].to_numpy() for name in order}
+    records = []
+    for rank, name in enumerate(order, 1):
+        result, excess = results[name], losses[name] - losses[order[0]]
+        failed, fits = np.sum(~result.converged), len(result.converged)
+        unsettled = f"Not converged in {failed} of {fits} fit{'s' * (fits > 1)}." if failed else ""
+        records.append(
+            {
+                "rank": rank,
+                "log_loss": result.log_loss,
+                "log_loss_se": result.standard_error(losses[name]),
+                "difference": excess.mean(),
+                "difference_se": result.standard_error(excess),
+                "elpd": result.elpd,
+                "accuracy": result.accuracy,
+                "brier": result.brier,
+                "seconds": result.seconds,
+                "converged": not failed,
+                "note": f"{notes[name]} {unsettled}".strip(),
+            }
+        )
+    failures = [name for name in notes if name not in results]
+    records += [{"converged": False, "note": f"Failed: {notes[name]}"} for name in failures]
+    index = pd.Index(order + failures, name="model", tupleize_cols=False)
+    table = pd.DataFrame(records, index).astype({"rank": "Int64"})
+    table.attrs["method"] = results[order[0]].method
+    return table
