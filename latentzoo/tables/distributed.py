@@ -1,0 +1,250 @@
+"""A training table in Dask partitions, which gives the same schema, sample and sums as it would in memory.
+
+Only the labels, the weights and a sample of the rows are ever gathered. Dask is imported on first use.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Bools, Floats, Ints, Labels
+from latentzoo.errors import InputError, quietly
+from latentzoo.memory import available_bytes
+from latentzoo.tables import screening
+from latentzoo.tables.features import Features, is_dask, read_features, take_rows
+from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
+from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Additive, Rows, spread_over_classes
+from latentzoo.tables.schema import Schema
+from latentzoo.tables.screening import Moments
+from latentzoo.tables.training import announce, describe_columns
+
+_ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
+
+type _Arrays = tuple[Floats, Ints, Floats]
+"""Rows, class numbers and weights. Dask can tell the size of a tuple, and so when to spill it."""
+
+
+def import_dask() -> Any:
+    """The `dask` package, or a refusal that says how to install it."""
+    try:
+        import dask
+        import dask.array
+        import dask.dataframe
+    except ImportError:
+        raise InputError("This needs Dask. Install it with: pip install 'latentzoo[dask]'") from None
+    return dask
+
+
+def partitions(table: Any) -> list[Any]:
+    """A Dask array, DataFrame or Series as delayed blocks of whole rows."""
+    # Not optimised, so that X and y share the work of reading the one source that they came from.
+    if not hasattr(table, "chunks"):
+        return list(table.to_delayed(optimize_graph=False))
+    return list(whole_rows(table).to_delayed(optimize_graph=False).ravel())
+
+
+def whole_rows(array: Any) -> Any:
+    """A Dask array with each row in one block."""
+    return (
+        array
+        if all(n == 1 for n in array.numblocks[1:])
+        else array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+    )
+
+
+def task(function: Callable[..., Any], *parts: Any, **fixed: Any) -> Any:
+    """`function(*parts, **fixed)`, delayed. Dask does not look inside `fixed`."""
+    return import_dask().delayed(partial(function, **fixed), pure=False)(*parts)
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedRows:
+    """The `Data` protocol over partitions. A partition that is lost is made again from its source."""
+
+    parts: list[Any]
+    sample: Rows
+    total_weight: float
+    is_complete: bool
+    cache: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_classes(self) -> int:
+        return self.sample.n_classes
+
+    @property
+    def n_features(self) -> int:
+        return self.sample.n_features
+
+    def add_up[T: Additive](self, function: Callable[[Rows], T], n_jobs: int | None = 1) -> T:
+        """The sum over partitions, taken in their order, so that rounding does not depend on the cluster."""
+        results: list[T] = _compute(
+            [task(_apply, part, of=function, n_classes=self.n_classes) for part in self.parts]
+        )
+        return sum(results[1:], results[0])
+
+    def in_memory(self) -> NoReturn:
+        raise InputError(
+            "This fit keeps something for every row, so it cannot run on a Dask collection. "
+            'Use inference="em" with its default start and algorithm, or pass X.compute().'
+        )
+
+
+def read_partitioned(table: Any, y: Any, sample_weight: Any = None) -> tuple[Schema, PartitionedRows]:
+    """`read_training` for a Dask array or DataFrame. Odd cells and rows are sought in the sample."""
+    if table.ndim != 2:
+        raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
+    blocks = partitions(table)
+    surveys, label_parts, weight_parts = import_dask().compute(
+        [task(_survey, block, number=number) for number, block in enumerate(blocks)],
+        *(partitions(column) if is_dask(column) else [] for column in (y, sample_weight)),
+    )
+    sizes = [size for size, _, _ in surveys]
+    if not sum(sizes):
+        raise InputError("X has no rows.")
+    labels = _joined(label_parts) if label_parts else y
+    classes, numbers = read_labels(labels, sum(sizes))
+    weights = _joined(weight_parts) if weight_parts else sample_weight
+    weight = read_weights(weights, sum(sizes))
+    used = weight > 0
+    numbers, weight = numbers[used], weight[used]
+    if len(np.unique(numbers[numbers != UNLABELLED])) < 2:
+        raise InputError("sample_weight leaves only one class. A classifier needs at least two classes.")
+
+    starts = np.cumsum([0, *sizes])
+    columns = _beside(y, label_parts, labels, starts), _beside(sample_weight, weight_parts, weights, starts)
+    parts = [
+        task(_read_part, *pieces, classes=classes, start=start)
+        for *pieces, start, stop in zip(blocks, *columns, starts[:-1], starts[1:], strict=True)
+        if used[start:stop].any()
+    ]
+    used_before = np.unique(np.r_[0, np.cumsum(used)][starts])
+    features, *labelling = _gather(parts, spread_over_classes(numbers, SAMPLE_SIZE), used_before)
+
+    seen, text = (np.sum([survey[at] for survey in surveys], axis=0) > 0 for at in (1, 2))
+    if (seen & text).any():
+        name = features.name(int((seen & text).argmax()))
+        raise InputError(
+            f"Column {name!r} holds numbers in some partitions and text in others. Give it one type."
+        )
+    features = replace(features, not_numeric=np.flatnonzero(text).tolist())
+    origin, unit = screening.rough_units(features.values)
+    judge = screening.can_judge_dependence(len(numbers), len(origin))
+    sums, gaps = zip(
+        *_compute(
+            [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
+        ),
+        strict=True,
+    )
+    schema = describe_columns(features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y)
+    schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
+
+    sample = Rows(
+        schema.standardize(features.values[:, schema.kept]), labelling[0], labelling[1], len(classes)
+    )
+    oddities = screening.wild_cells(features, schema.kept.tolist()) + screening.repeated_rows(sample.x)
+    standardised = [task(_standardise, part, schema=schema) for part in parts]
+    if 8 * len(numbers) * (sample.n_features + 2) < _ROOM_TO_KEEP * _memory():
+        standardised = list(import_dask().persist(*standardised))
+    complete = not (schema.n_missing or schema.n_unlabelled)
+    return announce(schema, oddities), PartitionedRows(standardised, sample, float(weight.sum()), complete)
+
+
+def _compute(tasks: list[Any]) -> list[Any]:
+    return list(import_dask().compute(*tasks))
+
+
+def _memory() -> float:
+    """The bytes that the cluster's workers may use, or that are free here if there is no cluster."""
+    try:
+        from distributed import get_client
+
+        workers = get_client().scheduler_info(n_workers=-1)["workers"]
+    except (ImportError, ValueError):
+        return available_bytes()
+    return float(sum(worker["memory_limit"] or 0 for worker in workers.values()))
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return pd.concat(parts) if isinstance(parts[0], pd.Series | pd.DataFrame) else np.concatenate(parts)
+
+
+def _beside(column: Any, parts: Sequence[Any], gathered: Any, starts: Ints) -> list[Any]:
+    """The piece of a column that goes with each partition of X."""
+    if [len(part) for part in parts] == np.diff(starts).tolist():
+        return partitions(column)
+    if gathered is None:
+        return [None] * (len(starts) - 1)
+    if isinstance(gathered, list | tuple):
+        gathered = np.asarray(gathered, dtype=object)  # or NaN among words would become a word
+    pieces = (take_rows(gathered, slice(start, stop)) for start, stop in pairwise(starts))
+    return [import_dask().delayed(piece, pure=False, traverse=False) for piece in pieces]
+
+
+def _gather(parts: list[Any], chosen: Ints, starts: Ints) -> tuple[Features, Ints, Floats]:
+    """The rows at these positions of the whole table."""
+    wanted = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
+    tasks = [
+        task(_take, part, rows=rows - start) for part, rows, start in zip(parts, wanted, starts, strict=False)
+    ]
+    tables, numbers, weights = zip(*_compute(tasks), strict=True)
+    index = tables[0].index.append([table.index for table in tables[1:]])
+    features = replace(tables[0], values=np.concatenate([table.values for table in tables]), index=index)
+    return features, np.concatenate(numbers), np.concatenate(weights)
+
+
+# The functions below run on the workers, each on one partition.
+
+type _Part = tuple[Features, Ints, Floats]
+
+
+def _survey(block: Any, number: int) -> tuple[int, Bools, Bools]:
+    """The number of rows, which columns hold a number, and which hold text."""
+    try:
+        features = read_features(block)
+    except InputError as error:
+        raise InputError(f"In partition {number}: {error}") from None
+    n_rows, n_columns = features.values.shape
+    return n_rows, ~np.isnan(features.values).all(axis=0), np.isin(np.arange(n_columns), features.not_numeric)
+
+
+def _read_part(block: Any, y: Any, weights: Any, classes: Labels, start: int) -> _Part:
+    features, n_rows = read_features(block), len(block)
+    check_same_index(block, y, "y")
+    check_same_index(block, weights, "sample_weight")
+    if features.names is None:
+        features = replace(features, index=features.index + start)
+    with quietly():
+        part = features, encode_labels(y, classes, n_rows), read_weights(weights, n_rows)
+    return part if part[2].all() else _take(part, part[2] > 0)
+
+
+def _take(part: _Part, rows: Any) -> _Part:
+    features, numbers, weight = part
+    taken = replace(features, values=features.values[rows], index=features.index[rows])
+    return taken, numbers[rows], weight[rows]
+
+
+def _moments(part: _Part, empty: Bools, origin: Floats, unit: Floats, judge: bool) -> tuple[Moments, Ints]:
+    """The sums that screen the columns, and each column's number of missing cells."""
+    values, weight = part[0].values, part[2]
+    filled = np.where(empty, 0.0, values) if empty.any() else values  # or no row would count as complete
+    return Moments.of(filled, weight, origin, unit, judge), np.isnan(values).sum(axis=0)
+
+
+def _standardise(part: _Part, schema: Schema) -> _Arrays:
+    features, numbers, weight = part
+    rows = Rows(
+        schema.standardize(features.values[:, schema.kept]), numbers, weight, len(schema.classes)
+    ).grouped
+    return rows.x, rows.y, rows.weight
+
+
+def _apply[T](arrays: _Arrays, of: Callable[[Rows], T], n_classes: int) -> T:
+    # Arrays that came over the network may be read-only, and Numba would compile afresh for those.
+    x, y, weight = (np.require(array, requirements="CW") for array in arrays)
+    return of(Rows(x, y, weight, n_classes))

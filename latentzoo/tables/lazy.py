@@ -1,0 +1,87 @@
+"""Predictions for a Dask collection: a task for each partition, computed only when asked for."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from latentzoo.errors import InputError
+from latentzoo.tables.distributed import import_dask, partitions, task
+
+
+def needed_columns(estimator: Any) -> list[str] | None:
+    """The columns that a fitted classifier reads, or None if it was fitted to columns without names."""
+    if not hasattr(estimator, "feature_names_in_"):
+        return None
+    return [name for name in estimator.feature_names_in_ if name not in estimator.schema_.left_out]
+
+
+def predict_array(estimator: Any, method: str, table: Any, **options: Any) -> Any:
+    """`predict` or `predict_proba` as a Dask array."""
+    dask, shared = import_dask(), _shared(estimator, table)
+    classes = estimator.classes_
+    empty = classes[:0] if method == "predict" else np.empty((0, len(classes)))
+    blocks = partitions(table)
+    sizes = table.chunks[0] if hasattr(table, "chunks") else [np.nan] * len(blocks)
+    results = [task(_predict, shared, block, method=method, options=options, empty=empty) for block in blocks]
+    return dask.array.concatenate(
+        [
+            dask.array.from_delayed(result, (size, *empty.shape[1:]), meta=empty)
+            for result, size in zip(results, sizes, strict=True)
+        ]
+    )
+
+
+def predict_frame(estimator: Any, table: Any, **options: Any) -> Any:
+    """`predict_table` as a Dask DataFrame on the table's index. An array's rows count from 0."""
+    dask, shared, blocks = import_dask(), _shared(estimator, table), partitions(table)
+    if hasattr(table, "chunks"):
+        unknown = np.isnan(table.shape[0])  # the rows cannot be numbered until they are counted
+        sizes = dask.compute(*(task(len, block) for block in blocks)) if unknown else table.chunks[0]
+        starts, index, divisions = np.cumsum([0, *sizes[:-1]]).tolist(), pd.RangeIndex(0), None
+    else:
+        starts, index, divisions = [None] * len(blocks), table._meta.index, table.divisions
+    empty = _empty_table(estimator.classes_, index)
+    results = [
+        task(_tabulate, shared, block, start=start, options=options, empty=empty)
+        for block, start in zip(blocks, starts, strict=True)
+    ]
+    return dask.dataframe.from_delayed(results, meta=empty, divisions=divisions, verify_meta=False)
+
+
+def _shared(estimator: Any, table: Any) -> Any:
+    """The classifier as one task that all partitions use, once the table's columns are seen to suit it."""
+    check_is_fitted(estimator)
+    name, needed = type(estimator).__name__, needed_columns(estimator)
+    if table.ndim != 2:
+        raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
+    if needed is not None and hasattr(table, "columns"):
+        if absent := [column for column in needed if column not in table.columns.map(str)]:
+            raise InputError(f"X lacks {', '.join(map(repr, absent))}, which {name} was fitted with.")
+    elif table.shape[1] != estimator.n_features_in_:
+        raise InputError(
+            f"X has {table.shape[1]} features, but {name} is expecting {estimator.n_features_in_}."
+        )
+    # A copy, so that a later fit cannot change predictions that are still waiting to be computed.
+    frozen = copy.copy(estimator)
+    frozen.n_jobs = 1
+    return import_dask().delayed(frozen, pure=False, traverse=False)
+
+
+def _empty_table(classes: Any, index: pd.Index) -> pd.DataFrame:
+    labels, numbers = pd.Series(classes).array[:0], np.empty(0)
+    columns: dict[str, Any] = {"label": labels}
+    columns |= dict.fromkeys(["probability", "lower", "upper", "agreement"], numbers)
+    columns |= {"runner_up": labels, "typicality": numbers, "novel": numbers.astype(bool)}
+    return pd.DataFrame(columns | {f"p_{name}": numbers for name in classes}, index=index)
+
+
+def _predict(estimator: Any, block: Any, method: str, options: dict[str, Any], empty: Any) -> Any:
+    return getattr(estimator, method)(block, **options) if len(block) else empty
+
+
+def _tabulate(estimator: Any, block: Any, start: int | None, options: dict[str, Any], empty: Any) -> Any:
+    table = _predict(estimator, block, "predict_table", options, empty)
+    return table if start is None else table.set_axis(table.index + start)
