@@ -1,0 +1,1 @@
+"""Pooling the zoo's models by their out-of-fold predictions."""
