@@ -1,0 +1,222 @@
+"""The commands and their options. The work is in the module named after each command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import latentzoo
+from latentzoo.cli import options as shared
+from latentzoo.cli.options import Recipe, Source
+
+app = typer.Typer(
+    add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"latentzoo {latentzoo.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Bayesian classification: from a labelled table to class probabilities with credible intervals.
+
+    Start with: latentzoo fit crabs
+    """
+
+
+@app.command()
+def fit(
+    data: shared.Data,
+    target: shared.Target = None,
+    id: shared.Id = None,
+    ignore: shared.Ignore = None,
+    model: shared.Model = "lcm",
+    inference: shared.Inference = None,
+    settings: shared.Settings = None,
+    seed: shared.Seed = 0,
+    out: shared.SavedModel = None,
+    cv: shared.Folds = None,
+    groups: shared.Groups = None,
+    held_out: Annotated[bool, Option(help="Whether to score the model on held-out rows.")] = True,
+    jobs: shared.Jobs = -1,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    header_line: shared.HeaderLine = None,
+    dask: shared.UseDask = False,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Fit a classifier, and say how good it is.
+
+    Prints the structure chosen, the convergence verdict, held-out accuracy and log loss, and the most
+    doubtful rows.
+    """
+    from latentzoo.cli.fitting import run
+
+    recipe = Recipe(inference, settings or [], seed, jobs)
+    run(Source.of(locals()), model, recipe, out, cv=cv, groups=groups, score=held_out)
+
+
+@app.command()
+def predict(
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A file saved by fit, calibrate or Python's save.")
+    ],
+    data: shared.Data,
+    id: shared.Id = None,
+    ignore: shared.Ignore = None,
+    out: shared.SavedTable = None,
+    ci_prob: Annotated[float, Option(metavar="P", help="The probability inside each interval.")] = 0.9,
+    class_prior: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CLASS=SHARE", help="The class shares among these rows, as in a=0.9,b=0.1; or uniform."
+        ),
+    ] = None,
+    loss: Annotated[
+        list[str] | None,
+        Option(metavar="TRUE:CHOSEN=COST", help="The cost of a mistake, as in ill:well=10. Others cost 1."),
+    ] = None,
+    average: Annotated[
+        str, Option(metavar="WHAT", help="What to average over the draws: probability or density.")
+    ] = "probability",
+    novel_below: Annotated[
+        float, Option(metavar="P", help="The typicality under which a row is novel.")
+    ] = 0.01,
+    jobs: shared.Jobs = -1,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    header_line: shared.HeaderLine = None,
+    dask: shared.UseDask = False,
+    scheduler: shared.Scheduler = None,
+) -> None:
+    """Apply a saved model to new rows.
+
+    Writes each row's label, probability, interval and typicality as CSV to standard output, or to --out.
+    """
+    from latentzoo.cli.predicting import run
+
+    choices = {"ci_prob": ci_prob, "average": average, "novel_below": novel_below}
+    run(model, Source.of(locals()), out, jobs, class_prior or [], loss or [], choices)
+
+
+@app.command()
+def compare(
+    data: shared.Data,
+    target: shared.Target = None,
+    id: shared.Id = None,
+    ignore: shared.Ignore = None,
+    model: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help=f"Some of {shared.CLASSIFIER_NAMES}; by default all but auto. Repeat it, or use commas.",
+        ),
+    ] = None,
+    inference: shared.Inference = None,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="An argument for every model that has it, or for one, as in lcm.n_factors=4.",
+        ),
+    ] = None,
+    seed: shared.Seed = 0,
+    out: shared.SavedTable = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="cv for cross-validation, or loo for PSIS-LOO.")
+    ] = "cv",
+    cv: Annotated[int, Option(metavar="N", min=2, help="The number of folds.")] = 5,
+    groups: shared.Groups = None,
+    jobs: shared.Jobs = -1,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    header_line: shared.HeaderLine = None,
+) -> None:
+    """Rank models by their held-out log loss."""
+    from latentzoo.cli.comparing import run
+
+    recipe = Recipe(inference, settings or [], seed, jobs)
+    run(Source.of(locals()), model or [], recipe, out, method=method, cv=cv, groups=groups)
+
+
+@app.command()
+def report(
+    data: shared.Data,
+    target: shared.Target = None,
+    id: shared.Id = None,
+    ignore: shared.Ignore = None,
+    model: Annotated[
+        str,
+        Option(
+            metavar="NAME", help=f"One of {shared.CLASSIFIER_NAMES}; for scores, {shared.CALIBRATOR_NAMES}."
+        ),
+    ] = "lcm",
+    inference: shared.Inference = None,
+    settings: shared.Settings = None,
+    seed: shared.Seed = 0,
+    out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
+    new: Annotated[str | None, Option(metavar="FILE", help="New rows to classify in the report.")] = None,
+    jobs: shared.Jobs = -1,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    header_line: shared.HeaderLine = None,
+) -> None:
+    """Fit a classifier, and write an HTML report on it."""
+    from latentzoo.cli.reporting import run
+
+    run(Source.of(locals()), model, Recipe(inference, settings or [], seed, jobs), out, new)
+
+
+@app.command()
+def calibrate(
+    data: Annotated[
+        str,
+        Argument(metavar="SCORES", help="A file with a classifier's held-out scores and the true labels."),
+    ],
+    target: shared.Target = None,
+    id: shared.Id = None,
+    ignore: shared.Ignore = None,
+    model: Annotated[str, Option(metavar="NAME", help=f"One of {shared.CALIBRATOR_NAMES}.")] = "loglinear",
+    scores: Annotated[
+        str | None, Option(metavar="KIND", help="For loglinear: probability (the default) or logit.")
+    ] = None,
+    code: Annotated[
+        str | None, Option(metavar="NAME", help="For the others: one_vs_rest (the default) or all_pairs.")
+    ] = None,
+    inference: shared.Inference = None,
+    settings: shared.Settings = None,
+    seed: shared.Seed = 0,
+    out: shared.SavedModel = None,
+    jobs: shared.Jobs = -1,
+    delimiter: shared.Delimiter = None,
+    decimal: shared.Decimal = None,
+    encoding: shared.Encoding = None,
+    sheet: shared.Sheet = None,
+    header_line: shared.HeaderLine = None,
+) -> None:
+    """Turn another classifier's scores into probabilities.
+
+    Prints whether calibration helped. Save it with --out, and apply it with latentzoo predict.
+    """
+    from latentzoo.cli.calibrating import run
+
+    given = [f"{name}={value}" for name, value in (("scores", scores), ("code", code)) if value is not None]
+    run(Source.of(locals()), model, Recipe(inference, given + (settings or []), seed, jobs), out)

@@ -1,0 +1,83 @@
+"""From `--model`, `--inference` and `--set` to estimators."""
+
+import ast
+import dataclasses
+import difflib
+import typing
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from latentzoo.cli.options import Recipe
+from latentzoo.errors import InputError
+from latentzoo.evaluation.catalogue import make_model
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+def build_model(name: str, recipe: Recipe) -> Any:
+    """The named estimator, set up as the options say."""
+    return build_models([name], recipe)[name]
+
+
+def build_models(names: Sequence[str], recipe: Recipe) -> dict[str, Any]:
+    """The same for several. A setting goes to every model that has it, unless it starts with one's name."""
+    check_jobs(recipe.jobs)
+    models = {name: make_model(name) for name in names}
+    for model in models.values():
+        model.set_params(random_state=recipe.seed, n_jobs=recipe.jobs)
+    engine = [] if recipe.inference is None else [f"inference={recipe.inference}"]
+    for setting in engine + recipe.settings:
+        key, has_value, text = (part.strip() for part in setting.partition("="))
+        if not (key and has_value and text):
+            raise InputError(f"--set takes NAME=VALUE, such as n_factors=4, not {setting!r}.")
+        owner, _, rest = key.partition(".")
+        owners, key = ([owner], rest) if owner in models and rest else (list(models), key)
+        takers = [models[name] for name in owners if key in _arguments(models[name])]
+        if not takers:
+            raise _unknown(key, owners, {each for name in owners for each in _arguments(models[name])})
+        for model in takers:
+            _apply(model, key, _value(text))
+    return models
+
+
+def check_jobs(jobs: int) -> None:
+    """Refuse a number of threads that means nothing."""
+    if jobs == 0:
+        raise InputError("--jobs must be a number of threads, or -1 for all cores, not 0.")
+
+
+def _value(text: str) -> Any:
+    """A Python literal, or failing that the text itself."""
+    try:
+        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def _prior_type(model: Any) -> Any:
+    """The dataclass that the model takes as its prior, if there is one."""
+    choices = typing.get_args(typing.get_type_hints(type(model).__init__).get("prior"))
+    return next(filter(dataclasses.is_dataclass, choices), None)
+
+
+def _arguments(model: Any) -> list[str]:
+    prior = _prior_type(model)
+    fields = [f"prior.{field.name}" for field in dataclasses.fields(prior)] if prior else []
+    return [*model.get_params(deep=False), *fields]
+
+
+def _apply(model: Any, key: str, value: Any) -> None:
+    if key.startswith("prior."):
+        if isinstance(model.prior, str):
+            raise InputError(f"prior={model.prior!r} has no {key} to set. Give one or the other.")
+        key, value = (
+            "prior",
+            dataclasses.replace(model.prior or _prior_type(model)(), **{key.split(".")[1]: value}),
+        )
+    model.set_params(**{key: value})
+
+
+def _unknown(key: str, owners: Sequence[str], known: Collection[str]) -> InputError:
+    close = difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.75)
+    hint = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(sorted(known))}."
+    return InputError(f"{key!r} is not an argument of {' or '.join(owners)}. {hint}")

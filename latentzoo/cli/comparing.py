@@ -1,0 +1,71 @@
+"""`latentzoo compare`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from latentzoo.arguments import check_choice
+from latentzoo.cli.building import build_models
+from latentzoo.cli.console import say, show, show_table
+from latentzoo.cli.describing import counted
+from latentzoo.cli.options import Recipe, Source
+from latentzoo.cli.sources import check_out, commas_apart, labelled_table
+from latentzoo.evaluation import compare
+from latentzoo.evaluation.catalogue import default_names
+from latentzoo.files import write_table
+
+_COLUMNS = {
+    "log_loss": "log loss",
+    "difference": "difference",
+    "difference_se": "its s.e.",
+    "accuracy": "accuracy",
+    "brier": "Brier",
+}
+
+
+def run(
+    source: Source,
+    names: list[str],
+    recipe: Recipe,
+    out: Path | None,
+    *,
+    method: str,
+    cv: int,
+    groups: str | None,
+) -> None:
+    """Print the ranking, and write all of its columns to `out`."""
+    check_choice("--method", method, ("cv", "loo"))
+    models = build_models(commas_apart(names) or default_names(method), recipe)
+    out = out and check_out(out, source.data)
+    X, y, group = labelled_table(source, groups)
+    say(f"Comparing {', '.join(models)}.")
+    table = compare(
+        models, X, y, method=method, cv=cv, groups=group, random_state=recipe.seed, n_jobs=recipe.jobs
+    )
+    if out is not None:
+        write_table(table, out)
+        say(f"Wrote the ranking to {out}.")
+
+    ranked = table[table["rank"].notna()]
+    show(f"{source.data}: {counted(y.count(), 'row')} held out by {table.attrs['method']}.")
+    show()
+    rows = [
+        [row["rank"], name, *(f"{row[column]:.3f}" for column in _COLUMNS), f"{row['seconds']:.1f}"]
+        for name, row in ranked.iterrows()
+    ]
+    show_table(["rank", "model", *_COLUMNS.values(), "seconds"], rows, words={1})
+    show()
+    show(_conclusion(ranked))
+    for name, note in table["note"].items():
+        if note:
+            show(f"{name}: {note}")
+
+
+def _conclusion(ranked: pd.DataFrame) -> str:
+    best, others = ranked.index[0], ranked.iloc[1:]
+    if others.empty:
+        return f"Only {best} was scored."
+    close = others.index[others["difference"] <= 2 * others["difference_se"]]
+    if close.empty:
+        return f"{best} has the lowest log loss, by more than two standard errors."
+    return f"{best} has the lowest log loss. Within two standard errors of it: {', '.join(close)}."

@@ -1,0 +1,48 @@
+"""A fitted model in a few lines of plain words."""
+
+from typing import Any
+
+from latentzoo.arguments import is_auto
+
+_ENGINES = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "em": "EM", "moments": "the method of moments"}
+_STRUCTURE = (
+    "n_factors", "n_components", "rank", "covariance_type", "n_neighbors", "gamma", "kernel", "df",
+    "structure", "code", "method", "coupling",
+)  # fmt: skip
+_LEAST_WEIGHT = 0.005
+
+
+def describe(source: str, name: str, model: Any) -> dict[str, str]:
+    """The data, the model, its structure and the convergence verdict, by heading."""
+    schema, engine = model.schema_, _ENGINES.get(getattr(model, "inference", ""))
+    return {
+        "Data": f"{source}: {schema.n_rows:,} rows, {counted(len(schema.kept), 'feature')}, "
+        f"{len(model.classes_)} classes in column {schema.target!r}",
+        "Model": f"{name} ({type(model).__name__})" + (f", fitted by {engine}" if engine else ""),
+        "Structure": _members(model) if name == "auto" else _structure(model),
+        "Convergence": model.diagnose().verdict,
+    }
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 row", "2 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _structure(model: Any) -> str:
+    """The arguments that shape the model, spelt as `--set` takes them."""
+    arguments, parts = model.get_params(deep=False), []
+    for name in _STRUCTURE:
+        chosen = is_auto(arguments.get(name))
+        value = getattr(model, f"{name}_") if chosen else arguments.get(name)
+        if value is not None:
+            text = f"{value:.3g}" if isinstance(value, float) else str(value)
+            parts.append(f"{name}={text}" + (" (chosen from the data)" if chosen else ""))
+    return ", ".join(parts)
+
+
+def _members(model: Any) -> str:
+    weights = model.weights_["weight"].sort_values(ascending=False)
+    return "a pool of " + ", ".join(
+        f"{name} {share:.0%}" for name, share in weights.items() if share >= _LEAST_WEIGHT
+    )

@@ -1,0 +1,85 @@
+"""The options that several commands share."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+CLASSIFIER_NAMES = "lcm, cc, hm, mda, gaussian, lda, qda, nb, llda, auto"
+CALIBRATOR_NAMES = "loglinear, dirichlet, coupling"
+
+
+def _option(metavar: str, description: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=description)
+
+
+Data = Annotated[
+    str,
+    Argument(
+        metavar="DATA",
+        help="A CSV, TSV, Excel or Parquet file, a Parquet folder, or a bundled data set such as crabs.",
+    ),
+]
+Target = Annotated[str | None, _option("COLUMN", "The column of class labels; by default the last.")]
+Id = Annotated[str | None, _option("COLUMN", "The column that names the rows.", "--id")]
+Ignore = Annotated[list[str] | None, _option("COLUMN", "A column to leave out. Repeat it, or use commas.")]
+Delimiter = Annotated[str | None, _option("CHAR", "What separates the cells, or 'tab'; detected by default.")]
+Decimal = Annotated[str | None, _option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
+Encoding = Annotated[str | None, _option("NAME", "The text encoding; detected by default.", "--encoding")]
+Sheet = Annotated[str | None, _option("NAME", "The sheet of an Excel workbook.", "--sheet")]
+HeaderLine = Annotated[int | None, _option("N", "The line of the column names, from 1; 0 if there are none.")]
+
+Model = Annotated[str, _option("NAME", f"One of {CLASSIFIER_NAMES}.")]
+Inference = Annotated[str | None, _option("ENGINE", "gibbs (the default), em or nuts.")]
+Settings = Annotated[
+    list[str] | None,
+    _option("NAME=VALUE", "Any argument of the model, such as n_factors=4. Repeat it for more.", "--set"),
+]
+Seed = Annotated[int, Option(metavar="N", min=0, help="One seed gives one result.")]
+Jobs = Annotated[int, _option("N", "The number of threads; -1 for all cores.")]
+Folds = Annotated[int | None, Option(metavar="N", min=2, help="Cross-validate with this many folds.")]
+Groups = Annotated[str | None, _option("COLUMN", "Cross-validate, holding out whole groups of this column.")]
+SavedModel = Annotated[Path | None, _option("FILE", "Save the fitted model here, such as model.nc.")]
+SavedTable = Annotated[Path | None, _option("FILE", "Write a .csv, .tsv, .xlsx or .parquet file.")]
+UseDask = Annotated[
+    bool, Option("--dask", help="Read a Parquet folder in partitions, as one too large for memory always is.")
+]
+Scheduler = Annotated[str | None, _option("ADDRESS", "Do the same on the Dask cluster with this scheduler.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a table is, and how to read it."""
+
+    data: str
+    target: str | None = None
+    id: str | None = None
+    ignore: list[str] | None = None
+    format: dict[str, Any] = field(default_factory=dict)
+    """The reader's options that were given."""
+    dask: bool = False
+    scheduler: str | None = None
+
+    @staticmethod
+    def of(given: dict[str, Any]) -> "Source":
+        """The source that a command's `locals()` describe."""
+        names = ("delimiter", "decimal", "encoding", "sheet", "header_line")
+        return Source(
+            **{
+                name: given[name]
+                for name in ("data", "target", "id", "ignore", "dask", "scheduler")
+                if name in given
+            },
+            format={name: given[name] for name in names if given[name] is not None},
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to set up a model."""
+
+    inference: str | None
+    settings: list[str]
+    seed: int
+    jobs: int

@@ -1,0 +1,128 @@
+"""A Parquet folder on the command line, read and written in Dask partitions."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from latentzoo.atomic import check_writable
+from latentzoo.cli.console import say
+from latentzoo.cli.options import Source
+from latentzoo.cli.sources import column_named, ignored_columns, split_roles
+from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.files.names import names_an_identifier
+from latentzoo.files.parquet import _bytes_needed, _parts
+from latentzoo.memory import available_bytes
+from latentzoo.tables.distributed import import_dask
+from latentzoo.tables.lazy import needed_columns
+
+_SAMPLE_ROWS = 20_000
+
+
+def uses_dask(source: Source) -> bool:
+    """Whether Dask was asked for, or the data is a Parquet folder that would fill half the free memory."""
+    path = Path(source.data).expanduser()
+    if source.dask or source.scheduler:
+        if not path.is_dir():
+            raise InputError(f"--dask and --scheduler need a folder of Parquet files, and {path} is not one.")
+        return True
+    if not (path.is_dir() and any(path.rglob("*.parquet"))):
+        return False
+    return 2 * sum(map(_bytes_needed, _parts(path))) > available_bytes()
+
+
+@contextmanager
+def open_folder(source: Source) -> Iterator[Any]:
+    """The folder as a Dask DataFrame, on the cluster if one was named and otherwise on local threads."""
+    if source.format:
+        raise InputError(
+            f"--{next(iter(source.format)).replace('_', '-')} does not apply to a Parquet folder."
+        )
+    dask, folder = import_dask(), Path(source.data).expanduser().resolve()
+    parts = [str(part) for part in _parts(folder)]
+    with _client(source.scheduler):
+        try:
+            table = dask.dataframe.read_parquet(parts)
+            say(f"Reading {source.data} with Dask, in {table.npartitions:,} partitions.")
+            yield table
+        except pa.ArrowException as error:
+            raise InputError(f"{source.data} is damaged, or its parts are not one table: {error}") from None
+
+
+def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
+    """The features and the labels, leaving out columns that are named like identifiers."""
+    X, y = split_roles(table, source)
+    identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
+    if identifiers:
+        warn(f"{source.data}: left out columns that are identifiers: {identifiers}.", DataNotice)
+    return _indexed(X.drop(columns=identifiers), table, source), _indexed(y, table, source)
+
+
+def sample_of(X: Any, y: Any, n_rows: int, seed: int) -> tuple[pd.DataFrame, pd.Series]:
+    """A random sample of the rows, small enough to cross-validate in memory."""
+    share = min(1.0, _SAMPLE_ROWS / n_rows)
+    sample = X.assign(**{y.name: y}).sample(frac=share, random_state=seed).compute()
+    return sample[list(X.columns)], sample[y.name]
+
+
+def new_partitions(table: Any, source: Source, model: Any) -> Any:
+    """The columns that a fitted model reads."""
+    columns = [name for name in table.columns if name not in ignored_columns(source, table.columns)]
+    needed = needed_columns(model)
+    if needed is None:
+        return _indexed(table[[name for name in columns if name != source.id]], table, source)
+    renamed = {column_named(name, columns, source): name for name in needed}
+    return _indexed(table[list(renamed)].rename(columns=renamed), table, source)
+
+
+def check_out_folder(out: Path | None) -> Path:
+    """Refuse a destination that `write_folder` could not fill."""
+    if out is None or out.suffix != ".parquet":
+        raise InputError("With Dask, predictions go to a folder of Parquet parts. Give --out NAME.parquet.")
+    if out.expanduser().exists():
+        raise InputError(f"{out} exists, and a folder of predictions replaces nothing. Choose another name.")
+    return check_writable(out.expanduser()).resolve()
+
+
+def write_folder(table: Any, out: Path) -> None:
+    """Write one Parquet file for each partition. The folder appears only once it is whole."""
+    with tempfile.TemporaryDirectory(
+        dir=out.parent, prefix=f".{out.stem}-", ignore_cleanup_errors=True
+    ) as scratch:
+        table.to_parquet(Path(scratch, out.name), write_index=table.index.name is not None)
+        Path(scratch, out.name).rename(out)
+
+
+def _indexed(part: Any, table: Any, source: Source) -> Any:
+    """`part` of `table` with the id column as its index. Dask's own `set_index` would sort the rows."""
+    if source.id is None:
+        return part
+    ids = table[column_named(source.id, table.columns, source)]
+    return part.map_partitions(
+        _with_index, ids, meta=_with_index(part._meta, ids._meta), clear_divisions=True
+    )
+
+
+def _with_index(part: Any, ids: pd.Series) -> Any:
+    return part.set_axis(pd.Index(ids))
+
+
+@contextmanager
+def _client(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10)
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'latentzoo[dask]'") from None
+    except (OSError, ValueError):
+        raise InputError(f"No Dask scheduler answers at {address}. Check --scheduler.") from None
+    with client:
+        yield

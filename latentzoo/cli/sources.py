@@ -1,0 +1,140 @@
+"""From DATA and its options to tables in memory, and checks on `--out`."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from latentzoo import datasets, files
+from latentzoo.atomic import check_writable
+from latentzoo.cli.options import Source
+from latentzoo.errors import DataNotice, InputError, quietly, warn
+from latentzoo.files.names import fold
+from latentzoo.tables.lazy import needed_columns
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+
+
+def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFrame, pd.Series, Any]:
+    """The features, the labels, and each row's group if a column of groups is named."""
+    if _is_bundled(source):
+        table = _bundled(source)
+        group = None if groups is None else table[column_named(groups, table.columns, source)].to_numpy()
+        X, y = split_roles(
+            table, replace(source, ignore=[*(source.ignore or []), *([groups] if groups else [])])
+        )
+        return X.set_axis(_index(table, source)), y.set_axis(_index(table, source)), group
+    group, ignore = None, _ignored(source)
+    if groups is not None:
+        with quietly():  # an id column is read without judging its cells, but is expected not to repeat
+            index = files.read_features(source.data, [], id=groups, **source.format).index
+        group, ignore = index.to_numpy(), [*ignore, str(index.name)]
+    X, y = files.read_labelled(
+        source.data, target=source.target, id=source.id, ignore=ignore, **source.format
+    )
+    return X, y, group
+
+
+def new_rows(source: Source, model: Any) -> pd.DataFrame:
+    """The columns that a fitted model reads: by name, or by position if it was fitted without names."""
+    needed = needed_columns(model)
+    if _is_bundled(source):
+        table = _bundled(source)
+        table = table.set_axis(_index(table, source)).drop(columns=ignored_columns(source, table.columns))
+    elif needed is not None:
+        if clash := sorted(set(needed) & set(commas_apart(source.ignore or [], needed))):
+            raise InputError(f"The model needs the column {clash[0]!r}, so it cannot be ignored.")
+        return files.read_features(source.data, needed, id=source.id, **source.format)
+    else:
+        table = files.read_table(source.data, id=source.id, ignore=_ignored(source), **source.format)
+    if needed is not None:
+        return table[[column_named(name, table.columns, source) for name in needed]]
+    numeric = table.select_dtypes("number")
+    if numeric.shape[1] != model.n_features_in_:
+        raise InputError(
+            f"The model was fitted to {model.n_features_in_} columns without names, but {source.data} has "
+            f"{numeric.shape[1]} columns of numbers. Give it just those, in order; --ignore leaves one out."
+        )
+    warn(
+        f"The model has no column names, so it reads these by position: {list(numeric.columns)}.", DataNotice
+    )
+    return numeric
+
+
+def split_roles(table: Any, source: Source) -> tuple[Any, Any]:
+    """The features and the labels of a pandas or Dask table whose columns are already typed."""
+    left_out = ignored_columns(source, table.columns)
+    if source.id is not None:
+        left_out.append(column_named(source.id, table.columns, source))
+    others = [name for name in table.columns if name not in left_out]
+    if len(others) < 2:
+        raise InputError(f"{source.data} needs a column of labels and one of numbers. Ignore fewer columns.")
+    target = others[-1] if source.target is None else column_named(source.target, table.columns, source)
+    if target in left_out:
+        raise InputError(f"{source.data}: column {target!r} cannot be both the target and left out.")
+    return table[[name for name in others if name != target]], table[target]
+
+
+def column_named(name: str, columns: Collection[str], source: Source) -> str:
+    """The column of that name, in any letter case."""
+    matches = [name] if name in columns else [column for column in columns if fold(column) == fold(name)]
+    if len(matches) != 1:
+        raise InputError(
+            f"{source.data} has no column {name!r}. Its columns are {', '.join(map(repr, columns))}."
+        )
+    return matches[0]
+
+
+def ignored_columns(source: Source, columns: Collection[str]) -> list[str]:
+    """The columns that `--ignore` names."""
+    return [column_named(name, columns, source) for name in commas_apart(source.ignore or [], columns)]
+
+
+def commas_apart(given: Iterable[str], whole: Collection[str] = ()) -> list[str]:
+    r"""The names in a repeatable option. A comma parts two of them, unless it is written `\,`."""
+    parts = (part for text in given for part in ([text] if text in whole else re.split(r"(?<!\\),", text)))
+    return [part.replace(r"\,", ",").strip() for part in parts if part.strip()]
+
+
+def check_out(out: Path, *inputs: str | Path | None, holds: str | None = None) -> Path:
+    """Refuse a destination before any work is spent. `holds` says what it is for, unless that is a table."""
+    target = check_writable(out.expanduser()) if holds else files.check_table_path(out)
+    for given in (Path(name).expanduser() for name in inputs if name):
+        if target.exists() and given.exists() and target.samefile(given):
+            raise InputError(f"--out would overwrite the input {given}. Choose another name.")
+    if holds and target.suffix.lower() in _TABLE_SUFFIXES:
+        raise InputError(f"--out holds {holds}, not a table, so its name should not end in {target.suffix}.")
+    return target
+
+
+def _ignored(source: Source) -> list[str]:
+    return commas_apart(source.ignore or [])
+
+
+def _is_bundled(source: Source) -> bool:
+    """A file of the same name comes first, but a folder does so only if it holds Parquet."""
+    path = Path(source.data).expanduser()
+    if source.data in datasets.names():
+        return not (path.is_file() or (path.is_dir() and any(path.rglob("*.parquet"))))
+    if re.fullmatch(r"\w+", source.data) and not path.exists():
+        raise InputError(
+            f"{source.data} is neither a file nor a bundled data set ({', '.join(datasets.names())})."
+        )
+    return False
+
+
+def _bundled(source: Source) -> pd.DataFrame:
+    if source.format:
+        option = next(iter(source.format)).replace("_", "-")
+        raise InputError(f"--{option} is for files, and {source.data} is a bundled data set.")
+    X, y = datasets.load(source.data)
+    return pd.concat([X, y], axis=1)
+
+
+def _index(table: pd.DataFrame, source: Source) -> pd.Index:
+    return (
+        table.index if source.id is None else pd.Index(table[column_named(source.id, table.columns, source)])
+    )
