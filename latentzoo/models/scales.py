@@ -177,13 +177,17 @@ class Factored:
                 weighted = spread.swapaxes(2, 3) * weight[:, :, None]
                 lower = np.linalg.cholesky(weighted @ spread + np.eye(spread.shape[3]))
                 projection = np.linalg.inv(lower) @ weighted
-                explained = _times(projection, columns) - projection @ mean[..., None]
-                distance[..., members] = (
-                    _times(weight, squares)
-                    - _times(2 * weight * mean, columns)
-                    + (weight * mean**2).sum(axis=2)[..., None]
-                    - np.einsum("scqn,scqn->scn", explained, explained)
-                )
+                reach = (weight * mean**2).sum(axis=2)[..., None]
+                if reach.max() <= _CANCELLATION_LIMIT:
+                    whole = _times(weight, squares) - _times(2 * weight * mean, columns) + reach
+                    explained = _times(projection, columns) - projection @ mean[..., None]
+                else:  # a tight component far from the origin: subtract first, one component at a time
+                    whole = np.empty((*mean.shape[:2], len(members)))
+                    explained = np.empty((*projection.shape[:3], len(members)))
+                    for cell in np.ndindex(mean.shape[:2]):
+                        gap = columns - mean[cell][:, None]
+                        whole[cell], explained[cell] = weight[cell] @ gap**2, projection[cell] @ gap
+                distance[..., members] = whole - np.einsum("scqn,scqn->scn", explained, explained)
                 pivots = np.diagonal(lower, axis1=2, axis2=3)
                 log_det[..., members] = -(np.log(noise) @ seen + 2 * np.log(pivots).sum(axis=2))[..., None]
             return distance, log_det
