@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Labels, Seed
@@ -83,7 +82,7 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
-        check_is_fitted(self)
+        self._check_input_features(input_features)
         n_axes = self.rank or min(len(self.schema_.kept), self.model_.n_components - 1)
         return np.array([f"discriminant_{a}" for a in range(n_axes)], dtype=object)
 

@@ -18,12 +18,15 @@ from latentzoo.inference.protocol import Model, Parameters, Predictor
 from latentzoo.inference.structure import Sizes, SizeSearch
 from latentzoo.memory import require_memory
 from latentzoo.models.form import Mixture
-from latentzoo.models.statistics import roughly_complete
+from latentzoo.models.statistics import class_statistics, roughly_complete
 from latentzoo.parallel import progress
 from latentzoo.predictive.decisions import read_class_prior
 from latentzoo.predictive.imputation import impute
 from latentzoo.predictive.typicality import Typicality
+from latentzoo.tables.distributed import read_partitioned
+from latentzoo.tables.features import is_dask
 from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
+from latentzoo.tables.schema import Schema
 
 _SEARCH_ROWS = 6000
 _MOST_WORK_PER_DRAW = 8000
@@ -44,6 +47,11 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         check_count("n_samples", n_samples)
         rng = read_seed(self.random_state if random_state is None else random_state)
         mixture = self._mixture()
+        require_memory(
+            48.0 * n_samples * (len(self.schema_.columns) + 1),
+            f"Simulating {n_samples:,} rows",
+            "Lower n_samples.",
+        )
         x, y = mixture.simulate(rng.integers(mixture.n_draws, size=n_samples), rng)
         return self.schema_.restore(x), pd.Series(self.classes_[y], name=self.schema_.target)
 
@@ -92,6 +100,24 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
+        if not is_dask(X):
+            return super()._read(X, y, sample_weight)
+        schema, data = read_partitioned(X, y, sample_weight)
+        if data.is_complete:
+            class_statistics(data)  # now, or each chain would make this pass over the partitions for itself
+        return schema, data
+
+    def _check_input_features(self, input_features: Any) -> None:
+        """What scikit-learn asks of `get_feature_names_out`."""
+        check_is_fitted(self)
+        columns = self.schema_.columns
+        given = columns if input_features is None else list(input_features)
+        if self.schema_.named and given != columns:
+            raise InputError(f"input_features is not equal to feature_names_in_, which is {columns}.")
+        if len(given) != len(columns):
+            raise InputError(f"input_features should have length equal to {len(columns)}, not {len(given)}.")
 
     def _mixture(self) -> Mixture:
         """All the draws in the predictive form, on the standardised scale."""
@@ -182,8 +208,8 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         rows = data.sample.take(spread_over_classes(data.sample.y, _SEARCH_ROWS))
         with progress("Choosing sizes", None, self.progressbar) as bar:
             search = SizeSearch(
-                build, rows, rng, select_by=self.select_by, n_init=restarts, max_iter=min(self.max_iter, max_iter),
-                tol=max(self.tol, 1e-3), n_jobs=self.n_jobs, bar=bar,
+                build, rows, rng, select_by=self.select_by, n_init=restarts, n_jobs=self.n_jobs, bar=bar,
+                max_iter=min(self.max_iter, max_iter), tol=max(self.tol, 1e-3),
             )  # fmt: skip
             explore(search)
         sizes, self.search_ = search.choose(margin)

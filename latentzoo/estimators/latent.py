@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, check_count, is_auto
 from latentzoo.arrays import Floats, Labels, Seed
@@ -94,7 +93,7 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
-        check_is_fitted(self)
+        self._check_input_features(input_features)
         return np.array([f"factor_{a}" for a in range(self.n_factors_)], dtype=object)
 
     def _check_arguments(self) -> None:
