@@ -21,6 +21,8 @@ from latentzoo.memory import require_memory
 from latentzoo.parallel import checkpoint, parallel_map
 from latentzoo.predictive import decisions
 from latentzoo.storage import netcdf
+from latentzoo.tables import lazy
+from latentzoo.tables.features import is_dask
 from latentzoo.tables.labels import check_same_index, label_values, read_weights
 from latentzoo.tables.schema import Schema
 
@@ -52,6 +54,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
         """Class probabilities (row, class): the mean of `predict_draws`."""
         check_choice("average", average, ("probability", "density"))
+        if is_dask(X):
+            return lazy.predict_array(self, "predict_proba", X, class_prior=class_prior, average=average)
         x, _ = self._encode(X)
         return np.concatenate(self._map_blocks(x, lambda scores: _average(scores, average).T, class_prior))
 
@@ -64,6 +68,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, *, class_prior: Any = None, loss: Any = None, average: str = "probability"
     ) -> Any:
         """The most probable class of each row, or with `loss` the class of least expected cost."""
+        if is_dask(X):
+            return lazy.predict_array(self, "predict", X, class_prior=class_prior, loss=loss, average=average)
         probability = self.predict_proba(X, class_prior=class_prior, average=average)
         return self.classes_[self._utility(probability, loss).argmax(axis=-1)]
 
@@ -109,6 +115,9 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         check_choice("average", average, ("probability", "density"))
         check_fraction("novel_below", novel_below)
         levels = interval_levels(ci_prob)
+        if is_dask(X):
+            options = {"class_prior": class_prior, "loss": loss, "average": average}
+            return lazy.predict_frame(self, X, ci_prob=ci_prob, novel_below=novel_below, **options)
 
         def summarise(scores: Scores) -> Floats:
             mean = _average(scores, average).T
@@ -198,10 +207,9 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         weight = read_weights(sample_weight, len(predicted))[known]
         if not weight.any():
             raise InputError("y has no labelled rows to score.")
-        if isinstance(truth[known][0], str) != isinstance(predicted[0], str):
-            raise InputError(
-                f"y has labels such as {truth[known].tolist()[0]!r}, but the classes are {self.classes_.tolist()}."
-            )
+        first, classes = truth[known][:1].tolist()[0], self.classes_.tolist()
+        if isinstance(first, str) != isinstance(classes[0], str):
+            raise InputError(f"y has labels such as {first!r}, but the classes are {classes}.")
         return float(np.average(predicted[known] == truth[known], weights=weight))
 
     def diagnose(self) -> Diagnosis:

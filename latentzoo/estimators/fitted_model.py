@@ -82,8 +82,8 @@ class ModelClassifier(ZooClassifier):
         for name, value in self.model_.initial(data, rng).items():
             if posterior.draws[name].shape[1:] != np.shape(value):
                 raise InputError(
-                    f"The draws of {name!r} have shape {posterior.draws[name].shape[1:]}, but this model needs "
-                    f"{np.shape(value)}. Give the estimator the same sizes as the model that you sampled."
+                    f"The draws of {name!r} have shape {posterior.draws[name].shape[1:]}, but this model "
+                    f"needs {np.shape(value)}. Give the estimator the sizes of the model that you sampled."
                 )
             if not np.isfinite(posterior.draws[name]).all():
                 raise InputError(f"The draws of {name!r} hold NaN or infinity. Drop those draws first.")

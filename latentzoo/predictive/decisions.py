@@ -11,7 +11,7 @@ from latentzoo.errors import InputError
 
 
 def read_class_prior(class_prior: Any, classes: Labels) -> Floats:
-    """Class shares from "uniform", a mapping or Series by label, or a sequence in the order of the classes."""
+    """Class shares from "uniform", a mapping or Series by label, or a sequence in the classes' order."""
     names = classes.tolist()
     if isinstance(class_prior, str) and class_prior == "uniform":
         return np.full(len(names), 1 / len(names))

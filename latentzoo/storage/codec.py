@@ -84,6 +84,8 @@ def decode(node: Any, arrays: Arrays) -> Any:
             columns, names, index = decode(parts, arrays)
             return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
         case {"object": name, "state": state}:
+            if name not in CLASSES:
+                raise ValueError(f"it asks for {name!r}, which is not a class that a saved model may hold")
             return _rebuild(CLASSES[name], decode(state, arrays))
         case {"skops": content, "sklearn": version}:
             return _decode_foreign(decode(content, arrays).tobytes(), version)
@@ -96,7 +98,8 @@ def _state(value: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # An estimator's private attributes are caches, and can be made again.
-    return {name: item for name, item in vars(value).items() if not name.startswith("_")}
+    fitted = {name: item for name, item in vars(value).items() if name[0] != "_" and name[-1] == "_"}
+    return dict(value.get_params(deep=False)) | fitted
 
 
 def _rebuild(cls: type, state: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from sklearn.base import BaseEstimator
 
 import latentzoo
 from latentzoo.atomic import atomic_path
@@ -70,9 +71,15 @@ def load(path: str | os.PathLike[str]) -> Any:
         description = json.loads(arrays["description"].tobytes())
         for older in range(attributes["format_version"], FORMAT_VERSION):
             description = MIGRATIONS[older](description, arrays)
-        return decode(description, arrays)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged or from a later release: {error}") from None
+        model = decode(description, arrays)
+    except Warning:
+        raise  # the caller has made warnings errors
+    except Exception as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is damaged or from a later release: {cause}") from None
+    if not isinstance(model, BaseEstimator):
+        raise InputError(f"{path} is damaged: it holds no model.")
+    return model
 
 
 def _checksum(arrays: Arrays) -> str:

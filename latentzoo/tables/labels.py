@@ -25,7 +25,7 @@ def check_same_index(table: Any, column: Any, name: str) -> None:
 
 def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints]:
     """The sorted classes, and each row's class number. None, NaN and empty text mean no label."""
-    values, known = _label_values(y, n_rows)
+    values, known = label_values(y, n_rows)
     codes, seen = pd.factorize(values[known])
     classes = _typed(seen)
     if len(classes) < 2:
@@ -44,7 +44,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints]:
 
 def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:
     """Each row's number among known `classes`."""
-    values, known = _label_values(y, n_rows)
+    values, known = label_values(y, n_rows)
     numbers = np.full(n_rows, UNLABELLED)
     numbers[known] = pd.Index(classes.astype(object)).get_indexer(values[known].astype(object))
     strange = known & (numbers == UNLABELLED)
@@ -85,14 +85,17 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weight
 
 
-def _label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
+def label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
+    """The labels as given, and which rows have one."""
     if y is None:
         raise InputError("This classifier requires y to be passed, but the target y is None.")
     if hasattr(y, "to_pandas"):
-        y = y.to_pandas()
+        y = y.to_list() if hasattr(y, "to_list") else y.to_pandas()
+    if isinstance(y, np.ma.MaskedArray):
+        y = y.tolist()  # a masked label becomes None
     # As objects, so that NaN among words does not become the word "nan", nor 1 beside a gap 1.0.
     as_objects = isinstance(y, list | tuple) or not isinstance(getattr(y, "dtype", np.dtype(int)), np.dtype)
-    if as_objects and isinstance(y, pd.Series):
+    if as_objects and hasattr(y, "astype"):
         y = y.astype(object)
     values = np.asarray(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     if values.shape[1:] == (1,):
@@ -114,6 +117,8 @@ def _typed(seen: Labels) -> Labels:
     labels = seen.tolist()
     if all(isinstance(label, str) for label in labels):
         return seen
+    if any(isinstance(label, complex) for label in labels):
+        raise InputError("Complex data not supported, and y is complex. Use text or whole numbers.")
     if not all(isinstance(label, Real | np.bool_) for label in labels):
         kinds = sorted({type(label).__name__ for label in labels})
         raise InputError(f"Unknown label type: y holds {' and '.join(kinds)}. Use text or whole numbers.")

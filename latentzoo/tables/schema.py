@@ -49,13 +49,13 @@ class Schema:
     def select(self, table: Any, owner: str = "the model") -> Features:
         """The model's columns of a new table: by name if both tables have names, else by position."""
         frame = as_frame(table)
-        if frame is not None and self.named:
-            names = column_names(frame)
+        # The tables that impute returns have only the model's columns, named x0, x2, ... after an array.
+        if frame is not None and (self.named or column_names(frame) == self.features):
+            names = pd.Index(column_names(frame))
             absent = [name for name in self.features if name not in names]
             if absent:
                 raise InputError(f"X lacks {_listed(absent)}, which {owner} was fitted with.")
-            wanted = [j for name in self.features for j, other in enumerate(names) if other == name]
-            features = read_features(frame.iloc[:, wanted])
+            features = read_features(frame.iloc[:, names.get_indexer_for(self.features)])
             used = np.arange(len(self.kept))
         else:
             features, used = read_features(table), self.kept
@@ -76,8 +76,8 @@ class Schema:
 
     def standardize(self, values: Floats) -> Floats:
         """The model's columns, on the model's scale."""
-        x = np.subtract(values, self.location, order="C")
         with np.errstate(over="ignore"):
+            x = np.subtract(values, self.location, order="C")
             x /= self.scale
         return np.clip(x, -_FARTHEST, _FARTHEST, out=x)
 

@@ -14,6 +14,8 @@ type Notice = tuple[str, type[Warning]]
 _ROWS_PER_COLUMN = 5  # with fewer, columns can be dependent by chance
 _DEPENDENT = 1e-9  # the share of a column's variance that the others leave unexplained
 _BLOCK = 50_000
+_WILD_GAP = 8  # how many times farther from the median than the rest of its column a wild value lies
+_MOST_WILD_VALUES = 3  # in one column; more are a long tail rather than codes or slips
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,11 @@ def can_judge_dependence(n_rows: int, n_columns: int) -> bool:
     return n_rows >= _ROWS_PER_COLUMN * n_columns
 
 
+def too_few_distinct_rows(values: Floats) -> bool:
+    """Whether the complete rows are copies of so few that any columns at all would be dependent."""
+    return count_distinct_rows(values[~np.isnan(values).any(axis=1)]) <= values.shape[1]
+
+
 def dependent_columns(moments: Moments, candidates: list[int]) -> dict[int, dict[int, float]]:
     """Columns that others determine, each with its coefficients on the standardised columns that stay."""
     if not moments.products.size or not can_judge_dependence(moments.n_complete, len(candidates)):
@@ -123,27 +130,41 @@ def wild_cells(features: Features, columns: list[int]) -> list[Notice]:
     for column in columns:
         values = features.values[:, column]
         seen = values[~np.isnan(values)]
-        if len(seen) < 10:
-            continue
-        centre = np.median(seen[:: 1 + len(seen) // 10_000])
-        distance = np.abs(seen - centre)
-        farthest = seen[distance.argmax()]
-        others = distance[seen != farthest]
-        if len(others) < 0.7 * len(seen) or not distance.max() > 8 * others.max() > 0:
-            continue
-        rows = np.flatnonzero(values == farthest)
-        more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
-        message = (
-            f"The value {farthest:g} in {features.cell(rows[0], column)}{more} is far from the rest of the "
-            "column. If it stands for a missing value, make it NaN."
-        )
-        notices.append((message, DataWarning))
+        for wild in _wild_values(seen) if len(seen) >= 10 else ():
+            rows = np.flatnonzero(values == wild)
+            more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
+            message = (
+                f"The value {wild:g} in {features.cell(rows[0], column)}{more} is far from the rest of the "
+                "column. If it stands for a missing value, make it NaN."
+            )
+            notices.append((message, DataWarning))
     return notices
+
+
+def _wild_values(values: Floats) -> list[float]:
+    """The outermost few values, if a wide gap parts them from the rest. Judged one by one, two would hide."""
+    distance = np.abs(values - np.median(values[:: 1 + len(values) // 10_000]))
+    outermost: list[float] = []
+    wild, n_left = [], len(values)
+    for _ in range(_MOST_WILD_VALUES):
+        position = distance.argmax()
+        reach, copies = distance[position], values == values[position]
+        outermost.append(float(values[position]))
+        distance[copies] = 0
+        n_left -= int(copies.sum())
+        if n_left >= 0.7 * len(values) and reach > _WILD_GAP * distance.max() > 0:
+            wild = outermost.copy()
+    return wild
+
+
+def count_distinct_rows(x: Floats) -> int:
+    """The number of rows that are not exact copies of an earlier one."""
+    return int(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).nunique())
 
 
 def repeated_rows(x: Floats) -> list[Notice]:
     """A notice if many rows are exact copies of others."""
-    copies = int(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).duplicated().sum())
+    copies = len(x) - count_distinct_rows(x)
     if copies < max(5, 0.05 * len(x)):
         return []
     message = f"{copies} of {len(x)} rows repeat an earlier row exactly. Each counts as a new observation."

@@ -80,7 +80,10 @@ def describe_columns(
     reasons |= dict.fromkeys(features.not_numeric, "it holds text or dates")
     if features.not_numeric and not screen:
         raise InputError(f"Column {names[features.not_numeric[0]]!r} holds text or dates, not numbers.")
-    dependent = screening.dependent_columns(moments, [j for j in range(len(names)) if j not in reasons])
+    candidates = [j for j in range(len(names)) if j not in reasons]
+    dependent = screening.dependent_columns(moments, candidates)
+    if dependent and screening.too_few_distinct_rows(features.values[:, candidates]):
+        dependent = {}
     for j, slopes in dependent.items():
         parts = ", ".join(repr(names[part]) for part, slope in slopes.items() if abs(slope) > 1e-4)
         reasons[j] = f"it follows exactly from {parts}"
