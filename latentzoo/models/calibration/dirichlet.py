@@ -77,14 +77,14 @@ class DirichletModel:
     @property
     def variables(self) -> dict[str, Variable]:
         return {
-            "alpha": Variable(("label",)),
-            "beta": Variable(("label",)),
-            "shares": Variable(("label",), is_simplex=True),
+            "alpha": Variable(("category",)),
+            "beta": Variable(("category",)),
+            "shares": Variable(("category",), is_simplex=True),
             "concentration": Variable(()),
         }
 
     def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
-        return {"label": classes}
+        return {"category": classes}
 
     def to_pymc(self, data: Data, coords: dict[str, list[Any]], view: View) -> Any:
         import pymc as pm
@@ -96,13 +96,13 @@ class DirichletModel:
         rows = data.in_memory()
         known = rows.y != UNLABELLED
         with pm.Model(coords=coords | {"obs": range(len(rows))}) as graph:
-            alpha = pm.LogNormal("alpha", LOG_BETA_CENTRE, np.float64(self.prior.beta_sd), dims="label")
-            beta = pm.LogNormal("beta", LOG_BETA_CENTRE, np.float64(self.prior.beta_sd), dims="label")
-            shares = pm.Dirichlet("shares", np.full(rows.n_classes, self.prior.share_count), dims="label")
+            alpha = pm.LogNormal("alpha", LOG_BETA_CENTRE, np.float64(self.prior.beta_sd), dims="category")
+            beta = pm.LogNormal("beta", LOG_BETA_CENTRE, np.float64(self.prior.beta_sd), dims="category")
+            shares = pm.Dirichlet("shares", np.full(rows.n_classes, self.prior.share_count), dims="category")
             concentration = pm.LogNormal("concentration", 0, np.float64(self.prior.concentration_sd))
             plain = known.all() and (rows.weight == 1).all()
             if plain:
-                support = pm.Beta("support", alpha, beta, observed=rows.x, dims=("obs", "label"))
+                support = pm.Beta("support", alpha, beta, observed=rows.x, dims=("obs", "category"))
             else:
                 pm.Potential("support", rows.weight @ pm.logp(pm.Beta.dist(alpha, beta), rows.x))
                 support = rows.x[known]

@@ -82,13 +82,13 @@ class LogLinearModel:
     def variables(self) -> dict[str, Variable]:
         variables = {"log_temperature": Variable(())}
         for part in self.parts:
-            variables[part] = Variable(("pair" if part == "off_diagonal" else "label",))
+            variables[part] = Variable(("pair" if part == "off_diagonal" else "category",))
             variables[f"{part}_scale"] = Variable((), is_hyperparameter=self.prior is not None)
         return variables
 
     def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
         pairs = [f"{to} from {source}" for to in classes for source in classes if to != source]
-        return {"label": classes} | ({"pair": pairs} if self.structure == "full" else {})
+        return {"category": classes} | ({"pair": pairs} if self.structure == "full" else {})
 
     def to_pymc(self, data: Data, coords: dict[str, list[Any]], view: View) -> Any:
         import pymc as pm
@@ -98,7 +98,7 @@ class LogLinearModel:
         rows = data.in_memory()
         rows = rows.take(rows.y != UNLABELLED)
         with pm.Model(coords=coords | {"obs": range(len(rows))}) as graph:
-            z = pm.Data("log_scores", self.floored(rows.x), dims=("obs", "label"))
+            z = pm.Data("log_scores", self.floored(rows.x), dims=("obs", "category"))
             temperature = pt.exp(pm.Normal("log_temperature", 0, np.float64(self.prior.temperature_sd)))
             term = {}
             for part, width in zip(self.parts, self._widths, strict=True):

@@ -28,9 +28,9 @@ def latent_graph(
     shape = prior.factor_variance_shape
 
     with pm.Model(coords=coords) as model:
-        class_prob = pm.Dirichlet("class_prob", np.full(n_classes, prior.concentration), dims="label")
-        factor_mean = pm.Normal("factor_mean", 0, prior.factor_mean_sd, dims=("label", "factor"))
-        factor_variance = pm.InverseGamma("factor_variance", shape, shape, dims=("label", "factor"))
+        class_prob = pm.Dirichlet("class_prob", np.full(n_classes, prior.concentration), dims="category")
+        factor_mean = pm.Normal("factor_mean", 0, prior.factor_mean_sd, dims=("category", "factor"))
+        factor_variance = pm.InverseGamma("factor_variance", shape, shape, dims=("category", "factor"))
         loadings = pm.Normal("loadings", 0, prior.loading_sd * view.scale[:, None], dims=dims["loadings"])
         noise_variance = pm.InverseGamma(
             "noise_variance", prior.noise_shape, noise_scale * view.scale**2, dims=dims["noise_variance"]
@@ -43,7 +43,7 @@ def latent_graph(
             )
         else:
             concentration = np.full(n_components, prior.concentration / n_components)
-            weights = pm.Dirichlet("weights", concentration, dims=("label", "component"))
+            weights = pm.Dirichlet("weights", concentration, dims=("category", "component"))
             offset = pm.Normal("offset", view.location, prior.offset_sd * view.scale, dims=dims["offset"])
         noise_variance = pt.broadcast_to(noise_variance, (n_components, n_features))
 

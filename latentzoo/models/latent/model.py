@@ -81,19 +81,19 @@ class LatentModel(GenerativeModel):
     def variables(self) -> dict[str, Variable]:
         each = () if self.is_linear else ("component",)
         variables = {
-            "class_prob": Variable(("label",), is_simplex=True),
-            "factor_mean": Variable(("label", "factor")),
-            "factor_variance": Variable(("label", "factor")),
+            "class_prob": Variable(("category",), is_simplex=True),
+            "factor_mean": Variable(("category", "factor")),
+            "factor_variance": Variable(("category", "factor")),
             "loadings": Variable((*each, "feature", "factor"), power=1),
             "noise_variance": Variable(("feature",) if self.tied else (*each, "feature"), power=2),
         }
         if not self.is_linear:
-            variables["weights"] = Variable(("label", "component"), is_simplex=True)
+            variables["weights"] = Variable(("category", "component"), is_simplex=True)
             variables["offset"] = Variable(("component", "feature"), power=1, is_location=True)
         return variables
 
     def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
-        coords = {"label": classes, "feature": features, "factor": list(range(self.n_factors))}
+        coords = {"category": classes, "feature": features, "factor": list(range(self.n_factors))}
         return coords if self.is_linear else coords | {"component": list(range(self.n_components))}
 
     def membership_levels(self, classes: list[Any]) -> dict[str, tuple[list[Any], Ints]]:
@@ -171,7 +171,7 @@ class LatentModel(GenerativeModel):
             fit = log_likelihood(self._state(parameters), cells) + cells.counts @ np.log(
                 parameters["class_prob"]
             )
-            return fit + self.penalty(parameters), following
+            return float(fit + self.penalty(parameters)), following
 
         return step
 

@@ -156,7 +156,7 @@ class BlockModel(GenerativeModel):
         return variables
 
     def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
-        return {"label": classes, "feature": features, "feature_bis": features}
+        return {"category": classes, "feature": features, "feature_bis": features}
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -253,7 +253,7 @@ class BlockModel(GenerativeModel):
         return Block(
             get("mean", (self.n_components, p), 0.0),
             precision,
-            get("centre", (prior.parent.max() + 1, p), 0.0),
+            get("centre", (int(prior.parent.max()) + 1, p), 0.0),
             get("shared_precision", (p, p), np.eye(p)),
             get("pooling", (1,), np.exp(prior.pooling_log_median)),
             get("shrinkage", (1,), 0.1),

@@ -26,8 +26,8 @@ class CommonComponentsModel(BlockModel):
 
     shares_components = True
     weight_variables: ClassVar = {
-        "class_prob": Variable(("label",), is_simplex=True),
-        "weights": Variable(("label", "component"), is_simplex=True),
+        "class_prob": Variable(("category",), is_simplex=True),
+        "weights": Variable(("category", "component"), is_simplex=True),
     }
 
     def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:

@@ -23,7 +23,7 @@ from latentzoo.tables.rows import Rows
 class DiscriminantModel(BlockModel):
     """The subclass means gather round their class's centre."""
 
-    centre_dims: ClassVar[tuple[str, ...]] = ("label",)
+    centre_dims: ClassVar[tuple[str, ...]] = ("category",)
     weight_variables: ClassVar = {"weights": Variable(("component",), is_simplex=True)}
 
     @property

@@ -20,8 +20,8 @@ from latentzoo.tables.rows import Rows
 class GaussianModel(BlockModel):
     """The class means gather round one centre."""
 
-    component_dims = ("label",)
-    weight_variables: ClassVar = {"class_prob": Variable(("label",), is_simplex=True)}
+    component_dims = ("category",)
+    weight_variables: ClassVar = {"class_prob": Variable(("category",), is_simplex=True)}
 
     def name_weights(self, cells: Floats) -> Parameters:
         return {"class_prob": cells.sum(axis=1)}

@@ -28,11 +28,11 @@ from latentzoo.tables.rows import Rows
 class HierarchicalModel(BlockModel):
     """Component `k * n_groups + j` is class k's subgroup of group j."""
 
-    component_dims = ("label", "group")
+    component_dims = ("category", "group")
     centre_dims = ("group",)
     weight_variables: ClassVar = {
         "group_prob": Variable(("group",), is_simplex=True),
-        "class_given_group": Variable(("group", "label"), is_simplex=True),
+        "class_given_group": Variable(("group", "category"), is_simplex=True),
     }
 
     @property
