@@ -127,7 +127,10 @@ def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints) -> _FoldRe
         raise InputError(
             f"{type(template).__name__} gave probabilities that are not finite or do not sum to 1."
         )
-    probability[:, pd.Index(data.classes).get_indexer(fitted.classes_)] = seen_share * predicted
+    # A calibrator can score classes that its training rows lack, and even some that y lacks.
+    columns = pd.Index(data.classes).get_indexer(fitted.classes_)
+    probability[:, columns[columns >= 0]] = seen_share * predicted[:, columns >= 0]
+    probability /= probability.sum(axis=1, keepdims=True)
     converged = bool(getattr(_last_step(fitted), "converged_", True))
     return _FoldResult(probability, time.perf_counter() - start, converged)
 
