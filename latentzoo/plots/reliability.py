@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import stats
 
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.metrics import Forecasts, bin_numbers, read_forecasts
 from latentzoo.plots import style
+from latentzoo.plots.proportions import jeffreys_interval
 
 _PANELS_PER_ROW = 4
 _MOST_PANELS = 24
@@ -28,6 +28,7 @@ def reliability(
     n_bins: int = 10,
     ci_prob: float = 0.9,
     sample_weight: Any = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Draw observed frequency against predicted probability. Calibrated forecasts follow the diagonal.
 
@@ -41,6 +42,7 @@ def reliability(
         n_bins: The number of bins, of equal width.
         ci_prob: The probability in the band.
         sample_weight: A weight of 2 counts as the row seen twice.
+        ax: Where to draw, if there is one panel.
     """
     check_count("n_bins", n_bins)
     levels = interval_levels(ci_prob)
@@ -57,7 +59,7 @@ def reliability(
         raise InputError(f"{len(labels)} classes are too many for a panel each. Use by_class=False.")
 
     panels, side = (labels, 3.2) if by_class else ([None], 4.6)
-    figure, grid = style.panels(len(panels), _PANELS_PER_ROW, side, side, margins=(0.4, 0.7))
+    figure, grid = style.panels_or(ax, len(panels), _PANELS_PER_ROW, side, side, margins=(0.4, 0.7))
     for axes, label in zip(grid, panels, strict=True):
         (diagonal,) = axes.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
         entries = [
@@ -68,7 +70,7 @@ def reliability(
         style.name_axes(axes, "Predicted probability", "Observed frequency")
         axes.set_title("Most probable class" if label is None else style.shorten(label), **style.LITERAL)
     title = f"Bands are {100 * ci_prob:g}% intervals"
-    style.legend(figure, [*entries, (diagonal, "Perfect calibration")], title=title)
+    style.legend(ax or figure, [*entries, (diagonal, "Perfect calibration")], title=title)
     return figure
 
 
@@ -84,10 +86,10 @@ def _bins(
     number = bin_numbers(predicted, n_bins)
     count, total, hits = (np.bincount(number, weight * values) for values in (1, predicted, happened))
     count, total, hits = count[count > 0], total[count > 0], hits[count > 0]
-    lower, upper = (stats.beta.ppf(level, hits + 0.5, count - hits + 0.5) for level in levels)
-    observed = hits / count
-    bounds = {"lower": np.minimum(lower, observed), "upper": np.maximum(upper, observed)}
-    return pd.DataFrame({"predicted": total / count, "observed": observed} | bounds)
+    lower, upper = jeffreys_interval(hits, count, levels)
+    return pd.DataFrame(
+        {"predicted": total / count, "observed": hits / count, "lower": lower, "upper": upper}
+    )
 
 
 def _draw(axes: Axes, bins: pd.DataFrame, number: int) -> Any:
