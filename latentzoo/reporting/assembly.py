@@ -1,0 +1,174 @@
+"""From a classifier and its table to the finished page."""
+
+import os
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib.style
+import numpy as np
+
+from latentzoo.arguments import check_count, check_fraction, check_n_jobs, read_seed
+from latentzoo.arrays import Seed
+from latentzoo.atomic import atomic_path, check_writable
+from latentzoo.errors import DataWarning, InputError, quietly, warn
+from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.parallel import progress
+from latentzoo.plots.style import detached
+from latentzoo.reporting.blocks import Content, Finding, Paragraph
+from latentzoo.reporting.sections import checks, data, fit, model, performance, record, rows, sensitivity
+from latentzoo.reporting.study import Study, fitted_to
+from latentzoo.reporting.wording import counted
+
+# The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
+_FIGURE_STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "latentzoo"}]
+_CARD_ORDER = ("performance", "diagnostics", "rows")
+
+
+class Section(NamedTuple):
+    anchor: str
+    title: str
+    content: Content
+
+
+def report(
+    classifier: Any,
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str] = "report.html",
+    new: Any = None,
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    title: str | None = None,
+    ci_prob: float = 0.9,
+    random_state: Seed = 0,
+    n_jobs: int | None = -1,
+    progressbar: bool | None = None,
+) -> Path:
+    """Write one self-contained HTML file that says how good a classifier is, and how far to trust it.
+
+    It costs a fit for each fold and two under other priors, and one more if the classifier is not fitted.
+    If a section cannot be made, the rest is still written, and both the page and a warning name the cause.
+
+    Args:
+        classifier: Any classifier or calibrator of the zoo, either unfitted or fitted to `X` and `y`. It is
+            not changed. If it was fitted to another table, a copy is fitted to this one, with a warning.
+        X: The features, or for a calibrator the scores. Rows are named by its index.
+        y: The labels, with None or NaN where there is none.
+        path: The file to write. A failed run leaves an earlier file whole.
+        new: More rows to classify.
+        cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
+        groups: A group for each row, such as the patient. A group is held out whole.
+        title: The page's heading.
+        ci_prob: The probability in every interval.
+        random_state: Seeds the folds and the checks, and the classifier if it has no seed of its own.
+        n_jobs: How many folds run at once; -1 for all cores.
+        progressbar: Whether to show progress. None shows it on a terminal.
+
+    Returns:
+        The path of the file.
+    """
+    target = check_writable(path)
+    if target.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(
+            f"A report is HTML, so it cannot be written as {target.name}. End the name in .html."
+        )
+    check_fraction("ci_prob", ci_prob)
+    check_n_jobs(n_jobs)
+    seed = _read_seed(random_state)
+    table = Labelled.read(X, y)
+    folds = make_folds(table, cv, groups, seed)
+    fitted, refitted = fitted_to(classifier, table, seed)
+    study = Study(fitted, table, folds, new, seed, ci_prob, n_jobs, refitted)
+    new_predictions = None if new is None else _predict_new(study)
+    held = study.hold_out(fitted, progressbar)
+
+    plan: list[tuple[str, str, Callable[[Study], Content]]] = [
+        ("data", "The data", data.describe),
+        ("model", "The model and its priors", model.describe),
+        ("diagnostics", "Diagnostics", partial(fit.diagnose, held=held)),
+        ("performance", "Held-out performance", partial(performance.measure, held=held)),
+        ("reliability", "Reliability", partial(performance.judge_reliability, held=held)),
+        ("checks", "Predictive checks", partial(checks.check, held=held)),
+        ("rows", "Rows for a second look", partial(rows.flag, held=held)),
+        ("sensitivity", "Sensitivity to the prior", partial(sensitivity.vary, new=new_predictions)),
+        ("predictions", "Predictions", partial(rows.predict, new=new_predictions)),
+        ("record", "Seed and versions", record.describe),
+    ]
+    sections = []
+    with (
+        progress("Writing the report", len(plan), progressbar) as bar,
+        matplotlib.style.context(_FIGURE_STYLE),
+    ):
+        for anchor, heading, build in plan:
+            sections.append(Section(anchor, heading, _attempt(heading, build, study)))
+            bar.advance()
+    page = _render(study, title, [section for section in sections if section.content.blocks])
+    try:
+        with atomic_path(target) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+    return target
+
+
+def _read_seed(random_state: Seed) -> int:
+    """A seed that can be printed, so that the report can be made again."""
+    if not isinstance(random_state, int | np.integer):
+        return int(read_seed(random_state).integers(2**31))
+    check_count("random_state", random_state, 0)
+    return int(random_state)
+
+
+def _predict_new(study: Study) -> Any:
+    """Done before cross-validation, so that a bad table is refused early."""
+    try:
+        return study.classifier.predict_table(study.new, study.ci_prob)
+    except InputError as error:
+        raise InputError(f"The rows in new cannot be classified: {error}") from None
+
+
+def _attempt(heading: str, build: Callable[[Study], Content], study: Study) -> Content:
+    try:
+        with quietly(), detached():
+            return build(study)
+    except Exception as error:  # minutes of fitting are not thrown away for one section
+        reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        headline = (
+            f"The section \N{LEFT DOUBLE QUOTATION MARK}{heading}\N{RIGHT DOUBLE QUOTATION MARK} is missing."
+        )
+        warn(f"The report's section {heading!r} could not be made. {reason}", DataWarning)
+        return Content(
+            [Paragraph(f"This section could not be made. {reason}")], [Finding("caution", headline)]
+        )
+
+
+def _render(study: Study, title: str | None, sections: list[Section]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("latentzoo.reporting"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    findings = [(section, finding) for section in sections for finding in section.content.findings]
+    cards = [pair for pair in findings if pair[1].question]
+    remarks = [pair for pair in findings if not pair[1].question]
+    facts = [
+        type(study.classifier).__name__,
+        counted(len(study.data.index), "row"),
+        counted(len(study.data.classes), "class", "classes"),
+        date.today().isoformat(),
+    ]
+    return environment.get_template("report.html").render(
+        title="Classification report" if title is None else title,
+        facts=facts,
+        cards=sorted(cards, key=lambda pair: _CARD_ORDER.index(pair[0].anchor)),
+        remarks=sorted(remarks, key=lambda pair: pair[1].status != "caution"),
+        sections=sections,
+    )

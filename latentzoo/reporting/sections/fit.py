@@ -1,0 +1,90 @@
+"""Whether the sampler, or EM, can be trusted."""
+
+import numpy as np
+
+from latentzoo import plots
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.evaluation import HeldOut
+from latentzoo.inference.diagnostics import ESS_LIMIT, R_HAT_LIMIT, Diagnosis
+from latentzoo.plots.style import one_panel
+from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
+from latentzoo.reporting.study import Study
+from latentzoo.reporting.wording import counted, decimal
+
+
+def diagnose(study: Study, held: HeldOut) -> Content:
+    """The verdict on the fit and on the folds' fits, with the figures behind it."""
+    content, diagnosis = Content(), study.classifier.diagnose()
+    n_folds, n_failed = len(held.converged), int(np.sum(~np.asarray(held.converged)))
+    folds = (
+        f"Of {counted(n_folds, 'cross-validation fit')}, {n_failed} did not converge, so the held-out "
+        "figures may shift with a longer run."
+        if n_failed
+        else "Every cross-validation fit converged."
+    )
+    content.add(Paragraph(f"{diagnosis.verdict} {folds}"))
+    content.findings.append(_finding(study, diagnosis, folds, n_failed))
+    if not np.isnan(diagnosis.r_hat):
+        content.add(
+            _figures(diagnosis),
+            Note(
+                "R-hat compares the chains, and is 1 where they agree. The effective sample size is the "
+                "number of independent draws that would be as precise. Both are taken on quantities that "
+                "do not depend on how components are numbered or factors turned."
+            ),
+        )
+    if len(study.parts) > 1:
+        verdicts = [part.model.diagnose() for part in study.parts]
+        columns = {
+            "Part": [part.name.removeprefix("the ").removeprefix("member ") for part in study.parts],
+            "Converged": ["yes" if verdict.converged else "no" for verdict in verdicts],
+            "Worst R-hat": [decimal(verdict.r_hat) for verdict in verdicts],
+            "Smallest effective sample size": [decimal(verdict.ess, 0) for verdict in verdicts],
+        }
+        content.add(Table("Each part on its own", columns))
+
+    for name, model, _ in [part for part in study.parts if isinstance(part.model, ModelClassifier)][:1]:
+        whose, axes = f" of {name}" if name else "", one_panel(None, 5.6, 2.8)[1]
+        if model.posterior_.size > 1:
+            caption = f"The chains{whose}. They should overlap in one level band."
+            content.show(plots.chains(model, ax=axes), "The log density along each chain", caption)
+        elif len(model.history_) > 1:
+            caption = f"The best EM run{whose}. It should rise, and then lie flat."
+            content.show(plots.em_history(model, ax=axes), "EM's objective at each iteration", caption)
+    return content
+
+
+def _finding(study: Study, diagnosis: Diagnosis, folds: str, n_failed: int) -> Finding:
+    sampled = study.predictions["agreement"].notna().any()
+    question = "Can the sampler be trusted?" if sampled else "Can the fit be trusted?"
+    if not diagnosis.converged:
+        return Finding("caution", "Not yet", diagnosis.verdict, question)
+    if n_failed:
+        return Finding("caution", "Yes, but not in every fold", f"The main fit converged. {folds}", question)
+    unsettled = sum(not part.model.diagnose().converged for part in study.parts)
+    if unsettled:
+        detail = f"The pool converged, though {unsettled} of its {len(study.parts)} members did not."
+        return Finding("neutral", "Yes, as a pool", f"{detail} {folds}", question)
+    if not sampled:
+        detail = "It is a point estimate, so single predictions have no intervals."
+        return Finding("good", "Yes, it converged", f"{detail} {folds}", question)
+    if np.isnan(diagnosis.r_hat):
+        return Finding("good", "Yes", f"{diagnosis.verdict} {folds}", question)
+    detail = (
+        f"The chains agree on the class probabilities (R-hat {diagnosis.r_hat:.3f} at worst), and are worth "
+        f"at least {diagnosis.ess:,.0f} independent draws."
+    )
+    return Finding("good", "Yes, it converged", f"{detail} {folds}", question)
+
+
+def _figures(diagnosis: Diagnosis) -> Table:
+    rows = [
+        ("Worst R-hat of a class probability", decimal(diagnosis.r_hat), f"≤{R_HAT_LIMIT}"),
+        ("R-hat of the log density", decimal(diagnosis.log_density_r_hat), f"≤{R_HAT_LIMIT}"),
+        ("Smallest effective sample size", decimal(diagnosis.ess, 0), f"≥{ESS_LIMIT}"),
+        ("Median effective sample size", decimal(diagnosis.median_ess, 0), ""),
+        ("Largest gap between two chains' probabilities", decimal(diagnosis.chain_gap), ""),
+    ]
+    if diagnosis.divergences:
+        rows.append(("Divergent transitions", f"{diagnosis.divergences:,}", "≤1% of draws"))
+    return Table("The checks", dict(zip(("Check", "Value", "Needed"), zip(*rows, strict=True), strict=True)))

@@ -1,0 +1,175 @@
+"""What the model assumes, and what its prior says in the user's units."""
+
+import dataclasses
+import inspect
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from latentzoo import plots
+from latentzoo.arrays import Floats
+from latentzoo.auto.classifier import AutoClassifier
+from latentzoo.estimators.calibrators.classifier import CalibratedClassifier
+from latentzoo.estimators.explaining import summarise
+from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.plots.replicates import thinned
+from latentzoo.plots.style import one_panel
+from latentzoo.reporting.blocks import Code, Content, Finding, Heading, Note, Paragraph, Table
+from latentzoo.reporting.sections.data import MOST_FEATURES, first_of
+from latentzoo.reporting.study import Part, Study, prior_in_use
+from latentzoo.reporting.wording import decimal, estimate, measurement, span
+
+SIZES = ("n_factors", "n_components", "n_neighbors", "gamma", "structure", "floor")
+"""Arguments that may be "auto". The value in use is in the attribute of that name with an underscore."""
+
+_MOST_PARAMETERS = 24
+
+
+def describe(study: Study) -> Content:
+    """The classifier, and then its calibrator and its leading model of the features if it holds others."""
+    content, classifier = Content(), study.classifier
+    _introduce(content, classifier)
+    if isinstance(classifier, AutoClassifier):
+        _members(content, classifier)
+    if isinstance(classifier, CalibratedClassifier):
+        content.add(Paragraph("It wraps this classifier:"), Code(repr(classifier.estimator)))
+    else:
+        _list_prior(content, classifier)
+    for part in filter(None, (study.calibrator, study.generative)):
+        if part.name:
+            content.add(Heading(part.name[0].upper() + part.name[1:]))
+            _introduce(content, part.model)
+            _list_prior(content, part.model)
+        for twin in [twin for owner, twin in study.priors if owner is part]:
+            if isinstance(twin, GenerativeClassifier):
+                _prior_of_features(content, twin, part.model, study)
+            else:
+                content.add(_prior_of_parameters(twin, part.model, study))
+        if isinstance(part.model, GenerativeClassifier):
+            _picture(content, part, study)
+    return content
+
+
+def _introduce(content: Content, model: Any) -> None:
+    """The class's docstring opens with a sentence and then its equations, so they are written only there."""
+    summary, equations = [*(inspect.getdoc(type(model)) or "").split("\n\n"), ""][:2]
+    content.add(Paragraph(f"{type(model).__name__}: {' '.join(summary.split())}".replace("`", "")))
+    if equations.startswith(("```", "    ")):
+        # One equation to a line, which suits a narrow page too.
+        pieces = re.split(r"\n| {4,}(?![ ~=])", re.sub(r"```\w*", "", equations))
+        content.add(Code("\n".join(" ".join(piece.split()) for piece in pieces if piece.strip())))
+    sizes = [
+        f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
+        for name in SIZES
+        if (value := getattr(model, f"{name}_", None)) is not None
+    ]
+    if sizes:
+        chosen = [name for name in SIZES if str(getattr(model, name, "")) == "auto"]
+        how = f" Set from the data, and afresh in each fold: {', '.join(chosen)}." if chosen else ""
+        content.add(Paragraph(f"In this fit, {', '.join(sizes)}.{how}"))
+    if getattr(model, "class_prior", None) is not None:
+        content.add(Note(f"All predictions assume the class shares {model.class_prior}, not the table's."))
+
+
+def _members(content: Content, pool: AutoClassifier) -> None:
+    weights = pool.weights_
+    columns = {
+        "Member": weights.index.tolist(),
+        "Weight": [estimate(row) for row in weights[["weight", "lower", "upper"]].to_numpy()],
+        "Log loss": [decimal(value) for value in weights["log_loss"]],
+    }
+    content.add(
+        Table("The members' weights, with 90% intervals", columns),
+        Note("The weights are powers, and need not sum to 1. Log loss is on the pool's own inner folds."),
+    )
+    for name, reason in pool.failures_.items():
+        content.findings.append(Finding("caution", f"The candidate {name} failed, and is left out.", reason))
+
+
+def _list_prior(content: Content, model: Any) -> None:
+    prior = prior_in_use(model)
+    if prior is None:
+        content.add(Paragraph("This fit uses no prior."))
+        return
+    _, _, attributes = (inspect.getdoc(type(prior)) or "").partition("Attributes:")
+    meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
+    settings = {field.name: getattr(prior, field.name) for field in dataclasses.fields(prior)}
+    columns = {
+        "Setting": list(settings),
+        "Value": [f"{value:.3g}" if isinstance(value, float) else str(value) for value in settings.values()],
+        "Meaning": [" ".join(meanings.get(name, "").replace("`", "").split()) for name in settings],
+    }
+    scale = ", on features scaled to mean 0 and variance 1" if isinstance(model, GenerativeClassifier) else ""
+    content.add(Table(f"The {type(prior).__name__}{scale}", columns, words=["Meaning"]))
+
+
+def class_moments(model: GenerativeClassifier) -> tuple[Floats, Floats]:
+    """The mean and the spread of each feature in each class (draw, class, feature), in the user's units."""
+    mixture = thinned(model)._mixture()
+    within = mixture.weights / np.maximum(mixture.weights.sum(axis=2, keepdims=True), 1e-300)
+    variance = np.concatenate(
+        [np.diagonal(mixture.components.take([s]).covariance(), 0, 2, 3) for s in range(mixture.n_draws)]
+    )
+    if mixture.df is not None and mixture.df > 2:  # heavier tails have no variance, so their scale stands in
+        variance = variance * mixture.df / (mixture.df - 2)
+    mean = within @ mixture.components.mean
+    spread = np.sqrt(np.maximum(within @ (variance + mixture.components.mean**2) - mean**2, 0))
+    return model.schema_.location + model.schema_.scale * mean, model.schema_.scale * spread
+
+
+def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier, study: Study) -> None:
+    schema = model.schema_
+    writers = [partial(measurement, spread=4 * scale) for scale in schema.scale[:MOST_FEATURES]]
+    columns = {"Feature": schema.features[:MOST_FEATURES]}
+    for name, before, after in zip(("mean", "SD"), class_moments(twin), class_moments(model), strict=True):
+        fitted = after.mean(axis=0)
+        ranges = {
+            f"Class {name}, prior": np.quantile(before, study.levels, axis=(0, 1)),
+            f"Class {name}, fitted": np.array([fitted.min(axis=0), fitted.max(axis=0)]),
+        }
+        for header, ends in ranges.items():
+            columns[header] = [span(ends[0, j], ends[1, j], write) for j, write in enumerate(writers)]
+    content.add(
+        Table(
+            f"{first_of(len(schema.kept), 'feature')}: what the prior expects, in their own units", columns
+        ),
+        Note(
+            f"A prior column is the {study.interval} for any one class before the fit, by simulation. A "
+            "fitted column runs from the lowest class to the highest. The prior takes its centre and scale "
+            "from the table, so it is not independent knowledge."
+        ),
+    )
+
+
+def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
+    before, after = twin.raw_idata_["posterior"], model.raw_idata_["posterior"]
+    rows = []
+    for name in sorted(before.data_vars, key=lambda name: before[name].size):
+        prior, posterior = (
+            summarise(group[name].to_numpy().reshape(-1, before[name][0, 0].size), study.levels)
+            for group in (before, after)
+        )
+        labels = before[name][before[name].dims[2]].to_numpy() if before[name].ndim > 2 else [None]
+        for i, label in enumerate(labels):
+            title = name if label is None else f"{name} [{label}]"
+            write = partial(decimal, digits=2)
+            rows.append((title, span(prior[1, i], prior[2, i], write), estimate(posterior[:, i], write)))
+    shown = (
+        "The parameters" if len(rows) <= _MOST_PARAMETERS else f"{_MOST_PARAMETERS} of {len(rows)} parameters"
+    )
+    columns = zip(("Parameter", "Prior", "Fitted"), zip(*rows[:_MOST_PARAMETERS], strict=True), strict=True)
+    return Table(f"{shown} before and after the fit, with {study.interval}s", dict(columns))
+
+
+def _picture(content: Content, part: Part, study: Study) -> None:
+    training = "These are training rows, so the classes may look better separated than new rows would."
+    if hasattr(part.model, "transform"):
+        figure = plots.projection(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
+        caption = "The rows along the model's own axes, on those that best separate the classes."
+        content.show(figure, "The rows on the model's axes, by class", f"{caption} {training}")
+    elif len(part.model.schema_.kept) > 1:
+        figure = plots.components(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
+        caption = "The model's components, on the two features that best separate the classes."
+        content.show(figure, "The rows by class, under the components' ellipses", f"{caption} {training}")

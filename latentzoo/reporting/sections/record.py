@@ -1,0 +1,33 @@
+"""What is needed to make the report again."""
+
+import platform
+from importlib.metadata import version
+
+import sklearn
+
+import latentzoo
+from latentzoo.reporting.blocks import Code, Content, Note, Paragraph
+from latentzoo.reporting.study import Study
+
+_PACKAGES = ("pymc", "nutpie", "arviz", "scikit-learn", "numba", "numpy", "scipy", "pandas", "matplotlib")
+
+
+def describe(study: Study) -> Content:
+    """The seeds, every argument of the classifier, and the versions of what ran."""
+    content, own = Content(), study.classifier.random_state
+    if own is None:
+        fit = "The classifier was fitted without a seed, so a new fit will differ by Monte Carlo error."
+    elif isinstance(own, int):
+        fit = f"The classifier's seed is {own}."
+    else:
+        fit = "The classifier's seed is among its arguments."
+    with sklearn.config_context(print_changed_only=False):
+        arguments = study.classifier.__repr__(N_CHAR_MAX=10_000)
+    versions = [f"latentzoo {latentzoo.__version__}", f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in _PACKAGES]
+    content.add(
+        Paragraph(f"The seed of the folds and the checks is {study.seed}. {fit}"),
+        Code(" ".join(arguments.split())),
+        Note(f"{', '.join(versions)}, on {platform.system()} {platform.machine()}."),
+    )
+    return content

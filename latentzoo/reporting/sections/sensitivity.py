@@ -1,0 +1,119 @@
+"""Which labels change under a weaker or a stronger prior."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from latentzoo.arrays import Floats
+from latentzoo.auto.classifier import AutoClassifier
+from latentzoo.auto.members import read_candidates
+from latentzoo.estimators.calibrators.classifier import CalibratedClassifier
+from latentzoo.evaluation.cross_validation import seeded_copy
+from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
+from latentzoo.reporting.sections.model import SIZES
+from latentzoo.reporting.sections.rows import add_rows, with_chances
+from latentzoo.reporting.study import Study, prior_in_use
+from latentzoo.reporting.wording import counted, decimal
+
+_FACTOR = 4
+_NOTABLE_SHARE = 0.05
+
+
+def vary(study: Study, new: pd.DataFrame | None) -> Content:
+    """Refit twice, and compare the labels of the table's rows and of the new ones."""
+    content, classifier = Content(), study.classifier
+    factors = {"Weaker": 1 / _FACTOR, "Stronger": _FACTOR}
+    copies = {name: with_scaled_prior(classifier, factor) for name, factor in factors.items()}
+    if None in copies.values():
+        content.add(Paragraph("This fit uses no prior, so there is none to vary."))
+        return content
+    refits = {name: seeded_copy(copy, study.seed).fit(study.X, study.y) for name, copy in copies.items()}
+
+    def probabilities(model: Any) -> Floats:
+        return np.vstack([model.predict_proba(X) for X in (study.X, study.new) if X is not None])
+
+    names = study.data.index.tolist() + ([] if new is None else [f"new {name}" for name in new.index])
+    base, varied = probabilities(classifier), {name: probabilities(model) for name, model in refits.items()}
+    shifts = {name: np.abs(other - base).max(axis=1) for name, other in varied.items()}
+    flips = {name: other.argmax(axis=1) != base.argmax(axis=1) for name, other in varied.items()}
+    changed, largest = (
+        np.flatnonzero(np.any(list(flips.values()), axis=0)),
+        np.max(list(shifts.values()), axis=0),
+    )
+    changed = changed[np.argsort(-largest[changed], kind="stable")]
+
+    finding = _finding(
+        len(changed), len(base), largest.max(), all(m.diagnose().converged for m in refits.values())
+    )
+    content.findings.append(finding)
+    summary = {
+        "Prior": list(refits),
+        "Labels changed": [f"{flip.sum():,}" for flip in flips.values()],
+        "Mean shift": [decimal(shift.mean()) for shift in shifts.values()],
+        "Largest shift": [decimal(shift.max()) for shift in shifts.values()],
+        "Converged": ["yes" if model.diagnose().converged else "no" for model in refits.values()],
+    }
+    scope = "the training rows" if new is None else "the training rows and the new ones"
+    pooled = isinstance(classifier, AutoClassifier)
+    how = "for the members and for their weights" if pooled else "with its sizes unchanged"
+    content.add(
+        Paragraph(
+            f"The classifier was refitted under a prior {_FACTOR} times weaker and one {_FACTOR} times "
+            f"stronger, {how}. {finding.headline}"
+        ),
+        Table(f"Changes in the predictions for {scope}", summary),
+        Note(
+            "A shift is the largest change in any class's probability. A sampler's own noise is part of it."
+        ),
+    )
+    columns: dict[str, Sequence[object]] = {
+        name: with_chances(classifier.classes_[table[changed].argmax(axis=1)], table[changed].max(axis=1))
+        for name, table in {
+            "Weaker": varied["Weaker"],
+            "As fitted": base,
+            "Stronger": varied["Stronger"],
+        }.items()
+    }
+    shown = pd.Index([str(names[row]) for row in changed])
+    add_rows(content, "Labels that change, with their probabilities, largest shift first", shown, columns)
+    return content
+
+
+def with_scaled_prior(model: Any, factor: float) -> Any:
+    """An unfitted copy with the sizes in use and a prior `factor` times as strong, or None if it has none."""
+    if isinstance(model, CalibratedClassifier):
+        member = None if model._is_frozen else model._zoo_member
+        parts = {"calibrator": model.calibrator_, "estimator": member}
+        scaled = {name: with_scaled_prior(part, factor) for name, part in parts.items() if part is not None}
+        changes = {name: part for name, part in scaled.items() if part is not None}
+        return clone(model).set_params(**changes) if changes else None
+    prior = prior_in_use(model)
+    if prior is None:
+        return None
+    if isinstance(model, AutoClassifier):
+        candidates = {
+            name: clone(candidate)
+            for name, candidate in read_candidates(model.candidates, model.inference).items()
+        }
+        for name in candidates.keys() & model.members_.keys():
+            if (own := prior_in_use(model.members_[name])) is not None:
+                candidates[name].set_params(prior=own.scaled(factor))
+        return clone(model).set_params(prior=prior.scaled(factor), candidates=candidates)
+    sizes = {name: getattr(model, f"{name}_") for name in SIZES if hasattr(model, f"{name}_")}
+    return clone(model).set_params(prior=prior.scaled(factor), **sizes)
+
+
+def _finding(n_changed: int, n_rows: int, largest: float, converged: bool) -> Finding:
+    detail = f"The largest shift in a probability is {largest:.2f}."
+    if not converged:
+        detail += " A refit did not converge, so some of that may be noise."
+    if not n_changed:
+        return Finding("good", "A weaker or a stronger prior changes no predicted label.", detail)
+    verb = "changes" if n_changed == 1 else "change"
+    headline = (
+        f"{n_changed:,} of {counted(n_rows, 'predicted label')} {verb} under a weaker or a stronger prior."
+    )
+    return Finding("caution" if n_changed > _NOTABLE_SHARE * n_rows else "neutral", headline, detail)

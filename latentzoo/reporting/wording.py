@@ -1,0 +1,70 @@
+"""Numbers and lists as a reader wants them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+MISSING = "\N{EN DASH}"
+
+
+def decimal(value: float, digits: int = 3) -> str:
+    """A number with a true minus sign, and none on zero."""
+    return MISSING if np.isnan(value) else f"{value:z,.{digits}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def measurement(value: float, spread: float) -> str:
+    """A value to about three digits of its column's spread, so that 1.518 and 1.521 stay apart."""
+    if not (np.isfinite(spread) and spread > 0):
+        spread = abs(value) if np.isfinite(value) and value else 1.0
+    digits = int(np.ceil(1.3 - np.log10(spread)))
+    if not np.isfinite(value) or (-6 <= digits <= 7 and abs(value) < 1e12):
+        return decimal(value, max(digits, 0))
+    figures = int(np.clip(np.log10(abs(value) + spread) + digits, 2, 15))
+    return f"{value:.{figures}e}".replace("-", "\N{MINUS SIGN}")
+
+
+def percent(share: float) -> str:
+    """A share that reads 0% or 100% only if it is."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else MISSING if np.isnan(share) else f"{share:.1%}"
+
+
+def chance(probability: float, digits: int = 2) -> str:
+    """A probability, which is never rounded to certainty."""
+    step = 10.0**-digits
+    if probability < step / 2:
+        return f"<{step:.{digits}f}"
+    return f">{1 - step:.{digits}f}" if probability >= 1 - step / 2 else decimal(probability, digits)
+
+
+def span(lower: float, upper: float, write: Callable[[float], str] = decimal) -> str:
+    """The two ends of an interval, which stay on one line."""
+    ends = dict.fromkeys((write(lower), write(upper)))  # ends that read alike are written once
+    return MISSING if np.isnan(lower) else "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}".join(ends)
+
+
+def estimate(figures: Iterable[float], write: Callable[[float], str] = decimal) -> str:
+    """A value from (value, lower, upper), and on a second line its interval if it has one."""
+    value, lower, upper = figures
+    return write(value) if np.isnan(lower) else f"{write(value)}\n{span(lower, upper, write)}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def rows_named(names: Sequence[Any]) -> str:
+    """Such as "row 7" or "rows 7, 9, 12 and 30 more"."""
+    return f"{'row' if len(names) == 1 else 'rows'} {listed(names, 3)}"
+
+
+def listed(items: Sequence[Any], most: int = 5) -> str:
+    """Such as "a, b and c", or "a, b and 7 more"."""
+    most += len(items) == most + 1  # "and 1 more" would save nothing
+    names = [str(item) for item in items[:most]]
+    if len(items) > most:
+        names.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
