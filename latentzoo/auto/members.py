@@ -26,7 +26,12 @@ _TAILS = 5.0
 def default_candidates(inference: str) -> dict[str, ZooClassifier]:
     """From rigid to flexible. Sizes are fixed, since the pool does the choosing."""
     common: dict[str, Any] = {"inference": inference, "chains": 4, "draws": 50}
-    short = common | {"tune": 15, "thin": 2, "n_init": 1, "max_iter": 5 if inference == "gibbs" else 50}
+    short: dict[str, Any] = common | {
+        "tune": 15,
+        "thin": 2,
+        "n_init": 1,
+        "max_iter": 5 if inference == "gibbs" else 50,
+    }
     return {
         "lda": GaussianClassifier("tied", **short),
         "gaussian": GaussianClassifier(df=2 * _TAILS, **short),

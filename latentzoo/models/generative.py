@@ -28,6 +28,9 @@ class GenerativeModel:
         """How many components each class can use."""
         raise NotImplementedError
 
+    def align(self, draws: Parameters) -> Parameters:
+        raise NotImplementedError
+
     def mixture(self, draws: Parameters) -> Mixture:
         """The draws in the common predictive form."""
         raise NotImplementedError

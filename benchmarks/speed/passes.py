@@ -1,0 +1,58 @@
+"""The passes over the rows, beside scikit-learn's GaussianMixture. Both sides may use all cores."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.mixture import GaussianMixture
+
+import latentzoo as lz
+from benchmarks.speed.common import best_time, blobs, record
+
+SHAPES = [(200_000, 16, 8), (200_000, 4, 4), (50_000, 50, 4), (100_000, 8, 32)]
+
+
+def _share_of_matmul(operations: float, seconds: float) -> str:
+    square = np.random.default_rng(0).random((2000, 2000))
+    peak = 2 * 2000**3 / best_time(lambda: square @ square)
+    return f"{operations / seconds / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
+
+
+def _peer(x: np.ndarray, n_components: int, iterations: int) -> GaussianMixture:
+    with warnings.catch_warnings(action="ignore"):
+        settings = {"max_iter": iterations, "tol": 0, "init_params": "random_from_data", "random_state": 0}
+        return GaussianMixture(n_components, **settings).fit(x)
+
+
+def em_iteration() -> Iterator[dict[str, Any]]:
+    """Full covariances, with every row scored against every component."""
+    for n_rows, p, n_components in SHAPES:
+        x, y = blobs(n_rows, p, n_components)
+        estimator = lz.CommonComponentsClassifier(n_components, covariance_type="full", inference="em")
+        rng, rows = estimator._prepare(x, y, None)
+        step, start = estimator.model_.em_step(rows, -1), estimator.model_.initial(rows, rng)
+        ours = best_time(lambda: step(start, False), 7)  # noqa: B023
+        # The difference leaves out scikit-learn's set-up and its final E step.
+        theirs = (
+            best_time(lambda: _peer(x, n_components, 5), 1) - best_time(lambda: _peer(x, n_components, 1), 1)
+        ) / 4  # noqa: B023
+        work = f"One EM iteration, {n_rows:,} x {p}, {n_components} components"
+        yield record(work, "GaussianMixture", ours, theirs, "s", 5) | {
+            "matmul": _share_of_matmul(4.0 * n_rows * n_components * p * p, ours)
+        }
+
+
+def prediction() -> Iterator[dict[str, Any]]:
+    """scikit-learn is timed on 50 of the 1,000 draws, each of which costs it the same."""
+    x, y = blobs(10_000, 16, 8)
+    with warnings.catch_warnings(action="ignore"):
+        fitted = lz.CommonComponentsClassifier(8, tune=10, thin=1, n_init=1, random_state=0).fit(
+            x[:2000], y[:2000]
+        )
+    peer = _peer(x, 8, 5)
+    ours = best_time(lambda: fitted.predict_draws(x))
+    theirs = 20 * best_time(lambda: [peer.predict_proba(x) for _ in range(50)], 2)
+    yield record(
+        "1,000 draws of probabilities, 10,000 x 16, 8 components", "GaussianMixture", ours, theirs, "s", 8
+    ) | {"matmul": _share_of_matmul(2.0 * 1000 * 10_000 * 8 * (17 * 18 / 2), ours)}

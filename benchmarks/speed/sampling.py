@@ -1,0 +1,79 @@
+"""Effective samples per second: the Gibbs samplers beside nutpie on the same PyMC models.
+
+Both sides run their chains on all cores and are timed with their warm-up, but without compiling. Our time
+also includes each chain's search for a start. The quantity is each row's probability of its likeliest class.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+from sklearn.base import clone
+
+import latentzoo as lz
+from benchmarks.speed.common import record
+from latentzoo.inference import nuts
+from latentzoo.inference.protocol import Posterior, View
+
+MIXTURES = {
+    "Common components": lambda n_classes: lz.CommonComponentsClassifier(2 * n_classes),
+    "Hierarchical mixture": lambda n_classes: lz.HierarchicalMixtureClassifier(2),
+    "MDA": lambda n_classes: lz.MixtureDiscriminantClassifier(2),
+}
+
+
+def _ess(model: Any, posterior: Posterior, x: np.ndarray) -> np.ndarray:
+    probability = model.predictor(posterior.draws)(x).probability
+    traces = probability[:, probability.mean(axis=0).argmax(axis=0), np.arange(len(x))].T
+    traces = traces[np.ptp(traces, axis=1) > 1e-9]  # a probability stuck at 1 has no sample size
+    return array_stats.ess(traces.reshape(len(traces), posterior.chains, -1), chain_axis=1, draw_axis=2)
+
+
+class Contest:
+    """One model of one table, ready for either sampler."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
+        self.estimator = clone(estimator).set_params(random_state=0, progressbar=False)
+        self.rng, self.rows = self.estimator._prepare(X, y, None)
+        self.model = self.estimator.model_
+
+    def gibbs(self) -> np.ndarray:
+        settings = self.estimator.get_params()
+        self.estimator.set_params(draws=2, tune=0)._run_engine(self.rows, self.rng)  # loads the kernels
+        self.estimator.set_params(**settings)
+        start = time.perf_counter()
+        posterior = self.estimator._run_engine(self.rows, self.rng)
+        seconds = time.perf_counter() - start
+        return _ess(self.model, posterior, self.rows.x) / seconds
+
+    def nutpie(self, chains: int, draws: int, tune: int, *, latents: bool = False) -> np.ndarray:
+        """On the fastest graph that the package has, or on the textbook one."""
+        units = np.zeros(self.rows.n_features), np.ones(self.rows.n_features)
+        graph = self.model.to_pymc(self.rows, self.estimator._coords(), View(*units, latents, not latents))
+        compiled = nuts.compile_graph(graph, self.model.initial(self.rows, self.rng))
+        start = time.perf_counter()
+        posterior = nuts.sample_nuts(
+            compiled, self.model.variables, self.rng, chains=chains, draws=draws, tune=tune, n_jobs=-1
+        )
+        seconds = time.perf_counter() - start
+        return _ess(self.model, posterior, self.rows.x) / seconds
+
+
+def latent() -> Iterator[dict[str, Any]]:
+    """The linear latent model on crabs, with 4 factors."""
+    contest = Contest(lz.LatentClassifier(4), *lz.datasets.load("crabs"))
+    work, ours = "Linear latent model on crabs, worst row", contest.gibbs().min()
+    yield record(work, "nutpie, collapsed", ours, contest.nutpie(4, 500, 400).min(), "ESS/s", 30)
+    yield record(
+        work, "nutpie, textbook", ours, contest.nutpie(4, 500, 400, latents=True).min(), "ESS/s", 1000
+    )
+
+
+def mixtures(name: str, X: Any, y: Any, draws: int, tune: int) -> Iterator[dict[str, Any]]:
+    """Each mixture with two components a class. `draws` and `tune` are for nutpie's two chains."""
+    for title, make in MIXTURES.items():
+        contest = Contest(make(y.nunique()), X, y)
+        ours, theirs = np.median(contest.gibbs()), np.median(contest.nutpie(2, draws, tune))
+        yield record(f"{title} on {name}, median row", "nutpie", ours, theirs, "ESS/s", 30)
