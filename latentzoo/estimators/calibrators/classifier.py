@@ -27,7 +27,7 @@ from latentzoo.inference.protocol import Predictor
 from latentzoo.models.calibration.codes import code_matrix
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.storage.registry import storable
-from latentzoo.tables.features import as_frame
+from latentzoo.tables.features import as_frame, is_dask
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED
 
@@ -132,7 +132,7 @@ class CalibratedClassifier(ZooClassifier):
     ) -> Any:
         """The zoo's table of results, with `typicality` and `novel` from a member that has them."""
         table = super().predict_table(X, ci_prob, novel_below=novel_below, **options)
-        if self._zoo_member is None:
+        if self._zoo_member is None or is_dask(X):  # each partition comes through here on its own
             return table
         typicality = self._zoo_member._typicality(self._zoo_member._encode(X)[0])
         return table.assign(typicality=typicality, novel=typicality < novel_below)
