@@ -232,9 +232,9 @@ class AutoClassifier(Explaining):
             return diagnosis
         share = self.weights_.loc[unsettled, "weight"].sum() / self.weights_["weight"].sum()
         note = (
-            f" This judges the pool alone. {len(unsettled)} of its {len(self.members_)} members, with {share:.0%} of "
-            "the weight, have not converged in their own short runs; the weights allow for that, as they were "
-            "learnt from held-out predictions of such runs."
+            f" This judges the pool alone. {len(unsettled)} of its {len(self.members_)} members, with "
+            f"{share:.0%} of the weight, have not converged in their own short runs; the weights allow for "
+            "that, as they were learnt from held-out predictions of such runs."
         )
         return replace(diagnosis, verdict=diagnosis.verdict + note)
 

@@ -227,7 +227,7 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as scikit-learn asks."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _sample_shape(self) -> tuple[int, int]:
         """The number of chains, and of draws in each."""
@@ -290,8 +290,8 @@ def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return fit(self, *arguments, **options)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(earlier)
+            self.__dict__.clear()
+            self.__dict__.update(earlier)
             raise
 
     return guarded

@@ -114,7 +114,8 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
         most = min(data.n_features, model.n_components - 1)
         if self.rank > most:
             raise InputError(
-                f"rank={self.rank} is too high: {model.n_components} subclasses with n_features={data.n_features} "
-                f"span at most {most} dimensions. Lower rank, or raise n_components."
+                f"rank={self.rank} is too high: {model.n_components} subclasses with "
+                f"n_features={data.n_features} span at most {most} dimensions. "
+                "Lower rank, or raise n_components."
             )
         return model

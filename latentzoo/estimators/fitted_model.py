@@ -245,10 +245,11 @@ class ModelClassifier(ZooClassifier):
 
     def _sample(self, data: Data, rng: np.random.Generator, start: Any, thin: int) -> Posterior:
         self.thin_ = thin
-        title = "Sampling longer" if isinstance(start, Posterior) else "Sampling"
-        with progress(title, self.chains * (self.tune + self.draws), self.progressbar) as bar:
+        # Chains that go on have had the whole earlier run as their warm-up.
+        title, tune = ("Sampling longer", 0) if isinstance(start, Posterior) else ("Sampling", self.tune)
+        with progress(title, self.chains * (tune + self.draws), self.progressbar) as bar:
             return sample_gibbs(
-                self.model_, data, rng, start, chains=self.chains, draws=self.draws, tune=self.tune,
+                self.model_, data, rng, start, chains=self.chains, draws=self.draws, tune=tune,
                 thin=thin, n_jobs=self.n_jobs, bar=bar,
             )  # fmt: skip
 
@@ -260,7 +261,7 @@ class ModelClassifier(ZooClassifier):
         """Judge the result. With `rng`, Gibbs chains that disagree go on while that is affordable."""
         self.posterior_ = posterior
         self.n_iter_ = len(posterior.history) or posterior.size // posterior.chains
-        vars(self).pop("_cached_idata", None)
+        self.__dict__.pop("_cached_idata", None)
         # Private, and so never saved: a row can be worked out from its log likelihood under many draws.
         self._cached_pointwise: dict[str, Floats] = {}
         if posterior.size == 1:

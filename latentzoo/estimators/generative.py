@@ -29,7 +29,7 @@ from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 
 _SEARCH_ROWS = 6000
-_MOST_WORK_PER_DRAW = 8000
+_MOST_WORK_PER_DRAW = 3500
 
 
 class GenerativeClassifier(ModelClassifier, Explaining):

@@ -46,7 +46,7 @@ class Labelled:
     def labels(self, rows: Ints) -> Labels:
         """The labels at these positions, with None where there is none."""
         labels, unknown = self.classes[self.numbers[rows]], self.numbers[rows] == UNLABELLED
-        return np.where(unknown, None, labels.astype(object)) if unknown.any() else labels  # type: ignore[call-overload,no-any-return]
+        return np.where(unknown, None, labels.astype(object)) if unknown.any() else labels  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ def _read_groups(data: Labelled, groups: Any) -> Ints | None:
 
 def _positions(rows: Any, data: Labelled) -> Ints:
     try:
-        return np.arange(len(data.numbers))[np.asarray(rows)]  # type: ignore[no-any-return]
+        return np.arange(len(data.numbers))[np.asarray(rows)]
     except IndexError:
         raise InputError(f"Folds must give row positions from 0 to {len(data.numbers) - 1}.") from None
 

@@ -14,7 +14,7 @@ def log_normal(value: Floats, sd: float) -> float:
 
 
 def log_correlated_normal(rows: Floats, weight: float, precision: Floats, log_det: Floats) -> float:
-    """Independent Normal(0, (weight precision)^-1) rows. There is one precision for each row, or one for all."""
+    """Independent Normal(0, (weight precision)^-1) rows. Each has its own precision, or all share one."""
     distance = (rows * (precision @ rows[..., None])[..., 0]).sum(axis=1)
     return float(np.sum(rows.shape[1] * np.log(weight / (2 * np.pi)) + log_det - weight * distance) / 2)
 

@@ -62,7 +62,7 @@ class Mixture:
         return Scores(probability, log_density)
 
     def memberships(self, x: Floats) -> tuple[Floats, Floats]:
-        """Each component's responsibility for each row, and their squared distance: (draw, component, row)."""
+        """The components' responsibilities for the rows, and squared distances: (draw, component, row)."""
         responsibility, distances = np.empty((2, self.n_draws, self.weights.shape[2], len(x)))
         for draws, rows, distance, log_det in self.tiles(x):
             distances[draws, :, rows] = distance

@@ -55,7 +55,7 @@ class GenerativeModel:
         raise NotImplementedError
 
     def sweep_work(self, data: Data) -> float:
-        """The rough cost of one Gibbs sweep, in microseconds. A formula, so that no result depends on a clock."""
+        """A Gibbs sweep's rough cost in microseconds. A formula, so that no result depends on a clock."""
         raise NotImplementedError
 
     def sweeps_per_draw(self, data: Data) -> int:

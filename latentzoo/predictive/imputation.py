@@ -25,8 +25,9 @@ def impute(mixture: Mixture, x: Floats, levels: list[float]) -> Floats:
             responsibility, distance = (part[:, :, None] for part in mixture.memberships(x[rows]))
             centre = intercept + slopes @ x[rows][:, seen].T
             variance = np.diagonal(covariance, axis1=2, axis2=3)[..., None]
-            df = None if mixture.df is None else mixture.df + seen.sum()
+            df = None
             if mixture.df is not None:
+                df = mixture.df + seen.sum()
                 variance = variance * (mixture.df + distance) / df
             # One mixture for each cell, over draws and components: (part, gap, row).
             weight, centre, sd = (

@@ -123,7 +123,7 @@ def read_partitioned(table: Any, y: Any, sample_weight: Any = None) -> tuple[Sch
         if used[start:stop].any()
     ]
     used_before = np.unique(np.r_[0, np.cumsum(used)][starts])
-    features, *labelling = _gather(parts, spread_over_classes(numbers, SAMPLE_SIZE), used_before)
+    features, sample_y, sample_weight = _gather(parts, spread_over_classes(numbers, SAMPLE_SIZE), used_before)
 
     seen, text = (np.sum([survey[at] for survey in surveys], axis=0) > 0 for at in (1, 2))
     if (seen & text).any():
@@ -143,9 +143,7 @@ def read_partitioned(table: Any, y: Any, sample_weight: Any = None) -> tuple[Sch
     schema = describe_columns(features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y)
     schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
 
-    sample = Rows(
-        schema.standardize(features.values[:, schema.kept]), labelling[0], labelling[1], len(classes)
-    )
+    sample = Rows(schema.standardize(features.values[:, schema.kept]), sample_y, sample_weight, len(classes))
     oddities = screening.wild_cells(features, schema.kept.tolist()) + screening.repeated_rows(sample.x)
     standardised = [task(_standardise, part, schema=schema) for part in parts]
     if 8 * len(numbers) * (sample.n_features + 2) < _ROOM_TO_KEEP * _memory():
@@ -246,5 +244,6 @@ def _standardise(part: _Part, schema: Schema) -> _Arrays:
 
 def _apply[T](arrays: _Arrays, of: Callable[[Rows], T], n_classes: int) -> T:
     # Arrays that came over the network may be read-only, and Numba would compile afresh for those.
-    x, y, weight = (np.require(array, requirements="CW") for array in arrays)
+    writable: list[Any] = [np.require(array, requirements=["C", "W"]) for array in arrays]
+    x, y, weight = writable
     return of(Rows(x, y, weight, n_classes))

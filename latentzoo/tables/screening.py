@@ -88,7 +88,7 @@ def can_judge_dependence(n_rows: int, n_columns: int) -> bool:
 
 def too_few_distinct_rows(values: Floats) -> bool:
     """Whether the complete rows are copies of so few that any columns at all would be dependent."""
-    return count_distinct_rows(values[~np.isnan(values).any(axis=1)]) <= values.shape[1]
+    return bool(count_distinct_rows(values[~np.isnan(values).any(axis=1)]) <= values.shape[1])
 
 
 def dependent_columns(moments: Moments, candidates: list[int]) -> dict[int, dict[int, float]]:

@@ -128,7 +128,7 @@ def _metropolis(
     squares: Floats,
     rng: Generator,
 ) -> float:
-    """A few steps on the log of one variance, of sizes from that of a sharp posterior to that of the prior."""
+    """A few steps on the log of one variance, in sizes from a sharp posterior's to the prior's."""
     total = 1.0
     for count in counts:
         total += count

@@ -17,8 +17,8 @@ class LatentPrior:
         factor_variance_shape: Gamma ~ InverseGamma(this, this). Larger values make the classes more alike.
         loading_sd: L ~ Normal(0, this).
         offset_sd: eta ~ Normal(0, this).
-        noise_shape: Theta_j ~ InverseGamma(this, this * noise_share * u_j + t_j), where u_j is the variance of
-            feature j that the class and the other features leave unexplained, and t_j guards against ties.
+        noise_shape: Theta_j ~ InverseGamma(this, this * noise_share * u_j + t_j), where u_j is the variance
+            of feature j that the class and the other features leave unexplained, and t_j guards against ties.
         noise_share: See `noise_shape`.
     """
 

@@ -89,7 +89,7 @@ def factor_posterior(state: State, cell: int) -> tuple[Floats, Floats]:
 
 @inner
 def deviations(state: State, cells: Cells, cell: int) -> Floats:
-    """A few rows whose Gram matrix is the cell's scatter about the model's mean. The first is for the mean."""
+    """A few rows whose Gram matrix is the cell's scatter about the model's mean. The first is the mean's."""
     n_components, n_features, n_factors = state.loadings.shape
     k, m = cell // n_components, cell % n_components
     rows = np.empty((1 + cells.rank[cell], n_features))

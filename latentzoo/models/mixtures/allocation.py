@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.compiling import compiled, inlined, inner
-from latentzoo.models.linalg import accept, assign, choose, gram, invert_lower, log_det, normalise
+from latentzoo.models.linalg import accept, add_matrix, assign, choose, gram, invert_lower, log_det, normalise
 from latentzoo.models.mixtures.conjugate import (
     Block,
     BlockPrior,
@@ -30,17 +30,11 @@ class _Collapsed(NamedTuple):
     confidence: Floats
     mean: Floats
     inverse: Floats  # of the inverse scale, one for each precision matrix
-    numbers: Floats  # for each of those: degrees of freedom, log determinant, and two cached gamma terms
+    rows: Ints  # behind each of those
+    log_det: Floats  # of each inverse scale
+    dof: float  # of the prior
+    gamma_terms: Floats  # the predictive's gamma functions, by number of rows; NaN until first needed
     work: Floats  # three vectors of scratch space
-
-
-@inlined
-def _refresh(numbers: Floats, b: int, n_features: int) -> None:
-    for without in range(2):
-        dof = numbers[b, 0] - without
-        numbers[b, 2 + without] = math.lgamma((dof + 1) / 2) - math.lgamma(
-            max(dof + 1 - n_features, 1e-9) / 2
-        )
 
 
 @inlined
@@ -52,31 +46,34 @@ def _distance(
     for j in range(n_features):
         work[0, j] = x[i, j] - mean[c, j]
     total = 0.0
-    for j in range(n_features):
-        pull = 0.0
+    for pair in range((n_features + 1) // 2):  # two rows at a time, which halves the loops' overhead
+        first, second = 2 * pair, min(2 * pair + 1, n_features - 1)
+        first_pull = second_pull = 0.0
         for k in range(n_features):
-            pull += inverse[b, j, k] * work[0, k]
-        work[slot, j] = pull
-        total += pull * work[0, j]
+            first_pull += inverse[b, first, k] * work[0, k]
+            second_pull += inverse[b, second, k] * work[0, k]
+        work[slot, first], work[slot, second] = first_pull, second_pull
+    for j in range(n_features):
+        total += work[slot, j] * work[0, j]
     return total
 
 
 @inlined
 def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: Ints, out: Floats) -> None:
     """The log predictive weight of row i under each candidate. `own` still holds the row, unless it is -1."""
-    weight, confidence, mean, inverse, numbers, work = state
+    weight, confidence, mean, inverse, rows, log_dets, prior_dof, gamma_terms, work = state
     x, scale, label = latents.x, latents.scale[i], latents.label[i]
     n_features, tied = x.shape[1], len(inverse) == 1
-    removal, left = 0.0, 1.0  # left: the determinant without the row, over that with it
+    removal, left, log_left = 0.0, 1.0, 0.0  # left: the determinant without the row, over that with it
     if own >= 0:
         removal = scale * confidence[own] / (confidence[own] - scale)
         left = max(1 - removal * _distance(mean, inverse, own, 0 if tied else own, x, i, work, 2), 1e-14)
-    log_left = math.log(left)
+        log_left = math.log(left)
     for a in range(len(candidates)):
         c = candidates[a]
         b, without = 0 if tied else c, own >= 0 and (tied or c == own)
-        others = confidence[c] - scale * (c == own)
-        reach = scale * others / (others + scale)
+        others, n_rows = confidence[c] - scale * (c == own), rows[b] - without
+        reach, half = scale * others / (others + scale), (prior_dof + n_rows + 1) / 2
         growth = -log_left
         if c != own:
             distance = _distance(mean, inverse, c, b, x, i, work, 1)
@@ -86,31 +83,33 @@ def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: In
                     overlap += work[0, j] * work[2, j]
                 distance += removal * overlap**2 / left
             growth = math.log(1 + reach * distance)
+        if math.isnan(gamma_terms[n_rows]):
+            gamma_terms[n_rows] = math.lgamma(half) - math.lgamma(half - n_features / 2)
         out[a] = (
             math.log(weight[label, c] - (c == own))
-            + numbers[b, 2 + without]
-            + (n_features * math.log(reach) - numbers[b, 1] - without * log_left) / 2
-            - (numbers[b, 0] - without + 1) / 2 * growth
+            + gamma_terms[n_rows]
+            + (n_features * math.log(reach) - log_dets[b] - without * log_left) / 2
+            - half * growth
         )
 
 
 @inlined
-def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: float) -> None:
+def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: int) -> None:
     """Add row i to component c, or with a sign of -1 take it out."""
-    weight, confidence, mean, inverse, numbers, work = state
+    weight, confidence, mean, inverse, rows, log_dets, _, _, work = state
     n_features, scale, b = mean.shape[1], sign * latents.scale[i], c % len(inverse)
     reach = scale * confidence[c] / (confidence[c] + scale)
     growth = max(1 + reach * _distance(mean, inverse, c, b, latents.x, i, work, 1), 1e-14)
     weight[latents.label[i], c] += sign
     confidence[c] += scale
+    step, shrink = scale / confidence[c], reach / growth
     for j in range(n_features):
-        mean[c, j] += scale / confidence[c] * work[0, j]
-        factor = reach / growth * work[1, j]
+        mean[c, j] += step * work[0, j]
+        factor = shrink * work[1, j]
         for k in range(n_features):
             inverse[b, j, k] -= factor * work[1, k]
-    numbers[b, 0] += sign
-    numbers[b, 1] += math.log(growth)
-    _refresh(numbers, b, n_features)
+    rows[b] += sign
+    log_dets[b] += math.log(growth)
 
 
 @compiled
@@ -132,19 +131,16 @@ def reallocate(
     n_features, n_scales = block.mean.shape[1], len(block.precision)
     update = conjugate_update(stats, block.centre, prior.parent, block.shrinkage[0])
     dof, scatter = component_prior(block, prior)
-    inverse, numbers, weight = (
-        posterior_factors(scatter, update),
-        np.empty((n_scales, 4)),
-        stats.counts.copy(),
-    )
+    inverse, weight = posterior_factors(scatter, update), stats.counts.copy()
+    rows, log_dets = np.empty(n_scales, np.int64), np.empty(n_scales)
     for b in range(n_scales):
-        numbers[b, 0], numbers[b, 1] = dof + update.rows[b], log_det(inverse[b])
-        _refresh(numbers, b, n_features)
+        rows[b], log_dets[b] = round(update.rows[b]), log_det(inverse[b])
         assign(inverse[b], gram(invert_lower(inverse[b])))
-    for k in range(len(weight)):
-        for c in range(weight.shape[1]):
-            weight[k, c] += concentration[k, c]
-    state = _Collapsed(weight, update.confidence, update.mean, inverse, numbers, np.empty((3, n_features)))
+    add_matrix(weight, 1.0, concentration)
+    gamma_terms, work = np.full(len(latents.label) + 1, np.nan), np.empty((3, n_features))
+    state = _Collapsed(
+        weight, update.confidence, update.mean, inverse, rows, log_dets, dof, gamma_terms, work
+    )
 
     scratch = np.empty(choices.shape[1])
     for i in range(len(latents.label)):
@@ -154,8 +150,8 @@ def reallocate(
         normalise(chances)
         chosen = latents.component[i] = candidates[choose(chances, rng)]
         if chosen != own:
-            _change(state, latents, i, chosen, 1.0)
-            _change(state, latents, i, own, -1.0)
+            _change(state, latents, i, chosen, 1)
+            _change(state, latents, i, own, -1)
     for _ in range(n_regroupings):
         label = int(rng.random() * len(slots))
         candidates = choices[label][: slots[label]].copy()
@@ -184,24 +180,20 @@ def _regroup(old: _Collapsed, latents: Latents, candidates: Ints, rng: Generator
                 count += 1
     _shuffle(members[:count], rng)
     new = _Collapsed(
-        old.weight.copy(),
-        old.confidence.copy(),
-        old.mean.copy(),
-        old.inverse.copy(),
-        old.numbers.copy(),
-        old.work,
-    )
+        old.weight.copy(), old.confidence.copy(), old.mean.copy(), old.inverse.copy(), old.rows.copy(),
+        old.log_det.copy(), old.dof, old.gamma_terms, old.work,
+    )  # fmt: skip
     chances, proposal, log_ratio = np.empty(len(candidates)), np.empty(count, np.int64), 0.0
     for n in range(count - 1, -1, -1):
         own = latents.component[members[n]]
         _weigh(new, latents, members[n], own, candidates, chances)
         log_ratio -= normalise(chances)
-        _change(new, latents, members[n], own, -1.0)
+        _change(new, latents, members[n], own, -1)
     for n in range(count):
         _weigh(new, latents, members[n], np.int64(-1), candidates, chances)  # type: ignore[arg-type]
         log_ratio += normalise(chances)
         proposal[n] = candidates[choose(chances, rng)]
-        _change(new, latents, members[n], proposal[n], 1.0)
+        _change(new, latents, members[n], proposal[n], 1)
     if not accept(log_ratio, rng):
         return old
     for n in range(count):

@@ -1,4 +1,4 @@
-"""A classifier made of conjugate Gaussian components. Each model in this package says how they are laid out."""
+"""A classifier made of conjugate Gaussian components. Each model beside it says how they are laid out."""
 
 from dataclasses import dataclass
 from functools import cached_property

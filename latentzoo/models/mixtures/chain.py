@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from latentzoo.models.mixtures.base import BlockModel
 
 MOST_COLLAPSED_ROWS = 1500
-_REGROUPINGS = 4
 
 
 def has_no_row_latents(model: "BlockModel", data: Data) -> bool:
@@ -40,6 +39,7 @@ class BlockChain:
             and len(self.rows.rows) <= MOST_COLLAPSED_ROWS
             and (self.rows.rows.weight == 1).all()
         )
+        self.regroupings = int(np.clip(model.n_components // 4, 1, 4))  # about the cost of the scan
         self.only_allocations = data.is_complete and model.df is None
 
     def advance(self, sweeps: int) -> None:
@@ -54,8 +54,8 @@ class BlockChain:
                 self.stats = rows.tally(model.n_components, model.n_scales)
             if self.collapses:
                 reallocate(
-                    self.block, self.stats, model.block_prior, model.concentration, model.choices, model.sizes,
-                    rows.latents, _REGROUPINGS, self.rng,
+                    self.block, self.stats, model.block_prior, model.concentration, model.choices,
+                    model.sizes, rows.latents, self.regroupings, self.rng,
                 )  # fmt: skip
                 self.stats = rows.tally(model.n_components, model.n_scales)
             self._draw_parameters(1)
