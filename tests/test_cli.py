@@ -70,7 +70,7 @@ def files_here():
 def test_help_and_version(run):
     assert run("--version").out == f"latentzoo {lz.__version__}\n"
     assert all(command in run().out for command in ("fit", "predict", "compare", "report", "calibrate"))
-    assert (CLASSIFIER_NAMES, CALIBRATOR_NAMES) == (", ".join(CLASSIFIERS), ", ".join(CALIBRATORS))
+    assert (", ".join(CLASSIFIERS), ", ".join(CALIBRATORS)) == (CLASSIFIER_NAMES, CALIBRATOR_NAMES)
 
 
 def test_fit_prints_the_leave_one_out_figures_of_the_model_that_it_saves(run, iris):
@@ -183,7 +183,8 @@ def test_a_model_fitted_without_names_reads_by_position(run, iris):
 
 def test_compare_prints_and_writes_the_ranking(run):
     out, err = run("compare", "crabs", "--model", "nb,lda", "--model", "mda", "--inference", "em",
-                   "--set", "mda.rank=99", "--set", "n_components=1", "--cv", "3", "--out", "out.csv")  # fmt: skip
+                   "--set", "mda.rank=99", "--set", "n_components=1", "--cv", "3",
+                   "--out", "out.csv")  # fmt: skip
     models = {
         name: lz.GaussianClassifier(kind, inference="em") for name, kind in [("lda", "tied"), ("nb", "diag")]
     }

@@ -21,5 +21,11 @@ CLASSIFIERS = GENERATIVE | {
     "calibrated": lz.CalibratedClassifier(
         lz.GaussianClassifier(inference="em", n_init=1), lz.LogLinearCalibrator(**SHORT), cv=2
     ),
+    "auto": lz.AutoClassifier(
+        {"lda": lz.GaussianClassifier("tied", **SHORT), "nb": lz.GaussianClassifier("diag", **SHORT)},
+        cv=2,
+        chains=2,
+        draws=40,
+    ),
     "llda": lz.LocalizedLDA(chains=2, draws=40),
 }

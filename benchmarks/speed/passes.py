@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,10 @@ def em_iteration() -> Iterator[dict[str, Any]]:
         estimator = lz.CommonComponentsClassifier(n_components, covariance_type="full", inference="em")
         rng, rows = estimator._prepare(x, y, None)
         step, start = estimator.model_.em_step(rows, -1), estimator.model_.initial(rows, rng)
-        ours = best_time(lambda: step(start, False), 7)  # noqa: B023
+        ours = best_time(partial(step, start, False), 7)
         # The difference leaves out scikit-learn's set-up and its final E step.
-        theirs = (
-            best_time(lambda: _peer(x, n_components, 5), 1) - best_time(lambda: _peer(x, n_components, 1), 1)
-        ) / 4  # noqa: B023
+        five, one = (best_time(partial(_peer, x, n_components, n), 2) for n in (5, 1))
+        theirs = (five - one) / 4
         work = f"One EM iteration, {n_rows:,} x {p}, {n_components} components"
         yield record(work, "GaussianMixture", ours, theirs, "s", 5) | {
             "matmul": _share_of_matmul(4.0 * n_rows * n_components * p * p, ours)

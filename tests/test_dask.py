@@ -1,0 +1,248 @@
+"""Fits and predictions on Dask collections, held to the same calls in memory."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import latentzoo as lz
+from latentzoo.cli import main
+from latentzoo.parallel import parallel_map
+from latentzoo.tables import distributed, rows
+from latentzoo.tables.training import read_training
+
+dask = pytest.importorskip("dask")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+
+pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice", "ignore:Not converged")
+
+SAMPLE_SIZE = 60
+EM = {"inference": "em", "n_init": 1, "max_iter": 4, "random_state": 0}
+GIBBS = {"chains": 2, "draws": 20, "tune": 10, "thin": 1, "n_init": 1, "random_state": 0}
+MIXTURES = {
+    "lcm": lz.LatentClassifier(2, **EM),
+    "lcm-mixture": lz.LatentClassifier(2, 2, **EM),
+    "gaussian": lz.GaussianClassifier(**EM),
+    "student": lz.GaussianClassifier("diag", df=5, **EM),
+    "cc": lz.CommonComponentsClassifier(4, **EM),
+    "hm": lz.HierarchicalMixtureClassifier(2, **EM),
+    "mda": lz.MixtureDiscriminantClassifier(2, **EM),
+    "mda-rank": lz.MixtureDiscriminantClassifier(2, rank=2, **EM),
+}
+ONE_PASS = {"lcm": lz.LatentClassifier(2, **GIBBS), "gaussian": lz.GaussianClassifier(**GIBBS)}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_sample():
+    """A sample far smaller than the table, so that a fit to the sample alone cannot pass."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (rows, distributed):
+            patch.setattr(module, "SAMPLE_SIZE", SAMPLE_SIZE)
+        yield
+
+
+@pytest.fixture(scope="module")
+def crabs():
+    X, y = lz.datasets.load("crabs")  # sorted by class, so that no partition has them all
+    index = pd.Index(np.arange(len(X)) + 1000, name="tag")
+    return X.set_axis(index), y.set_axis(index)
+
+
+@pytest.fixture(scope="module")
+def untidy(crabs):
+    """Gaps, unlabelled rows, and columns that are text, constant, empty or a total."""
+    X, y = crabs
+    rng = np.random.default_rng(0)
+    X = X.assign(total=X.iloc[:, 0] + X.iloc[:, 1]).mask(rng.random((len(X), 6)) < 0.03)
+    return X.assign(site="bay", one=1.0, blank=np.nan), y.mask(rng.random(len(y)) < 0.1)
+
+
+@pytest.fixture(scope="module")
+def fitted(crabs):
+    return clone(ONE_PASS["gaussian"]).fit(*crabs)
+
+
+def partitioned(X, y, npartitions=3):
+    table = dd.from_pandas(pd.concat([X, y], axis=1), npartitions=npartitions)
+    return table[list(X.columns)], table[y.name]
+
+
+def assert_same_fit(found, expected):
+    for name, values in expected.posterior_.draws.items():
+        np.testing.assert_allclose(found.posterior_.draws[name], values, rtol=1e-6, atol=1e-7, err_msg=name)
+    np.testing.assert_allclose(found.history_, expected.history_, rtol=1e-8)
+
+
+def test_the_schema_and_the_sample_are_those_in_memory(untidy):
+    weight = np.random.default_rng(1).integers(3, size=200).astype(float)
+    weight[50:100] = 0  # a whole partition
+    schema, data = distributed.read_partitioned(*partitioned(*untidy, 4), weight)
+    expected, in_memory = read_training(*untidy, weight)
+    assert list(schema.left_out) == ["total", "site", "one", "blank"]
+    for name, value in vars(expected).items():
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            np.testing.assert_allclose(getattr(schema, name), value, atol=1e-9, err_msg=name)
+        else:
+            np.testing.assert_equal(getattr(schema, name), value, err_msg=name)
+    for name in ("x", "y", "weight"):
+        np.testing.assert_allclose(getattr(data.sample, name), getattr(in_memory.sample, name), atol=1e-12)
+    assert (data.total_weight, data.is_complete) == (weight.sum(), False)
+
+
+def test_em_with_gaps_and_unlabelled_rows_equals_the_fit_in_memory(untidy):
+    model = MIXTURES["mda"]
+    assert_same_fit(clone(model).fit(*partitioned(*untidy)), clone(model).fit(*untidy))
+
+
+@pytest.mark.parametrize("name", ONE_PASS)
+def test_a_one_pass_model_gives_the_same_posterior(crabs, name):
+    assert_same_fit(clone(ONE_PASS[name]).fit(*partitioned(*crabs)), clone(ONE_PASS[name]).fit(*crabs))
+
+
+@pytest.mark.parametrize("labels", [list, np.asarray, lambda y: da.from_array(y, chunks=33)])
+def test_an_array_may_be_cut_any_way_and_need_not_be_kept(crabs, labels, monkeypatch):
+    monkeypatch.setattr(distributed, "_ROOM_TO_KEEP", 0)
+    X, y = crabs[0].to_numpy(), pd.factorize(crabs[1])[0]
+    blocks = da.from_array(X, chunks=((70, 0, 130), (2, 3)))
+    assert_same_fit(clone(MIXTURES["lcm"]).fit(blocks, labels(y)), clone(MIXTURES["lcm"]).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lz.MixtureDiscriminantClassifier(2, **GIBBS),
+        lz.GaussianClassifier(df=4, **GIBBS),
+        lz.HierarchicalMixtureClassifier(2, algorithm="two-stage", **EM),
+        lz.LocalizedLDA(),
+    ],
+)
+def test_a_fit_that_needs_every_row_is_refused(crabs, model):
+    with pytest.raises(lz.InputError, match=r"Dask collection.*compute\(\)"):
+        model.fit(*partitioned(*crabs))
+
+
+def test_bad_partitions_are_refused(crabs):
+    (X, y), model = crabs, MIXTURES["lcm"]
+    infinite = X.copy()
+    infinite.loc[1150, X.columns[1]] = np.inf
+    with pytest.raises(lz.InputError, match="partition 2: X holds infinity in row 1150"):
+        clone(model).fit(*partitioned(infinite, y))
+    with pytest.raises(lz.InputError, match="different pandas indexes"):
+        clone(model).fit(partitioned(X, y)[0], y.iloc[::-1])
+    with pytest.raises(lz.InputError, match="200 rows and y has 199"):
+        clone(model).fit(partitioned(X, y)[0], y.iloc[1:])
+    with pytest.raises(lz.InputError, match="in memory"):
+        lz.compare(["lda"], *partitioned(X, y))
+
+
+def test_predictions_equal_those_in_memory(crabs, fitted):
+    X = crabs[0].iloc[:, ::-1]
+    keep = X.index >= 1070  # empties the first partition
+    parts = dd.from_pandas(X.assign(keep=keep), npartitions=3).query("keep")
+    options = {"class_prior": [0.7, 0.1, 0.1, 0.1]}
+    np.testing.assert_allclose(
+        fitted.predict_proba(parts, **options).compute(), fitted.predict_proba(X[keep], **options)
+    )
+    np.testing.assert_equal(fitted.predict(parts).compute(), fitted.predict(X[keep]))
+    lazy, expected = fitted.predict_table(parts, 0.5), fitted.predict_table(X[keep], 0.5)
+    pd.testing.assert_frame_equal(lazy.compute(), expected, check_dtype=False)
+    assert list(lazy.columns) == list(expected.columns)
+
+
+def test_an_arrays_predictions_are_lazy_and_outlive_a_refit(crabs, fitted):
+    X, reads = crabs[0].to_numpy(), []
+    blocks = da.from_array(X, chunks=(80, 5)).map_blocks(lambda x: reads.append(1) or x, meta=X[:0])
+    model = clone(fitted).fit(*crabs)
+    table, probability = model.predict_table(blocks), model.predict_proba(blocks)
+    assert (reads, probability.shape) == ([], (200, 4))
+    model.fit(X[::-1], crabs[1].to_numpy())
+    pd.testing.assert_frame_equal(table.compute(), fitted.predict_table(X), check_dtype=False)
+    with pytest.raises(lz.InputError, match="has 4 features"):
+        fitted.predict(blocks[:, :4])
+
+
+def test_the_command_line_reads_and_writes_a_parquet_folder(crabs, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X, y = crabs
+    dd.from_pandas(X.assign(kind=y).reset_index(), npartitions=11).to_parquet("parts", write_index=False)
+    common = ["parts", "--dask", "--id", "tag"]
+    assert main(["fit", *common, "--model", "lda", "--inference", "em", "--out", "model.nc"]) == 0
+    assert main(["predict", "model.nc", *common, "--out", "out.parquet"]) == 0
+    expected = lz.GaussianClassifier("tied", inference="em").fit(X, y).predict_table(X)
+    found = pd.read_parquet("out.parquet").sort_index()
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-6)
+    assert sorted(path.name for path in Path().iterdir()) == ["model.nc", "out.parquet", "parts"]
+
+    monkeypatch.setitem(sys.modules, "dask", None)
+    capsys.readouterr()
+    assert main(["fit", *common]) == 1
+    assert "pip install 'latentzoo[dask]'" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_work_in_memory_never_imports_dask():
+    script = (
+        "import sys, latentzoo as lz; X, y = lz.datasets.load('iris');"
+        "lz.GaussianClassifier(inference='em').fit(X, y).predict_table(X); print('dask' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.slow
+class TestOnACluster:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def client():
+        from distributed import Client, LocalCluster
+
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        cluster = LocalCluster(n_workers=2, scheduler_kwargs={"dashboard": False}, **options)
+        with cluster, Client(cluster) as client:
+            client.run(lambda size: setattr(rows, "SAMPLE_SIZE", size), SAMPLE_SIZE)
+            yield client
+
+    @pytest.mark.parametrize("name", MIXTURES)
+    def test_em_equals_the_fit_in_memory(self, client, crabs, name):
+        model = clone(MIXTURES[name]).set_params(n_init=2)
+        assert_same_fit(clone(model).fit(*partitioned(*crabs)), model.fit(*crabs))
+
+    def test_predictions_equal_those_in_memory(self, client, crabs, fitted):
+        table = fitted.predict_table(partitioned(*crabs)[0]).compute()
+        pd.testing.assert_frame_equal(table, fitted.predict_table(crabs[0]), check_dtype=False)
+
+    def test_folds_and_chains_spread_through_joblib(self, client, crabs, fitted):
+        mixture = clone(MIXTURES["mda"]).set_params(n_init=2)
+        with joblib.parallel_config(backend="dask"):
+            assert os.getpid() not in parallel_map(lambda _: os.getpid(), range(4), -1)
+            chains, folds = clone(fitted).fit(*crabs), lz.held_out(fitted, *crabs)
+            both = [clone(model).fit(*partitioned(*crabs)) for model in (fitted, mixture)]
+        assert_same_fit(chains, fitted)
+        pd.testing.assert_frame_equal(folds.probabilities, lz.held_out(fitted, *crabs).probabilities)
+        assert_same_fit(both[0], fitted)
+        assert_same_fit(both[1], mixture.fit(*crabs))
+
+    def test_a_fit_survives_the_loss_of_a_worker(self, client, crabs, monkeypatch):
+        import psutil
+
+        add_up, passes, killed = distributed.PartitionedRows.add_up, [], []
+
+        def with_a_crash(self, function, n_jobs=1):
+            passes.append(function)
+            if len(passes) == 3:
+                held = client.has_what()
+                busiest = max(held, key=lambda worker: len(held[worker]))
+                assert held[busiest]
+                killed.append(client.run(os.getpid, workers=[busiest])[busiest])
+                psutil.Process(killed[0]).kill()
+            return add_up(self, function, n_jobs)
+
+        monkeypatch.setattr(distributed.PartitionedRows, "add_up", with_a_crash)
+        found = clone(MIXTURES["mda"]).fit(*partitioned(*crabs, 6))
+        assert killed[0] not in client.run(os.getpid).values()
+        assert_same_fit(found, clone(MIXTURES["mda"]).fit(*crabs))
