@@ -21,6 +21,7 @@ from latentzoo.evaluation.folds import Labelled, Split, make_folds
 from latentzoo.inference.diagnostics import MONITORED_ROWS, Diagnosis, diagnose_draws
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.parallel import parallel_map, progress
+from latentzoo.predictive.decisions import shift_prior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.training import read_training
@@ -45,7 +46,7 @@ class AutoClassifier(Explaining):
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
             Given a number, a large table uses only as many of its folds as hold out 1,500 rows.
         ranks: Whether each candidate also enters on the normal scores of the features.
-        inference: "gibbs", or "em" for point estimates of the weights and of the default candidates.
+        inference: "gibbs", or "em" for point estimates of the weights and of every candidate.
         prior: A `PoolPrior`, or None for the default one.
         class_prior: The class shares to predict under, if not those of the training rows.
         chains: The number of chains for the weights.
@@ -96,7 +97,7 @@ class AutoClassifier(Explaining):
         self._check_arguments()
         rng, candidates = read_seed(self.random_state), read_candidates(self.candidates, self.inference)
         schema, rows = read_training(X, y, sample_weight, standardize=False)
-        splits = self._splits(rows, rng)
+        splits = self._splits(rows, rng, sample_weight)
         self._start_fit(schema)
         self.normal_scores_ = NormalScores.of(rows.x, rows.weight) if self.ranks else None
         entries = {
@@ -166,9 +167,14 @@ class AutoClassifier(Explaining):
         check_count("tune", self.tune, 0)
         check_n_jobs(self.n_jobs)
 
-    def _splits(self, rows: Rows, rng: np.random.Generator) -> list[Split]:
-        table = Labelled(rows.x, pd.RangeIndex(len(rows)), np.arange(rows.n_classes), rows.y, None)
+    def _splits(self, rows: Rows, rng: np.random.Generator, sample_weight: Any) -> list[Split]:
+        # The user's folds count every row of X, while `rows` lacks those of weight zero.
+        kept = np.ones(len(rows), bool) if sample_weight is None else np.asarray(sample_weight, float) > 0
+        numbers, position = np.full(len(kept), UNLABELLED), np.cumsum(kept) - 1
+        numbers[kept] = rows.y
+        table = Labelled(None, pd.RangeIndex(len(kept)), np.arange(rows.n_classes), numbers, None)
         splits = make_folds(table, self.cv, None, rng).splits
+        splits = [(position[train[kept[train]]], position[test]) for train, test in splits]
         if isinstance(self.cv, int):
             splits = splits[
                 : 1 + np.searchsorted(np.cumsum([len(test) for _, test in splits]), _ENOUGH_HELD_OUT)
@@ -242,11 +248,24 @@ class AutoClassifier(Explaining):
         return self.sample_shape_
 
     def _log_share(self) -> Floats:
-        counts = self.schema_.class_counts + 0.5
-        return np.asarray(np.log(counts / counts.sum()))
+        return np.log(self._trained_shares())
 
     def _predictor(self) -> Predictor:
-        predictors = {name: member._predictor() for name, member in self.members_.items()}
+        return self._pooled({name: member._predictor() for name, member in self.members_.items()})
+
+    def _predictor_under(self, class_prior: Floats) -> Predictor:
+        # Given shares are certain, so the members' doubt about the training shares is left out.
+        trained = pd.Series(self._trained_shares(), self.classes_)
+        own = {
+            name: trained.iloc[trained.index.get_indexer(member.classes_)].to_numpy()
+            for name, member in self.members_.items()
+        }
+        pooled = self._pooled(
+            {name: self.members_[name]._predictor_under(s / s.sum()) for name, s in own.items()}
+        )
+        return lambda x: Scores(shift_prior(pooled(x).probability, trained.to_numpy(), class_prior))
+
+    def _pooled(self, predictors: dict[str, Predictor]) -> Predictor:
         weights, log_share = self.weight_draws_, self._log_share()[:, None]
 
         def predict(x: Floats) -> Scores:

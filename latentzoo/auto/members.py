@@ -51,6 +51,8 @@ def read_candidates(candidates: Any, inference: str) -> Mapping[str, ZooClassifi
             raise InputError(f"The candidate {name!r} is not one of the zoo's classifiers of features.")
         if name.endswith(RANKS):
             raise InputError(f"A candidate's name cannot end in {RANKS!r}. Rename {name!r}.")
+    if inference == "em":
+        return {name: clone(model).set_params(inference="em") for name, model in named.items()}
     return named
 
 

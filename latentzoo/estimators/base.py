@@ -239,9 +239,13 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def _predictor_under(self, class_prior: Floats) -> Predictor:
         """The same for other class shares. A model that has shares of its own replaces them exactly."""
-        predictor, counts = self._predictor(), self.schema_.class_counts
-        trained = np.maximum(counts, 0.5) / counts.sum()
+        predictor, trained = self._predictor(), self._trained_shares()
         return lambda x: Scores(decisions.shift_prior(predictor(x).probability, trained, class_prior))
+
+    def _trained_shares(self) -> Floats:
+        """The class shares that `_predictor` assumes."""
+        counts = self.schema_.class_counts
+        return np.asarray(np.maximum(counts, 0.5) / counts.sum())
 
     def _typicality(self, x: Floats) -> Floats:
         return np.full(len(x), np.nan)

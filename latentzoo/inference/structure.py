@@ -5,32 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats
 from latentzoo.errors import SingularFitError
 from latentzoo.inference.em import fit_em
 from latentzoo.inference.protocol import Model
 from latentzoo.parallel import Progress, parallel_map
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import Rows, stratified_folds
 
 type Sizes = dict[str, int]
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 1500
 _FLOOR = 1e-3  # so that one hopeless row cannot choose the size
-
-
-def stratified_folds(y: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
-    """A fold number for each row, or -1 for a row that must always be trained on.
-
-    Those are the unlabelled rows, and any row that is alone in its class.
-    The folds do not depend on how the classes are numbered.
-    """
-    _, first, group, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
-    eligible = np.flatnonzero((y != UNLABELLED) & (counts[group] > 1))
-    dealt = eligible[np.lexsort((rng.random(len(y))[eligible], first[group][eligible]))]
-    folds = np.full(len(y), -1)
-    folds[dealt] = np.arange(len(dealt)) % n_folds
-    return folds
 
 
 class SizeSearch:

@@ -64,11 +64,14 @@ def test_missing_labels_are_counted(case):
 
 
 def test_unlabelled_rows_are_used(generative):
-    """Labelled rows in equal numbers cannot show the class shares. Only the unlabelled ones can."""
-    numbers = np.r_[np.repeat([0, 1, 2], 20), np.repeat([0, 1, 2], [200, 30, 10])]
-    X = 8.0 * numbers[:, None] + np.random.default_rng(0).normal(size=(300, 3))
-    classifier = generative.make().fit(X, [*numbers[:60], *[None] * 240])
-    assert_same_answers(classifier.predict_proba([[np.nan] * 3]), [np.bincount(numbers) / 300], atol=0.03)
+    """Labelled rows in equal numbers cannot show the class shares. Only the unlabelled ones can.
+
+    A mixture may put other classes in a cluster, up to about two rows in as many as are labelled there.
+    """
+    numbers = np.r_[np.repeat([0, 1, 2], 150), np.repeat([0, 1, 2], [900, 100, 50])]
+    X = 8.0 * numbers[:, None] + np.random.default_rng(0).normal(size=(1500, 3))
+    classifier = generative.make().fit(X, [*numbers[:450], *[None] * 1050])
+    assert_same_answers(classifier.predict_proba([[np.nan] * 3]), [np.bincount(numbers) / 1500], atol=0.03)
 
 
 @pytest.mark.parametrize(

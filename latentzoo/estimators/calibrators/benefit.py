@@ -10,8 +10,8 @@ from latentzoo import metrics
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import quietly
 from latentzoo.estimators.calibrators.base import Calibrator
-from latentzoo.estimators.calibrators.members import deal
 from latentzoo.models.calibration.codes import squash
+from latentzoo.tables.rows import stratified_folds
 
 _FOLDS = 5
 
@@ -24,7 +24,7 @@ def judge_benefit(
     The calibrator's point estimate is cross-validated over the scores, since a posterior for each fold
     would cost five times the fit itself.
     """
-    classes, folds = calibrator.classes_, deal(y, _FOLDS, rng)
+    classes, folds = calibrator.classes_, stratified_folds(y, _FOLDS, rng)
     held = folds >= 0
     if not held.any():
         empty = pd.DataFrame(index=["before", "after"])

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
@@ -17,7 +16,7 @@ from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.rows import UNLABELLED, stratified_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +100,7 @@ def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) ->
         check_count("cv", cv, 2)
         if groups is not None:
             raise InputError("groups needs a splitter that uses them, such as cv=StratifiedGroupKFold(5).")
-        folds = deal(y, int(str(cv)), rng)
+        folds = stratified_folds(y, int(str(cv)), rng)
         return [
             (np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds[folds >= 0])
         ]
@@ -119,16 +118,6 @@ def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) ->
                 f"A training fold of cv has no row of the class {label!r}. Use stratified folds."
             )
     return pairs
-
-
-def deal(y: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
-    """Shuffled, stratified fold numbers. An unlabelled row, or the only row of its class, gets -1."""
-    order = rng.permutation(len(y))
-    order = order[np.argsort(pd.factorize(y)[0][order], kind="stable")]  # by first appearance, not by name
-    spare = (y != UNLABELLED) & pd.Series(y).duplicated(keep=False).to_numpy()
-    folds = np.full(len(y), -1)
-    folds[order[spare[order]]] = np.arange(spare.sum()) % n_folds
-    return folds
 
 
 def _weight_argument(estimator: Any) -> str:

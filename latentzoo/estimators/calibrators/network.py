@@ -16,8 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from latentzoo.arguments import check_count, check_positive, is_auto, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators.calibrators.members import deal
 from latentzoo.storage.registry import storable
+from latentzoo.tables.rows import stratified_folds
 
 _HIDDEN = (3, 10)
 _ALPHAS = (1.0, 0.1, 0.01)
@@ -70,7 +70,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
         self.scaler_ = StandardScaler().fit(rows)
         x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)
-        seed, folds = int(rng.integers(2**31)), deal(numbers, _FOLDS, rng)
+        seed, folds = int(rng.integers(2**31)), stratified_folds(numbers, _FOLDS, rng)
 
         def held_out_loss(settings: tuple[int, float]) -> float:
             loss = 0.0

@@ -15,8 +15,9 @@ from latentzoo.inference.protocol import Parameters, Variable
 from latentzoo.models.generative import shares
 from latentzoo.models.mixtures.base import BlockModel
 from latentzoo.models.partitions import classes_as_met, cluster, cluster_each_class
+from latentzoo.models.statistics import roughly_complete
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import Rows
+from latentzoo.tables.rows import Data, Rows
 
 
 @storable("CommonComponentsModel")
@@ -41,6 +42,16 @@ class CommonComponentsModel(BlockModel):
 
     def weight_concentrations(self) -> Parameters:
         return {"class_prob": self.concentration.sum(axis=1), "weights": self.concentration}
+
+    def initial(self, data: Data, rng: np.random.Generator, method: str = "kmeans") -> Parameters:
+        """With under two components a class, a start by class can miss the clusters that classes share."""
+        by_class = super().initial(data, rng, method)
+        if method == "random" or not data.n_classes <= self.n_components < 2 * data.n_classes:
+            return by_class
+        rows = roughly_complete(data.sample)
+        shared = self.from_partition(rows, cluster(rows.x, rows.weight, self.n_components, method, rng), rng)
+        step = self.em_step(rows, 1)
+        return max(by_class, shared, key=lambda start: step(start, False)[0])
 
     def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
         """Each class starts with components of its own if there are enough, the larger classes with more."""
