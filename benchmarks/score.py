@@ -8,7 +8,8 @@ An estimator is a class in latentzoo or a dotted import path, followed by its `k
 `random_state` is 0 unless set. Scores pool the out-of-fold probabilities. Log loss is in nats, with
 probabilities clipped below at 1e-15; Brier is the squared error summed over classes; seconds are fit plus
 predict over all folds, and include any compiling on first use. `r_hat` is the worst over the folds,
-`warned` says whether any fold gave a ConvergenceWarning, and `slowest_fit` is in seconds.
+`agreeing` is the share of folds where it is at most 1.05, `warned` says whether any fold gave a
+ConvergenceWarning, and `slowest_fit` is in seconds.
 """
 
 import argparse
@@ -34,7 +35,7 @@ CLIP = 1e-15
 R_HAT_LIMIT = 1.05
 KEY = ["dataset", "method", "folds", "imputed"]
 SCORES = ["accuracy", "log_loss", "brier", "seconds"]
-COLUMNS = [*KEY, *SCORES, "cpu_seconds", "slowest_fit", "r_hat", "warned", "error"]
+COLUMNS = [*KEY, *SCORES, "cpu_seconds", "slowest_fit", "r_hat", "agreeing", "warned", "error"]
 
 
 @dataclass
@@ -111,6 +112,7 @@ def score(
         "cpu_seconds": cpu_seconds,
         "slowest_fit": max(fit_seconds),
         "r_hat": np.fmax.reduce(r_hats),
+        "agreeing": np.nan if np.isnan(r_hats).all() else np.mean(np.array(r_hats) <= R_HAT_LIMIT),
         "warned": any(issubclass(warning.category, ConvergenceWarning) for warning in caught),
     }
 
@@ -162,7 +164,8 @@ def report(results: pd.DataFrame, peers: pd.DataFrame) -> str:
             high = checked.r_hat > R_HAT_LIMIT
             silent = checked.dataset[high & ~checked.warned.astype(bool)].tolist()
             sections.append(
-                f"R-hat is at most {R_HAT_LIMIT} on {(~high).sum()} of {len(checked)} sets. "
+                f"R-hat is at most {R_HAT_LIMIT} in {checked.agreeing.mean():.0%} of the fits, and in every "
+                f"fold of {(~high).sum()} of {len(checked)} sets. "
                 f"Above it without a warning: {', '.join(silent) or 'none'}."
             )
     by_method = pd.concat([scored, peers]).astype(dict.fromkeys(SCORES, float)).groupby("method")

@@ -10,6 +10,9 @@ from latentzoo.models.mixtures.prior import MixturePrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
+_SIZES_FOR_SAMPLING = (12, 20)
+_MOST_NUMBERS_PER_DRAW = 60_000
+
 
 @storable("CommonComponentsClassifier")
 class CommonComponentsClassifier(MixtureClassifier):
@@ -57,7 +60,12 @@ class CommonComponentsClassifier(MixtureClassifier):
         self._keep_arguments(locals())
 
     def _ladder(self, data: Data) -> Iterable[int]:
-        return [size * data.n_classes for size in SIZES_PER_CLASS]
+        # EM keeps the classes on components of their own, so it is content with few. A sampler lets them
+        # share, and predicts well only with plenty to spare; but each draw keeps a matrix for every one.
+        if self.inference == "em":
+            return [size * data.n_classes for size in SIZES_PER_CLASS]
+        room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * data.n_features**2)
+        return sorted({data.n_classes * min(size, max(room, 3)) for size in _SIZES_FOR_SAMPLING})
 
     def _model(self, data: Data, size: Any) -> CommonComponentsModel:
         return CommonComponentsModel.for_data(data, size, *self._settings(data))

@@ -9,13 +9,15 @@ from sklearn.base import TransformerMixin
 from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators.mixture import SIZES_PER_CLASS, MixtureClassifier
+from latentzoo.estimators.mixture import MixtureClassifier
 from latentzoo.models.mixtures.discriminant import DiscriminantModel
 from latentzoo.models.mixtures.prior import MixturePrior
 from latentzoo.models.mixtures.reduced_rank import ReducedRankModel
 from latentzoo.predictive.imputation import impute
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
+
+_SIZES = (1, 2, 4, 8, 16)
 
 
 @storable("MixtureDiscriminantClassifier")
@@ -99,7 +101,7 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
                 raise InputError('A reduced rank needs one covariance for all. Use covariance_type="tied".')
 
     def _ladder(self, data: Data) -> Iterable[int]:
-        enough = [size for size in (*SIZES_PER_CLASS, 16) if size * data.n_classes > (self.rank or 0)]
+        enough = [size for size in _SIZES if size * data.n_classes > (self.rank or 0)]
         return enough or [(self.rank or 0) // data.n_classes + 1]
 
     def _model(self, data: Data, size: Any) -> DiscriminantModel:

@@ -14,8 +14,9 @@ from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.explaining import Estimate, Explaining, summarise
 from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.inference.em import fit_em
 from latentzoo.inference.protocol import Model, Parameters, Predictor
-from latentzoo.inference.structure import Sizes, SizeSearch
+from latentzoo.inference.structure import QuickFit, Sizes, SizeSearch
 from latentzoo.memory import require_memory
 from latentzoo.models.form import Mixture
 from latentzoo.models.statistics import class_statistics, roughly_complete
@@ -189,15 +190,24 @@ class GenerativeClassifier(ModelClassifier, Explaining):
     def _merit(self, data: Data) -> Callable[[Parameters], float] | None:
         return self._training_accuracy(data.sample) if getattr(self, "select_by", "") == "accuracy" else None
 
+    def _short_em(self, restarts: int, max_iter: int) -> QuickFit:
+        """Averaging restarts steadies a size's score, and is nearer to what a posterior would predict."""
+        limits: dict[str, Any] = {"max_iter": min(self.max_iter, max_iter), "tol": max(self.tol, 1e-3)}
+
+        def fit(model: Model, rows: Rows, rng: np.random.Generator) -> Parameters:
+            fits = [fit_em(model, rows, rng, n_init=1, **limits).draws for _ in range(restarts)]
+            return {name: np.concatenate([each[name] for each in fits]) for name in fits[0]}
+
+        return fit
+
     def _choose_sizes(
         self,
         data: Data,
         rng: np.random.Generator,
         build: Callable[[Rows, Sizes], Model],
+        fit: QuickFit,
         explore: Callable[[SizeSearch], object],
         *,
-        restarts: int,
-        max_iter: int,
         margin: float = 0.0,
     ) -> Sizes:
         """Let `explore` try sizes by cross-validation, and keep the scores in `search_`."""
@@ -207,10 +217,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
             )
         rows = data.sample.take(spread_over_classes(data.sample.y, _SEARCH_ROWS))
         with progress("Choosing sizes", None, self.progressbar) as bar:
-            search = SizeSearch(
-                build, rows, rng, select_by=self.select_by, n_init=restarts, n_jobs=self.n_jobs, bar=bar,
-                max_iter=min(self.max_iter, max_iter), tol=max(self.tol, 1e-3),
-            )  # fmt: skip
+            search = SizeSearch(build, fit, rows, rng, select_by=self.select_by, n_jobs=self.n_jobs, bar=bar)
             explore(search)
         sizes, self.search_ = search.choose(margin)
         return sizes

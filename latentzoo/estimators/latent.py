@@ -128,6 +128,6 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         sizes = {"n_factors": factors[0], "n_components": components[0]}
         if is_auto(self.n_factors) or is_auto(self.n_components):
             restarts = 1 if components == [1] else 2
-            sizes = self._choose_sizes(data, rng, build, explore, restarts=restarts, max_iter=40)
+            sizes = self._choose_sizes(data, rng, build, self._short_em(restarts, max_iter=40), explore)
         self.n_factors_, self.n_components_ = sizes["n_factors"], sizes["n_components"]
         return build(data, sizes)

@@ -1,19 +1,27 @@
 """What the Gaussian classifier and the three mixture classifiers share."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
 from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.inference.gibbs import sample_gibbs
+from latentzoo.inference.protocol import Model, Parameters
 from latentzoo.inference.structure import Sizes
 from latentzoo.models.mixtures.base import BlockModel
 from latentzoo.models.mixtures.conjugate import KINDS
 from latentzoo.models.mixtures.prior import MixturePrior
-from latentzoo.tables.rows import Data
+from latentzoo.tables.rows import Data, Rows
 
 SIZES_PER_CLASS = (1, 2, 3, 5, 8)
+
+
+def _short_chain(model: Model, rows: Rows, rng: np.random.Generator) -> Parameters:
+    start = partial(model.initial, rows)
+    return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
 
 
 class BlockClassifier(GenerativeClassifier):
@@ -62,15 +70,11 @@ class MixtureClassifier(BlockClassifier):
                 return self._model(rows, sizes["n_components"])
 
             ladder = [{"n_components": size} for size in self._ladder(data)]
-            # Every spare component slows the chains, so a size must earn its place by a standard error.
+            # Spare components hurt a point estimate and help a posterior, so each is judged by its own kind.
+            fit = self._short_em(restarts=1, max_iter=8) if self.inference == "em" else _short_chain
+            # They also slow the chains, so a size must earn its place by a standard error.
             sizes = self._choose_sizes(
-                data,
-                rng,
-                build,
-                lambda search: search.climb(ladder, patience=3),
-                restarts=1,
-                max_iter=8,
-                margin=1,
+                data, rng, build, fit, lambda search: search.climb(ladder, 3), margin=1
             )
             self.n_components_ = sizes["n_components"]
         return self._model(data, self.n_components_)

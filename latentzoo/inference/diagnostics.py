@@ -13,6 +13,7 @@ R_HAT_LIMIT = 1.05
 ESS_LIMIT = 100
 MONITORED_ROWS = 400
 _SETTLED = 0.999
+_WORST_R_HAT = 10.0  # chains that each sit on their own value would give infinity
 
 
 @storable("Diagnosis")
@@ -129,4 +130,5 @@ def _r_hat_and_ess(traces: Floats) -> tuple[Any, Any]:
     with np.errstate(all="ignore"):
         r_hat = array_stats.rhat(traces, chain_axis=1, draw_axis=2)
         ess = array_stats.ess(traces, chain_axis=1, draw_axis=2)
-    return np.where(np.isnan(r_hat), 1.0, r_hat), np.where(np.isnan(ess), traces[0].size, ess)
+    r_hat = np.minimum(np.nan_to_num(r_hat, nan=1.0), _WORST_R_HAT)
+    return r_hat, np.where(np.isnan(ess), traces[0].size, ess)

@@ -1,4 +1,4 @@
-"""Choosing a model's sizes by cross-validation on EM fits."""
+"""Choosing a model's sizes by cross-validation of quick fits."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -7,12 +7,13 @@ import pandas as pd
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import SingularFitError
-from latentzoo.inference.em import fit_em
-from latentzoo.inference.protocol import Model
+from latentzoo.inference.protocol import Model, Parameters
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Rows, stratified_folds
 
 type Sizes = dict[str, int]
+type QuickFit = Callable[[Model, Rows, np.random.Generator], Parameters]
+"""Gives a few draws, or point estimates, to average over."""
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 1500
@@ -25,18 +26,15 @@ class SizeSearch:
     def __init__(
         self,
         build: Callable[[Rows, Sizes], Model],
+        fit: QuickFit,
         rows: Rows,
         rng: np.random.Generator,
         *,
         select_by: str,
-        n_init: int,
-        max_iter: int,
-        tol: float,
         n_jobs: int | None,
         bar: Progress,
     ) -> None:
-        self.build, self.select_by, self.n_jobs, self.bar = build, select_by, n_jobs, bar
-        self.n_init, self.max_iter, self.tol = n_init, max_iter, tol
+        self.build, self.fit, self.select_by, self.n_jobs, self.bar = build, fit, select_by, n_jobs, bar
         self.seed = int(rng.integers(2**31))
         folds = stratified_folds(rows.y, _FOLDS, rng)
         # A large table needs only some of its folds for a steady score.
@@ -100,13 +98,7 @@ class SizeSearch:
     def _held_out(self, sizes: Sizes, fold: int) -> Floats:
         train, test = self.splits[fold]
         model, rng = self.build(train, sizes), np.random.default_rng([self.seed, fold])
-        # Averaging restarts steadies the score, and is nearer to what a posterior would predict.
-        fits = [
-            fit_em(model, train, rng, n_init=1, max_iter=self.max_iter, tol=self.tol).draws
-            for _ in range(self.n_init)
-        ]
-        draws = {name: np.concatenate([fit[name] for fit in fits]) for name in fits[0]}
-        probability = model.predictor(draws)(test.x).probability.mean(axis=0)
+        probability = model.predictor(self.fit(model, train, rng))(test.x).probability.mean(axis=0)
         truth = probability[test.y, np.arange(len(test))]
         return np.array(
             [-np.log(np.maximum(truth, _FLOOR)), probability.argmax(axis=0) == test.y, test.weight]

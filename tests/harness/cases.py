@@ -124,6 +124,7 @@ CASES = {
     "qda-t-gaps": Case(lz.GaussianClassifier("full", df=4), gaps=True, nuts=True),
     "naive-bayes": Case(lz.GaussianClassifier("diag")),
     "common-components": Case(lz.CommonComponentsClassifier(3), nuts=True),
+    "common-components-spare": Case(lz.CommonComponentsClassifier(7), n_features=2),
     "common-components-diag-gaps": Case(lz.CommonComponentsClassifier(2, covariance_type="diag"), gaps=True),
     "hierarchical": Case(lz.HierarchicalMixtureClassifier(2), nuts=True),
     "hierarchical-t-gaps": Case(lz.HierarchicalMixtureClassifier(2, df=5), gaps=True),

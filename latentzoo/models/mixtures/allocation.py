@@ -18,9 +18,10 @@ from latentzoo.models.mixtures.conjugate import (
     BlockPrior,
     component_prior,
     conjugate_update,
+    draw_block,
     posterior_factors,
 )
-from latentzoo.models.row_pass import Latents, Statistics
+from latentzoo.models.row_pass import Latents, Statistics, tally
 
 
 class _Collapsed(NamedTuple):
@@ -32,6 +33,8 @@ class _Collapsed(NamedTuple):
     inverse: Floats  # of the inverse scale, one for each precision matrix
     rows: Ints  # behind each of those
     log_det: Floats  # of each inverse scale
+    members: Ints  # of each component
+    parent: Ints
     dof: float  # of the prior
     gamma_terms: Floats  # the predictive's gamma functions, by number of rows; NaN until first needed
     work: Floats  # three vectors of scratch space
@@ -61,7 +64,7 @@ def _distance(
 @inlined
 def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: Ints, out: Floats) -> None:
     """The log predictive weight of row i under each candidate. `own` still holds the row, unless it is -1."""
-    weight, confidence, mean, inverse, rows, log_dets, prior_dof, gamma_terms, work = state
+    weight, confidence, mean, inverse, rows, log_dets, members, parent, prior_dof, gamma_terms, work = state
     x, scale, label = latents.x, latents.scale[i], latents.label[i]
     n_features, tied = x.shape[1], len(inverse) == 1
     removal, left, log_left = 0.0, 1.0, 0.0  # left: the determinant without the row, over that with it
@@ -69,8 +72,14 @@ def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: In
         removal = scale * confidence[own] / (confidence[own] - scale)
         left = max(1 - removal * _distance(mean, inverse, own, 0 if tied else own, x, i, work, 2), 1e-14)
         log_left = math.log(left)
+    spare = -1  # empty components with one parent are alike, so the first is weighed for all
     for a in range(len(candidates)):
         c = candidates[a]
+        if members[c] == 0:
+            if spare >= 0 and parent[c] == parent[candidates[spare]]:
+                out[a] = out[spare]
+                continue
+            spare = a
         b, without = 0 if tied else c, own >= 0 and (tied or c == own)
         others, n_rows = confidence[c] - scale * (c == own), rows[b] - without
         reach, half = scale * others / (others + scale), (prior_dof + n_rows + 1) / 2
@@ -96,7 +105,7 @@ def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: In
 @inlined
 def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: int) -> None:
     """Add row i to component c, or with a sign of -1 take it out."""
-    weight, confidence, mean, inverse, rows, log_dets, _, _, work = state
+    weight, confidence, mean, inverse, rows, log_dets, members, _, _, _, work = state
     n_features, scale, b = mean.shape[1], sign * latents.scale[i], c % len(inverse)
     reach = scale * confidence[c] / (confidence[c] + scale)
     growth = max(1 + reach * _distance(mean, inverse, c, b, latents.x, i, work, 1), 1e-14)
@@ -109,11 +118,34 @@ def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: int) -> N
         for k in range(n_features):
             inverse[b, j, k] -= factor * work[1, k]
     rows[b] += sign
+    members[c] += sign
     log_dets[b] += math.log(growth)
 
 
 @compiled
-def reallocate(
+def collapsed_sweeps(
+    block: Block,
+    prior: BlockPrior,
+    concentration: Floats,
+    choices: Ints,
+    slots: Ints,
+    latents: Latents,
+    n_regroupings: int,
+    n_sweeps: int,
+    rng: Generator,
+) -> Statistics:
+    """Reallocate the rows and redraw the block, in turn. Gives the statistics of the last allocation."""
+    weight, n_components, n_scales = np.ones(len(latents.label)), len(block.mean), len(block.precision)
+    stats = tally(latents, weight, len(slots), n_components, n_scales)
+    for _ in range(n_sweeps):
+        _reallocate(block, stats, prior, concentration, choices, slots, latents, n_regroupings, rng)
+        stats = tally(latents, weight, len(slots), n_components, n_scales)
+        draw_block(block, stats, prior, np.int64(1), rng)  # type: ignore[arg-type]
+    return stats
+
+
+@inner
+def _reallocate(
     block: Block,
     stats: Statistics,
     prior: BlockPrior,
@@ -138,9 +170,13 @@ def reallocate(
         assign(inverse[b], gram(invert_lower(inverse[b])))
     add_matrix(weight, 1.0, concentration)
     gamma_terms, work = np.full(len(latents.label) + 1, np.nan), np.empty((3, n_features))
+    members = np.zeros(len(block.mean), np.int64)
+    for c in latents.component:
+        members[c] += 1
     state = _Collapsed(
-        weight, update.confidence, update.mean, inverse, rows, log_dets, dof, gamma_terms, work
-    )
+        weight, update.confidence, update.mean, inverse, rows, log_dets, members, prior.parent, dof,
+        gamma_terms, work,
+    )  # fmt: skip
 
     scratch = np.empty(choices.shape[1])
     for i in range(len(latents.label)):
@@ -178,10 +214,12 @@ def _regroup(old: _Collapsed, latents: Latents, candidates: Ints, rng: Generator
             if latents.component[i] == c:
                 members[count] = i
                 count += 1
+    if count == 0:
+        return old
     _shuffle(members[:count], rng)
     new = _Collapsed(
         old.weight.copy(), old.confidence.copy(), old.mean.copy(), old.inverse.copy(), old.rows.copy(),
-        old.log_det.copy(), old.dof, old.gamma_terms, old.work,
+        old.log_det.copy(), old.members.copy(), old.parent, old.dof, old.gamma_terms, old.work,
     )  # fmt: skip
     chances, proposal, log_ratio = np.empty(len(candidates)), np.empty(count, np.int64), 0.0
     for n in range(count - 1, -1, -1):

@@ -333,8 +333,12 @@ class BlockModel(GenerativeModel):
         work = 15 + (self.n_scales + 3) * (1 + p**2 / 60)
         if has_no_row_latents(self, data):
             return work
-        each = (0.1 + p**2 / 2000) / (1 if data.total_weight <= MOST_COLLAPSED_ROWS else 4)
-        return 40 + work + data.total_weight * (1 + self.sizes.mean()) * each
+        each, visited = 0.1 + p**2 / 2000, float(self.sizes.mean())
+        if data.total_weight > MOST_COLLAPSED_ROWS:
+            each /= 4
+        elif self.can_collapse and not self.parent.any():  # the empty components count as one
+            visited = min(visited, 2 * visited**0.5)
+        return 40 + work + data.total_weight * (1 + visited) * each
 
     def traits(self, draws: Parameters) -> Floats:
         """(draw, component, trait): what tells the components apart. Empty ones are all alike."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from latentzoo.inference.protocol import Parameters
-from latentzoo.models.mixtures.allocation import reallocate
+from latentzoo.models.mixtures.allocation import collapsed_sweeps
 from latentzoo.models.mixtures.conjugate import draw_block
 from latentzoo.models.statistics import RowSampler, dirichlet
 from latentzoo.tables.rows import Data
@@ -32,14 +32,13 @@ class BlockChain:
             self.stats = model.fixed_statistics(data)
             return
         self.rows.draw(model.components(self.block, self.cells), rng)
-        self.stats = self.rows.tally(model.n_components, model.n_scales)
         # With many rows no single one sways its component, and whole blocks of them are drawn much faster.
         self.collapses = (
             model.can_collapse
             and len(self.rows.rows) <= MOST_COLLAPSED_ROWS
             and (self.rows.rows.weight == 1).all()
         )
-        self.regroupings = int(np.clip(model.n_components // 4, 1, 4))  # about the cost of the scan
+        self.regroupings = int(np.clip(model.n_components // 4, 1, 16))  # about the cost of the scan
         self.only_allocations = data.is_complete and model.df is None
 
     def advance(self, sweeps: int) -> None:
@@ -47,18 +46,25 @@ class BlockChain:
             self._draw_parameters(sweeps)
             return
         model, rows = self.model, self.rows
+        if self.collapses and self.only_allocations:
+            self._collapsed(rows, sweeps)
+            return
         for _ in range(sweeps):
-            if not (self.collapses and self.only_allocations):
-                components = model.components(self.block, self.cells)
-                rows.draw(components, self.rng, skip_known=self.collapses and model.df is None)
-                self.stats = rows.tally(model.n_components, model.n_scales)
+            components = model.components(self.block, self.cells)
+            rows.draw(components, self.rng, skip_known=self.collapses and model.df is None)
             if self.collapses:
-                reallocate(
-                    self.block, self.stats, model.block_prior, model.concentration, model.choices,
-                    model.sizes, rows.latents, self.regroupings, self.rng,
-                )  # fmt: skip
+                self._collapsed(rows, 1)
+            else:
                 self.stats = rows.tally(model.n_components, model.n_scales)
-            self._draw_parameters(1)
+                self._draw_parameters(1)
+
+    def _collapsed(self, rows: RowSampler, sweeps: int) -> None:
+        model = self.model
+        self.stats = collapsed_sweeps(
+            self.block, model.block_prior, model.concentration, model.choices, model.sizes, rows.latents,
+            self.regroupings, sweeps, self.rng,
+        )  # fmt: skip
+        self._draw_weights()
 
     def draw_block(self, repeats: int) -> None:
         """Redraw the means, the precisions and all above them, given the statistics."""
@@ -66,6 +72,9 @@ class BlockChain:
 
     def _draw_parameters(self, repeats: int) -> None:
         self.draw_block(repeats)
+        self._draw_weights()
+
+    def _draw_weights(self) -> None:
         self.cells = dirichlet(self.stats.counts + self.model.concentration, self.rng)
 
     def parameters(self) -> Parameters:
