@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
@@ -98,6 +99,13 @@ class Population:
         covariance = stats.wishart.rvs(15, np.eye(N_FEATURES) / 15, N_CLASSES, random_state=rng)
         return cls(0.7 * rng.standard_normal((N_CLASSES, N_FEATURES)), covariance)
 
+    @classmethod
+    def from_factors(cls, rng: np.random.Generator) -> Self:
+        """Classes that differ along three factors, as the latent model supposes."""
+        loadings, spread = rng.normal(0, 0.7, (N_FEATURES, 3)), rng.lognormal(0, 0.5, (N_CLASSES, 1, 3))
+        covariance = loadings * spread @ loadings.T + np.diag(rng.uniform(0.2, 0.6, N_FEATURES))
+        return cls(rng.standard_normal((N_CLASSES, 3)) @ loadings.T, covariance)
+
     def sample(self, n_rows: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
         y = rng.integers(N_CLASSES, size=n_rows)
         noise = np.linalg.cholesky(self.covariance)[y] @ rng.standard_normal((n_rows, N_FEATURES, 1))
@@ -122,12 +130,12 @@ class Population:
         return outside * direction
 
 
-def simulated_rates(model: Any, repeats: int) -> pd.DataFrame:
+def simulated_rates(model: Any, populations: str, repeats: int) -> pd.DataFrame:
     """For each of `repeats` populations: how often `novel` fires, and how often 90% intervals cover."""
     records = []
     for seed in range(repeats):
         rng = np.random.default_rng(seed)
-        population = Population.at_random(rng)
+        population = getattr(Population, populations)(rng)
         model.set_params(random_state=seed).fit(*population.sample(N_TRAINING, rng))
         x = population.sample(N_NEW, rng)[0]
         table = model.predict_table(np.vstack([x, population.far_rows(N_FAR, rng)]))
@@ -143,9 +151,9 @@ def simulated_rates(model: Any, repeats: int) -> pd.DataFrame:
     return pd.DataFrame(records)
 
 
-def summarise_rates(kind: type, repeats: int) -> dict[str, Any]:
-    rates = simulated_rates(kind(n_jobs=1), repeats)
-    return {"model": kind.__name__} | {
+def summarise_rates(kind: type, populations: str, repeats: int) -> dict[str, Any]:
+    rates = simulated_rates(kind(n_jobs=1), populations, repeats)
+    return {"model": kind.__name__, "populations": populations} | {
         name: f"{rate.mean():.2%} ({rate.sem():.2%})" for name, rate in rates.items()
     }
 
@@ -173,7 +181,8 @@ def main() -> None:
         records = [compare_treatments(data, kind) for data in (crabs, vehicle) for kind in COMPARED]
         show("Held-out log loss (standard error of the gap to integrating out)", records)
     if "simulated" in options.parts:
-        records = [summarise_rates(kind, options.repeats) for kind in COMPARED]
+        pairs = product(COMPARED, ("at_random", "from_factors"))
+        records = [summarise_rates(*pair, options.repeats) for pair in pairs]
         show("Simulated rows (standard error over populations)", records)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from latentzoo.errors import SingularFitError
 from latentzoo.inference.protocol import EMStep, Model, Parameters, Posterior, as_draws
 from latentzoo.parallel import Progress, checkpoint, parallel_map
-from latentzoo.tables.rows import Data
+from latentzoo.tables.rows import Data, Rows
 
 _LEARNING_ITERATIONS = 60
 
@@ -44,7 +44,8 @@ def fit_em(
             if bar is not None:
                 bar.advance()
 
-    results = parallel_map(run, rng.spawn(n_init), n_jobs)
+    # Partitions already fill a cluster. Restarts that waited on its workers would leave none to run them.
+    results = parallel_map(run, rng.spawn(n_init), n_jobs if isinstance(data, Rows) else 1)
     fits = [result for result in results if isinstance(result, Posterior)]
     if not fits:
         raise next(result for result in results if isinstance(result, SingularFitError))

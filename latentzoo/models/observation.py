@@ -29,6 +29,7 @@ def observe(
     class_prob = cells.sum(axis=1)
     # A row without a label takes the last line of this table: the weights over all classes.
     weights = pt.concatenate([cells / class_prob[:, None], cells.sum(axis=0)[None]])
+    weights = pt.maximum(weights, 1e-300)  # the logarithm of an exact zero would make the gradient NaN
 
     if rows.is_complete and (rows.weight == 1).all() and not view.fast:
         x, y = observed_data(rows, view)
@@ -51,8 +52,7 @@ def observe(
 
     def logp(value: Any, weights: Any, mean: Any, chol: Any) -> Any:
         density = _component_log_density(value, ~np.isnan(values), mean, chol, df)
-        log_weights = pt.log(pt.maximum(weights, 1e-300))
-        return rows.weight * pt.logsumexp(log_weights + density.T, axis=1)
+        return rows.weight * pt.logsumexp(pt.log(weights) + density.T, axis=1)
 
     def random(weights: Floats, mean: Floats, chol: Floats, rng: Any, size: Any) -> Floats:
         mean, chol = mean.reshape(mean.shape[-2:]), chol.reshape(chol.shape[-3:])

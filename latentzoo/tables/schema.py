@@ -1,6 +1,6 @@
 """What a fitted model remembers of its table: columns, units and classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,6 @@ from latentzoo.tables.labels import check_same_index, encode_labels
 from latentzoo.tables.rows import UNLABELLED, Rows
 
 # Beyond this many standard deviations squares overflow, and every class is equally hopeless anyway.
-_FARTHEST = 1e100
 
 
 @storable("Schema")
@@ -40,6 +39,8 @@ class Schema:
     n_missing: int
     n_unlabelled: int
     notices: list[str]
+    farthest: float = field(default=1e100, kw_only=True)
+    """Values are held within this on the model's scale, so that their squares cannot overflow."""
 
     @property
     def features(self) -> list[str]:
@@ -79,7 +80,7 @@ class Schema:
         with np.errstate(over="ignore"):
             x = np.subtract(values, self.location, order="C")
             x /= self.scale
-        return np.clip(x, -_FARTHEST, _FARTHEST, out=x)
+        return np.clip(x, -self.farthest, self.farthest, out=x)
 
     def encode(self, table: Any, owner: str = "the model") -> tuple[Floats, pd.Index]:
         """A new table's standardised rows, and its index."""

@@ -141,6 +141,7 @@ def _in_raw_units(schema: Schema) -> Schema:
     slopes = schema.rebuild[1:] / schema.scale[:, None]
     return replace(
         schema,
+        farthest=schema.farthest * max(1.0, float(schema.scale.max())),
         location=np.zeros_like(schema.location),
         scale=np.ones_like(schema.scale),
         rebuild=np.vstack([schema.rebuild[0] - schema.location @ slopes, slopes]),

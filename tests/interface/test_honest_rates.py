@@ -41,11 +41,12 @@ def test_the_simulated_population_is_as_described():
 
 
 @pytest.mark.parametrize(
-    ("name", "settings"),
-    [("gaussian", {}), pytest.param("lcm", {"n_factors": 10, "tune": 100}, marks=pytest.mark.slow)],
+    ("name", "populations"),
+    [("gaussian", "at_random"), pytest.param("lcm", "from_factors", marks=pytest.mark.slow)],
 )
-def test_flags_and_intervals_keep_their_rates_on_simulated_populations(name, settings):
-    rates = simulated_rates(Case(name, "gibbs").make(chains=1, draws=200, **settings), repeats=20)
+def test_flags_and_intervals_keep_their_rates_on_simulated_populations(name, populations):
+    """Each model meets populations of its own kind. No interval can cover what a model cannot express."""
+    rates = simulated_rates(Case(name, "gibbs").make(chains=1, draws=200), populations, repeats=20)
     ordinary = rates["novel, ordinary rows"]
     assert ordinary.mean() == pytest.approx(0.01, abs=3 * ordinary.sem())
     assert (rates["novel, far rows"] == 1).all()

@@ -336,7 +336,7 @@ class BlockModel(GenerativeModel):
         each, visited = 0.1 + p**2 / 2000, float(self.sizes.mean())
         if data.total_weight > MOST_COLLAPSED_ROWS:
             each /= 4
-        elif self.can_collapse and not self.parent.any():  # the empty components count as one
+        elif self.can_collapse and np.ptp(self.parent[self.choices[0]]) == 0:  # empty ones count as one
             visited = min(visited, 2 * visited**0.5)
         return 40 + work + data.total_weight * (1 + visited) * each
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.transforms import CholeskyCovTransform
 
 from latentzoo.inference.protocol import Variable, View
 from latentzoo.models.mixtures.conjugate import DIAG, POOLED, BlockPrior
@@ -24,7 +25,10 @@ def covariance_factors(prior: BlockPrior, variables: dict[str, Variable], view: 
     if prior.kind == POOLED:
         shared = pm.Wishart("shared_precision", dof, np.linalg.inv(scatter), dims=dims[-2:])
         nu = p + 1 + pm.LogNormal("pooling", prior.pooling_log_median, prior.pooling_log_sd)
-        precision = pm.Wishart("precision", nu, shared / nu, dims=dims)
+        # PyMC's own transform would read its size from the random scale, which then leaks into the density.
+        precision = pm.Wishart(
+            "precision", nu, shared / nu, dims=dims, default_transform=CholeskyCovTransform(p)
+        )
         if prior.tie_scatter.any():
             # Observing no event multiplies the density by exp(-rate), which keeps components from
             # narrowing on to tied values, and leaves every update conjugate.
