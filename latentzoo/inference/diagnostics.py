@@ -2,18 +2,17 @@
 
 import html
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from latentzoo.arrays import Floats
+from latentzoo.inference.mixing import r_hat_and_ess
 from latentzoo.storage.registry import storable
 
 R_HAT_LIMIT = 1.05
 ESS_LIMIT = 100
 MONITORED_ROWS = 400
 _SETTLED = 0.999
-_WORST_R_HAT = 10.0  # chains that each sit on their own value would give infinity
 
 
 @storable("Diagnosis")
@@ -83,7 +82,7 @@ def diagnose_draws(probability: Floats, log_density: Floats, chains: int, diverg
     chain_means = traces.mean(axis=2)
     # Ranks would magnify differences between 0.9999 and 0.99999, on which no decision rests.
     doubtful = traces[chain_means.min(axis=1) < _SETTLED]
-    r_hats, sizes = _r_hat_and_ess(np.concatenate([doubtful, log_density.reshape(1, chains, per_chain)]))
+    r_hats, sizes = r_hat_and_ess(np.concatenate([doubtful, log_density.reshape(1, chains, per_chain)]))
     watched = slice(-1) if len(doubtful) else slice(None)
     r_hat, ess, gap = r_hats[watched].max(), sizes[watched].min(), np.ptp(chain_means, axis=1).max()
 
@@ -118,17 +117,3 @@ def diagnose_draws(probability: Floats, log_density: Floats, chains: int, diverg
         chain_gap=float(gap),
         divergences=divergences,
     )
-
-
-def _r_hat_and_ess(traces: Floats) -> tuple[Any, Any]:
-    """For each (chain, draw) trace. A trace that never moves has nothing to disagree about."""
-    from arviz_stats.base import array_stats
-
-    if traces.shape[1] == 1:  # R-hat compares chains, so one chain stands as its two halves
-        half = traces.shape[2] // 2
-        traces = traces[:, 0, : 2 * half].reshape(len(traces), 2, half)
-    with np.errstate(all="ignore"):
-        r_hat = array_stats.rhat(traces, chain_axis=1, draw_axis=2)
-        ess = array_stats.ess(traces, chain_axis=1, draw_axis=2)
-    r_hat = np.minimum(np.nan_to_num(r_hat, nan=1.0), _WORST_R_HAT)
-    return r_hat, np.where(np.isnan(ess), traces[0].size, ess)

@@ -60,13 +60,24 @@ def detached() -> Iterator[None]:
         _DETACHED.reset(token)
 
 
+class _ShownOnce(Figure):
+    """A notebook shows a cell's value, and then pyplot's open figures. This one leaves pyplot once shown."""
+
+    def _repr_html_(self) -> Any:
+        from matplotlib import get_backend, pyplot
+
+        if "inline" in get_backend():
+            pyplot.close(self)
+        return super()._repr_html_()  # type: ignore[misc]
+
+
 def new_figure(width: float, height: float) -> Figure:
     """An empty figure of this many inches."""
     if _DETACHED.get():
         return Figure(figsize=(width, height), layout="constrained")
     from matplotlib import pyplot as plt
 
-    return plt.figure(figsize=(width, height), layout="constrained")
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=_ShownOnce)
 
 
 def one_panel(ax: Axes | None, width: float = 6.4, height: float = 4.6) -> tuple[Figure, Axes]:
