@@ -13,13 +13,13 @@ class LatentPrior:
 
     Attributes:
         concentration: The Dirichlet weight of each class, shared equally among its components.
-        factor_mean_sd: mu ~ Normal(0, this).
-        factor_variance_shape: Gamma ~ InverseGamma(this, this). Larger values make the classes more alike.
-        loading_sd: L ~ Normal(0, this).
-        offset_sd: eta ~ Normal(0, this).
-        noise_shape: Theta_j ~ InverseGamma(this, this * noise_share * u_j + t_j), where u_j is the variance
-            of feature j that the class and the other features leave unexplained, and t_j guards against ties.
-        noise_share: See `noise_shape`.
+        factor_mean_sd: The standard deviation of each class's factor means, mu, about 0.
+        factor_variance_shape: Both parameters of Gamma's inverse-gamma prior. More makes classes more alike.
+        loading_sd: The standard deviation of each loading in L, about 0.
+        offset_sd: That of each component's offset eta, if there are several.
+        noise_shape: The shape of the inverse-gamma prior on each noise variance in Theta.
+        noise_share: The noise variance that this prior expects, as a share of what the class and the other
+            features leave unexplained. It is raised for a feature with tied values.
     """
 
     concentration: float = 2.0

@@ -18,7 +18,7 @@ class MixturePrior:
         pooling_log_sd: The standard deviation of that log-normal.
         shrinkage: The prior mean of how many rows' worth of weight a centre has in the means around it.
             Its distribution is exponential.
-        centre_sd: centre ~ Normal(0, this).
+        centre_sd: The standard deviation of each centre about 0.
         ridge: Multiplies the weight of the top-level covariance prior, which is otherwise set from the data.
     """
 

@@ -51,7 +51,11 @@ def flag(study: Study, held: HeldOut) -> Content:
     )
     question = "Which rows need a second look?"
     if detail:
-        headline = f"{counted(suspect, 'row')} to check" if suspect else counted(len(doubtful), "close call")
+        parts = {
+            f"{counted(suspect, 'row')} to check": suspect,
+            counted(len(doubtful), "close call"): len(doubtful),
+        }
+        headline = ", ".join(text for text, count in parts.items() if count)
         content.findings.append(Finding("neutral", headline, detail, question))
     else:
         content.findings.append(Finding("good", "None", "No row stands out in any of the checks.", question))
