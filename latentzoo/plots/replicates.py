@@ -108,7 +108,7 @@ def replicate_labels(probability: Floats, rng: np.random.Generator) -> Ints:
 
 def _with_draws[T: ModelClassifier](classifier: T, draws: Parameters) -> T:
     twin = copy.copy(classifier)
-    twin.posterior_, twin.pointwise_ = Posterior(draws, chains=1), {}
+    twin.posterior_ = Posterior(draws, chains=1)
     for name in [name for name in vars(twin) if name.startswith("_cached")]:
         delattr(twin, name)
     return twin

@@ -42,6 +42,9 @@ class CouplingCalibrator(MarginCalibrator):
 
     _prior_type = CouplingPrior
 
+    method: str
+    coupling: str
+
     def __init__(
         self,
         code: Any = "one_vs_rest",
@@ -63,23 +66,7 @@ class CouplingCalibrator(MarginCalibrator):
         n_jobs: int | None = -1,
         progressbar: bool | None = None,
     ) -> None:
-        self.code = code
-        self.method = method
-        self.coupling = coupling
-        self.scores = scores
-        self.classes = classes
-        self.inference = inference
-        self.prior = prior
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.chains = chains
-        self.draws = draws
-        self.tune = tune
-        self.thin = thin
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progressbar = progressbar
+        self._keep_arguments(locals())
 
     def to_pymc(self, X: Any, y: Any, sample_weight: Any = None, *, latents: bool = False) -> Any:
         """The PyMC model of all the tasks' logistic regressions, along the dim `task`."""

@@ -63,21 +63,7 @@ class DirichletCalibrator(MarginCalibrator):
         n_jobs: int | None = -1,
         progressbar: bool | None = None,
     ) -> None:
-        self.code = code
-        self.scores = scores
-        self.classes = classes
-        self.inference = inference
-        self.prior = prior
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.chains = chains
-        self.draws = draws
-        self.tune = tune
-        self.thin = thin
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progressbar = progressbar
+        self._keep_arguments(locals())
 
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
         schema, rows = super()._read(X, y, sample_weight)

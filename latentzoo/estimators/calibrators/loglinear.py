@@ -48,6 +48,9 @@ class LogLinearCalibrator(Calibrator):
     _prior_type = LogLinearPrior
     model_: LogLinearModel
 
+    structure: str
+    floor: float | str
+
     def __init__(
         self,
         structure: str = "auto",
@@ -68,22 +71,7 @@ class LogLinearCalibrator(Calibrator):
         n_jobs: int | None = -1,
         progressbar: bool | None = None,
     ) -> None:
-        self.structure = structure
-        self.scores = scores
-        self.floor = floor
-        self.classes = classes
-        self.inference = inference
-        self.prior = prior
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.chains = chains
-        self.draws = draws
-        self.tune = tune
-        self.thin = thin
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progressbar = progressbar
+        self._keep_arguments(locals())
 
     @property
     def structure_(self) -> str:
