@@ -65,6 +65,9 @@ def execute(source: Path) -> NotebookNode:
     )
     with tempfile.TemporaryDirectory() as settings:
         backend = "module://matplotlib_inline.backend_inline"
+        client.km = client.create_kernel_manager()
+        if os.name == "posix":  # a socket file in a private folder, and no open port
+            client.km.transport, client.km.ip = "ipc", str(Path(settings) / "kernel")
         client.execute(cwd=source.parent, env=os.environ | {"IPYTHONDIR": settings, "MPLBACKEND": backend})
     del notebook.cells[0]
     return notebook
@@ -87,13 +90,7 @@ def tidy(notebook: NotebookNode) -> None:
                 output.text = _COMPILE_NOTICE.sub("", output.text)
             if "image/png" in output.get("data", {}):
                 output.data["image/png"] = _with_palette(output.data["image/png"])
-        # A cell that ends in a figure shows it twice: once as its value, and once through pyplot.
-        cell.outputs = [
-            output
-            for position, output in enumerate(cell.outputs)
-            if output.get("text") != ""
-            and not ("data" in output and output.data in [o.get("data") for o in cell.outputs[:position]])
-        ]
+        cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
 
 
 def problems(notebook: NotebookNode) -> list[str]:

@@ -57,7 +57,7 @@ def _check_features(content: Content, study: Study, part: Part) -> list[int]:
             "caution",
             f"{subject} misses the shape of {len(missed)} of {counted(len(names), 'feature')}.",
             f"It fails on {listed(missed, 3)}. The held-out figures still stand, but typicality and the "
-            "intervals of single rows lean on that shape. More components, or Student-t ones, may fit better.",
+            "intervals of single rows lean on that shape. More components may fit better.",
         )
     else:
         finding = Finding("good", f"{subject} reproduces the distribution of each feature.")

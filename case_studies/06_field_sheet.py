@@ -1,0 +1,162 @@
+# %% [markdown]
+# # From a field sheet to a report
+#
+# A sheet comes back from the shore. Claws were broken, so cells are empty. Most crabs were measured but never
+# identified. And one animal may not be a rock crab at all. What can we say, and how do we hand it over?
+#
+# We make the sheet from the crabs data, so that we can check the answers afterwards.
+
+# %%
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+
+import latentzoo as lz
+
+REDUCED = os.environ.get("LATENTZOO_REDUCED") == "1"
+SHORT = {"chains": 2, "draws": 50, "tune": 30, "thin": 1} if REDUCED else {}
+rng, folder = np.random.default_rng(0), tempfile.TemporaryDirectory()
+
+whole, truth = lz.datasets.load("crabs")
+whole.index = truth.index = pd.Index([f"C{number:03}" for number in range(200)], name="tag")
+sheet = whole.mask(rng.random(whole.shape) < 0.15).assign(kind=truth.mask(rng.random(200) < 0.6))
+path = Path(folder.name) / "shore.csv"
+path.write_text("North shore survey\n\n" + sheet.to_csv(sep=";", decimal=",", na_rep="?"))
+print(*path.read_text().splitlines()[:7], sep="\n")
+
+# %% [markdown]
+# ## Reading it
+#
+# The title, the semicolons, the decimal commas and the question marks need no settings.
+
+# %%
+sheet = lz.read_table(path).set_index("tag")
+X, y = sheet.drop(columns="kind"), sheet["kind"]
+unknown = y.isna()
+print(f"{X.isna().sum(axis=None)} empty cells, and {unknown.sum()} crabs without a label.")
+
+# %% [markdown]
+# ## The usual way, and why it fails
+#
+# Most tools want a full table, so we fill each gap with its column's mean and drop the unlabelled crabs.
+
+
+# %%
+def marks(model):
+    probability = model.predict_proba(X[unknown])
+    return lz.metrics.summary(truth[unknown], probability)
+
+
+settings = {"n_factors": 4, "random_state": 0} | SHORT
+filled = make_pipeline(SimpleImputer(), lz.LatentClassifier(**settings)).fit(X[~unknown], y[~unknown])
+labelled_only = lz.LatentClassifier(**settings).fit(X[~unknown], y[~unknown])
+clf = lz.LatentClassifier(**settings).fit(X, y)
+
+models = {
+    "gaps filled with means": filled,
+    "gaps integrated out": labelled_only,
+    "and unlabelled rows used": clf,
+}
+pd.DataFrame({name: marks(model) for name, model in models.items()}).T[["correctness", "log_loss"]].round(3)
+
+# %% [markdown]
+# An average width on a small crab is an absurd shape, and shape is what tells the kinds apart. A generative
+# model needs no filling. It uses the measurements that are there, and becomes less sure where it has fewer.
+# It can also say what the gaps probably held:
+
+# %%
+guess, gaps = clf.impute(X, y), X.isna().to_numpy()
+covered = ((guess.lower <= whole) & (whole <= guess.upper)).to_numpy()[gaps].mean()
+error = (guess.mean - whole).abs().to_numpy()[gaps].mean()
+print(f"The mean error is {error:.2f} mm, and the 90% intervals hold {covered:.0%} of the true values.")
+
+# %%
+lz.plots.probability_intervals(clf, X[unknown], max_rows=12)
+
+# %% [markdown]
+# ## An unfamiliar specimen
+#
+# The next day brings two ordinary crabs and a third that is much too wide for its length. None of its
+# measurements is unusual alone.
+
+# %%
+new = whole.iloc[[30, 170, 130]].set_axis(["ordinary 1", "ordinary 2", "stranger"])
+new.loc["stranger", "carapace_width"] *= 1.25
+clf.predict_table(new)[["label", "probability", "lower", "upper", "typicality", "novel"]].round(3)
+
+# %% [markdown]
+# The stranger gets a confident label, because probabilities only compare the kinds that the model knows.
+# `typicality` asks the other question: does any kind produce such a crab? `explain` shows how much each
+# measurement adds to the label's probability, which points at the one to check.
+
+# %%
+clf.explain(new).mean.round(2)
+
+# %% [markdown]
+# ## Another beach
+#
+# The survey had about equal numbers of each kind. Suppose that on another beach the orange crabs are rare.
+# The model can estimate the new shares from an unlabelled catch, and then use them.
+
+# %%
+is_blue = truth.str.startswith("blue")
+catch = X[unknown & (is_blue | (rng.random(200) < 0.12))]
+shares = clf.estimate_class_shares(catch)
+shares.assign(true=truth[catch.index].value_counts(normalize=True)).round(2)
+
+# %%
+for name, prior in {"survey's shares": None, "estimated shares": shares["share"]}.items():
+    probability = clf.predict_proba(catch, class_prior=prior)
+    score = lz.metrics.log_loss(truth[catch.index], probability, classes=clf.classes_)
+    print(f"Log loss with the {name}: {score:.3f}")
+
+# %% [markdown]
+# ## Unequal costs
+#
+# Females must go back into the sea. Say that taking a female for a male costs 10, any other mistake costs 1,
+# and asking an expert costs 0.5. The best decision is then not always the likeliest kind.
+
+# %%
+female = pd.Series(clf.classes_).str.contains("female").to_numpy()
+loss = pd.DataFrame(1 - np.eye(4) + 9 * np.outer(female, ~female), clf.classes_, clf.classes_)
+
+rules = {
+    "likeliest kind": clf.decide(X[unknown]),
+    "least expected cost": clf.decide(X[unknown], loss=loss),
+    "with an expert": clf.decide(X[unknown], loss=loss, abstain_cost=0.5),
+}
+outcomes = {}
+for name, decided in rules.items():
+    made = decided[~decided["abstain"]]
+    costs = np.array([loss.loc[truth[tag], label] for tag, label in made["label"].items()])
+    outcomes[name] = {
+        "mistakes": (costs > 0).sum(),
+        "females taken": (costs == 10).sum(),
+        "sent to the expert": decided["abstain"].sum(),
+        "total cost": costs.sum() + 0.5 * decided["abstain"].sum(),
+    }
+pd.DataFrame.from_dict(outcomes, orient="index")
+
+# %% [markdown]
+# ## Handing it over
+#
+# One call writes a page for a reviewer: held-out performance, diagnostics, predictive checks, the rows that
+# need a second look, and the new specimens. The saved model predicts the same when it is opened again.
+
+# %%
+page = lz.report(clf, X, y, Path(folder.name) / "shore.html", new=new, title="North shore survey")
+clf.save(Path(folder.name) / "shore.nc")
+print(f"{page.name} has {page.stat().st_size // 1000} kB, and needs no other file.")
+print(lz.load(Path(folder.name) / "shore.nc").predict(new))
+folder.cleanup()
+
+# %% [markdown]
+# From a terminal, `latentzoo report shore.csv --id tag` does the reading, fitting and reporting at once.
+#
+# All this assumed that a cell's absence says nothing more about the crab than its other cells do. If only the
+# largest claws break, that is false, and no method can tell from the table alone.
