@@ -6,7 +6,6 @@ The cluster runs on this machine. Its workers are restarted if they pass their l
 """
 
 import argparse
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ import dask.dataframe as dd
 from distributed import Client, LocalCluster
 
 import latentzoo as lz
+from benchmarks.scaling import peak_gigabytes
 
 N_FEATURES, N_WORKERS = 24, 2
 
@@ -23,11 +23,6 @@ def part(n_rows: int, seed: int):
     return lz.datasets.make_local_processes(
         n_rows, n_features=N_FEATURES, class_distance=0.8, random_state=seed
     )
-
-
-def peak_gigabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1e6
 
 
 def main() -> None:
@@ -63,8 +58,7 @@ def main() -> None:
             seconds, accuracy = time.perf_counter() - start, model.score(X_test, y_test)
             print(f"{name}: {seconds:.0f} s, test accuracy {accuracy:.3f}. {model.diagnose()}")
         workers = max(client.run(peak_gigabytes).values())
-    own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"Peak memory: {workers:.2f} GB in a worker, and {own:.2f} GB in this process.")
+    print(f"Peak memory: {workers:.2f} GB in a worker, and {peak_gigabytes():.2f} GB in this process.")
 
 
 if __name__ == "__main__":

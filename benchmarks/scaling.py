@@ -5,23 +5,23 @@
 Each line is measured in a new process, so that its peak memory is its own.
 """
 
-import resource
 import time
 import warnings
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import latentzoo as lz
 
 JOBS = [
-    *(("LatentClassifier", {"n_factors": 4}, n_rows, 10) for n_rows in (10_000, 100_000, 200_000, 1_000_000)),
+    *(("LatentClassifier", {"n_factors": 4}, n_rows, 10) for n_rows in (10_000, 100_000, 1_000_000)),
     *(("LatentClassifier", {"n_factors": 4}, 10_000, n_features) for n_features in (100, 1000)),
-    *(("GaussianClassifier", {}, n_rows, 10) for n_rows in (10_000, 200_000)),
-    *(("MixtureDiscriminantClassifier", {"n_components": 2}, n_rows, 10) for n_rows in (10_000, 200_000)),
+    ("GaussianClassifier", {}, 200_000, 10),
+    ("MixtureDiscriminantClassifier", {"n_components": 2}, 200_000, 10),
 ]
 
 
@@ -33,7 +33,19 @@ def factor_table(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
     return factors @ rng.normal(size=(4, n_features)) + rng.normal(size=(n_rows, n_features)), y
 
 
-def measure(name: str, settings: dict[str, Any], n_rows: int, n_features: int) -> dict[str, Any]:
+def peak_gigabytes() -> float:
+    """This process's largest resident size so far. Unlike `getrusage`, it leaves out the parent's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
+
+
+def in_new_processes(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+    """One job at a time, so that each has its own peak memory."""
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for job in jobs:
+            yield pool.submit(function, *job).result()
+
+
+def measure(name: str, settings: dict[str, Any], n_rows: int, n_features: int) -> str:
     """A posterior with the default number of draws, then intervals for every row."""
     warnings.simplefilter("ignore")
     estimator = getattr(lz, name)(random_state=0, **settings)
@@ -43,17 +55,12 @@ def measure(name: str, settings: dict[str, Any], n_rows: int, n_features: int) -
     estimator.fit(X, y)
     fitted = time.perf_counter()
     estimator.predict_table(X)
-    return {
-        "model": name,
-        "rows": n_rows,
-        "features": n_features,
-        "fit, s": fitted - start,
-        "predict_table, s": time.perf_counter() - fitted,
-        "peak, GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
-    }
+    return (
+        f"{name}, {n_rows:,} x {n_features:,}: fit {fitted - start:.1f} s, "
+        f"predict_table {time.perf_counter() - fitted:.1f} s, {peak_gigabytes():.2f} GB"
+    )
 
 
 if __name__ == "__main__":
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        lines = [pool.submit(measure, *job).result() for job in JOBS]
-    print(pd.DataFrame(lines).to_string(index=False, float_format="{:.2f}".format))
+    for line in in_new_processes(measure, JOBS):
+        print(line, flush=True)

@@ -1,0 +1,54 @@
+"""The wall time and peak memory of everyday jobs with default settings, each in a new process.
+
+    python -m benchmarks.budgets DATA
+
+DATA is a folder that holds vehicle.csv and satimage.csv. A fit is timed without imports or loading kernels, and
+a command is timed whole.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import latentzoo as lz
+from benchmarks.data_folder import load_set
+from benchmarks.scaling import in_new_processes, peak_gigabytes
+
+MIXTURES = ("HierarchicalMixtureClassifier", "MixtureDiscriminantClassifier", "CommonComponentsClassifier")
+FITS = [
+    ("LatentClassifier", "crabs"),
+    *((name, table) for table in ("thyroid", "vehicle") for name in MIXTURES),
+    ("AutoClassifier", "crabs"),
+    ("AutoClassifier", "satimage"),
+]
+
+
+def fit(name: str, table: str, folder: Path) -> str:
+    warnings.simplefilter("ignore")
+    data, estimator = load_set(folder, table), getattr(lz, name)
+    estimator(draws=8, tune=1).fit(data.X.iloc[:: len(data.y) // 40, :3], data.y[:: len(data.y) // 40])
+    start = time.perf_counter()
+    diagnosis = estimator(random_state=0).fit(data.X, data.y).diagnose()
+    return (
+        f"{name} on {table}: {time.perf_counter() - start:.1f} s, {peak_gigabytes():.2f} GB, "
+        f"R-hat {diagnosis.r_hat:.3f}, ESS {diagnosis.ess:.0f}"
+    )
+
+
+def command(words: str, folder: str, **variables: str) -> str:
+    start, line = time.perf_counter(), [sys.executable, "-m", "latentzoo.cli", *words.split()]
+    subprocess.run(line, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
+    return f"latentzoo {words}: {time.perf_counter() - start:.2f} s"
+
+
+if __name__ == "__main__":
+    for line in in_new_processes(fit, [(*job, Path(sys.argv[1])) for job in FITS]):
+        print(line, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        for words in ("--help", "fit crabs", "report crabs"):
+            print(command(words, scratch), flush=True)
+        print(command("fit crabs", scratch, LATENTZOO_CACHE=scratch), "with nothing compiled")
