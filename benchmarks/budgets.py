@@ -2,8 +2,8 @@
 
     python -m benchmarks.budgets DATA
 
-DATA is a folder that holds vehicle.csv and satimage.csv. A fit is timed without imports or loading kernels, and
-a command is timed whole.
+DATA is a folder that holds vehicle.csv and satimage.csv. A fit is timed without imports or loading kernels,
+and a command is timed whole.
 """
 
 import os

@@ -68,7 +68,7 @@ class _ShownOnce(Figure):
 
         if "inline" in get_backend():
             pyplot.close(self)
-        return super()._repr_html_()  # type: ignore[misc]
+        return super()._repr_html_()
 
 
 def new_figure(width: float, height: float) -> Figure:
