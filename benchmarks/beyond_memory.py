@@ -1,6 +1,6 @@
 """Fit a Parquet folder that is larger than the memory of all the workers together.
 
-    python -m benchmarks.beyond_memory [--parts 100] [--rows 100000] [--limit 0.7]
+    python -m benchmarks.beyond_memory [--parts 80] [--rows 100000] [--limit 0.7]
 
 The cluster runs on this machine. Its workers are restarted if they pass their limit, given in GB.
 """
@@ -27,17 +27,13 @@ def part(n_rows: int, seed: int):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--parts", type=int, default=100)
+    parser.add_argument("--parts", type=int, default=80)
     parser.add_argument("--rows", type=int, default=100_000, help="in each part")
     parser.add_argument("--limit", type=float, default=0.7)
     options = parser.parse_args()
-    models = {
-        "Gaussian, posterior": lz.GaussianClassifier(random_state=0),
-        "MDA, EM": lz.MixtureDiscriminantClassifier(2, inference="em", n_init=1, tol=1e-4, random_state=0),
-    }
+    model = lz.GaussianClassifier(random_state=0)
     X_test, y_test = part(20_000, options.parts)
-    for model in models.values():
-        model.fit(X_test, y_test)  # compiles here, and not in the small workers
+    model.fit(X_test, y_test)  # compiles here, and not in the small workers
 
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
@@ -52,11 +48,10 @@ def main() -> None:
         print(f"{n_rows:,} x {N_FEATURES} is {8e-9 * n_rows * N_FEATURES:.2f} GB.")
         print(f"The {N_WORKERS} workers may use {options.limit} GB each.")
         table = dd.read_parquet(folder)
-        for name, model in models.items():
-            start = time.perf_counter()
-            model.fit(table.drop(columns="kind"), table["kind"])
-            seconds, accuracy = time.perf_counter() - start, model.score(X_test, y_test)
-            print(f"{name}: {seconds:.0f} s, test accuracy {accuracy:.3f}. {model.diagnose()}")
+        start = time.perf_counter()
+        model.fit(table.drop(columns="kind"), table["kind"])
+        seconds, accuracy = time.perf_counter() - start, model.score(X_test, y_test)
+        print(f"A Gaussian posterior in {seconds:.0f} s, test accuracy {accuracy:.3f}. {model.diagnose()}")
         workers = max(client.run(peak_gigabytes).values())
     print(f"Peak memory: {workers:.2f} GB in a worker, and {peak_gigabytes():.2f} GB in this process.")
 
