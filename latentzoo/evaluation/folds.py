@@ -12,7 +12,7 @@ from latentzoo.arrays import Ints, Labels, Seed
 from latentzoo.errors import InputError
 from latentzoo.tables.features import as_frame, require_in_memory
 from latentzoo.tables.labels import check_same_index, read_labels
-from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.rows import UNLABELLED, stratified_folds
 
 type Split = tuple[Ints, Ints]
 
@@ -90,10 +90,7 @@ def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Fold
 
 def _stratified(y: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:
     """Deal each class's rows round the folds. Unlike scikit-learn's, this takes classes of any size."""
-    _, first, member_of = np.unique(y, return_index=True, return_inverse=True)
-    fold = np.empty(len(y), dtype=int)
-    # Classes go in order of appearance, so that renaming them changes no fold.
-    fold[np.lexsort((rng.random(len(y)), first[member_of]))] = np.arange(len(y)) % n_folds
+    fold = stratified_folds(y, n_folds, rng, test_lone=True)
     return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
 
 

@@ -146,14 +146,14 @@ def patterns(x: Floats) -> Iterator[tuple[Bools, Ints]]:
     yield from zip(kinds, members, strict=True)
 
 
-def stratified_folds(y: Ints, n_folds: int, rng: np.random.Generator) -> Ints:
+def stratified_folds(y: Ints, n_folds: int, rng: np.random.Generator, *, test_lone: bool = False) -> Ints:
     """A fold number for each row, or -1 for a row that must always be trained on.
 
-    Those are the unlabelled rows, and any row that is alone in its class.
+    Those are the unlabelled rows, and unless `test_lone` any row that is alone in its class.
     The folds do not depend on how the classes are numbered.
     """
     _, first, group, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
-    eligible = np.flatnonzero((y != UNLABELLED) & (counts[group] > 1))
+    eligible = np.flatnonzero((y != UNLABELLED) & (test_lone | (counts[group] > 1)))
     dealt = eligible[np.lexsort((rng.random(len(y))[eligible], first[group][eligible]))]
     folds = np.full(len(y), -1)
     folds[dealt] = np.arange(len(dealt)) % n_folds
