@@ -15,9 +15,9 @@ from scipy.special import softmax
 from scipy.stats import beta
 
 import latentzoo as lz
-from latentzoo.models.calibration.codes import squash
-from latentzoo.models.calibration.dirichlet import class_support
-from latentzoo.models.calibration.dirichlet_density import log_strength, moment_estimates, pack, unpack
+from latentzoo.models.dirichlet import class_support
+from latentzoo.numerics.calibration.codes import squash
+from latentzoo.numerics.calibration.dirichlet_density import log_strength, moment_estimates, pack, unpack
 from latentzoo.tables.rows import Rows
 
 

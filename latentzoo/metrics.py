@@ -16,7 +16,7 @@ import pandas as pd
 from latentzoo.arguments import check_choice, check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
-from latentzoo.tables.features import column_names, read_features
+from latentzoo.tables.features import as_features, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.score_columns import as_score_table, match_classes, named_class, refuse_partial_names
@@ -164,7 +164,7 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
         raise InputError("There are no rows to measure.")
     seen = read_labels(y, n_rows)[0] if classes is None else np.empty(0)
     listed, positions = match_classes(names, seen, classes)
-    features = read_features(table if positions is None else table.iloc[:, positions])
+    features = as_features(table if positions is None else table.iloc[:, positions])
     probability = features.values
     if probability.shape[1] == 1 and len(listed) == 2:
         probability = np.c_[1 - probability, probability][:, :: -1 if named_class(names, listed) == 0 else 1]

@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import latentzoo as lz
 from latentzoo.inference.protocol import as_draws
-from latentzoo.models.latent.model import LatentModel
+from latentzoo.models.latent import LatentModel
 
 
 def test_any_class_gaussians_are_a_linear_model():

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 import latentzoo as lz
-from latentzoo.models.localized.completion import complete
-from latentzoo.models.localized.draws import CommonNumbers
+from latentzoo.numerics.localized.completion import complete
+from latentzoo.numerics.localized.draws import CommonNumbers
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice", "error::RuntimeWarning")
 

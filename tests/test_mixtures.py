@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 import latentzoo as lz
-from latentzoo.models.mixtures import chain
+from latentzoo.numerics.mixtures import chain
 from tests.harness import geweke
 from tests.harness.cases import CASES
 

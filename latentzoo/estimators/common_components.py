@@ -5,8 +5,8 @@ from typing import Any
 
 from latentzoo.arrays import Seed
 from latentzoo.estimators.mixture import SIZES_PER_CLASS, MixtureClassifier
-from latentzoo.models.mixtures.common_components import CommonComponentsModel
-from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.models.common_components import CommonComponentsModel
+from latentzoo.models.parts.mixture_prior import MixturePrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 

@@ -10,9 +10,9 @@ from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.mixture import MixtureClassifier
-from latentzoo.models.mixtures.discriminant import DiscriminantModel
-from latentzoo.models.mixtures.prior import MixturePrior
-from latentzoo.models.mixtures.reduced_rank import ReducedRankModel
+from latentzoo.models.discriminant import DiscriminantModel
+from latentzoo.models.parts.mixture_prior import MixturePrior
+from latentzoo.models.reduced_rank import ReducedRankModel
 from latentzoo.predictive.imputation import impute
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data

@@ -6,8 +6,8 @@ import numpy as np
 
 from latentzoo.arrays import Seed
 from latentzoo.estimators.mixture import BlockClassifier
-from latentzoo.models.mixtures.gaussian import GaussianModel
-from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.models.gaussian import GaussianModel
+from latentzoo.models.parts.mixture_prior import MixturePrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 

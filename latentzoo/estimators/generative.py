@@ -18,8 +18,8 @@ from latentzoo.inference.em import fit_em
 from latentzoo.inference.protocol import Model, Parameters, Predictor
 from latentzoo.inference.structure import QuickFit, Sizes, SizeSearch
 from latentzoo.memory import require_memory
-from latentzoo.models.form import Mixture
-from latentzoo.models.statistics import class_statistics, roughly_complete
+from latentzoo.numerics.form import Mixture
+from latentzoo.numerics.statistics import class_statistics, roughly_complete
 from latentzoo.parallel import progress
 from latentzoo.predictive.decisions import read_class_prior
 from latentzoo.predictive.imputation import impute

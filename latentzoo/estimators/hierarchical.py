@@ -11,11 +11,11 @@ from latentzoo.errors import InputError
 from latentzoo.estimators.mixture import MixtureClassifier
 from latentzoo.inference.em import fit_em
 from latentzoo.inference.protocol import Parameters, Posterior, as_draws
-from latentzoo.models.mixtures.common_components import CommonComponentsModel
-from latentzoo.models.mixtures.hierarchical import HierarchicalModel
-from latentzoo.models.mixtures.prior import MixturePrior
-from latentzoo.models.partitions import cluster
-from latentzoo.models.statistics import roughly_complete
+from latentzoo.models.common_components import CommonComponentsModel
+from latentzoo.models.hierarchical import HierarchicalModel
+from latentzoo.models.parts.mixture_prior import MixturePrior
+from latentzoo.numerics.partitions import cluster
+from latentzoo.numerics.statistics import roughly_complete
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 

@@ -9,8 +9,8 @@ from latentzoo.arguments import check_choice, check_count, is_auto
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.structure import Sizes, SizeSearch, ladder
-from latentzoo.models.latent.model import LatentModel
-from latentzoo.models.latent.prior import LatentPrior
+from latentzoo.models.latent import LatentModel
+from latentzoo.models.parts.latent_prior import LatentPrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 

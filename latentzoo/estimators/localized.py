@@ -14,12 +14,12 @@ from latentzoo.estimators.explaining import Explaining
 from latentzoo.inference.diagnostics import ESS_LIMIT, Diagnosis
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.memory import require_memory
-from latentzoo.models.localized import search
-from latentzoo.models.localized.draws import CommonNumbers
-from latentzoo.models.localized.neighbours import KERNELS
-from latentzoo.models.localized.prior import LocalPrior
-from latentzoo.models.localized.reference import Reference, column_scale, usable_rows
-from latentzoo.models.localized.typicality import Isolation
+from latentzoo.numerics.localized import search
+from latentzoo.numerics.localized.draws import CommonNumbers
+from latentzoo.numerics.localized.neighbours import KERNELS
+from latentzoo.numerics.localized.prior import LocalPrior
+from latentzoo.numerics.localized.reference import Reference, column_scale, usable_rows
+from latentzoo.numerics.localized.typicality import Isolation
 from latentzoo.parallel import progress
 from latentzoo.predictive.decisions import shift_prior
 from latentzoo.storage.registry import storable

@@ -11,9 +11,9 @@ from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.gibbs import sample_gibbs
 from latentzoo.inference.protocol import Model, Parameters
 from latentzoo.inference.structure import Sizes
-from latentzoo.models.mixtures.base import BlockModel
-from latentzoo.models.mixtures.conjugate import KINDS
-from latentzoo.models.mixtures.prior import MixturePrior
+from latentzoo.models.parts.block import BlockModel
+from latentzoo.models.parts.mixture_prior import MixturePrior
+from latentzoo.numerics.mixtures.conjugate import KINDS
 from latentzoo.tables.rows import Data, Rows
 
 SIZES_PER_CLASS = (1, 2, 3, 5, 8)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from latentzoo.arrays import Floats
-from latentzoo.models.form import Mixture
+from latentzoo.numerics.form import Mixture
 from latentzoo.tables.rows import patterns
 
 _BLOCK = 100

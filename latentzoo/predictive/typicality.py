@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from latentzoo.arrays import Floats
-from latentzoo.models.form import Mixture
+from latentzoo.numerics.form import Mixture
 
 _DRAWS = 16
 _REFERENCE_ROWS = 6000

@@ -16,11 +16,11 @@ from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, quietly
 from latentzoo.memory import available_bytes
 from latentzoo.tables import screening
-from latentzoo.tables.features import Features, is_dask, read_features, take_rows
+from latentzoo.tables.features import Features, as_features, is_dask, take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Additive, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.screening import Moments
+from latentzoo.tables.screening import ColumnSums
 from latentzoo.tables.training import announce, describe_columns
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
@@ -203,7 +203,7 @@ type _Part = tuple[Features, Ints, Floats]
 def _survey(block: Any, number: int) -> tuple[int, Bools, Bools]:
     """The number of rows, which columns hold a number, and which hold text."""
     try:
-        features = read_features(block)
+        features = as_features(block)
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
     n_rows, n_columns = features.values.shape
@@ -211,7 +211,7 @@ def _survey(block: Any, number: int) -> tuple[int, Bools, Bools]:
 
 
 def _read_part(block: Any, y: Any, weights: Any, classes: Labels, start: int) -> _Part:
-    features, n_rows = read_features(block), len(block)
+    features, n_rows = as_features(block), len(block)
     check_same_index(block, y, "y")
     check_same_index(block, weights, "sample_weight")
     if features.names is None:
@@ -227,11 +227,11 @@ def _take(part: _Part, rows: Any) -> _Part:
     return taken, numbers[rows], weight[rows]
 
 
-def _moments(part: _Part, empty: Bools, origin: Floats, unit: Floats, judge: bool) -> tuple[Moments, Ints]:
+def _moments(part: _Part, empty: Bools, origin: Floats, unit: Floats, judge: bool) -> tuple[ColumnSums, Ints]:
     """The sums that screen the columns, and each column's number of missing cells."""
     values, weight = part[0].values, part[2]
     filled = np.where(empty, 0.0, values) if empty.any() else values  # or no row would count as complete
-    return Moments.of(filled, weight, origin, unit, judge), np.isnan(values).sum(axis=0)
+    return ColumnSums.of(filled, weight, origin, unit, judge), np.isnan(values).sum(axis=0)
 
 
 def _standardise(part: _Part, schema: Schema) -> _Arrays:

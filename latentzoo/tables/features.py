@@ -68,7 +68,7 @@ def column_names(frame: pd.DataFrame) -> list[str]:
     return [str(name) for name in frame.columns]
 
 
-def read_features(table: Any) -> Features:
+def as_features(table: Any) -> Features:
     """Read any table. Infinite values, and stray words among numbers, are refused by cell."""
     require_in_memory(table)
     frame = as_frame(table)

@@ -9,7 +9,7 @@ import pandas as pd
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.storage.registry import storable
-from latentzoo.tables.features import Features, as_frame, column_names, read_features
+from latentzoo.tables.features import Features, as_features, as_frame, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels
 from latentzoo.tables.rows import UNLABELLED, Rows
 
@@ -56,10 +56,10 @@ class Schema:
             absent = [name for name in self.features if name not in names]
             if absent:
                 raise InputError(f"X lacks {_listed(absent)}, which {owner} was fitted with.")
-            features = read_features(frame.iloc[:, names.get_indexer_for(self.features)])
+            features = as_features(frame.iloc[:, names.get_indexer_for(self.features)])
             used = np.arange(len(self.kept))
         else:
-            features, used = read_features(table), self.kept
+            features, used = as_features(table), self.kept
             if features.values.shape[1] != len(self.columns):
                 raise InputError(
                     f"X has {features.values.shape[1]} features, but {owner} is expecting "

@@ -19,7 +19,7 @@ _MOST_WILD_VALUES = 3  # in one column; more are a long tail rather than codes o
 
 
 @dataclass(frozen=True)
-class Moments:
+class ColumnSums:
     """Weighted sums over rows, which add across the parts of a table."""
 
     weight: Floats
@@ -32,11 +32,11 @@ class Moments:
     """Of (1, x) with itself over the complete rows; empty where columns are too many to judge."""
 
     @staticmethod
-    def of(values: Floats, weight: Floats, origin: Floats, unit: Floats, products: bool) -> "Moments":
-        """Moments of `(values - origin) / unit`. A rough origin and unit keep the sums from cancelling."""
+    def of(values: Floats, weight: Floats, origin: Floats, unit: Floats, products: bool) -> "ColumnSums":
+        """ColumnSums of `(values - origin) / unit`. A rough origin and unit keep the sums from cancelling."""
         if len(values) > _BLOCK:
             first, *rest = (
-                Moments.of(values[i : i + _BLOCK], weight[i : i + _BLOCK], origin, unit, products)
+                ColumnSums.of(values[i : i + _BLOCK], weight[i : i + _BLOCK], origin, unit, products)
                 for i in range(0, len(values), _BLOCK)
             )
             return sum(rest, first)
@@ -44,7 +44,7 @@ class Moments:
         seen = ~np.isnan(x)
         filled, complete = np.where(seen, x, 0.0), seen.all(axis=1)
         design = np.c_[np.ones(complete.sum()), x[complete]] if products else np.empty((complete.sum(), 0))
-        return Moments(
+        return ColumnSums(
             weight @ seen,
             weight @ filled,
             weight @ filled**2,
@@ -54,8 +54,8 @@ class Moments:
             (design.T * weight[complete]) @ design,
         )
 
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
+    def __add__(self, other: "ColumnSums") -> "ColumnSums":
+        return ColumnSums(
             self.weight + other.weight,
             self.total + other.total,
             self.squares + other.squares,
@@ -91,7 +91,7 @@ def too_few_distinct_rows(values: Floats) -> bool:
     return bool(count_distinct_rows(values[~np.isnan(values).any(axis=1)]) <= values.shape[1])
 
 
-def dependent_columns(moments: Moments, candidates: list[int]) -> dict[int, dict[int, float]]:
+def dependent_columns(moments: ColumnSums, candidates: list[int]) -> dict[int, dict[int, float]]:
     """Columns that others determine, each with its coefficients on the standardised columns that stay."""
     if not moments.products.size or not can_judge_dependence(moments.n_complete, len(candidates)):
         return {}

@@ -8,11 +8,11 @@ import numpy as np
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.tables import screening
-from latentzoo.tables.features import Features, read_features
+from latentzoo.tables.features import Features, as_features
 from latentzoo.tables.labels import check_same_index, lookalike_labels, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.screening import Moments, Notice
+from latentzoo.tables.screening import ColumnSums, Notice
 
 
 def read_training(
@@ -23,7 +23,7 @@ def read_training(
     With `screen=False` every column is kept and no cell is questioned, as scores need.
     Rows keep their order; those of weight zero are dropped.
     """
-    features = read_features(table)
+    features = as_features(table)
     n_rows = len(features.values)
     if not n_rows:
         raise InputError("X has no rows.")
@@ -43,7 +43,7 @@ def read_training(
     judge = screen and screening.can_judge_dependence(*numeric.shape)
     empty = np.isnan(numeric).all(axis=0)
     # An empty column must not make every row incomplete.
-    moments = Moments.of(
+    moments = ColumnSums.of(
         np.where(empty, 0.0, numeric) if empty.any() else numeric, weight, origin, unit, judge
     )
     schema = describe_columns(features, moments, origin, unit, classes, numbers, weight, y, screen=screen)
@@ -59,7 +59,7 @@ def read_training(
 
 def describe_columns(
     features: Features,
-    moments: Moments,
+    moments: ColumnSums,
     origin: Floats,
     unit: Floats,
     classes: Labels,

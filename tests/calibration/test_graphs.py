@@ -10,8 +10,8 @@ from scipy.integrate import trapezoid
 from scipy.special import log_softmax
 
 import latentzoo as lz
-from latentzoo.models.calibration.dirichlet_density import log_strength
-from latentzoo.models.calibration.gamma_graph import log_gamma_quantile
+from latentzoo.models.parts.gamma_quantile import log_gamma_quantile
+from latentzoo.numerics.calibration.dirichlet_density import log_strength
 from tests.calibration.simulated import POINT, QUICK, logits_and_labels
 from tests.harness.test_correctness import pymc_density, softmax_jacobian
 

@@ -12,9 +12,9 @@ from scipy.special import expit, gammainc, softmax
 from sklearn.linear_model import LogisticRegression
 
 import latentzoo as lz
-from latentzoo.models.calibration.beta_scaling import BetaScaling
-from latentzoo.models.calibration.coupling import hastie_tibshirani, wu_lin_weng
-from latentzoo.models.calibration.dirichlet_density import log_strength
+from latentzoo.numerics.calibration.beta_scaling import BetaScaling
+from latentzoo.numerics.calibration.coupling import hastie_tibshirani, wu_lin_weng
+from latentzoo.numerics.calibration.dirichlet_density import log_strength
 from tests.calibration.simulated import POINT, QUICK, logits_and_labels
 
 REFERENCE = Path(__file__).parents[1] / "reference"

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import logsumexp, softmax
 
 import latentzoo as lz
-from latentzoo.models.form import Mixture
-from latentzoo.models.scales import Dense, Factored
+from latentzoo.numerics.form import Mixture
+from latentzoo.numerics.scales import Dense, Factored
 from tests.interface.brute_force import WrittenOut, write_out
 from tests.interface.support import assert_same_answers
 

@@ -10,7 +10,7 @@ from latentzoo import metrics
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import quietly
 from latentzoo.estimators.calibrators.base import Calibrator
-from latentzoo.models.calibration.codes import squash
+from latentzoo.numerics.calibration.codes import squash
 from latentzoo.tables.rows import stratified_folds
 
 _FOLDS = 5
@@ -58,7 +58,7 @@ def uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
     x = schema.encode(scores)[0]
     if not schema.tasks:
         return np.exp(x)
-    from latentzoo.models.calibration.coupling import hastie_tibshirani  # loads Numba
+    from latentzoo.numerics.calibration.coupling import hastie_tibshirani  # loads Numba
 
     task_rows = schema.class_counts @ np.abs(schema.code)
     proportions = (x + 1) / 2 if schema.kind == "task probability" else squash(x, schema.reach)

@@ -24,7 +24,7 @@ from latentzoo.estimators.calibrators.benefit import judge_benefit
 from latentzoo.estimators.calibrators.loglinear import LogLinearCalibrator
 from latentzoo.estimators.calibrators.members import Examples
 from latentzoo.inference.protocol import Predictor
-from latentzoo.models.calibration.codes import code_matrix
+from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.storage.registry import storable
 from latentzoo.tables.features import as_frame, is_dask

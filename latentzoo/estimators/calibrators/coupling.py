@@ -10,10 +10,10 @@ from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.calibrators.base import MarginCalibrator
 from latentzoo.inference.protocol import Posterior, Scores, as_draws
-from latentzoo.models.calibration.assignment import AssignmentModel
-from latentzoo.models.calibration.codes import is_all_pairs
-from latentzoo.models.calibration.mapping import MappingModel
-from latentzoo.models.calibration.two_step import COUPLINGS, Coupler, CouplingPrior
+from latentzoo.models.coupling import MappingModel
+from latentzoo.numerics.calibration.assignment import AssignmentModel
+from latentzoo.numerics.calibration.codes import is_all_pairs
+from latentzoo.numerics.calibration.two_step import COUPLINGS, Coupler, CouplingPrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
 

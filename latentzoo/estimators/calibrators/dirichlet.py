@@ -11,8 +11,8 @@ from latentzoo.arrays import Floats, Seed
 from latentzoo.estimators.calibrators.base import MarginCalibrator
 from latentzoo.estimators.calibrators.scores import ScoreSchema
 from latentzoo.inference.protocol import Parameters, Posterior, as_draws
-from latentzoo.models.calibration.codes import squash
-from latentzoo.models.calibration.dirichlet import DirichletModel, DirichletPrior, class_support
+from latentzoo.models.dirichlet import DirichletModel, DirichletPrior, class_support
+from latentzoo.numerics.calibration.codes import squash
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 

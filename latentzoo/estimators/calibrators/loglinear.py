@@ -11,7 +11,7 @@ from latentzoo.arrays import Seed
 from latentzoo.estimators.calibrators.base import Calibrator
 from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
 from latentzoo.memory import require_memory
-from latentzoo.models.calibration.loglinear import STRUCTURES, LogLinearModel, LogLinearPrior
+from latentzoo.models.loglinear import STRUCTURES, LogLinearModel, LogLinearPrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
 

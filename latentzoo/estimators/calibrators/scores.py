@@ -9,9 +9,9 @@ from scipy.special import log_softmax
 
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import DataNotice, DataWarning, InputError, quietly
-from latentzoo.models.calibration.codes import code_matrix
+from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.storage.registry import storable
-from latentzoo.tables.features import Features, column_names, read_features
+from latentzoo.tables.features import Features, as_features, column_names
 from latentzoo.tables.labels import encode_labels, read_labels
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
@@ -87,7 +87,7 @@ def read_scores(
     """
     table = as_score_table(table)
     names = column_names(table) if isinstance(table, pd.DataFrame) else None
-    n_rows, n_columns = read_features(table).values.shape if names is None else table.shape
+    n_rows, n_columns = as_features(table).values.shape if names is None else table.shape
     if not n_rows:
         raise InputError("X has no rows.")
     seen = read_labels(y, n_rows)[0]

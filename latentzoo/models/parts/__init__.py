@@ -1,0 +1,1 @@
+"""Fragments that the models share."""

@@ -1,0 +1,85 @@
+"""What the default priors read from the data, so that they suit any table without tuning."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import multigammaln
+
+from latentzoo.arrays import Floats
+from latentzoo.numerics.statistics import class_statistics, roughly_complete
+from latentzoo.tables.rows import Data
+
+_SMALLEST_VARIANCE = 1e-6  # of a standardised column
+_NEGLIGIBLE_TIES = 1e-3  # as when a column has two dozen equally common values
+
+
+@dataclass(frozen=True)
+class DataScale:
+    """Summaries of the spread within classes."""
+
+    covariance: Floats
+    """The pooled covariance, shrunk by the next two."""
+    ridge_rows: float
+    """How many rows' worth of belief that the features are independent the data bear out."""
+    ridge: Floats
+    """The diagonal scatter of those rows."""
+    tie_variance: Floats
+    """For each column, the variance that its tied values would have had without rounding."""
+
+
+def data_scale(data: Data) -> DataScale:
+    """The summaries for this data, worked out once."""
+    if "data_scale" not in data.cache:
+        data.cache["data_scale"] = _measure(data)
+    scale: DataScale = data.cache["data_scale"]
+    return scale
+
+
+def _measure(data: Data) -> DataScale:
+    rows = roughly_complete(data.sample)
+    stats = class_statistics(rows)
+    present = stats.mass > 0
+    scatter = (
+        stats.scatter.sum(axis=0) - (stats.total[present].T / stats.mass[present]) @ stats.total[present]
+    )
+    dof = max(rows.total_weight - present.sum(), 0.0)
+    ties = np.array([_tie_variance(column, data.sample.weight) for column in data.sample.x.T])
+    ties[ties < _NEGLIGIBLE_TIES] = 0
+    # A tenth of a row at the overall variance stands in where classes are too small to show any spread.
+    variance = (np.maximum(np.diag(scatter), 0) + 0.1) / (dof + 0.1)
+    eigenvalues = np.maximum(np.linalg.eigvalsh(scatter / np.sqrt(np.outer(variance, variance))), 0)
+    ridge_rows, level = _fit_ridge(eigenvalues, dof)
+    ridge = ridge_rows * level * variance + _SMALLEST_VARIANCE * max(dof, 1)
+    covariance = (scatter + np.diag(ridge + dof * ties)) / (dof + ridge_rows)
+    return DataScale(covariance, ridge_rows, ridge, ties)
+
+
+def _tie_variance(column: Floats, weight: Floats) -> float:
+    """A value shared by a fraction t of the rows stands for a stretch about 2.5 t standard deviations wide.
+
+    A uniform spread over that stretch has variance t^2 / 2. Its mean over the rows is zero without ties.
+    """
+    seen = ~np.isnan(column)
+    counts = np.bincount(np.unique(column[seen], return_inverse=True)[1], weight[seen])
+    return float(np.maximum(counts - 1, 0) ** 2 @ counts / max(counts.sum(), 1) ** 3 / 2)
+
+
+def _fit_ridge(eigenvalues: Floats, dof: float) -> tuple[float, float]:
+    """The inverse-Wishart prior around `level * I`, worth `rows` rows, of highest marginal likelihood."""
+    p = len(eigenvalues)
+    if dof < 2 or p < 2:
+        return 2.0, 1.0
+
+    def cost(logs: Floats) -> float:
+        rows, level = np.exp(logs)
+        nu = p + 1 + rows
+        fit = nu * p * np.log(rows * level) - (nu + dof) * np.log(rows * level + eigenvalues).sum()
+        return float(multigammaln(nu / 2, p) - multigammaln((nu + dof) / 2, p) - fit / 2) / (dof * p)
+
+    # The cap leaves a mixture free to have components that are tighter than their classes.
+    bounds = [(0.0, np.log(2 * p)), (np.log(1e-6), 0.0)]
+    best = minimize(cost, np.array([np.log(p), -1.0]), bounds=bounds, method="L-BFGS-B", tol=1e-10).x
+    # Rounded, so that the last digits of the data cannot move the prior.
+    rows, level = np.exp(np.round(best, 1))
+    return float(rows), float(level)

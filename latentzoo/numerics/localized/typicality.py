@@ -1,0 +1,102 @@
+"""How ordinary a row is, judged by the distance to its nearest training rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.numerics.localized.completion import CompletedRows, complete
+from latentzoo.numerics.localized.neighbours import NeighbourIndex
+from latentzoo.numerics.localized.reference import merge_repeats
+from latentzoo.parallel import checkpoint
+from latentzoo.storage.registry import storable
+from latentzoo.tables.rows import Rows, spread_over_classes
+
+_MOST_ROWS = 2000
+_ROWS_PER_PATTERN = 500  # each pattern of missing cells needs its own sample of ordinary isolations
+_NEIGHBOURS = 5
+_ANCHOR = 3  # the tail starts at the third most isolated row, so that two wild rows cannot stretch it
+_SPACINGS = 20
+_BLOCK = 200
+
+
+@storable("LocalIsolation")
+@dataclass(frozen=True, eq=False)
+class Isolation:
+    """A row's isolation is its mean distance from its five nearest rows, over the columns that it has.
+
+    Its typicality is the share of training rows that are at least as isolated, counting itself among
+    them: a conformal p-value. That could never fall below 1 / (N + 1), so past the most isolated rows it
+    continues as an exponential tail, with the unknown rate integrated out.
+    """
+
+    rows: CompletedRows
+    """Distinct training rows, labelled or not."""
+    count: Floats
+
+    @classmethod
+    def of(cls, rows: Rows, scale: Floats, max_iter: int, tol: float) -> Self:
+        """Keep a sample of the training rows, in which no class is left out."""
+        rows = merge_repeats(rows.take(~np.isnan(rows.x).all(axis=1)))
+        kept = spread_over_classes(rows.y, _MOST_ROWS)
+        x, count = rows.x[kept], rows.weight[kept]
+        return cls(complete(x, np.zeros(len(x), np.int64), count, scale, max_iter, tol), count)
+
+    def typicality(self, queries: Floats) -> Floats:
+        """A tail probability for each query. A wholly empty one is as ordinary as can be."""
+        typicality = np.ones(len(queries))
+        _, pattern = np.unique(np.packbits(np.isnan(queries), axis=1), axis=0, return_inverse=True)
+        for members in np.split(np.argsort(pattern), np.cumsum(np.bincount(pattern))[:-1]):
+            missing = np.isnan(queries[members[0]])
+            if not missing.all() and len(self.count) > 1:
+                ordinary = self._ordinary(missing) if missing.any() else self._ordinary_when_complete
+                typicality[members] = _tail(self._isolation(queries[members]), *ordinary)
+        return typicality
+
+    @cached_property
+    def _index(self) -> NeighbourIndex:
+        return NeighbourIndex(self.rows, self.count)
+
+    @cached_property
+    def _ordinary_when_complete(self) -> tuple[Floats, Floats]:
+        return self._ordinary(np.zeros(self.rows.x.shape[1], bool))
+
+    def _ordinary(self, missing: Bools) -> tuple[Floats, Floats]:
+        """The isolation of training rows, had they lacked the same columns as the query, and their counts."""
+        size = _ROWS_PER_PATTERN if missing.any() else len(self.count)
+        chosen = spread_over_classes(np.zeros(len(self.count), np.int64), size)
+        return self._isolation(np.where(missing, np.nan, self.rows.x[chosen]), chosen), self.count[chosen]
+
+    def _isolation(self, queries: Floats, own_row: Ints | None = None) -> Floats:
+        """With `own_row` the queries are those kept rows, and none is its own neighbour."""
+        n_nearest, parts = min(_NEIGHBOURS, len(self.count) - 1), []
+        for start in range(0, len(queries), _BLOCK):
+            checkpoint()
+            squared = self._index.squared_distances(queries[start : start + _BLOCK])
+            if own_row is not None:
+                own = np.arange(len(squared)), own_row[start : start + _BLOCK]
+                # A row's distance from itself is the variance of its missing cells, which every pair shares.
+                squared += squared[own][:, None]
+                squared[own] = np.inf
+            squared.partition(n_nearest - 1, axis=1)
+            parts.append(np.sqrt(squared[:, :n_nearest]).mean(axis=1))
+        return np.concatenate(parts)
+
+
+def _tail(isolation: Floats, ordinary: Floats, count: Floats) -> Floats:
+    """The chance that an ordinary row is at least this isolated."""
+    order = np.argsort(-ordinary)
+    ordinary, above = ordinary[order], np.concatenate([[0.0], np.cumsum(count[order] / count.mean())])
+    rank = min(_ANCHOR, 1 + len(ordinary) // 5)
+    anchor = ordinary[rank - 1]
+    # The allowance keeps rows on a grid tied, whatever the rounding.
+    as_isolated = np.searchsorted(-ordinary, -np.minimum(isolation, anchor) * (1 - 1e-9), side="right")
+    share = (1 + above[as_isolated]) / (1 + above[-1])
+    # In an exponential tail, the gap below the i-th largest value, times i, is exponential too (Renyi).
+    gaps = -np.diff(ordinary[rank - 1 : rank + _SPACINGS])
+    exposure = max(gaps @ np.arange(rank, rank + len(gaps)), 0.02 * len(gaps) * anchor, 1e-100)
+    return np.asarray(
+        np.minimum(share, 1.0) * (1 + np.maximum(isolation - anchor, 0) / exposure) ** -len(gaps)
+    )

@@ -1,0 +1,261 @@
+"""The conjugate Gaussian block: its update, and the Gibbs draws from it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.compiling import compiled, inner
+from latentzoo.numerics.linalg import (
+    accept,
+    add_matrix,
+    add_outer,
+    add_scaled,
+    assign,
+    bartlett,
+    cholesky,
+    dot,
+    gaussian,
+    gram,
+    inverse,
+    invert_lower,
+    log_det,
+    log_gamma_sum,
+    multiply,
+    solve_upper,
+    wishart,
+)
+from latentzoo.numerics.row_pass import Statistics
+
+POOLED, TIED, FULL, DIAG = range(4)
+KINDS = {"pooled": POOLED, "tied": TIED, "full": FULL, "diag": DIAG}
+
+
+class Block(NamedTuple):
+    """The parameters. The kernels change them in place."""
+
+    mean: Floats  # (component, feature)
+    precision: Floats  # (component or 1, feature, feature)
+    centre: Floats  # (parent, feature)
+    shared_precision: Floats  # (feature, feature); only if pooled
+    pooling: Floats  # (1); only if pooled
+    shrinkage: Floats  # (1)
+
+
+class BlockPrior(NamedTuple):
+    """The fixed numbers of the prior."""
+
+    kind: int
+    parent: Ints  # (component): the centre that it gathers round
+    dof: float  # of the top-level Wishart, or twice the shape of the diagonal's gammas
+    scatter: Floats  # its inverse scale
+    tie_scatter: Floats  # (feature): added to each pooled component's scatter
+    pooling_log_median: float
+    pooling_log_sd: float
+    shrinkage_rate: float
+    centre_precision: float
+
+
+class Update(NamedTuple):
+    """The normal-Wishart update, without the Wishart prior's own part."""
+
+    confidence: Floats  # (component): the precision of a mean, in rows
+    mean: Floats  # (component, feature)
+    rows: Floats  # (component or 1): what the degrees of freedom gain
+    scatter: Floats  # (component or 1, feature, feature): what the inverse scale gains
+
+
+@compiled
+def conjugate_update(stats: Statistics, centre: Floats, parent: Ints, shrinkage: float) -> Update:
+    """Combine each component's rows with `shrinkage` rows at its centre."""
+    n_components, n_scales = len(stats.mass), len(stats.scatter)
+    update = Update(
+        np.empty(n_components), np.zeros(stats.total.shape), np.zeros(n_scales), stats.scatter.copy()
+    )
+    for c in range(n_components):
+        b, own_centre, mean = c % n_scales, centre[parent[c]], update.mean[c]
+        confidence = update.confidence[c] = shrinkage + stats.mass[c]
+        add_scaled(mean, 1 / max(confidence, 1e-300), stats.total[c])
+        add_scaled(mean, shrinkage / max(confidence, 1e-300), own_centre)
+        add_outer(update.scatter[b], shrinkage, own_centre, own_centre)
+        add_outer(update.scatter[b], -confidence, mean, mean)
+        for k in range(len(stats.counts)):
+            update.rows[b] += stats.counts[k, c]
+    return update
+
+
+@inner
+def component_prior(block: Block, prior: BlockPrior) -> tuple[float, Floats]:
+    """The degrees of freedom and the inverse scale that each precision matrix starts from."""
+    if prior.kind != POOLED:
+        return prior.dof, prior.scatter
+    nu = len(prior.scatter) + 1 + block.pooling[0]
+    return nu, _pooled_scatter(nu, inverse(block.shared_precision), prior)
+
+
+@inner
+def _pooled_scatter(nu: float, shared_covariance: Floats, prior: BlockPrior) -> Floats:
+    scatter = np.zeros(prior.scatter.shape)
+    add_matrix(scatter, nu, shared_covariance)
+    for j in range(len(scatter)):
+        scatter[j, j] += prior.tie_scatter[j]
+    return scatter
+
+
+@inner
+def posterior_factors(prior_scatter: Floats, update: Update) -> Floats:
+    """The Cholesky factor of each posterior inverse scale."""
+    factors = update.scatter.copy()
+    for b in range(len(factors)):
+        add_matrix(factors[b], 1.0, prior_scatter)
+        assign(factors[b], cholesky(factors[b]))
+    return factors
+
+
+@compiled
+def draw_block(block: Block, stats: Statistics, prior: BlockPrior, repeats: int, rng: Generator) -> None:
+    """Gibbs sweeps over the block. The means are integrated out of every step before their own."""
+    n_features, n_scales = len(prior.scatter), len(block.precision)
+    for _ in range(repeats):
+        update = conjugate_update(stats, block.centre, prior.parent, block.shrinkage[0])
+        # If precision = (A' L^-1)' (A' L^-1), then L A^-1 is a square root of the covariance.
+        triangles = np.zeros(block.precision.shape)
+        if prior.kind == DIAG:
+            factors = np.zeros(block.precision.shape)
+            for b in range(n_scales):
+                for j in range(n_features):
+                    factors[b, j, j] = math.sqrt(prior.scatter[j, j] + update.scatter[b, j, j])
+                    triangles[b, j, j] = math.sqrt(2 * rng.standard_gamma((prior.dof + update.rows[b]) / 2))
+                    block.precision[b, j, j] = (triangles[b, j, j] / factors[b, j, j]) ** 2
+        else:
+            if prior.kind == POOLED:
+                dof, factors = _draw_pooling(block, update, prior, rng)
+            else:
+                dof, factors = prior.dof, posterior_factors(prior.scatter, update)
+            for b in range(n_scales):
+                assign(triangles[b], bartlett(dof + update.rows[b], n_features, rng))
+                assign(block.precision[b], gram(np.dot(triangles[b], invert_lower(factors[b]))))
+        update_centres(block, stats, prior, rng, True)
+        _draw_shrinkage(block, stats, prior, rng)
+        _draw_means(block, stats, prior, factors, triangles, rng)
+        if prior.kind == POOLED:
+            _draw_shared_precision(block, prior, rng)
+
+
+@inner
+def _draw_pooling(block: Block, update: Update, prior: BlockPrior, rng: Generator) -> tuple[float, Floats]:
+    """A Metropolis step with the precisions integrated out. Gives nu, and the factors that go with it."""
+    n_features, n_scales = len(prior.scatter), len(block.precision)
+    shared_covariance = inverse(block.shared_precision)
+    step = min(1.5, 10 / (n_features * math.sqrt(n_scales))) * math.exp(0.5 * rng.standard_normal())
+    proposal = block.pooling[0] * math.exp(step * rng.standard_normal())
+    old, old_factors = _pooling_log_density(block.pooling[0], shared_covariance, update, prior)
+    new, new_factors = _pooling_log_density(proposal, shared_covariance, update, prior)
+    if accept(new - old, rng):
+        block.pooling[0], old_factors = proposal, new_factors
+    return n_features + 1 + block.pooling[0], old_factors
+
+
+@inner
+def _pooling_log_density(
+    pooling: float, shared_covariance: Floats, update: Update, prior: BlockPrior
+) -> tuple[float, Floats]:
+    p = len(shared_covariance)
+    nu = p + 1 + pooling
+    factors = posterior_factors(_pooled_scatter(nu, shared_covariance, prior), update)
+    each = nu / 2 * (p * math.log(nu) + log_det(cholesky(shared_covariance))) - log_gamma_sum(nu / 2, p)
+    total = -(((math.log(pooling) - prior.pooling_log_median) / prior.pooling_log_sd) ** 2) / 2
+    for b in range(len(factors)):
+        half = (nu + update.rows[b]) / 2
+        total += each + log_gamma_sum(half, p) - half * log_det(factors[b])
+    return total, factors
+
+
+@compiled
+def update_centres(block: Block, stats: Statistics, prior: BlockPrior, rng: Generator, draw: bool) -> None:
+    """Each centre given the precisions, with the means integrated out: a draw, or else the mode."""
+    n_features, shrinkage = len(prior.scatter), block.shrinkage[0]
+    pull = np.empty(n_features)
+    for g in range(len(block.centre)):
+        precision, linear = np.zeros((n_features, n_features)), np.zeros(n_features)
+        for j in range(n_features):
+            precision[j, j] = prior.centre_precision
+        for c in range(len(stats.mass)):
+            if prior.parent[c] == g and stats.mass[c] > 0:
+                own, share = (
+                    block.precision[c % len(block.precision)],
+                    shrinkage / (shrinkage + stats.mass[c]),
+                )
+                add_matrix(precision, share * stats.mass[c], own)
+                multiply(own, stats.total[c], pull)
+                add_scaled(linear, share, pull)
+        centre = gaussian(precision, linear, rng, draw)
+        for j in range(n_features):
+            block.centre[g, j] = centre[j]
+
+
+@inner
+def _draw_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, rng: Generator) -> None:
+    """Metropolis steps on its log. A component's mean row is normal about its centre."""
+    n_features = len(prior.scatter)
+    gap, pull, distance = np.empty(n_features), np.empty(n_features), np.zeros(len(stats.mass))
+    for c in range(len(stats.mass)):
+        if stats.mass[c] > 0:
+            for j in range(n_features):
+                gap[j] = stats.total[c, j] / stats.mass[c] - block.centre[prior.parent[c], j]
+            multiply(block.precision[c % len(block.precision)], gap, pull)
+            distance[c] = dot(gap, pull)
+    height = -np.inf
+    for step in range(5):
+        proposal = block.shrinkage[0] * math.exp(
+            2 * 0.1 ** rng.random() * rng.standard_normal() if step else 0.0
+        )
+        proposed = math.log(proposal) - prior.shrinkage_rate * proposal
+        for c in range(len(stats.mass)):
+            if stats.mass[c] > 0:
+                weight = proposal * stats.mass[c] / (proposal + stats.mass[c])
+                proposed += (n_features * math.log(weight) - weight * distance[c]) / 2
+        if accept(proposed - height, rng):
+            block.shrinkage[0], height = proposal, proposed
+
+
+@inner
+def _draw_means(
+    block: Block, stats: Statistics, prior: BlockPrior, factors: Floats, triangles: Floats, rng: Generator
+) -> None:
+    n_features, shrinkage = len(prior.scatter), block.shrinkage[0]
+    noise = np.empty(n_features)
+    for c in range(len(stats.mass)):
+        b, confidence = c % len(factors), shrinkage + stats.mass[c]
+        for j in range(n_features):
+            noise[j] = rng.standard_normal() / math.sqrt(confidence)
+        solve_upper(triangles[b].T, noise)
+        multiply(factors[b], noise, block.mean[c])
+        add_scaled(block.mean[c], 1 / confidence, stats.total[c])
+        add_scaled(block.mean[c], shrinkage / confidence, block.centre[prior.parent[c]])
+
+
+@inner
+def _draw_shared_precision(block: Block, prior: BlockPrior, rng: Generator) -> None:
+    """Its conditional is a matrix generalised inverse Gaussian, for which there is no direct sampler.
+
+    But X -> (W2 + (W1 + X)^-1)^-1 leaves that law unchanged for two suitable Wishart matrices (the
+    Matsumoto-Yor property), and forgets its start quickly. Their degrees of freedom must exceed p - 1, so
+    where components are few, more are drawn from the prior first.
+    """
+    n_features = len(prior.scatter)
+    nu = n_features + 1 + block.pooling[0]
+    total, dof = np.zeros(prior.scatter.shape), len(block.precision) * nu - prior.dof
+    for precision in block.precision:
+        add_matrix(total, nu, precision)
+    if dof < n_features + 1:
+        extra = math.ceil((n_features + 1 - dof) / nu) * nu
+        add_matrix(total, 1.0, wishart(extra, cholesky(inverse(block.shared_precision)), rng))
+        dof += extra
+    first = wishart(dof, cholesky(prior.scatter), rng)
+    add_matrix(first, 1.0, block.shared_precision)
+    second = wishart(dof, cholesky(total), rng)
+    add_matrix(second, 1.0, inverse(first))
+    assign(block.shared_precision, inverse(second))

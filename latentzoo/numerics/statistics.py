@@ -1,0 +1,109 @@
+"""Sufficient statistics from data of any size, and the per-row state of a Gibbs chain."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.errors import DataNotice, warn
+from latentzoo.memory import require_memory
+from latentzoo.numerics import row_pass
+from latentzoo.numerics.row_pass import Components, Latents, Statistics
+from latentzoo.tables.rows import UNLABELLED, Data, Rows
+
+NO_STREAM = np.random.default_rng(0)
+"""For a kernel that serves both engines, and takes a generator even when it draws nothing."""
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The E step's result for some rows. Results for different rows add."""
+
+    statistics: Statistics
+    log_likelihood: float = 0.0
+
+    def __add__(self, other: "Expectation") -> "Expectation":
+        sums = Statistics(*(a + b for a, b in zip(self.statistics, other.statistics, strict=True)))
+        return Expectation(sums, self.log_likelihood + other.log_likelihood)
+
+
+def expectation(data: Data, mixture: Components, n_jobs: int | None = 1) -> Expectation:
+    """The E step over all of `data`."""
+    return data.add_up(partial(_expect, mixture=mixture), n_jobs)
+
+
+def _expect(rows: Rows, mixture: Components) -> Expectation:
+    return Expectation(*row_pass.expect(rows.x, rows.y, rows.weight, rows.n_complete, mixture))
+
+
+def partition_statistics(rows: Rows, component: Ints, n_components: int, n_scales: int) -> Statistics:
+    """The statistics of complete, labelled rows that are each given to one component."""
+    latents = Latents(rows.x, rows.y, component.astype(np.int64), np.ones(len(rows)))
+    return row_pass.tally(latents, rows.weight, rows.n_classes, n_components, n_scales)
+
+
+def class_statistics(data: Data) -> Statistics:
+    """Each class's count, sum and scatter: the one pass that a model with one Gaussian a class needs."""
+    if "class_statistics" not in data.cache:
+        data.cache["class_statistics"] = data.add_up(_by_class).statistics
+    statistics: Statistics = data.cache["class_statistics"]
+    return statistics
+
+
+def _by_class(rows: Rows) -> Expectation:
+    return Expectation(partition_statistics(rows, rows.y, rows.n_classes, rows.n_classes))
+
+
+def roughly_complete(rows: Rows) -> Rows:
+    """The labelled rows, with each gap at its class's mean. For scaling priors and starting only."""
+    if rows.is_complete:
+        return rows
+    known = rows.take(rows.y != UNLABELLED)
+    seen = ~np.isnan(known.x)
+    membership = np.eye(rows.n_classes)[known.y].T * known.weight
+    means = (membership @ np.where(seen, known.x, 0.0)) / np.maximum(membership @ seen, 1e-12)
+    return Rows(np.where(seen, known.x, means[known.y]), known.y, known.weight, rows.n_classes)
+
+
+class RowSampler:
+    """Holds one chain's latent variables for the rows, and redraws them."""
+
+    def __init__(self, data: Data) -> None:
+        self.rows = _unit_weights(data.in_memory()).grouped
+        rows, size = self.rows, len(self.rows)
+        filled = rows.x if rows.n_complete == size else rows.x.copy()
+        self.latents = Latents(filled, rows.y.copy(), np.zeros(size, np.int64), np.ones(size))
+
+    def draw(self, mixture: Components, rng: np.random.Generator, skip_known: bool = False) -> None:
+        rows = self.rows
+        row_pass.draw_latents(rows.x, rows.y, rows.n_complete, mixture, self.latents, skip_known, rng)
+
+    def tally(self, n_components: int, n_scales: int) -> Statistics:
+        return row_pass.tally(self.latents, self.rows.weight, self.rows.n_classes, n_components, n_scales)
+
+
+def _unit_weights(rows: Rows) -> Rows:
+    """A row of weight 3 is three rows, each with its own latent variables."""
+    if (rows.weight == 1).all():
+        return rows
+    if (rows.weight != np.round(rows.weight)).any():
+        warn(
+            "With fractional sample_weight, Gibbs sampling of this model is approximate. "
+            'Whole weights, inference="em" and inference="nuts" are exact.',
+            DataNotice,
+        )
+    copies = np.ceil(rows.weight)
+    require_memory(
+        32.0 * copies.sum() * (rows.n_features + 4),
+        f"Sampling the {copies.sum():,.0f} rows that sample_weight stands for",
+        'Scale the weights down, or use inference="em".',
+    )
+    spread = rows.take(np.repeat(np.arange(len(rows)), copies.astype(int)))
+    return Rows(spread.x, spread.y, spread.weight / np.ceil(spread.weight), rows.n_classes)
+
+
+def dirichlet(concentration: Floats, rng: np.random.Generator) -> Floats:
+    """A draw over all the cells of an array. Cells of concentration zero stay zero, and no other does."""
+    gammas = np.maximum(rng.standard_gamma(concentration), 1e-250 * concentration)
+    return np.asarray(gammas / gammas.sum())
