@@ -17,12 +17,13 @@ from latentzoo.auto.ranks import NormalScores
 from latentzoo.errors import InputError, quietly, warn
 from latentzoo.estimators.explaining import Estimate, Explaining, summarise
 from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.evaluation.folds import Labelled, Split, make_folds
+from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.inference.diagnostics import MONITORED_ROWS, Diagnosis, diagnose_draws
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.predictive.decisions import shift_prior
 from latentzoo.storage.registry import storable
+from latentzoo.tables.folds import Split
 from latentzoo.tables.rows import UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.training import read_training
 

@@ -14,9 +14,11 @@ from latentzoo.arguments import read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError, quietly
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.evaluation.folds import Folds, Labelled, Split, make_folds
+from latentzoo.estimators.calibrators.members import seeded
+from latentzoo.evaluation.folds import Folds, Labelled, make_folds
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, parallel_map, progress
+from latentzoo.tables.folds import Split
 from latentzoo.tables.rows import UNLABELLED
 
 
@@ -62,12 +64,7 @@ def seeded_copy(estimator: Any, random_state: Seed) -> Any:
         raise InputError(
             f"{type(estimator).__name__} gives no class probabilities. Wrap it in lz.CalibratedClassifier."
         )
-    copy, seed = clone(estimator), int(read_seed(random_state).integers(2**31))
-    arguments = copy.get_params()
-    unseeded = [
-        name for name in arguments if name.split("__")[-1] == "random_state" and arguments[name] is None
-    ]
-    return copy.set_params(**dict.fromkeys(unseeded, seed))
+    return seeded(estimator, int(read_seed(random_state).integers(2**31)))
 
 
 def cross_validate(template: Any, data: Labelled, folds: Folds, n_jobs: int | None, bar: Progress) -> HeldOut:

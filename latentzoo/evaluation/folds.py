@@ -11,10 +11,9 @@ from latentzoo.arguments import check_count, read_seed
 from latentzoo.arrays import Ints, Labels, Seed
 from latentzoo.errors import InputError
 from latentzoo.tables.features import as_frame, require_in_memory
+from latentzoo.tables.folds import Split, stratified_splits, with_unlabelled
 from latentzoo.tables.labels import check_same_index, read_labels
-from latentzoo.tables.rows import UNLABELLED, stratified_folds
-
-type Split = tuple[Ints, Ints]
+from latentzoo.tables.rows import UNLABELLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Fold
     Unlabelled rows are trained on in every fold, unless their group is being tested.
     """
     group = _read_groups(data, groups)
-    known, unknown = np.flatnonzero(data.numbers != UNLABELLED), np.flatnonzero(data.numbers == UNLABELLED)
+    known = np.flatnonzero(data.numbers != UNLABELLED)
     if hasattr(cv, "__iter__") and not isinstance(cv, str):
         splits = [(_positions(train, data), _positions(test, data)) for train, test in cv]
         splits = [(train, np.intersect1d(test, known)) for train, test in splits]
@@ -79,22 +78,15 @@ def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Fold
     else:
         check_count("cv", cv, 2)
         rng = read_seed(random_state)
-        pairs = _stratified(y, cv, rng) if own_groups is None else _grouped(y, own_groups, cv, rng)
+        pairs = _deal(y, own_groups, cv, rng)
         kind = f"{len(pairs)}-fold {'stratified' if group is None else 'grouped'} cross-validation"
-    splits = []
-    for train, test in pairs:
-        spare = unknown if group is None else unknown[~np.isin(group[unknown], group[known[test]])]
-        splits.append((np.sort(np.r_[known[train], spare]), known[test]))
-    return _checked(splits, kind, group)
+    splits = [with_unlabelled(pair, data.numbers, group) for pair in pairs]
+    return _checked([(np.sort(train), test) for train, test in splits], kind, group)
 
 
-def _stratified(y: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:
-    """Deal each class's rows round the folds. Unlike scikit-learn's, this takes classes of any size."""
-    fold = stratified_folds(y, n_folds, rng, test_lone=True)
-    return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold)]
-
-
-def _grouped(y: Ints, group: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:
+def _deal(y: Ints, group: Ints | None, n_folds: int, rng: np.random.Generator) -> list[Split]:
+    if group is None:
+        return stratified_splits(y, n_folds, rng, test_lone=True)
     n_groups = len(np.unique(group))
     if n_groups < 2:
         raise InputError("All labelled rows are in one group, so no group can be held out.")

@@ -16,7 +16,8 @@ from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.tables.rows import UNLABELLED, stratified_folds
+from latentzoo.tables.folds import Split, stratified_splits, with_unlabelled
+from latentzoo.tables.rows import UNLABELLED
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,22 +93,21 @@ def scores_pairs(estimator: Any) -> bool:
     )
 
 
-def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
-    """Training and held-out rows for each fold. Only labelled rows are held out."""
-    y = examples.y
-    labelled, unlabelled = np.flatnonzero(y != UNLABELLED), np.flatnonzero(y == UNLABELLED)
+def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) -> list[Split]:
+    """Training and held-out rows for each fold. Only labelled rows are held out.
+
+    These folds give no estimate of error, so they may overlap. Each must train on every class.
+    """
+    y, labelled = examples.y, np.flatnonzero(examples.y != UNLABELLED)
     if isinstance(cv, Integral | float | str | None):
         check_count("cv", cv, 2)
         if groups is not None:
             raise InputError("groups needs a splitter that uses them, such as cv=StratifiedGroupKFold(5).")
-        folds = stratified_folds(y, int(str(cv)), rng)
-        return [
-            (np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds[folds >= 0])
-        ]
+        return stratified_splits(y, int(str(cv)), rng)
     if hasattr(cv, "split"):
         chosen = None if groups is None else np.asarray(groups)[labelled]
         parts = cv.split(examples.take(labelled).X, y[labelled], chosen)
-        pairs = [(np.r_[labelled[fit], unlabelled], labelled[held]) for fit, held in parts]
+        pairs = [with_unlabelled(part, y) for part in parts]
     else:
         pairs = [(np.asarray(fit), np.intersect1d(held, labelled)) for fit, held in check_cv(cv).split()]
     for fit, _ in pairs:

@@ -17,7 +17,7 @@ from latentzoo.arguments import check_count, check_positive, is_auto, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import stratified_folds
+from latentzoo.tables.folds import stratified_splits
 
 _HIDDEN = (3, 10)
 _ALPHAS = (1.0, 0.1, 0.01)
@@ -70,14 +70,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
         self.scaler_ = StandardScaler().fit(rows)
         x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)
-        seed, folds = int(rng.integers(2**31)), stratified_folds(numbers, _FOLDS, rng)
+        seed, folds = int(rng.integers(2**31)), stratified_splits(numbers, _FOLDS, rng)
 
         def held_out_loss(settings: tuple[int, float]) -> float:
             loss = 0.0
-            for fold in np.unique(folds[folds >= 0]):
-                held = folds == fold
-                probability = self._train(x[~held], numbers[~held], *settings, seed).predict_proba(x[held])
-                loss -= np.log(probability[np.arange(held.sum()), numbers[held]] + 1e-15).sum()
+            for rest, held in folds:
+                probability = self._train(x[rest], numbers[rest], *settings, seed).predict_proba(x[held])
+                loss -= np.log(probability[np.arange(len(held)), numbers[held]] + 1e-15).sum()
             return loss
 
         sizes = _HIDDEN if is_auto(self.n_hidden) else (int(self.n_hidden),)
