@@ -96,13 +96,13 @@ def ece(
 def log_loss(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any = None) -> float:
     """The mean of `-log P(true class)` in nats, with probabilities held above 1e-15. Lower is better."""
     rows = read_forecasts(y, probabilities, classes, sample_weight)
-    return rows.mean(-np.log(np.maximum(rows.probability[np.arange(len(rows.y)), rows.y], _SMALLEST)))
+    return rows.mean(row_losses(rows.probability, rows.y))
 
 
 def brier(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any = None) -> float:
     """The squared error summed over the classes, from 0 to 2 even for two classes. Lower is better."""
     rows = read_forecasts(y, probabilities, classes, sample_weight)
-    return rows.mean(np.sum((rows.outcome - rows.probability) ** 2, axis=1))
+    return rows.mean(row_briers(rows.probability, rows.y))
 
 
 _MEASURES: dict[str, Callable[..., float]] = {
@@ -146,6 +146,16 @@ class _Scorer:
             **self.options,
         )
         return -value if self.name in _LOSSES else value
+
+
+def row_losses(probability: Floats, y: Ints) -> Floats:
+    """Each row's `-log P(true class)`, from (row, class) probabilities held above 1e-15 and class numbers."""
+    return -np.log(np.maximum(probability[np.arange(len(y)), y], _SMALLEST))
+
+
+def row_briers(probability: Floats, y: Ints) -> Floats:
+    """Each row's squared error, summed over the classes."""
+    return np.asarray(np.sum((np.eye(probability.shape[1])[y] - probability) ** 2, axis=1))
 
 
 def bin_numbers(probability: Floats, n_bins: int) -> Ints:

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats
-
-SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
-"""Where probabilities are clipped before taking logarithms, as in scikit-learn's log loss."""
+from latentzoo.metrics import row_briers, row_losses
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,13 +38,12 @@ class HeldOut:
     def pointwise(self) -> pd.DataFrame:
         """For each row: the `predicted` class, the true label's `log_probability`, `correct` and `brier`."""
         probability, classes = self.probabilities.to_numpy(), self.probabilities.columns
-        truth = classes.get_indexer(pd.Index(self.labels))
-        best, own = probability.argmax(axis=1), probability[np.arange(len(truth)), truth]
+        truth, best = classes.get_indexer(pd.Index(self.labels)), probability.argmax(axis=1)
         columns = {
             "predicted": classes[best],
-            "log_probability": np.log(np.maximum(own, SMALLEST_PROBABILITY)),
+            "log_probability": -row_losses(probability, truth),
             "correct": best == truth,
-            "brier": (probability**2).sum(axis=1) - 2 * own + 1,
+            "brier": row_briers(probability, truth),
         }
         return pd.DataFrame(columns, index=self.probabilities.index)
 
@@ -57,7 +54,7 @@ class HeldOut:
 
     @property
     def log_loss(self) -> float:
-        """The mean over rows of -log p(class | features)."""
+        """The mean over rows of -log p(class | features), with probabilities held above 1e-15."""
         return -self.elpd / len(self.labels)
 
     @property

@@ -41,7 +41,7 @@ def judge_benefit(
     given: dict[str, Any] = {"classes": np.arange(len(classes)), "sample_weight": weight}
     table = pd.DataFrame({stage: metrics.summary(y, p, **given) for stage, p in stages.items()}).T
 
-    old, new = (-np.log(np.maximum(p[np.arange(len(y)), y], 1e-15)) for p in stages.values())
+    old, new = (metrics.row_losses(p, y) for p in stages.values())
     gain = np.average(old - new, weights=weight)
     error = np.sqrt(np.sum((weight * (old - new - gain)) ** 2)) / weight.sum()
     verdict = "made no clear difference" if abs(gain) <= 2 * error else "helped" if gain > 0 else "did harm"

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from latentzoo.arguments import check_count, check_positive, is_auto, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
+from latentzoo.metrics import row_losses
 from latentzoo.storage.registry import storable
 from latentzoo.tables.folds import stratified_splits
 
@@ -76,7 +77,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             loss = 0.0
             for rest, held in folds:
                 probability = self._train(x[rest], numbers[rest], *settings, seed).predict_proba(x[held])
-                loss -= np.log(probability[np.arange(len(held)), numbers[held]] + 1e-15).sum()
+                loss += row_losses(probability, numbers[held]).sum()
             return loss
 
         sizes = _HIDDEN if is_auto(self.n_hidden) else (int(self.n_hidden),)
