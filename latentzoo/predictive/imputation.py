@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from latentzoo.arrays import Floats
+from latentzoo.numerics.conditioning import condition
 from latentzoo.numerics.form import Mixture
 from latentzoo.tables.rows import patterns
 
@@ -18,8 +19,8 @@ def impute(mixture: Mixture, x: Floats, levels: list[float]) -> Floats:
         gaps = np.flatnonzero(~seen)
         if not len(gaps):
             continue
-        covariance = np.linalg.inv(dense.precision[:, :, gaps][..., gaps])
-        slopes = -covariance @ dense.precision[:, :, gaps][..., seen]
+        gap_rows = dense.precision[:, :, gaps]
+        slopes, covariance = condition(gap_rows[..., gaps], gap_rows[..., seen])
         intercept = dense.mean[..., gaps, None] - slopes @ dense.mean[..., seen, None]
         for rows in np.array_split(members, 1 + len(members) // _BLOCK):
             responsibility, distance = (part[:, :, None] for part in mixture.memberships(x[rows]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.memory import require_memory
+from latentzoo.numerics.conditioning import condition
 from latentzoo.parallel import checkpoint
 from latentzoo.storage.registry import storable
 
@@ -79,14 +80,14 @@ def complete(x: Floats, y: Ints, count: Floats, scale: Floats, max_iter: int, to
         centre = class_means(rows.x, y, count, int(y.max()) + 1)[y]
         residual = rows.x - centre
         scatter = (residual.T * count) @ residual + rows.total_covariance(count) + np.diag(scale**2)
-        earlier, rows = rows, _condition(x, centre, np.linalg.inv(scatter / (count.sum() + 1)))
+        earlier, rows = rows, _fill_gaps(x, centre, np.linalg.inv(scatter / (count.sum() + 1)))
         moved = np.abs([rows.x - earlier.x, np.sqrt(rows.variance()) - np.sqrt(earlier.variance())])
         n_iter, converged = n_iter + 1, bool((moved <= tol * scale).all())
     return CompletedRows(rows.x, rows.start, rows.cell, rows.covariance, n_iter, converged)
 
 
-def _condition(x: Floats, centre: Floats, precision: Floats) -> CompletedRows:
-    """With m missing and o seen: `V = precision_mm^-1`, `x_m = centre_m - V precision_mo (x - centre)_o`."""
+def _fill_gaps(x: Floats, centre: Floats, precision: Floats) -> CompletedRows:
+    """Each row's missing cells given its seen ones, under a Gaussian about that row's `centre`."""
     missing = np.isnan(x)
     n_missing = missing.sum(axis=1)
     start = np.concatenate([[0], np.cumsum(n_missing**2)])
@@ -96,8 +97,8 @@ def _condition(x: Floats, centre: Floats, precision: Floats) -> CompletedRows:
         rows = np.flatnonzero(n_missing == size)[:, None]
         gaps = np.nonzero(missing[rows[:, 0]])[1].reshape(-1, size)
         cells = gaps[:, :, None] * x.shape[1] + gaps[:, None, :]
-        conditional = np.linalg.inv(precision.ravel()[cells])
-        filled[rows, gaps] = centre[rows, gaps] - np.matvec(conditional, pull[rows, gaps])
+        shift, conditional = condition(precision.ravel()[cells], pull[rows, gaps, None])
+        filled[rows, gaps] = centre[rows, gaps] + shift[..., 0]
         slots = start[rows] + np.arange(size**2)
         cell[slots], covariance[slots] = cells.reshape(slots.shape), conditional.reshape(slots.shape)
     return CompletedRows(filled, start, cell, covariance)
