@@ -3,6 +3,7 @@
 from typing import Any
 
 from latentzoo.arguments import is_auto
+from latentzoo.words import counted
 
 _ENGINES = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "em": "EM", "moments": "the method of moments"}
 _STRUCTURE = (
@@ -22,11 +23,6 @@ def describe(source: str, name: str, model: Any) -> dict[str, str]:
         "Structure": _members(model) if name == "auto" else _structure(model),
         "Convergence": model.diagnose().verdict,
     }
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun: "1 row", "2 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _structure(model: Any) -> str:

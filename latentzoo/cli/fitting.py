@@ -11,13 +11,14 @@ from latentzoo.arguments import is_auto
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_facts, show_table
-from latentzoo.cli.describing import counted, describe
+from latentzoo.cli.describing import describe
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.errors import InputError
 from latentzoo.evaluation import HeldOut, held_out
 from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.words import counted
 
 _DOUBTFUL_ROWS = 5
 

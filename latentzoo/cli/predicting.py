@@ -12,7 +12,6 @@ from latentzoo.arrays import Floats, Labels
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import check_jobs
 from latentzoo.cli.console import say
-from latentzoo.cli.describing import counted
 from latentzoo.cli.options import Source
 from latentzoo.cli.sources import check_out, new_rows
 from latentzoo.errors import InputError
@@ -20,6 +19,7 @@ from latentzoo.files import write_table
 from latentzoo.predictive.decisions import read_class_prior, read_loss
 from latentzoo.storage.netcdf import load
 from latentzoo.tables.score_columns import spelling
+from latentzoo.words import counted
 
 # A name may hold commas and equals signs, so a pair ends only after its number.
 _PAIR = re.compile(r"(.+?)=\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(?:,|$)")

@@ -11,11 +11,12 @@ import numpy as np
 import openpyxl
 
 from latentzoo.errors import InputError
-from latentzoo.files.grid import TOO_LARGE_REMEDY, Grid, Options, listed, text_cells
+from latentzoo.files.grid import TOO_LARGE_REMEDY, Grid, Options, text_cells
 from latentzoo.files.layout import Row, find_header, is_blank
 from latentzoo.files.names import named_column
 from latentzoo.files.spelling import is_number
 from latentzoo.memory import require_memory
+from latentzoo.words import quoted
 
 type _Values = dict[tuple[int, int], object]  # by row and column, both counted from 1
 
@@ -94,7 +95,7 @@ def _choose_sheet(path: Path, workbook: Any, name: str | None) -> Any:
 
 
 def _titles(sheets: list[Any]) -> str:
-    return listed(repr(sheet.title) for sheet in sheets)
+    return quoted(sheet.title for sheet in sheets)
 
 
 def _holds_a_table(sheet: Any) -> bool:

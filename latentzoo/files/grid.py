@@ -102,9 +102,3 @@ def shown(value: object, limit: int = 40) -> str:
     """A cell as it appears in a message: quoted, short and on one line."""
     text = str(value).strip()
     return repr(text if len(text) <= limit else text[: limit - 3] + "...")
-
-
-def listed(items: Iterable[str], limit: int = 12) -> str:
-    every = list(items)
-    more = f" and {len(every) - limit:,} more" if len(every) > limit else ""
-    return ", ".join(every[:limit]) + more

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from latentzoo.errors import DataNotice, DataWarning, warn
 from latentzoo.files.columns import Typist, as_text
-from latentzoo.files.grid import Column, listed
+from latentzoo.files.grid import Column
 from latentzoo.files.names import tidy
 from latentzoo.files.spelling import MISSING, fitting_marks
+from latentzoo.words import listed
 
 # No leading zeros, since "01" and "1" may be different codes; "1.0" is how pandas writes 1 beside a gap.
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
@@ -59,8 +60,8 @@ def _merge_spellings(place: str, counts: Counter[str]) -> dict[str, str]:
         if len(group) > 1:
             merged += [f"{spelling!r} as {label!r}" for spelling in group if spelling != label]
     if merged:
-        message = f"merged labels that differ only in letter case or spacing, reading {listed(merged)}"
-        warn(f"{place}: {message}.", DataNotice)
+        message = "merged labels that differ only in letter case or spacing"
+        warn(f"{place}: {message}, reading {listed(merged, 12, last=', ')}.", DataNotice)
     return label_of
 
 
@@ -73,7 +74,7 @@ def _merging_key(spelling: str) -> str:
 def _warn_of_lookalikes(place: str, labels: Iterable[str]) -> None:
     groups = [group for group in _grouped(dict.fromkeys(labels), _likeness_key) if len(group) > 1]
     if groups:
-        alike = listed(" and ".join(map(repr, group)) for group in groups)
+        alike = listed((" and ".join(map(repr, group)) for group in groups), 12, last=", ")
         message = f"kept apart labels that look alike: {alike}. If they are one class, spell them the same"
         warn(f"{place}: {message}.", DataWarning)
 

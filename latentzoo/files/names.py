@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 
 from latentzoo.errors import InputError
-from latentzoo.files.grid import Cells, Column, Grid, listed
+from latentzoo.files.grid import Cells, Column, Grid
+from latentzoo.words import quoted
 
 # What pandas, Dask and readr call a column that has no name.
 _PLACEHOLDER = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
@@ -71,7 +72,7 @@ def find_columns(grid: Grid, wanted: Sequence[str], purpose: str = "") -> list[C
             column for column in similar if column.name not in exact_names
         ]
         if len(candidates) > 1:
-            both = listed(repr(column.name) for column in candidates)
+            both = quoted(column.name for column in candidates)
             raise InputError(f"{grid.source}: {name!r} could be any of the columns {both}. Rename one.")
         if candidates:
             found.append(candidates[0])
@@ -89,6 +90,6 @@ def _not_found(grid: Grid, missing: list[str], purpose: str, unclaimed: list[Col
     close = difflib.get_close_matches(missing[0], [column.name for column in unclaimed], n=1, cutoff=0.75)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     return InputError(
-        f"{grid.source} has no column {listed(map(repr, missing), limit=50)}{purpose}.{hint} "
-        f"Its columns are {listed(repr(column.name) for column in grid.columns)}."
+        f"{grid.source} has no column {quoted(missing, 50)}{purpose}.{hint} "
+        f"Its columns are {quoted(column.name for column in grid.columns)}."
     )

@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from latentzoo.errors import InputError
-from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid, listed
+from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid
 from latentzoo.files.names import named_column
 from latentzoo.memory import require_memory
+from latentzoo.words import quoted
 
 _SUFFIXES = (".parquet", ".pq", ".parq")
 
@@ -107,7 +108,7 @@ def _joined(path: Path, parts: list[Path], tables: list[pa.Table]) -> pa.Table:
         if differing := set(table.column_names) ^ set(tables[0].column_names):
             raise InputError(
                 f"{part} and {parts[0].name} are not parts of one table: only one of them has "
-                f"{listed(map(repr, sorted(differing)))}. Name a single file, or move the other away."
+                f"{quoted(sorted(differing))}. Name a single file, or move the other away."
             )
     try:
         return pa.concat_tables(tables, promote_options="permissive")

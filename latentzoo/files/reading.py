@@ -11,9 +11,10 @@ import pandas as pd
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.columns import Kind, Typist
 from latentzoo.files.formats import read_grid
-from latentzoo.files.grid import Column, Grid, Options, listed, shown
+from latentzoo.files.grid import Column, Grid, Options, shown
 from latentzoo.files.labels import clean_labels
 from latentzoo.files.names import find_columns, fold, names_an_identifier
+from latentzoo.words import listed, quoted
 
 type FilePath = str | os.PathLike[str]
 
@@ -88,7 +89,7 @@ def read_labelled(
     """
     table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore)
     if len(table.columns) < 2:
-        remaining = listed(repr(column.name) for column in table.columns) or "ignored ones"
+        remaining = quoted(column.name for column in table.columns) or "ignored ones"
         raise InputError(
             f"{table.source} needs a column of labels and at least one of numbers, but has only "
             f"{remaining}. Check delimiter and ignore."
@@ -213,7 +214,7 @@ def _open(
     columns = [column for column in grid.columns if column not in ignored and column is not id_column]
     if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
         raise InputError(
-            f"{grid.source}: more than one column is called {listed(map(repr, repeated))}. "
+            f"{grid.source}: more than one column is called {quoted(repeated)}. "
             "Give each column its own name, or set header_line."
         )
     return _Table(Typist(grid, options.decimal), columns, target_column, id_column)
@@ -235,7 +236,7 @@ def _why_not_classes(labels: pd.Series, *, is_default: bool) -> str | None:
 
 
 def _described(left_out: Mapping[str, Kind]) -> str:
-    return listed((f"{name!r} ({kind.value})" for name, kind in left_out.items()), limit=30)
+    return listed((f"{name!r} ({kind.value})" for name, kind in left_out.items()), 30, last=", ")
 
 
 def _announce(source: str, left_out: Mapping[str, Kind]) -> None:

@@ -21,7 +21,7 @@ from latentzoo.plots.style import detached
 from latentzoo.reporting.blocks import Content, Finding, Paragraph
 from latentzoo.reporting.sections import checks, data, fit, model, performance, record, rows, sensitivity
 from latentzoo.reporting.study import Study, fitted_to
-from latentzoo.reporting.wording import counted
+from latentzoo.words import counted
 
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
 _FIGURE_STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "latentzoo"}]

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from latentzoo.words import listed
+
 MISSING = "\N{EN DASH}"
 
 
@@ -51,20 +53,6 @@ def estimate(figures: Iterable[float], write: Callable[[float], str] = decimal) 
     return write(value) if np.isnan(lower) else f"{write(value)}\n{span(lower, upper, write)}"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    """Such as "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def rows_named(names: Sequence[Any]) -> str:
     """Such as "row 7" or "rows 7, 9, 12 and 30 more"."""
     return f"{'row' if len(names) == 1 else 'rows'} {listed(names, 3)}"
-
-
-def listed(items: Sequence[Any], most: int = 5) -> str:
-    """Such as "a, b and c", or "a, b and 7 more"."""
-    most += len(items) == most + 1  # "and 1 more" would save nothing
-    names = [str(item) for item in items[:most]]
-    if len(items) > most:
-        names.append(f"{len(items) - most:,} more")
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -12,6 +12,7 @@ from latentzoo.storage.registry import storable
 from latentzoo.tables.features import Features, as_features, as_frame, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels
 from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.words import quoted
 
 # Beyond this many standard deviations squares overflow, and every class is equally hopeless anyway.
 
@@ -101,4 +102,4 @@ class Schema:
 
 
 def _listed(names: list[str]) -> str:
-    return f"the column{'s' if len(names) > 1 else ''} {', '.join(map(repr, names))}"
+    return f"the column{'s' if len(names) > 1 else ''} {quoted(names, len(names))}"

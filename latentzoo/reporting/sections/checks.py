@@ -7,7 +7,7 @@ from latentzoo.evaluation import HeldOut
 from latentzoo.plots import checks, replicates, style
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Paragraph, Picture
 from latentzoo.reporting.study import Part, Study
-from latentzoo.reporting.wording import counted, listed
+from latentzoo.words import counted, listed
 
 _RARE = 0.01
 

@@ -10,11 +10,12 @@ from latentzoo.estimators.calibrators.base import Calibrator
 from latentzoo.estimators.calibrators.scores import ScoreSchema
 from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Table
 from latentzoo.reporting.study import REFITTED, Study
-from latentzoo.reporting.wording import counted, listed, measurement, percent
+from latentzoo.reporting.wording import measurement, percent
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.score_columns import as_score_table
 from latentzoo.tables.training import read_training
+from latentzoo.words import counted, listed
 
 SMALL_CLASS = 5
 MOST_FEATURES = 20

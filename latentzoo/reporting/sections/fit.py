@@ -9,7 +9,8 @@ from latentzoo.inference.diagnostics import ESS_LIMIT, R_HAT_LIMIT, Diagnosis
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import counted, decimal
+from latentzoo.reporting.wording import decimal
+from latentzoo.words import counted
 
 
 def diagnose(study: Study, held: HeldOut) -> Content:

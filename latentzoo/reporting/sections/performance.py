@@ -16,8 +16,9 @@ from latentzoo.evaluation import HeldOut
 from latentzoo.plots.proportions import jeffreys_interval
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Status, Table
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import MISSING, counted, decimal, estimate, listed, percent, span
+from latentzoo.reporting.wording import MISSING, decimal, estimate, percent, span
 from latentzoo.tables.score_columns import as_score_table
+from latentzoo.words import counted, listed
 
 _OURS, _LDA, _SHARES, _RAW = "This classifier", "LDA", "Class shares alone", "Uncalibrated scores"
 _MOST_CLASSES_DRAWN = 30

@@ -23,8 +23,9 @@ from latentzoo.reporting.blocks import (
 )
 from latentzoo.reporting.sections.data import SMALL_CLASS
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import MISSING, chance, counted, estimate, listed, rows_named
+from latentzoo.reporting.wording import MISSING, chance, estimate, rows_named
 from latentzoo.tables.rows import UNLABELLED
+from latentzoo.words import counted, listed
 
 DOUBTFUL_BELOW = 0.6
 MISLABELLED_BELOW = 0.05

@@ -16,7 +16,8 @@ from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
 from latentzoo.reporting.sections.model import SIZES
 from latentzoo.reporting.sections.rows import add_rows, with_chances
 from latentzoo.reporting.study import Study, prior_in_use
-from latentzoo.reporting.wording import counted, decimal
+from latentzoo.reporting.wording import decimal
+from latentzoo.words import counted
 
 _FACTOR = 4
 _NOTABLE_SHARE = 0.05
