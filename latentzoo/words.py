@@ -1,6 +1,6 @@
-"""Counts and lists, as messages and reports write them."""
+"""Counting, listing and grouping words, for messages and reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -19,3 +19,11 @@ def listed(items: Iterable[object], most: int = 5, *, last: str = " and ") -> st
 def quoted(names: Iterable[object], most: int = 12) -> str:
     """Such as "'a', 'b', 'c'"."""
     return listed(map(repr, names), most, last=", ")
+
+
+def grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
+    """The texts that share each key, in their order of appearance."""
+    groups: dict[str, list[str]] = {}
+    for text in texts:
+        groups.setdefault(key(text), []).append(text)
+    return list(groups.values())

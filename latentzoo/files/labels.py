@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from latentzoo.files.columns import Typist, as_text
 from latentzoo.files.grid import Column
 from latentzoo.files.names import tidy
 from latentzoo.files.spelling import MISSING, fitting_marks
-from latentzoo.words import listed
+from latentzoo.words import grouped, listed
 
 # No leading zeros, since "01" and "1" may be different codes; "1.0" is how pandas writes 1 beside a gap.
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
@@ -54,7 +54,7 @@ def _are_measurements(spellings: list[str]) -> bool:
 def _merge_spellings(place: str, counts: Counter[str]) -> dict[str, str]:
     """Map each spelling to the commonest of those that differ from it only in letter case or spacing."""
     label_of, merged = {}, []
-    for group in _grouped((spelling for spelling, _ in counts.most_common()), _merging_key):
+    for group in grouped((spelling for spelling, _ in counts.most_common()), _merging_key):
         label = tidy(group[0])
         label_of.update(dict.fromkeys(group, label))
         if len(group) > 1:
@@ -72,7 +72,7 @@ def _merging_key(spelling: str) -> str:
 
 
 def _warn_of_lookalikes(place: str, labels: Iterable[str]) -> None:
-    groups = [group for group in _grouped(dict.fromkeys(labels), _likeness_key) if len(group) > 1]
+    groups = [group for group in grouped(dict.fromkeys(labels), _likeness_key) if len(group) > 1]
     if groups:
         alike = listed((" and ".join(map(repr, group)) for group in groups), 12, last=", ")
         message = f"kept apart labels that look alike: {alike}. If they are one class, spell them the same"
@@ -84,13 +84,6 @@ def _likeness_key(label: str) -> str:
     plain = unicodedata.normalize("NFKD", _DECORATION.sub("", label)).casefold()
     letters = "".join(character for character in plain if not unicodedata.combining(character))
     return re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])", "", letters.strip(".,;:*'\"")) or label
-
-
-def _grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
-    groups: dict[str, list[str]] = {}
-    for text in texts:
-        groups.setdefault(key(text), []).append(text)
-    return list(groups.values())
 
 
 def _typed_labels(labels: list[str | None]) -> tuple[list[object], str]:

@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.tables.rows import UNLABELLED
+from latentzoo.words import grouped
 
 
 def check_same_index(table: Any, column: Any, name: str) -> None:
@@ -56,13 +57,10 @@ def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:
 
 def lookalike_labels(classes: Labels) -> list[tuple[str, type[Warning]]]:
     """Warnings about labels that differ only in letter case or surrounding space."""
-    groups: dict[str, list[str]] = {}
-    for label in classes.tolist():
-        if isinstance(label, str):
-            groups.setdefault(label.strip().casefold(), []).append(label)
+    texts = (label for label in classes.tolist() if isinstance(label, str))
     return [
         (f"The labels {group} differ only in case or space, and are kept as separate classes.", DataWarning)
-        for group in groups.values()
+        for group in grouped(texts, lambda label: label.strip().casefold())
         if len(group) > 1
     ]
 
