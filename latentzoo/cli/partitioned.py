@@ -15,7 +15,7 @@ from latentzoo.cli.options import Source
 from latentzoo.cli.sources import column_named, ignored_columns, split_roles
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.names import names_an_identifier
-from latentzoo.files.parquet import _bytes_needed, _parts
+from latentzoo.files.parquet import bytes_needed, folder_parts
 from latentzoo.memory import available_bytes
 from latentzoo.tables.distributed import import_dask
 from latentzoo.tables.lazy import needed_columns
@@ -32,7 +32,7 @@ def uses_dask(source: Source) -> bool:
         return True
     if not (path.is_dir() and any(path.rglob("*.parquet"))):
         return False
-    return 2 * sum(map(_bytes_needed, _parts(path))) > available_bytes()
+    return 2 * sum(map(bytes_needed, folder_parts(path))) > available_bytes()
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def open_folder(source: Source) -> Iterator[Any]:
             f"--{next(iter(source.format)).replace('_', '-')} does not apply to a Parquet folder."
         )
     dask, folder = import_dask(), Path(source.data).expanduser().resolve()
-    parts = [str(part) for part in _parts(folder)]
+    parts = [str(part) for part in folder_parts(folder)]
     with _client(source.scheduler):
         try:
             table = dask.dataframe.read_parquet(parts)

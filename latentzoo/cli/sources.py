@@ -12,7 +12,7 @@ from latentzoo import datasets, files
 from latentzoo.atomic import check_writable
 from latentzoo.cli.options import Source
 from latentzoo.errors import DataNotice, InputError, quietly, warn
-from latentzoo.files.names import fold
+from latentzoo.files.names import assign_roles, find_columns
 from latentzoo.tables.lazy import needed_columns
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
@@ -66,26 +66,20 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
 
 def split_roles(table: Any, source: Source) -> tuple[Any, Any]:
     """The features and the labels of a pandas or Dask table whose columns are already typed."""
-    left_out = ignored_columns(source, table.columns)
-    if source.id is not None:
-        left_out.append(column_named(source.id, table.columns, source))
-    others = [name for name in table.columns if name not in left_out]
-    if len(others) < 2:
+    names = list(table.columns)
+    kept, target, _ = assign_roles(
+        source.data, names, source.target, source.id, ignored_columns(source, names)
+    )
+    if len(kept) < 2:
         raise InputError(f"{source.data} needs a column of labels and one of numbers. Ignore fewer columns.")
-    target = others[-1] if source.target is None else column_named(source.target, table.columns, source)
-    if target in left_out:
-        raise InputError(f"{source.data}: column {target!r} cannot be both the target and left out.")
-    return table[[name for name in others if name != target]], table[target]
+    target = kept[-1] if target is None else target
+    return table[[names[at] for at in kept if at != target]], table[names[target]]
 
 
 def column_named(name: str, columns: Collection[str], source: Source) -> str:
     """The column of that name, in any letter case."""
-    matches = [name] if name in columns else [column for column in columns if fold(column) == fold(name)]
-    if len(matches) != 1:
-        raise InputError(
-            f"{source.data} has no column {name!r}. Its columns are {', '.join(map(repr, columns))}."
-        )
-    return matches[0]
+    names = list(columns)
+    return name if name in names else names[find_columns(source.data, names, [name])[0]]
 
 
 def ignored_columns(source: Source, columns: Collection[str]) -> list[str]:

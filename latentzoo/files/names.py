@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from latentzoo.errors import InputError
-from latentzoo.files.grid import Cells, Column, Grid
+from latentzoo.files.grid import Cells, Column
 from latentzoo.words import quoted
 
 # What pandas, Dask and readr call a column that has no name.
@@ -58,38 +58,54 @@ def names_a_date(name: str) -> bool:
     return bool(_DATE.fullmatch(_words(name)))
 
 
-def find_columns(grid: Grid, wanted: Sequence[str], purpose: str = "") -> list[Column]:
-    """The column for each wanted name. An exact match is preferred to one in another letter case."""
-    alike: dict[str, list[Column]] = {}
-    for column in grid.columns:
-        alike.setdefault(fold(column.name), []).append(column)
-    exact_names = {tidy(name) for name in wanted}
+def find_columns(source: str, names: Sequence[str], wanted: Sequence[str], purpose: str = "") -> list[int]:
+    """Where each wanted name stands in `names`. An exact match is preferred to one in another letter case."""
+    alike: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        alike.setdefault(fold(name), []).append(at)
+    present = set(names)
+    exact = {name: name if name in present else tidy(name) for name in wanted}
+    claimed = set(exact.values())
 
     found, missing = [], []
     for name in wanted:
         similar = alike.get(fold(name), [])
-        candidates = [column for column in similar if column.name == tidy(name)] or [
-            column for column in similar if column.name not in exact_names
+        candidates = [at for at in similar if names[at] == exact[name]] or [
+            at for at in similar if names[at] not in claimed
         ]
         if len(candidates) > 1:
-            both = quoted(column.name for column in candidates)
-            raise InputError(f"{grid.source}: {name!r} could be any of the columns {both}. Rename one.")
+            both = quoted(names[at] for at in candidates)
+            raise InputError(f"{source}: {name!r} could be any of the columns {both}. Rename one.")
         if candidates:
             found.append(candidates[0])
         else:
             missing.append(name)
     if missing:
-        raise _not_found(grid, missing, purpose, [column for column in grid.columns if column not in found])
+        unclaimed = [name for at, name in enumerate(names) if at not in found]
+        close = difflib.get_close_matches(missing[0], unclaimed, n=1, cutoff=0.75)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise InputError(
+            f"{source} has no column {quoted(missing, 50)}{purpose}.{hint} Its columns are {quoted(names)}."
+        )
     if len(set(found)) < len(found):
-        twice = next(column for column in found if found.count(column) > 1)
-        raise InputError(f"{grid.source}: column {twice.name!r} is asked for twice. Name each column once.")
+        twice = next(names[at] for at in found if found.count(at) > 1)
+        raise InputError(f"{source}: column {twice!r} is asked for twice. Name each column once.")
     return found
 
 
-def _not_found(grid: Grid, missing: list[str], purpose: str, unclaimed: list[Column]) -> InputError:
-    close = difflib.get_close_matches(missing[0], [column.name for column in unclaimed], n=1, cutoff=0.75)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
-    return InputError(
-        f"{grid.source} has no column {quoted(missing, 50)}{purpose}.{hint} "
-        f"Its columns are {quoted(column.name for column in grid.columns)}."
+def assign_roles(
+    source: str, names: Sequence[str], target: str | None, id: str | None, ignore: Sequence[str]
+) -> tuple[list[int], int | None, int | None]:
+    """The positions of the columns that are neither ignored nor the id, of the target, and of the id."""
+    target_at, id_at = (
+        None if name is None else find_columns(source, names, [str(name)], f" to use as the {role}")[0]
+        for name, role in ((target, "target"), (id, "id"))
     )
+    # Ignoring a repeated name ignores every column that bears it.
+    ignored = {at for at, name in enumerate(names) if name in ignore}
+    inexact = [name for name in dict.fromkeys(ignore) if name not in names]
+    ignored.update(find_columns(source, names, inexact, " to ignore"))
+    if target_at is not None and (target_at == id_at or target_at in ignored):
+        role = "the id" if target_at == id_at else "ignored"
+        raise InputError(f"{source}: column {names[target_at]!r} cannot be both the target and {role}.")
+    return [at for at in range(len(names)) if at not in ignored and at != id_at], target_at, id_at

@@ -20,8 +20,8 @@ _SUFFIXES = (".parquet", ".pq", ".parq")
 
 
 def read_parquet(path: Path) -> Grid:
-    parts = _parts(path) if path.is_dir() else [path]
-    require_memory(sum(map(_bytes_needed, parts)), f"Reading {path}", TOO_LARGE_REMEDY)
+    parts = folder_parts(path) if path.is_dir() else [path]
+    require_memory(sum(map(bytes_needed, parts)), f"Reading {path}", TOO_LARGE_REMEDY)
     tables = [_read_part(part, path) for part in parts]
     table = _joined(path, parts, tables)
     if not table.num_rows or not table.num_columns:
@@ -46,7 +46,7 @@ def read_parquet(path: Path) -> Grid:
     return Grid(str(path), columns, locate, usual_decimal=".")
 
 
-def _parts(folder: Path) -> list[Path]:
+def folder_parts(folder: Path) -> list[Path]:
     """The parts in the order they were written: part.2 comes before part.10."""
     parts = [
         part
@@ -64,7 +64,8 @@ def _damaged(part: Path) -> InputError:
     return InputError(f"{part} is damaged or is not a Parquet file. Export it again.")
 
 
-def _bytes_needed(part: Path) -> int:
+def bytes_needed(part: Path) -> int:
+    """About how much memory reading this file takes."""
     try:
         metadata = pq.read_metadata(part)
     except (pa.ArrowException, OSError) as error:

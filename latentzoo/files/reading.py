@@ -13,7 +13,7 @@ from latentzoo.files.columns import Kind, Typist
 from latentzoo.files.formats import read_grid
 from latentzoo.files.grid import Column, Grid, Options, shown
 from latentzoo.files.labels import clean_labels
-from latentzoo.files.names import find_columns, fold, names_an_identifier
+from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier
 from latentzoo.words import listed, quoted
 
 type FilePath = str | os.PathLike[str]
@@ -139,11 +139,13 @@ def read_features(
     wanted = _as_names(columns)
     options = Options(delimiter, decimal, encoding, sheet, header_line)
     grid = _read(path, options, _as_names(id))
-    typist = Typist(grid, decimal)
-    table = _Table(typist, find_columns(grid, wanted), None, _find(grid, id, "id"))
+    names = [column.name for column in grid.columns]
+    found = [grid.columns[at] for at in find_columns(grid.source, names, wanted)]
+    *_, id_at = assign_roles(grid.source, names, None, id, [])
+    table = _Table(Typist(grid, decimal), found, None, None if id_at is None else grid.columns[id_at])
     return table.frame(
         {
-            name: pd.Series(typist.numbers(column), copy=False)
+            name: pd.Series(table.typist.numbers(column), copy=False)
             for name, column in zip(wanted, table.columns, strict=True)
         }
     )
@@ -191,27 +193,14 @@ def _read(path: FilePath, options: Options, not_measurements: list[str]) -> Grid
     )
 
 
-def _find(grid: Grid, name: str | None, role: str) -> Column | None:
-    return None if name is None else find_columns(grid, [str(name)], f" to use as the {role}")[0]
-
-
 def _open(
     path: FilePath, options: Options, target: str | None, id: str | None, ignore: str | Iterable[str]
 ) -> _Table:
-    ignored_names = list(dict.fromkeys(_as_names(ignore)))
-    grid = _read(path, options, _as_names(target) + _as_names(id) + ignored_names)
-    target_column, id_column = _find(grid, target, "target"), _find(grid, id, "id")
-    # Ignoring a repeated name ignores every column that bears it.
-    ignored = {column for column in grid.columns if column.name in ignored_names}
-    present = {column.name for column in ignored}
-    ignored.update(find_columns(grid, [name for name in ignored_names if name not in present], " to ignore"))
-    if target_column is not None and (target_column is id_column or target_column in ignored):
-        role = "the id" if target_column is id_column else "ignored"
-        raise InputError(
-            f"{grid.source}: column {target_column.name!r} cannot be both the target and {role}."
-        )
-
-    columns = [column for column in grid.columns if column not in ignored and column is not id_column]
+    ignored = _as_names(ignore)
+    grid = _read(path, options, _as_names(target) + _as_names(id) + ignored)
+    kept, *roles = assign_roles(grid.source, [column.name for column in grid.columns], target, id, ignored)
+    target_column, id_column = (None if at is None else grid.columns[at] for at in roles)
+    columns = [grid.columns[at] for at in kept]
     if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
         raise InputError(
             f"{grid.source}: more than one column is called {quoted(repeated)}. "
