@@ -16,10 +16,10 @@ import pytest
 from scipy.special import softmax
 
 import latentzoo as lz
+from latentzoo.catalogue import CALIBRATORS, CLASSIFIERS
 from latentzoo.cli import main
 from latentzoo.cli.building import build_model, build_models
-from latentzoo.cli.options import CALIBRATOR_NAMES, CLASSIFIER_NAMES, Recipe
-from latentzoo.evaluation.catalogue import CALIBRATORS, CLASSIFIERS
+from latentzoo.cli.options import Recipe
 
 LDA = ["--model", "lda", "--inference", "em"]
 SHORT = ["--set", "chains=2", "--set", "draws=300", "--set", "tune=30", "--set", "thin=1"]
@@ -70,7 +70,7 @@ def files_here():
 def test_help_and_version(run):
     assert run("--version").out == f"latentzoo {lz.__version__}\n"
     assert all(command in run().out for command in ("fit", "predict", "compare", "report", "calibrate"))
-    assert (", ".join(CLASSIFIERS), ", ".join(CALIBRATORS)) == (CLASSIFIER_NAMES, CALIBRATOR_NAMES)
+    assert {*CLASSIFIERS, *CALIBRATORS} <= set(re.findall(r"\w+", run("report", "--help").out))
 
 
 def test_fit_prints_the_leave_one_out_figures_of_the_model_that_it_saves(run, iris):

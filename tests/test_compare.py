@@ -18,8 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import latentzoo as lz
+from latentzoo.catalogue import default_names
 from latentzoo.evaluation.assessment import assess
-from latentzoo.evaluation.catalogue import default_names
 
 # The small case has one row near the limit for k. The test of that warning asks for it by name.
 pytestmark = pytest.mark.filterwarnings("ignore:.*Pareto k is above")

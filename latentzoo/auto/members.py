@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from latentzoo.arrays import Floats
+from latentzoo.catalogue import named_models
 from latentzoo.errors import InputError
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.discriminant import MixtureDiscriminantClassifier
@@ -15,7 +16,6 @@ from latentzoo.estimators.gaussian import GaussianClassifier
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.estimators.hierarchical import HierarchicalMixtureClassifier
 from latentzoo.estimators.localized import LocalizedLDA
-from latentzoo.evaluation.catalogue import named_models
 from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
 

@@ -7,9 +7,9 @@ import typing
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from latentzoo.catalogue import make_model
 from latentzoo.cli.options import Recipe
 from latentzoo.errors import InputError
-from latentzoo.evaluation.catalogue import make_model
 
 _WORDS = {"true": True, "false": False, "none": None}
 

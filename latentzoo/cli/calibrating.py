@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from latentzoo.catalogue import CALIBRATORS
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_table
 from latentzoo.cli.fitting import fit_and_show
@@ -11,7 +12,6 @@ from latentzoo.cli.options import CALIBRATOR_NAMES, Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.errors import InputError
 from latentzoo.estimators.calibrators.benefit import judge_benefit
-from latentzoo.evaluation.catalogue import CALIBRATORS
 from latentzoo.tables.labels import encode_labels
 
 

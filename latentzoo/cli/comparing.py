@@ -5,12 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from latentzoo.arguments import check_choice
+from latentzoo.catalogue import default_names
 from latentzoo.cli.building import build_models
 from latentzoo.cli.console import say, show, show_table
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, commas_apart, labelled_table
 from latentzoo.evaluation import compare
-from latentzoo.evaluation.catalogue import default_names
 from latentzoo.files import write_table
 from latentzoo.words import counted
 

@@ -6,8 +6,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-CLASSIFIER_NAMES = "lcm, cc, hm, mda, gaussian, lda, qda, nb, llda, auto"
-CALIBRATOR_NAMES = "loglinear, dirichlet, coupling"
+from latentzoo.catalogue import CALIBRATORS, CLASSIFIERS
+
+CLASSIFIER_NAMES = ", ".join(CLASSIFIERS)
+CALIBRATOR_NAMES = ", ".join(CALIBRATORS)
 
 
 def _option(metavar: str, description: str, *flags: str) -> Any:

@@ -11,8 +11,8 @@ from sklearn.exceptions import FitFailedWarning
 
 from latentzoo.arguments import check_choice
 from latentzoo.arrays import Seed
+from latentzoo.catalogue import default_names, named_models
 from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.catalogue import default_names, named_models
 from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
 from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.evaluation.importance import doubt_about, loo, was_fitted_to, why_no_loo

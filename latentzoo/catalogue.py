@@ -1,4 +1,4 @@
-"""The zoo's models under their short names."""
+"""The zoo's models under their short names. `latentzoo --help` imports this, so it loads nothing heavy."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
