@@ -20,6 +20,7 @@ nav:
   - Using them:
       - predictions.md
       - inference.md
+      - pymc.md
       - input.md
       - files.md
       - comparing.md

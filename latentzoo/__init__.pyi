@@ -29,12 +29,12 @@ from .files import read_table as read_table
 from .files import write_table as write_table
 from .inference.diagnostics import Diagnosis as Diagnosis
 from .learners import LeastSquaresSVC as LeastSquaresSVC
+from .models.coupling import CouplingPrior as CouplingPrior
 from .models.dirichlet import DirichletPrior as DirichletPrior
+from .models.latent import LatentPrior as LatentPrior
 from .models.loglinear import LogLinearPrior as LogLinearPrior
-from .models.parts.latent_prior import LatentPrior as LatentPrior
-from .models.parts.mixture_prior import MixturePrior as MixturePrior
+from .models.parts.gaussians import MixturePrior as MixturePrior
 from .numerics.calibration.codes import code_matrix as code_matrix
-from .numerics.calibration.two_step import CouplingPrior as CouplingPrior
 from .numerics.localized.prior import LocalPrior as LocalPrior
 from .reporting import report as report
 from .som.selector import SOMSelector as SOMSelector

@@ -1,4 +1,4 @@
-"""Array type names, and the one reading of `random_state`."""
+"""Array type names, the one reading of `random_state`, and counts as shares."""
 
 from typing import Any
 
@@ -17,3 +17,8 @@ def as_generator(seed: Seed) -> np.random.Generator:
     if isinstance(seed, np.random.RandomState):
         return np.random.default_rng(seed.randint(2**31))
     return np.random.default_rng(seed)
+
+
+def shares(counts: Floats, axis: int = -1) -> Floats:
+    """Counts as proportions along an axis."""
+    return np.asarray(counts / np.maximum(counts.sum(axis=axis, keepdims=True), 1e-300))

@@ -26,7 +26,7 @@ def test_the_weights_posterior_matches_a_grid():
     y = rng.integers(2, size=60)
     evidence = rng.normal(size=(2, 2, 60))
     evidence[0, y, np.arange(60)] += 1
-    pool = Pool(evidence, np.log([0.5, 0.5]), y, np.ones(60), lz.PoolPrior(0.5))
+    pool = Pool(evidence, np.log([0.5, 0.5]), y, np.ones(60), 0.5)
     axis = np.arange(0.005, 3, 0.01)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     margin = grid @ (evidence[:, y, np.arange(60)] - evidence[:, 1 - y, np.arange(60)])

@@ -11,6 +11,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 import latentzoo as lz
 from latentzoo.inference.protocol import as_draws
 from latentzoo.models.latent import LatentModel
+from latentzoo.tables.rows import Rows
 
 
 def test_any_class_gaussians_are_a_linear_model():
@@ -27,9 +28,9 @@ def test_any_class_gaussians_are_a_linear_model():
         "factor_variance": np.repeat(np.eye(n_classes), p, axis=1) * eigenvalues.ravel(),
         "noise_variance": np.full(p, 1e-12),
     }
-    model = LatentModel(n_classes, p * n_classes, 1, True, None, np.zeros(p))
+    model = LatentModel(n_classes, p * n_classes, 1, True, "flat", np.zeros(p))
     x = rng.normal(size=(20, p))
-    scores = model.predictor(as_draws(parameters))(x)
+    scores = model.predictor(as_draws(parameters))(Rows.unlabelled(x, n_classes))
     expected = [
         w * stats.multivariate_normal(m, c).pdf(x) for w, m, c in zip(shares, means, covariances, strict=True)
     ]

@@ -207,7 +207,7 @@ def test_prior_tables_agree_with_pymcs_own_prior_predictive(latent, two_classes)
 
     X, y = (part[::10] for part in two_classes)
     rng, before = np.random.default_rng(0), latent.predict_proba(X)
-    ours = replicates.replicate_features(replicates.under_prior(latent, X, y, rng), X, y, rng).simulated
+    ours = replicates.replicate_features(latent.under_prior(X, y, 200, rng), X, y, rng).simulated
     theirs = pm.draw(latent.to_pymc(X, y)["x"], 200, random_seed=1, mode="FAST_COMPILE")
     for j in range(3):
         assert stats.ks_2samp(ours[:, 0, j], theirs[:, 0, j]).pvalue > 0.001

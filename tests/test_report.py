@@ -25,6 +25,7 @@ from sklearn.pipeline import make_pipeline
 import latentzoo as lz
 from latentzoo.reporting import wording
 from latentzoo.reporting.sections import data, sensitivity
+from tests.page import Page
 from tests.zoo import CLASSIFIERS, SHORT
 
 pytestmark = pytest.mark.filterwarnings(
@@ -38,27 +39,6 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
 QUICK = {"cv": 2, "n_jobs": 1}
 LDA = lz.GaussianClassifier("tied", inference="em", prior="flat", n_jobs=1)
 SECTIONS = ["conclusion", "data", "model", "diagnostics", "performance", "reliability", "checks", "rows"]
-
-
-class Page:
-    """A report, read back. Apart from its empty tags, it is well-formed XML."""
-
-    def __init__(self, path):
-        self.path, self.source = path, path.read_text(encoding="utf-8")
-        body = self.source[self.source.index("<body>") : self.source.index("</html>")]
-        self.root = ElementTree.fromstring(re.sub(r"(<img [^>]*)>", r"\1/>", body))
-        self.sections = {section.get("id"): section for section in self.root.iter("section")}
-
-    def text(self, section):
-        return " ".join("".join(self.sections[section].itertext()).split())
-
-    def tables(self, section):
-        """Each table as a frame of text, indexed by its first column."""
-        frames = []
-        for table in self.sections[section].iter("table"):
-            header, *rows = [["".join(cell.itertext()) for cell in row] for row in table.iter("tr")]
-            frames.append(pd.DataFrame(rows, columns=header).set_index(header[0]))
-        return frames
 
 
 def numbers(cell):

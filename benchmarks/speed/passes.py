@@ -31,8 +31,8 @@ def em_iteration() -> Iterator[dict[str, Any]]:
     for n_rows, p, n_components in SHAPES:
         x, y = blobs(n_rows, p, n_components)
         estimator = lz.CommonComponentsClassifier(n_components, covariance_type="full", inference="em")
-        rng, rows = estimator._prepare(x, y, None)
-        step, start = estimator.model_.em_step(rows, -1), estimator.model_.initial(rows, rng)
+        job = estimator._prepare(x, y, None)
+        step, start = job.model.em_step(job.table.data, -1), job.model.initial(job.table.data, job.rng)
         ours = best_time(partial(step, start, False), 7)
         # The difference leaves out scikit-learn's set-up and its final E step.
         five, one = (best_time(partial(_peer, x, n_components, n), 2) for n in (5, 1))

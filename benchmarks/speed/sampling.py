@@ -6,6 +6,7 @@ also includes each chain's search for a start. The quantity is each row's probab
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,10 @@ from sklearn.base import clone
 import latentzoo as lz
 from benchmarks.speed.common import record
 from latentzoo.inference import nuts
-from latentzoo.inference.protocol import Posterior, View
+from latentzoo.inference.engines import ENGINES
+from latentzoo.inference.graphs import Table, build_graph
+from latentzoo.inference.protocol import Posterior
+from latentzoo.tables.rows import Rows
 
 MIXTURES = {
     "Common components": lambda n_classes: lz.CommonComponentsClassifier(2 * n_classes),
@@ -24,9 +28,9 @@ MIXTURES = {
 }
 
 
-def _ess(model: Any, posterior: Posterior, x: np.ndarray) -> np.ndarray:
-    probability = model.predictor(posterior.draws)(x).probability
-    traces = probability[:, probability.mean(axis=0).argmax(axis=0), np.arange(len(x))].T
+def _ess(model: Any, posterior: Posterior, rows: Rows) -> np.ndarray:
+    probability = model.predictor(posterior.draws)(rows).probability
+    traces = probability[:, probability.mean(axis=0).argmax(axis=0), np.arange(len(rows))].T
     traces = traces[np.ptp(traces, axis=1) > 1e-9]  # a probability stuck at 1 has no sample size
     return array_stats.ess(traces.reshape(len(traces), posterior.chains, -1), chain_axis=1, draw_axis=2)
 
@@ -35,30 +39,28 @@ class Contest:
     """One model of one table, ready for either sampler."""
 
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        self.estimator = clone(estimator).set_params(random_state=0, progressbar=False)
-        self.rng, self.rows = self.estimator._prepare(X, y, None)
-        self.model = self.estimator.model_
+        self.job = clone(estimator).set_params(random_state=0, progressbar=False)._prepare(X, y, None)
+        self.model, self.rows, self.rng = self.job.model, self.job.table.data, self.job.rng
 
     def gibbs(self) -> np.ndarray:
-        settings = self.estimator.get_params()
-        self.estimator.set_params(draws=2, tune=0)._run_engine(self.rows, self.rng)  # loads the kernels
-        self.estimator.set_params(**settings)
+        run = ENGINES["gibbs"].run
+        run(replace(self.job, settings=replace(self.job.settings, draws=2, tune=0)))  # loads the kernels
         start = time.perf_counter()
-        posterior = self.estimator._run_engine(self.rows, self.rng)
+        posterior = run(self.job)
         seconds = time.perf_counter() - start
-        return _ess(self.model, posterior, self.rows.x) / seconds
+        return _ess(self.model, posterior, self.rows) / seconds
 
     def nutpie(self, chains: int, draws: int, tune: int, *, latents: bool = False) -> np.ndarray:
         """On the fastest graph that the package has, or on the textbook one."""
-        units = np.zeros(self.rows.n_features), np.ones(self.rows.n_features)
-        graph = self.model.to_pymc(self.rows, self.estimator._coords(), View(*units, latents, not latents))
+        table = Table.standardised(self.rows, self.job.table.coords, latents=latents, fast=not latents)
+        graph, _ = build_graph(self.model, table)
         compiled = nuts.compile_graph(graph, self.model.initial(self.rows, self.rng))
         start = time.perf_counter()
         posterior = nuts.sample_nuts(
             compiled, self.model.variables, self.rng, chains=chains, draws=draws, tune=tune, n_jobs=-1
         )
         seconds = time.perf_counter() - start
-        return _ess(self.model, posterior, self.rows.x) / seconds
+        return _ess(self.model, posterior, self.rows) / seconds
 
 
 def latent() -> Iterator[dict[str, Any]]:

@@ -6,25 +6,31 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_choice, check_count, check_n_jobs, read_seed
+from latentzoo.arguments import check_choice, read_seed
 from latentzoo.arrays import Floats, Seed
 from latentzoo.auto.members import RANKS, fit_member, fold_probability, read_candidates
 from latentzoo.auto.pool import Pool, PoolPrior, floored_log, spread_around
 from latentzoo.auto.ranks import NormalScores
 from latentzoo.errors import InputError, quietly, warn
+from latentzoo.estimators.describing import Part
 from latentzoo.estimators.explaining import Estimate, Explaining, summarise
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.inference.diagnostics import MONITORED_ROWS, Diagnosis, diagnose_draws
+from latentzoo.inference.engines import Settings
 from latentzoo.inference.protocol import Predictor, Scores
+from latentzoo.metrics import row_losses
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.predictive.decisions import shift_prior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.folds import Split
+from latentzoo.tables.labels import label_values
 from latentzoo.tables.rows import UNLABELLED, Rows, spread_over_classes
+from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
 
 _ENOUGH_HELD_OUT = 1500
@@ -46,7 +52,8 @@ class AutoClassifier(Explaining):
             versions of the pooled Gaussian model, the hierarchical mixture and MDA, and localized LDA.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
             Given a number, a large table uses only as many of its folds as hold out 1,500 rows.
-        ranks: Whether each candidate also enters on the normal scores of the features.
+        ranks: Whether each candidate also enters on the normal scores of the features. One with `priors`
+            does not, since those are in the table's units.
         inference: "gibbs", or "em" for point estimates of the weights and of every candidate.
         prior: A `PoolPrior`, or None for the default one.
         class_prior: The class shares to predict under, if not those of the training rows.
@@ -62,6 +69,9 @@ class AutoClassifier(Explaining):
         weights_: Each member's weight with its 90% interval, and its own out-of-fold log loss.
         failures_: The error of each candidate that could not be fitted.
     """
+
+    is_pool = True
+    prior_type = PoolPrior
 
     candidates: Any
     cv: Any
@@ -97,7 +107,7 @@ class AutoClassifier(Explaining):
         """Cross-validate every candidate, learn the weights, and fit every member to all the rows."""
         self._check_arguments()
         rng, candidates = read_seed(self.random_state), read_candidates(self.candidates, self.inference)
-        schema, rows = read_training(X, y, sample_weight, standardize=False)
+        schema, rows = self._read(X, y, sample_weight)
         splits = self._splits(rows, rng, sample_weight)
         self._start_fit(schema)
         self.normal_scores_ = NormalScores.of(rows.x, rows.weight) if self.ranks else None
@@ -105,12 +115,13 @@ class AutoClassifier(Explaining):
             name + suffix: model
             for suffix in ("", RANKS)[: 1 + self.ranks]
             for name, model in candidates.items()
+            if not (suffix and getattr(model, "priors", None))  # those speak of the table's own units
         }
         held_out = self._fit_members(entries, rows, splits, int(rng.integers(2**31)))
 
         tested = rows.take(np.concatenate([test for _, test in splits]))
         evidence = floored_log(held_out) - self._log_share()[:, None]
-        pool = Pool(evidence, self._log_share(), tested.y, tested.weight, self.prior or PoolPrior())
+        pool = Pool(evidence, self._log_share(), tested.y, tested.weight, self.prior_in_use().spread)
         point = self.inference == "em"
         self.weight_draws_ = (
             pool.mode()[None] if point else pool.sample(rng, self.chains, self.draws, self.tune)
@@ -118,7 +129,7 @@ class AutoClassifier(Explaining):
         self.sample_shape_ = (1, 1) if point else (int(self.chains), int(self.draws))
         ladder = np.cumsum(self.weight_draws_, axis=1)
         self.noise_from_ = (rng.random((len(ladder), 1)) * ladder[:, -1:] > ladder).sum(axis=1)
-        losses = -np.log(np.maximum(held_out[:, tested.y, np.arange(len(tested))], 1e-15))
+        losses = [row_losses(probability.T, tested.y) for probability in held_out]
         self.weights_ = (
             pd.DataFrame(summarise(self.weight_draws_, [0.05, 0.95]).T, columns=["weight", "lower", "upper"])
             .set_axis(pd.Index(list(self.members_), name="member"))
@@ -133,7 +144,7 @@ class AutoClassifier(Explaining):
 
     def typicality(self, X: Any) -> Floats:
         """As judged by the heaviest generative member."""
-        return self._typicality(self._encode(X)[0])
+        return self.typicality_of(self.encode(X)[0])
 
     def simulate(self, n_samples: int = 100, *, random_state: Seed = None) -> tuple[pd.DataFrame, pd.Series]:
         """New rows and their labels from the heaviest generative member."""
@@ -142,11 +153,49 @@ class AutoClassifier(Explaining):
 
     def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Estimate:
         """The missing cells, by the heaviest generative member."""
-        return self._generative().impute(self._frame(*self._encode(X)), y, ci_prob)
+        return self._generative().impute(self._frame(X), y, ci_prob)
 
-    def to_pymc(self, X: Any, y: Any, sample_weight: Any = None, *, latents: bool = False) -> Any:
+    def to_pymc(
+        self, X: Any, y: Any, sample_weight: Any = None, *, latents: bool = False, predictive: bool = False
+    ) -> Any:
         """The PyMC model of the heaviest generative member. The others are in `members_`."""
-        return self._generative().to_pymc(self._frame(*self._encode(X)), y, sample_weight, latents=latents)
+        if predictive:
+            raise InputError(
+                "A pool's probabilities are not those of any one graph. Ask one of its members_."
+            )
+        return self._generative().to_pymc(self._frame(X), y, sample_weight, latents=latents)
+
+    def parts(self, X: Any) -> list[Part]:
+        table = self._frame(X)
+        return [
+            Part(f"the member {name}", self.members_[name], None if name.endswith(RANKS) else table)
+            for name in self.weights_.index
+        ]
+
+    def with_scaled_prior(self, factor: float) -> Self:
+        candidates = {
+            name: clone(model) for name, model in read_candidates(self.candidates, self.inference).items()
+        }
+        for name in candidates.keys() & self.members_.keys():
+            if (own := self.members_[name].prior_in_use()) is not None:
+                candidates[name].set_params(prior=own.scaled(factor))
+        copy: Self = clone(self).set_params(prior=self.prior_in_use().scaled(factor), candidates=candidates)
+        return copy
+
+    def was_fitted_to(self, X: Any, y: Any) -> bool:
+        # The pool works in raw units, so only its members know the columns' means.
+        return super().was_fitted_to(X, y) and all(
+            part.model.was_fitted_to(part.X, label_values(y, len(part.X))[0])
+            for part in self.parts(X)
+            if part.X is not None
+        )
+
+    def sample_shape(self) -> tuple[int, int]:
+        return self.sample_shape_
+
+    def typicality_of(self, rows: Rows) -> Floats:
+        name = next(iter(self._heaviest() or self.members_))
+        return np.asarray(self.members_[name].typicality_of(self._as_seen_by(name, rows)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -163,10 +212,10 @@ class AutoClassifier(Explaining):
             raise InputError(f"prior must be None or a PoolPrior, not {self.prior!r}.")
         if not isinstance(self.ranks, bool):
             raise InputError(f"ranks must be True or False, not {self.ranks!r}.")
-        check_count("chains", self.chains)
-        check_count("draws", self.draws)
-        check_count("tune", self.tune, 0)
-        check_n_jobs(self.n_jobs)
+        Settings.of(self)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Rows]:
+        return read_training(X, y, sample_weight, standardize=False)
 
     def _splits(self, rows: Rows, rng: np.random.Generator, sample_weight: Any) -> list[Split]:
         # The user's folds count every row of X, while `rows` lacks those of weight zero.
@@ -231,8 +280,10 @@ class AutoClassifier(Explaining):
                 True, "Converged: the weights are at their mode. A point estimate gives no intervals."
             )
         else:
-            scores = self._predictor()(rows.x[spread_over_classes(rows.y, MONITORED_ROWS // 2)])
-            density = np.array([pool.log_posterior(weights) for weights in self.weight_draws_])
+            scores = self._predictor()(rows.take(spread_over_classes(rows.y, MONITORED_ROWS // 2)))
+            density = np.array(
+                [pool.likelihood(weights) + pool.prior(weights)[0] for weights in self.weight_draws_]
+            )
             diagnosis = diagnose_draws(scores.probability, density, self.chains)
         unsettled = [name for name, member in self.members_.items() if not member.converged_]
         if not unsettled:
@@ -245,14 +296,11 @@ class AutoClassifier(Explaining):
         )
         return replace(diagnosis, verdict=diagnosis.verdict + note)
 
-    def _sample_shape(self) -> tuple[int, int]:
-        return self.sample_shape_
-
     def _log_share(self) -> Floats:
         return np.log(self._trained_shares())
 
     def _predictor(self) -> Predictor:
-        return self._pooled({name: member._predictor() for name, member in self.members_.items()})
+        return self._pooled({name: member.predictor() for name, member in self.members_.items()})
 
     def _predictor_under(self, class_prior: Floats) -> Predictor:
         # Given shares are certain, so the members' doubt about the training shares is left out.
@@ -261,25 +309,23 @@ class AutoClassifier(Explaining):
             name: trained.iloc[trained.index.get_indexer(member.classes_)].to_numpy()
             for name, member in self.members_.items()
         }
-        pooled = self._pooled(
-            {name: self.members_[name]._predictor_under(s / s.sum()) for name, s in own.items()}
-        )
+        pooled = self._pooled({name: self.members_[name].predictor(s / s.sum()) for name, s in own.items()})
         return lambda x: Scores(shift_prior(pooled(x).probability, trained.to_numpy(), class_prior))
 
     def _pooled(self, predictors: dict[str, Predictor]) -> Predictor:
         weights, log_share = self.weight_draws_, self._log_share()[:, None]
 
-        def predict(x: Floats) -> Scores:
-            evidence = np.empty((len(predictors), len(log_share), len(x)))
+        def predict(rows: Rows) -> Scores:
+            evidence = np.empty((len(predictors), len(log_share), len(rows)))
             deviation = np.empty((len(weights), *evidence.shape[1:]))
             for m, (name, predictor) in enumerate(predictors.items()):
-                draws = np.zeros((int(np.prod(self.members_[name]._sample_shape())), *evidence.shape[1:]))
+                draws = np.zeros((int(np.prod(self.members_[name].sample_shape())), *evidence.shape[1:]))
                 known = pd.Index(self.classes_).get_indexer(self.members_[name].classes_)
-                draws[:, known] = predictor(self._as_seen_by(name, x)).probability
+                draws[:, known] = predictor(self._as_seen_by(name, rows)).probability
                 evidence[m] = floored_log(draws.mean(axis=0)) - log_share
                 logs, own = floored_log(draws), np.flatnonzero(self.noise_from_ == m)
                 deviation[own] = logs[own * len(draws) // len(weights)] - logs.mean(axis=0)
-            evidence[..., np.isnan(x).all(axis=1)] = 0
+            evidence[..., np.isnan(rows.x).all(axis=1)] = 0
             probability = softmax(np.tensordot(weights, evidence, 1) + log_share, axis=1)
             if len(weights) == 1:
                 return Scores(probability)
@@ -287,27 +333,28 @@ class AutoClassifier(Explaining):
 
         return predict
 
-    def _as_seen_by(self, name: str, x: Floats) -> Floats:
-        if name.endswith(RANKS) and self.normal_scores_ is not None:
-            x = self.normal_scores_(x)
+    def _as_seen_by(self, name: str, rows: Rows) -> Rows:
+        x = (
+            self.normal_scores_(rows.x)
+            if name.endswith(RANKS) and self.normal_scores_ is not None
+            else rows.x
+        )
         schema = self.members_[name].schema_
-        return np.asarray(schema.standardize(x[:, schema.kept]))
+        return replace(rows, x=schema.standardize(x[:, schema.kept]), n_classes=len(schema.classes))
 
-    def _frame(self, x: Floats, index: pd.Index) -> pd.DataFrame:
-        return pd.DataFrame(x, index, self.schema_.features)
+    def _frame(self, X: Any) -> pd.DataFrame:
+        rows, index = self.encode(X)
+        return pd.DataFrame(rows.x, index, self.schema_.features)
 
     def _heaviest(self) -> list[str]:
         """The members that saw the features as they are, generative ones first, then by weight."""
         check_is_fitted(self)
         names = [name for name in self.weights_.index if not name.endswith(RANKS)]
-        return sorted(names, key=lambda name: not isinstance(self.members_[name], GenerativeClassifier))
+        return sorted(names, key=lambda name: not self.members_[name].models_features)
 
     def _generative(self) -> GenerativeClassifier:
         for name in self._heaviest():
-            if isinstance(member := self.members_[name], GenerativeClassifier):
+            member: GenerativeClassifier = self.members_[name]
+            if member.models_features:
                 return member
         raise InputError("No member of this pool is a generative model. Add one, such as 'gaussian'.")
-
-    def _typicality(self, x: Floats) -> Floats:
-        name = next(iter(self._heaviest() or self.members_))
-        return np.asarray(self.members_[name]._typicality(self._as_seen_by(name, x)))

@@ -13,7 +13,6 @@ from latentzoo.errors import InputError
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.discriminant import MixtureDiscriminantClassifier
 from latentzoo.estimators.gaussian import GaussianClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.estimators.hierarchical import HierarchicalMixtureClassifier
 from latentzoo.estimators.localized import LocalizedLDA
 from latentzoo.tables.rows import UNLABELLED, Rows
@@ -47,7 +46,12 @@ def read_candidates(candidates: Any, inference: str) -> Mapping[str, ZooClassifi
         return default_candidates(inference)
     named = {str(name): model for name, model in named_models(candidates).items()}
     for name, model in named.items():
-        if not isinstance(model, GenerativeClassifier | LocalizedLDA):
+        if (
+            not isinstance(model, ZooClassifier)
+            or model.takes_scores
+            or model.is_pool
+            or model.wrapped() is not None
+        ):
             raise InputError(f"The candidate {name!r} is not one of the zoo's classifiers of features.")
         if name.endswith(RANKS):
             raise InputError(f"A candidate's name cannot end in {RANKS!r}. Rename {name!r}.")
@@ -61,7 +65,7 @@ def fit_member(candidate: Any, schema: Schema, rows: Rows, seed: int, *, in_fold
     member = clone(candidate).set_params(n_jobs=1, progressbar=False, class_prior=None)
     if member.random_state is None:
         member.set_params(random_state=seed)
-    if in_fold and member.inference == "gibbs" and isinstance(member, GenerativeClassifier):
+    if in_fold and member.inference == "gibbs" and member.models_features:
         member.set_params(chains=3, draws=7, tune=5, thin=3)
     labels = pd.Series(schema.classes[rows.y], dtype=object, name=schema.target).mask(rows.y == UNLABELLED)
     return member.fit(pd.DataFrame(rows.x, columns=schema.features), labels, rows.weight)

@@ -7,24 +7,27 @@ A member's evidence is the log of its probability over the class's share. The we
 their sum acts as an inverse temperature.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
-from scipy import optimize, special
 
-from latentzoo.arguments import check_positive
 from latentzoo.arrays import Floats, Ints
+from latentzoo.inference.curvature import Walker
+from latentzoo.inference.smooth import Density, State, find_mode
+from latentzoo.numerics.softmax import log_softmax
 from latentzoo.parallel import checkpoint
+from latentzoo.prior_settings import PriorSettings
 from latentzoo.storage.registry import storable
 
 _FLOOR = 1e-4  # so that no member can rule a class out on its own
-_SCANS = 3
 _ANCHORING_STEPS = 8
 
 
 @storable("PoolPrior")
 @dataclass(frozen=True)
-class PoolPrior:
+class PoolPrior(PriorSettings):
     """The prior of `AutoClassifier`'s weights.
 
     Attributes:
@@ -33,12 +36,7 @@ class PoolPrior:
 
     spread: float = 0.12
 
-    def __post_init__(self) -> None:
-        check_positive("spread", self.spread)
-
-    def scaled(self, factor: float) -> "PoolPrior":
-        """A prior `factor` times as strong."""
-        return replace(self, spread=self.spread / factor**0.5)
+    strength: ClassVar = {"spread": -0.5}
 
 
 def floored_log(probability: Floats) -> Floats:
@@ -47,81 +45,64 @@ def floored_log(probability: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
-    """The weights' posterior, given the members' out-of-fold evidence."""
+class Pool(Density):
+    """The weights' posterior, given the members' out-of-fold evidence. It is log-concave."""
 
     evidence: Floats
     """(member, class, row)."""
     log_share: Floats
     y: Ints
     row_weight: Floats
-    prior: PoolPrior
+    spread: float
 
-    def log_probability(self, weights: Floats) -> Floats:
-        """(..., class, row) for weights (..., member)."""
-        logits = np.tensordot(weights, self.evidence, 1) + self.log_share[:, None]
-        return np.asarray(special.log_softmax(logits, axis=-2))
+    lowest = 0.0
 
-    def log_posterior(self, weights: Floats) -> Floats:
-        """Up to a constant."""
-        fit = self.log_probability(weights)[..., self.y, np.arange(len(self.y))] @ self.row_weight
-        return np.asarray(
-            fit - ((weights - 1 / len(self.evidence)) ** 2).sum(axis=-1) / (2 * self.prior.spread**2)
-        )
+    def start(self) -> State:
+        return State(np.full(len(self.evidence), 1 / len(self.evidence)))
 
-    def _gradient(self, weights: Floats) -> Floats:
-        residual = np.eye(len(self.log_share))[self.y].T - np.exp(self.log_probability(weights))
-        pull = (weights - 1 / len(weights)) / self.prior.spread**2
-        return np.asarray(np.tensordot(self.evidence, residual * self.row_weight, 2) - pull)
+    def likelihood(self, point: Floats) -> float:
+        return float(np.vdot(self._observed, self._log_probability(point)))
 
-    def _curvature(self, weights: Floats) -> Floats:
-        probability = np.exp(self.log_probability(weights))
+    def slope(self, point: Floats) -> tuple[float, Floats]:
+        log_probability = self._log_probability(point)
+        residual = self._observed - np.exp(log_probability) * self.row_weight
+        return float(np.vdot(self._observed, log_probability)), self._flat @ residual.ravel()
+
+    def prior(self, point: Floats) -> tuple[float, Floats]:
+        gap = (point - 1 / len(point)) / self.spread
+        return -float(gap @ gap) / 2, -gap / self.spread
+
+    def expansion(self, point: Floats) -> tuple[float, Floats, Floats]:
+        probability = np.exp(self._log_probability(point))
         centred = self.evidence - (self.evidence * probability).sum(axis=1, keepdims=True)
-        flat = (centred * np.sqrt(probability * self.row_weight)).reshape(len(weights), -1)
-        return np.asarray(flat @ flat.T + np.eye(len(weights)) / self.prior.spread**2)
+        flat = (centred * np.sqrt(probability * self.row_weight)).reshape(len(point), -1)
+        return *self.slope(point), flat @ flat.T + np.eye(len(point)) / self.spread**2
 
     def mode(self) -> Floats:
-        """The posterior is log-concave, so this is its only maximum."""
-        size = len(self.evidence)
-        found = optimize.minimize(
-            lambda weights: -self.log_posterior(weights),
-            np.full(size, 1 / size),
-            jac=lambda weights: -self._gradient(weights),
-            bounds=[(0, None)] * size,
-            tol=1e-13,
-        )
-        return np.asarray(found.x)
+        return find_mode(self, tolerance=1e-10).point
 
     def sample(self, rng: np.random.Generator, chains: int, draws: int, tune: int) -> Floats:
-        """(draw, member), chains end to end.
+        """(draw, member), chains end to end."""
+        kept = np.empty((chains, draws, len(self.evidence)))
+        for chain, stream in zip(kept, rng.spawn(chains), strict=True):
+            walker = Walker(self, State(self.mode()), stream)
+            for draw in range(-tune, draws):
+                checkpoint()
+                walker.advance(1)
+                chain[max(draw, 0)] = walker.point
+        return kept.reshape(-1, len(self.evidence))
 
-        Gibbs scans of the truncated normal approximation propose, and a Metropolis test corrects for it.
-        """
-        mode = self.mode()
-        gradient, curvature = self._gradient(mode), self._curvature(mode)
-        sd = np.diag(curvature) ** -0.5
+    def _log_probability(self, weights: Floats) -> Floats:
+        """(class, row)."""
+        return log_softmax((weights @ self._flat).reshape(self.evidence.shape[1:]) + self.log_share[:, None])
 
-        def error(weights: Floats) -> Floats:
-            gap = weights - mode
-            return np.asarray(
-                self.log_posterior(weights) - gap @ gradient + (gap @ curvature * gap).sum(axis=1) / 2
-            )
+    @cached_property
+    def _flat(self) -> Floats:
+        return self.evidence.reshape(len(self.evidence), -1)
 
-        current = np.tile(mode, (chains, 1))
-        current_error, kept = error(current), np.empty((chains, draws, len(mode)))
-        for draw in range(-tune, draws):
-            checkpoint()
-            proposal = current.copy()
-            for m in np.concatenate([rng.permutation(len(mode)) for _ in range(_SCANS)]):
-                centre = proposal[:, m] + (gradient[m] - (proposal - mode) @ curvature[m]) * sd[m] ** 2
-                below = special.log_ndtr(centre / sd[m]) - rng.standard_exponential(chains)
-                proposal[:, m] = np.maximum(centre - sd[m] * special.ndtri_exp(below), 0)
-            proposal_error = error(proposal)
-            accepted = rng.standard_exponential(chains) > current_error - proposal_error
-            current[accepted], current_error[accepted] = proposal[accepted], proposal_error[accepted]
-            if draw >= 0:
-                kept[:, draw] = current
-        return kept.reshape(-1, len(mode))
+    @cached_property
+    def _observed(self) -> Floats:
+        return np.asarray((self.y == np.arange(len(self.log_share))[:, None]) * self.row_weight)
 
 
 def spread_around(probability: Floats, deviation: Floats) -> Floats:

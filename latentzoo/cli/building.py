@@ -3,7 +3,6 @@
 import ast
 import dataclasses
 import difflib
-import typing
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -54,14 +53,8 @@ def _value(text: str) -> Any:
         return text
 
 
-def _prior_type(model: Any) -> Any:
-    """The dataclass that the model takes as its prior, if there is one."""
-    choices = typing.get_args(typing.get_type_hints(type(model).__init__).get("prior"))
-    return next(filter(dataclasses.is_dataclass, choices), None)
-
-
 def _arguments(model: Any) -> list[str]:
-    prior = _prior_type(model)
+    prior = model.prior_type
     fields = [f"prior.{field.name}" for field in dataclasses.fields(prior)] if prior else []
     return [*model.get_params(deep=False), *fields]
 
@@ -72,7 +65,7 @@ def _apply(model: Any, key: str, value: Any) -> None:
             raise InputError(f"prior={model.prior!r} has no {key} to set. Give one or the other.")
         key, value = (
             "prior",
-            dataclasses.replace(model.prior or _prior_type(model)(), **{key.split(".")[1]: value}),
+            dataclasses.replace(model.prior or model.prior_type(), **{key.split(".")[1]: value}),
         )
     model.set_params(**{key: value})
 

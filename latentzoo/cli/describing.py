@@ -5,22 +5,18 @@ from typing import Any
 from latentzoo.arguments import is_auto
 from latentzoo.words import counted
 
-_ENGINES = {"gibbs": "Gibbs sampling", "nuts": "NUTS", "em": "EM", "moments": "the method of moments"}
-_STRUCTURE = (
-    "n_factors", "n_components", "rank", "covariance_type", "n_neighbors", "gamma", "kernel", "df",
-    "structure", "code", "method", "coupling",
-)  # fmt: skip
+_FORM = ("rank", "covariance_type", "kernel", "df", "code", "method", "coupling")
 _LEAST_WEIGHT = 0.005
 
 
 def describe(source: str, name: str, model: Any) -> dict[str, str]:
     """The data, the model, its structure and the convergence verdict, by heading."""
-    schema, engine = model.schema_, _ENGINES.get(getattr(model, "inference", ""))
+    schema, engine = model.schema_, model.fitted_by()
     return {
         "Data": f"{source}: {schema.n_rows:,} rows, {counted(len(schema.kept), 'feature')}, "
         f"{len(model.classes_)} classes in column {schema.target!r}",
         "Model": f"{name} ({type(model).__name__})" + (f", fitted by {engine}" if engine else ""),
-        "Structure": _members(model) if name == "auto" else _structure(model),
+        "Structure": _members(model) if model.is_pool else _structure(model),
         "Convergence": model.diagnose().verdict,
     }
 
@@ -28,7 +24,7 @@ def describe(source: str, name: str, model: Any) -> dict[str, str]:
 def _structure(model: Any) -> str:
     """The arguments that shape the model, spelt as `--set` takes them."""
     arguments, parts = model.get_params(deep=False), []
-    for name in _STRUCTURE:
+    for name in (*model.sizes(), *_FORM):
         chosen = is_auto(arguments.get(name))
         value = getattr(model, f"{name}_") if chosen else arguments.get(name)
         if value is not None:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arguments import is_auto
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_facts, show_table
@@ -80,7 +79,7 @@ def fit_and_show(model: Any, name: str, source: Source, X: Any, y: Any, out: Pat
 
 def _show_scores(result: HeldOut, model: Any, n_rows: int) -> None:
     rows, how = result.pointwise, f"{counted(len(result.labels), 'row')} by {result.method}"
-    chosen = [name for name in ("n_factors", "n_components") if is_auto(getattr(model, name, None))]
+    chosen = model.chosen_sizes()
     if n_rows < model.schema_.n_rows:
         how += ", within a random sample; the whole fit had more rows to learn from"
     elif chosen and result.pareto_k is not None:

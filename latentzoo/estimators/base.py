@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels, read_seed
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
+from latentzoo.estimators.describing import Described
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.memory import require_memory
@@ -24,15 +25,16 @@ from latentzoo.storage import netcdf
 from latentzoo.tables import lazy
 from latentzoo.tables.features import is_dask
 from latentzoo.tables.labels import check_same_index, label_values, read_weights
+from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 
 _BLOCK_NUMBERS = 2_000_000  # draws x classes x rows that one worker holds at a time
 
 
-class ZooClassifier(ClassifierMixin, BaseEstimator):
+class ZooClassifier(ClassifierMixin, Described):
     """Turns draws of class probabilities into predictions, tables and decisions.
 
-    A subclass sets `schema_` and `diagnosis_` in `fit`, and provides `_sample_shape` and `_predictor`.
+    A subclass sets `schema_` and `diagnosis_` in `fit`, and provides `sample_shape` and `_predictor`.
     A fit that fails or is interrupted leaves the classifier as it was.
 
     Three arguments recur. `class_prior` gives the class shares where the model is used, if they differ
@@ -42,7 +44,6 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
     posterior predictive; the default averages their probabilities, which is steadier.
     """
 
-    schema_: Schema
     diagnosis_: Diagnosis
     classes_: Labels
 
@@ -56,8 +57,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         check_choice("average", average, ("probability", "density"))
         if is_dask(X):
             return lazy.predict_array(self, "predict_proba", X, class_prior=class_prior, average=average)
-        x, _ = self._encode(X)
-        return np.concatenate(self._map_blocks(x, lambda scores: _average(scores, average).T, class_prior))
+        rows, _ = self.encode(X)
+        return np.concatenate(self._map_blocks(rows, lambda scores: _average(scores, average).T, class_prior))
 
     def predict_log_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
         """The logarithm of `predict_proba`."""
@@ -75,16 +76,16 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_draws(self, X: Any, *, class_prior: Any = None) -> xr.DataArray:
         """Class probabilities under every posterior draw, with dims (chain, draw, obs, label)."""
-        x, index = self._encode(X)
-        chains, draws = self._sample_shape()
+        rows, index = self.encode(X)
+        chains, draws = self.sample_shape()
         require_memory(
-            16.0 * chains * draws * len(x) * len(self.classes_),
-            f"predict_draws on {len(x):,} rows",
+            16.0 * chains * draws * len(rows) * len(self.classes_),
+            f"predict_draws on {len(rows):,} rows",
             "Pass fewer rows, or use predict_table, which works in blocks.",
         )
-        blocks = self._map_blocks(x, lambda scores: scores.probability.transpose(0, 2, 1), class_prior)
+        blocks = self._map_blocks(rows, lambda scores: scores.probability.transpose(0, 2, 1), class_prior)
         return xr.DataArray(
-            np.concatenate(blocks, axis=1).reshape(chains, draws, len(x), -1),
+            np.concatenate(blocks, axis=1).reshape(chains, draws, len(rows), -1),
             dims=("chain", "draw", "obs", "label"),
             coords={
                 "chain": np.arange(chains),
@@ -130,13 +131,13 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
                 spread[:, 2] = (votes == ranking[:, 0]).mean(axis=0)
             return np.hstack([ranking[:, :2], spread, mean])
 
-        x, index = self._encode(X)
-        summary = np.concatenate(self._map_blocks(x, summarise, class_prior))
+        rows, index = self.encode(X)
+        summary = np.concatenate(self._map_blocks(rows, summarise, class_prior))
         label, runner_up = summary[:, :2].T.astype(int)
-        typicality = self._typicality(x)
+        typicality = self.typicality_of(rows)
         columns = {
             "label": self.classes_[label],
-            "probability": summary[np.arange(len(x)), 5 + label],
+            "probability": summary[np.arange(len(rows)), 5 + label],
             "lower": summary[:, 2],
             "upper": summary[:, 3],
             "agreement": summary[:, 4],
@@ -165,8 +166,8 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         if abstain_cost is not None:
             check_positive("abstain_cost", abstain_cost, zero=True)
         check_choice("average", average, ("probability", "density"))
-        x, index = self._encode(X)
-        probability = np.hstack(self._map_blocks(x, lambda s: _average(s, average), class_prior)).T
+        rows, index = self.encode(X)
+        probability = np.hstack(self._map_blocks(rows, lambda s: _average(s, average), class_prior)).T
         risk = probability @ decisions.read_loss(loss, self.classes_)
         label, expected = self.classes_[risk.argmin(axis=1)], risk.min(axis=1)
         abstain = expected > (np.inf if abstain_cost is None else abstain_cost)
@@ -180,16 +181,18 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         The `share` column can be passed as `class_prior`.
         """
         levels, rng = interval_levels(ci_prob), read_seed(random_state)
-        x, _ = self._encode(X)
-        total = int(np.prod(self._sample_shape()))
-        n_draws = int(np.clip(_BLOCK_NUMBERS // (4 * len(x) * len(self.classes_)), 8, 200))
+        rows, _ = self.encode(X)
+        total = int(np.prod(self.sample_shape()))
+        n_draws = int(np.clip(_BLOCK_NUMBERS // (4 * len(rows) * len(self.classes_)), 8, 200))
         require_memory(
-            40.0 * n_draws * len(x) * len(self.classes_),
-            f"estimate_class_shares on {len(x):,} rows",
+            40.0 * n_draws * len(rows) * len(self.classes_),
+            f"estimate_class_shares on {len(rows):,} rows",
             "Pass a random sample of the rows.",
         )
         chosen = np.linspace(0, total - 1, min(total, n_draws)).astype(int)
-        likelihood = np.concatenate(self._map_blocks(x, lambda s: s.probability[chosen], "uniform"), axis=2)
+        likelihood = np.concatenate(
+            self._map_blocks(rows, lambda s: s.probability[chosen], "uniform"), axis=2
+        )
         likelihood = np.repeat(likelihood, max(1, min(n_draws, 20) // len(chosen)), axis=0)
         shares = decisions.sample_class_shares(likelihood, rng)
         lower, upper = np.quantile(shares, levels, axis=0)
@@ -222,38 +225,53 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         netcdf.save(self, path)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "diagnosis_")
+    def to_idata(self, X: Any, y: Any, *, prior_draws: int = 500, random_state: Seed = None) -> xr.DataTree:
+        """Refused, except by a classifier that is one PyMC model."""
+        raise InputError(
+            f"{type(self).__name__} is not one PyMC model, so it has no draws for ArviZ's workflow. "
+            "Use predict_draws, or to_idata of a model such as GaussianClassifier."
+        )
+
+    # What a classifier that holds others asks of them.
+
+    def encode(self, X: Any) -> tuple[Rows, pd.Index]:
+        """A new table as the rows that `predictor` takes, and its index."""
+        check_is_fitted(self)
+        return self.schema_.encode(X, type(self).__name__)
+
+    def sample_shape(self) -> tuple[int, int]:
+        """The number of chains, and of draws in each."""
+        raise NotImplementedError
+
+    def predictor(self, class_prior: Floats | None = None) -> Predictor:
+        """A function from encoded rows to their scores under every draw, and under these class shares."""
+        return self._predictor() if class_prior is None else self._predictor_under(class_prior)
+
+    def typicality_of(self, rows: Rows) -> Floats:
+        """The typicality of encoded rows; NaN where the model cannot judge it."""
+        return np.full(len(rows), np.nan)
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as scikit-learn asks."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _sample_shape(self) -> tuple[int, int]:
-        """The number of chains, and of draws in each."""
-        raise NotImplementedError
-
     def _predictor(self) -> Predictor:
-        """A function from a block of encoded rows to their scores under every draw."""
         raise NotImplementedError
 
     def _predictor_under(self, class_prior: Floats) -> Predictor:
-        """The same for other class shares. A model that has shares of its own replaces them exactly."""
+        """A model that has shares of its own replaces them exactly."""
         predictor, trained = self._predictor(), self._trained_shares()
-        return lambda x: Scores(decisions.shift_prior(predictor(x).probability, trained, class_prior))
+        return lambda rows: Scores(decisions.shift_prior(predictor(rows).probability, trained, class_prior))
 
     def _trained_shares(self) -> Floats:
         """The class shares that `_predictor` assumes."""
         counts = self.schema_.class_counts
         return np.asarray(np.maximum(counts, 0.5) / counts.sum())
 
-    def _typicality(self, x: Floats) -> Floats:
-        return np.full(len(x), np.nan)
-
-    def _encode(self, X: Any) -> tuple[Floats, pd.Index]:
-        """A new table as the rows that `_predictor` takes, and its index."""
-        check_is_fitted(self)
-        return self.schema_.encode(X, type(self).__name__)
+    def _class_prior(self, given: Any = None) -> Floats | None:
+        """The shares to predict under: those given, or else the classifier's own, if there are any."""
+        given = getattr(self, "class_prior", None) if given is None else given
+        return None if given is None else decisions.read_class_prior(given, self.classes_)
 
     def _start_fit(self, schema: Schema) -> None:
         """Forget any earlier fit, and take on the new table's columns and classes."""
@@ -262,24 +280,18 @@ class ZooClassifier(ClassifierMixin, BaseEstimator):
         self.schema_, self.classes_, self.n_features_in_ = schema, schema.classes, len(schema.columns)
         if schema.named:
             self.feature_names_in_ = np.array(schema.columns, dtype=object)
-        if getattr(self, "class_prior", None) is not None:
-            decisions.read_class_prior(self.class_prior, schema.classes)
+        self._class_prior()  # refused now, not at the first prediction
 
-    def _map_blocks[T](self, x: Floats, reduce: Callable[[Scores], T], class_prior: Any = None) -> list[T]:
+    def _map_blocks[T](self, rows: Rows, reduce: Callable[[Scores], T], class_prior: Any = None) -> list[T]:
         """`reduce` of each block's scores, so that draws x rows x classes is never held at once."""
-        if class_prior is None:
-            class_prior = getattr(self, "class_prior", None)
-        if class_prior is None:
-            predictor = self._predictor()
-        else:
-            predictor = self._predictor_under(decisions.read_class_prior(class_prior, self.classes_))
-        size = int(np.clip(_BLOCK_NUMBERS // (np.prod(self._sample_shape()) * len(self.classes_)), 16, 4096))
+        predictor = self.predictor(self._class_prior(class_prior))
+        size = int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 16, 4096))
 
         def run(start: int) -> T:
             checkpoint()
-            return reduce(predictor(x[start : start + size]))
+            return reduce(predictor(rows.take(slice(start, start + size))))
 
-        return parallel_map(run, range(0, len(x), size), getattr(self, "n_jobs", 1))
+        return parallel_map(run, range(0, len(rows), size), getattr(self, "n_jobs", 1))
 
     def _utility(self, probability: Floats, loss: Any) -> Floats:
         return probability if loss is None else -probability @ decisions.read_loss(loss, self.classes_)

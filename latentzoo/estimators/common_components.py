@@ -5,8 +5,9 @@ from typing import Any
 
 from latentzoo.arrays import Seed
 from latentzoo.estimators.mixture import SIZES_PER_CLASS, MixtureClassifier
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.common_components import CommonComponentsModel
-from latentzoo.models.parts.mixture_prior import MixturePrior
+from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
@@ -43,6 +44,7 @@ class CommonComponentsClassifier(MixtureClassifier):
         df: float | None = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
+        priors: OwnPriors | None = None,
         class_prior: Any = None,
         init: Any = "kmeans",
         select_by: str = "log_loss",

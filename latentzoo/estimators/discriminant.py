@@ -10,9 +10,10 @@ from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.mixture import MixtureClassifier
-from latentzoo.models.discriminant import DiscriminantModel
-from latentzoo.models.parts.mixture_prior import MixturePrior
-from latentzoo.models.reduced_rank import ReducedRankModel
+from latentzoo.inference.graphs import OwnPriors
+from latentzoo.models.discriminant import DiscriminantModel, ReducedRankModel
+from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.numerics.discriminants import projection
 from latentzoo.predictive.imputation import impute
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
@@ -54,6 +55,7 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
         df: float | None = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
+        priors: OwnPriors | None = None,
         class_prior: Any = None,
         init: Any = "kmeans",
         select_by: str = "log_loss",
@@ -75,11 +77,10 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
 
         A missing cell enters at its expected value.
         """
-        x, _ = self._encode(X)
-        draws = self.posterior_.thinned(100)
+        x, mixture = self.encode(X)[0].x, self.mixture(100)
         if np.isnan(x).any():
-            x = impute(self.model_.mixture(draws), x, [])[0]
-        origin, axes = self.model_.projection(draws, len(self.get_feature_names_out()))
+            x = impute(mixture, x, [])[0]
+        origin, axes = projection(mixture, len(self.get_feature_names_out()))
         return np.asarray((x - origin) @ axes)
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:

@@ -1,5 +1,6 @@
 """How much each feature moves a row's probability."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,16 +38,17 @@ class Explaining(ZooClassifier):
         each show little.
         """
         levels = interval_levels(ci_prob)
-        x, index = self._encode(X)
+        table, index = self.encode(X)
         check_same_index(X, label, "label")
-        asked = encode_labels(label if np.ndim(label) else [label] * len(x), self.classes_, len(x))
-        n_features = x.shape[1]
+        asked = encode_labels(label if np.ndim(label) else [label] * len(table), self.classes_, len(table))
+        n_features = table.n_features
         hidden = np.vstack([np.zeros(n_features, bool), np.eye(n_features, dtype=bool)])
         step = max(1, 2000 // len(hidden))
         blocks = []
-        for start in range(0, len(x), step):
-            rows, given = x[start : start + step], asked[start : start + step]
-            variants = np.where(hidden[:, None], np.nan, rows).reshape(-1, n_features)
+        for start in range(0, len(table), step):
+            rows, given = table.take(slice(start, start + step)), asked[start : start + step]
+            variants = rows.take(np.tile(np.arange(len(rows)), len(hidden)))
+            variants = replace(variants, x=np.where(hidden.repeat(len(rows), axis=0), np.nan, variants.x))
             draws = np.concatenate(self._map_blocks(variants, lambda scores: scores.probability), axis=2)
             draws = draws.reshape(*draws.shape[:2], len(hidden), len(rows)).swapaxes(2, 3)
             chosen = np.where(given == UNLABELLED, draws[..., 0].mean(axis=0).argmax(axis=0), given)

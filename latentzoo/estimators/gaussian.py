@@ -6,8 +6,9 @@ import numpy as np
 
 from latentzoo.arrays import Seed
 from latentzoo.estimators.mixture import BlockClassifier
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.gaussian import GaussianModel
-from latentzoo.models.parts.mixture_prior import MixturePrior
+from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
@@ -35,6 +36,7 @@ class GaussianClassifier(BlockClassifier):
         df: float | None = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
+        priors: OwnPriors | None = None,
         class_prior: Any = None,
         n_init: int = 1,
         max_iter: int = 1000,

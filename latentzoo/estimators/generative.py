@@ -15,13 +15,14 @@ from latentzoo.errors import InputError
 from latentzoo.estimators.explaining import Estimate, Explaining, summarise
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.em import fit_em
-from latentzoo.inference.protocol import Model, Parameters, Predictor
+from latentzoo.inference.engines import Start
+from latentzoo.inference.protocol import HasGibbs, Parameters, Predictor, as_draws
 from latentzoo.inference.structure import QuickFit, Sizes, SizeSearch
 from latentzoo.memory import require_memory
 from latentzoo.numerics.form import Mixture
-from latentzoo.numerics.statistics import class_statistics, roughly_complete
+from latentzoo.numerics.partitions import roughly_complete
+from latentzoo.numerics.statistics import class_statistics
 from latentzoo.parallel import progress
-from latentzoo.predictive.decisions import read_class_prior
 from latentzoo.predictive.imputation import impute
 from latentzoo.predictive.typicality import Typicality
 from latentzoo.tables.distributed import read_partitioned
@@ -30,13 +31,18 @@ from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 
 _SEARCH_ROWS = 6000
-_MOST_WORK_PER_DRAW = 3500
 
 
 class GenerativeClassifier(ModelClassifier, Explaining):
     """A classifier whose model is a mixture over classes and features together."""
 
+    models_features = True
+
     class_prior: Any
+    max_iter: int
+    tol: float
+    n_jobs: int | None
+    progressbar: bool | None
     init: Any
     select_by: str
 
@@ -47,7 +53,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         """
         check_count("n_samples", n_samples)
         rng = read_seed(self.random_state if random_state is None else random_state)
-        mixture = self._mixture()
+        mixture = self.mixture()
         require_memory(
             48.0 * n_samples * (len(self.schema_.columns) + 1),
             f"Simulating {n_samples:,} rows",
@@ -61,7 +67,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
 
         It is uniform between 0 and 1 for ordinary rows, and near 0 for a specimen unlike any class.
         """
-        return self._typicality(self._encode(X)[0])
+        return self.typicality_of(self.encode(X)[0])
 
     def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Estimate:
         """The model's columns of `X`, with each missing cell at its predictive mean and interval ends.
@@ -73,7 +79,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         given, rows = self.schema_.select(X), self.schema_.rows(X, y)
         affordable = int(np.clip(2e7 // (len(self.classes_) * rows.n_features**2), 4, 100))
         filled = np.empty((3, *rows.x.shape))
-        for mixture, own in self._given_labels(self.posterior_.thinned(affordable), rows):
+        for mixture, own in self._given_labels(self.mixture(affordable), rows):
             filled[:, own] = impute(mixture, rows.x[own], levels)
         filled = np.where(np.isnan(rows.x), self.schema_.location + self.schema_.scale * filled, given.values)
         return Estimate(*(pd.DataFrame(part, given.index, given.names) for part in filled))
@@ -86,16 +92,26 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         The hierarchical mixture also takes `level="group"`. Labels in `y` are used where they are known.
         """
         levels = interval_levels(ci_prob)
-        index, rows = self._encode(X)[1], self.schema_.rows(X, y)
+        index, rows = self.encode(X)[1], self.schema_.rows(X, y)
         kinds = self.model_.membership_levels(self.classes_.tolist())
         check_choice("level", level, kinds)
         names, owner = kinds[level]
         result = np.empty((3, len(rows), len(names)))
-        for mixture, own in self._given_labels(self._aligned(400), rows):
+        for mixture, own in self._given_labels(self.mixture(400, aligned=True), rows):
             for block in np.array_split(own, 1 + len(own) // 250):
                 shares = np.eye(len(names))[owner].T @ mixture.memberships(rows.x[block])[0]
                 result[:, block] = summarise(shares.swapaxes(1, 2), levels)
         return Estimate(*(pd.DataFrame(part, index, pd.Index(names)) for part in result))
+
+    def mixture(self, most: int | None = None, *, aligned: bool = False) -> Mixture:
+        """All the draws, or at most so many, in the predictive form and on the standardised scale."""
+        check_is_fitted(self)
+        posterior = replace(self.posterior_, draws=self.aligned_draws()) if aligned else self.posterior_
+        mixture: Mixture = self.model_.mixture(posterior.draws if most is None else posterior.thinned(most))
+        return mixture
+
+    def typicality_of(self, rows: Rows) -> Floats:
+        return Typicality(self.mixture(64))(rows.x)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -120,30 +136,15 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         if len(given) != len(columns):
             raise InputError(f"input_features should have length equal to {len(columns)}, not {len(given)}.")
 
-    def _mixture(self) -> Mixture:
-        """All the draws in the predictive form, on the standardised scale."""
-        check_is_fitted(self)
-        mixture: Mixture = self.model_.mixture(self.posterior_.draws)
-        return mixture
-
-    def _aligned(self, most: int) -> Parameters:
-        """Some of the draws, aligned as in `idata_` but on the standardised scale."""
-        return replace(self.posterior_, draws=self.model_.align(self.posterior_.draws)).thinned(most)
-
-    def _given_labels(self, draws: Parameters, rows: Rows) -> Iterator[tuple[Mixture, Ints]]:
+    def _given_labels(self, mixture: Mixture, rows: Rows) -> Iterator[tuple[Mixture, Ints]]:
         """For each label among the rows, the mixture conditioned on it, and the rows that have it."""
-        mixture = anyone = self.model_.mixture(draws)
-        if self.class_prior is not None:
-            anyone = mixture.with_class_prior(read_class_prior(self.class_prior, self.classes_))
+        shares = self._class_prior()
+        anyone = mixture if shares is None else mixture.with_class_prior(shares)
         for label in np.unique(rows.y):
-            known = anyone if label == UNLABELLED else mixture.with_class_prior(np.eye(rows.n_classes)[label])
-            yield known, np.flatnonzero(rows.y == label)
+            yield anyone if label == UNLABELLED else mixture.given(label), np.flatnonzero(rows.y == label)
 
     def _predictor_under(self, class_prior: Floats) -> Predictor:
-        return self._mixture().with_class_prior(class_prior).score
-
-    def _typicality(self, x: Floats) -> Floats:
-        return Typicality(self.model_.mixture(self.posterior_.thinned(64)))(x)
+        return self.mixture().with_class_prior(class_prior).score
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
@@ -151,14 +152,9 @@ class GenerativeClassifier(ModelClassifier, Explaining):
             check_choice("init", self.init, ("kmeans", "random"))
         check_choice("select_by", getattr(self, "select_by", "log_loss"), ("log_loss", "accuracy"))
 
-    def _model_prior(self, data: Data) -> Any:
-        """The prior as the model takes it: None stands for maximum likelihood there."""
-        self._require_room(data)
-        return None if isinstance(self.prior, str) else self.prior or self._prior_type()
-
     def _require_room(self, data: Data) -> None:
         """Refuse a model whose matrices, one for each class and component, cannot be held."""
-        sizes = {name: getattr(self, name, None) for name in ("n_components", "n_factors")}
+        sizes = {name: getattr(self, name) for name in sorted(self._sizes)}
         given = {name: int(size) for name, size in sizes.items() if isinstance(size, Integral)}
         n_cells = data.n_classes * given.get("n_components", 1)
         side = data.n_features + given.get("n_factors", 0)
@@ -170,7 +166,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
             else "Select fewer features first.",
         )
 
-    def _starter(self, model: Any, data: Data) -> Callable[[np.random.Generator], Parameters]:
+    def _starter(self, model: Any, data: Data) -> Start:
         init = getattr(self, "init", "kmeans")
         if isinstance(init, str):
             return lambda rng: model.initial(data, rng, init)
@@ -182,19 +178,21 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         complete, partition = roughly_complete(rows), partition[rows.y != UNLABELLED]
         if (partition < 0).any() or (partition >= model.slots[complete.y]).any():
             raise InputError("init must number the components from 0 to n_components - 1.")
-        return lambda rng: model.from_partition(complete, partition.astype(np.int64), rng)
-
-    def _most_thin(self, data: Data) -> int:
-        return int(_MOST_WORK_PER_DRAW // self.model_.sweep_work(data))
+        return lambda rng: model.fitter.from_partition(complete, partition.astype(np.int64), rng)
 
     def _merit(self, data: Data) -> Callable[[Parameters], float] | None:
-        return self._training_accuracy(data.sample) if getattr(self, "select_by", "") == "accuracy" else None
+        def accuracy(parameters: Parameters) -> float:
+            rows = data.sample
+            guess = self.model_.predictor(as_draws(parameters))(rows).probability[0].argmax(axis=0)
+            return float(rows.weight @ (guess == rows.y))
+
+        return accuracy if getattr(self, "select_by", "") == "accuracy" else None
 
     def _short_em(self, restarts: int, max_iter: int) -> QuickFit:
         """Averaging restarts steadies a size's score, and is nearer to what a posterior would predict."""
         limits: dict[str, Any] = {"max_iter": min(self.max_iter, max_iter), "tol": max(self.tol, 1e-3)}
 
-        def fit(model: Model, rows: Rows, rng: np.random.Generator) -> Parameters:
+        def fit(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
             fits = [fit_em(model, rows, rng, n_init=1, **limits).draws for _ in range(restarts)]
             return {name: np.concatenate([each[name] for each in fits]) for name in fits[0]}
 
@@ -204,7 +202,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         self,
         data: Data,
         rng: np.random.Generator,
-        build: Callable[[Rows, Sizes], Model],
+        build: Callable[[Rows, Sizes], HasGibbs],
         fit: QuickFit,
         explore: Callable[[SizeSearch], object],
         *,

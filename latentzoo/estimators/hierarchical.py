@@ -1,5 +1,6 @@
 """The hierarchical mixture as a scikit-learn classifier."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +10,14 @@ from latentzoo.arguments import check_choice
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.mixture import MixtureClassifier
-from latentzoo.inference.em import fit_em
+from latentzoo.inference.engines import ENGINES, Engine, Job, run_em
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.protocol import Parameters, Posterior, as_draws
 from latentzoo.models.common_components import CommonComponentsModel
 from latentzoo.models.hierarchical import HierarchicalModel
-from latentzoo.models.parts.mixture_prior import MixturePrior
-from latentzoo.numerics.partitions import cluster
-from latentzoo.numerics.statistics import roughly_complete
+from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.numerics.mixtures.two_stage import second_stage
+from latentzoo.numerics.partitions import cluster, roughly_complete
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
@@ -61,6 +63,7 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         df: float | None = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
+        priors: OwnPriors | None = None,
         class_prior: Any = None,
         init: Any = "kmeans",
         select_by: str = "log_loss",
@@ -91,25 +94,29 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
     def _model(self, data: Data, size: Any) -> HierarchicalModel:
         return HierarchicalModel.for_data(data, size, *self._settings(data))
 
-    def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
-        if self.algorithm == "joint":
-            return super()._run_engine(data, rng)
-        rows = seen = data.in_memory()
+    def _engines(self) -> Mapping[str, Engine]:
+        two_stage = isinstance(self.algorithm, str) and self.algorithm == "two-stage"
+        return {**ENGINES, "em": Engine("EM", self._run_two_stages)} if two_stage else ENGINES
+
+    def _run_two_stages(self, job: Job) -> Posterior:
+        rows = seen = job.table.data.in_memory()
+        covariance_type, df, prior = self._settings(rows)
         if self.first_stage == "unsupervised":
             seen = replace(rows, y=np.zeros_like(rows.y), n_classes=1)
-        groups = CommonComponentsModel.for_data(seen, self.n_components_, *self._settings(data))
+            prior = (
+                prior if isinstance(prior, str) else replace(prior, concentration=self.model_.alpha.mean())
+            )
+        groups = CommonComponentsModel.for_data(seen, self.n_components_, covariance_type, df, prior)
 
         def across_classes(stream: np.random.Generator) -> Parameters:
             # Left to itself, the common-components model would start with groups of one class each.
             complete = roughly_complete(seen.sample)
             partition = cluster(complete.x, complete.weight, groups.n_components, self.init, stream)
-            return groups.from_partition(complete, partition, stream)
+            return groups.fitter.from_partition(complete, partition, stream)
 
-        first = fit_em(
-            groups, seen, rng, n_init=self.n_init, max_iter=self.max_iter, tol=self.tol, n_jobs=self.n_jobs,
-            start=across_classes if isinstance(self.init, str) else self._starter(groups, seen),
-        )  # fmt: skip
-        parameters: Parameters = self.model_.second_stage(
-            rows, groups.mixture(first.draws).first(), self.prune
+        start = across_classes if isinstance(self.init, str) else self._starter(groups, seen)
+        first = run_em(
+            replace(job, model=groups, table=replace(job.table, data=seen), start=start, merit=None)
         )
+        parameters = second_stage(self.model_, rows, groups.mixture(first.draws).first(), self.prune)
         return replace(first, draws=as_draws(parameters))

@@ -1,5 +1,6 @@
 """The latent classification model as a scikit-learn classifier."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ from sklearn.base import TransformerMixin
 from latentzoo.arguments import check_choice, check_count, is_auto
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.structure import Sizes, SizeSearch, ladder
-from latentzoo.models.latent import LatentModel
-from latentzoo.models.parts.latent_prior import LatentPrior
+from latentzoo.models.latent import LatentModel, LatentPrior
+from latentzoo.numerics.latent.factors import factor_scores
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
@@ -33,6 +35,8 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         noise: "tied" gives all components one Theta, and "untied" gives each its own.
         inference: "gibbs" or "nuts" for a posterior, or "em" for its mode.
         prior: A `LatentPrior`, None for the default one, or "flat" for maximum likelihood under EM.
+        priors: PyMC priors of your own, which need `inference="nuts"`: for a variable's name, a function of
+            `(name, dims)` that makes it, in the table's units. It may make other variables too.
         class_prior: The class shares to predict under, if not those of the training rows.
         init: "kmeans", "random", or a starting component for each row.
         select_by: "log_loss" chooses sizes by held-out log loss, and restarts by EM's objective.
@@ -55,7 +59,8 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         search_: The cross-validated score of every size tried, if a size was "auto".
     """
 
-    _prior_type = LatentPrior
+    prior_type = LatentPrior
+    _sizes = ("n_factors", "n_components")
 
     n_factors: int | str
     n_components: int | str
@@ -69,6 +74,7 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         noise: str = "tied",
         inference: str = "gibbs",
         prior: LatentPrior | str | None = None,
+        priors: OwnPriors | None = None,
         class_prior: Any = None,
         init: Any = "kmeans",
         select_by: str = "log_loss",
@@ -87,9 +93,9 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
 
     def transform(self, X: Any) -> Floats:
         """Each row's expected factor scores (row, factor), on the aligned factors of `idata_`."""
-        x, _ = self._encode(X)
-        draws = self._aligned(50)
-        return np.vstack([self.model_.factor_scores(draws, x[i : i + 1000]) for i in range(0, len(x), 1000)])
+        x = self.encode(X)[0].x
+        draws = replace(self.posterior_, draws=self.aligned_draws()).thinned(50)
+        return np.vstack([factor_scores(self.model_, draws, x[i : i + 1000]) for i in range(0, len(x), 1000)])
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
@@ -103,7 +109,8 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         check_choice("noise", self.noise, ("tied", "untied"))
 
     def _build_model(self, data: Data, rng: np.random.Generator) -> LatentModel:
-        prior = self._model_prior(data)
+        self._require_room(data)
+        prior = self._model_prior()
 
         def build(rows: Data, sizes: Sizes) -> LatentModel:
             return LatentModel.for_data(

@@ -7,11 +7,12 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from latentzoo.arguments import check_choice, check_count, check_n_jobs, check_positive, is_auto
-from latentzoo.arrays import Floats, Seed, as_generator
+from latentzoo.arguments import check_choice, check_count, check_positive, is_auto, read_seed
+from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import InputError, warn
 from latentzoo.estimators.explaining import Explaining
 from latentzoo.inference.diagnostics import ESS_LIMIT, Diagnosis
+from latentzoo.inference.engines import Settings
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.memory import require_memory
 from latentzoo.numerics.localized import search
@@ -22,7 +23,10 @@ from latentzoo.numerics.localized.reference import Reference, column_scale, usab
 from latentzoo.numerics.localized.typicality import Isolation
 from latentzoo.parallel import progress
 from latentzoo.predictive.decisions import shift_prior
+from latentzoo.prior_settings import check_prior
 from latentzoo.storage.registry import storable
+from latentzoo.tables.rows import Rows
+from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
 
 _NO_JOINT_MODEL = "LocalizedLDA fits a model around each query and has no single PyMC model"
@@ -79,6 +83,9 @@ class LocalizedLDA(Explaining):
         schema_: The training table's columns, units and notices.
     """
 
+    prior_type = LocalPrior
+    _sizes = ("n_neighbors", "gamma")
+
     def __init__(
         self,
         n_neighbors: int | str = "auto",
@@ -102,31 +109,13 @@ class LocalizedLDA(Explaining):
         n_jobs: int | None = -1,
         progressbar: bool | None = None,
     ) -> None:
-        self.n_neighbors = n_neighbors
-        self.gamma = gamma
-        self.kernel = kernel
-        self.standardize = standardize
-        self.local_shares = local_shares
-        self.df = df
-        self.temperature = temperature
-        self.inference = inference
-        self.prior = prior
-        self.class_prior = class_prior
-        self.chains = chains
-        self.draws = draws
-        self.tune = tune
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progressbar = progressbar
+        self._keep_arguments(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Tune the settings. A weight of 2 in `sample_weight` counts as the row seen twice."""
         self._check_arguments()
-        seed = self._seed()
-        schema, rows = read_training(X, y, sample_weight, standardize=self.standardize)
+        seed = int(read_seed(self.random_state).integers(2**53))
+        schema, rows = self._read(X, y, sample_weight)
         self._start_fit(schema)
         self.seed_ = seed if self.inference == "gibbs" else None
         self.sample_shape_ = (1, 1) if self.seed_ is None else (int(self.chains), int(self.draws))
@@ -163,11 +152,14 @@ class LocalizedLDA(Explaining):
 
         It is uniform on (0, 1) for rows like those in training, and near 0 for a row unlike any of them.
         """
-        return self._typicality(self._encode(X)[0])
+        return self.typicality_of(self.encode(X)[0])
 
     def to_pymc(self, X: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> NoReturn:
         """Refused: there is no joint model to hand over."""
         raise InputError(f"{_NO_JOINT_MODEL}; use GaussianClassifier or a mixture classifier to get one.")
+
+    def prior_in_use(self) -> Any:
+        return None if isinstance(self.prior_, str) else self.prior_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -185,29 +177,13 @@ class LocalizedLDA(Explaining):
             value = getattr(self, name)
             if not (is_auto(value) or (name == "df" and value is None)):
                 check_positive(name, value, zero=name == "gamma")
-        for name in ("chains", "draws", "n_init", "max_iter"):
-            check_count(name, getattr(self, name))
-        check_count("tune", self.tune, 0)
-        check_positive("tol", self.tol, zero=True)
+        Settings.of(self)
         if not isinstance(self.standardize, bool | np.bool_):
             raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
-        check_n_jobs(self.n_jobs)
-        flat = isinstance(self.prior, str) and self.prior == "flat"
-        if not (flat or self.prior is None or isinstance(self.prior, LocalPrior)):
-            raise InputError(f'prior must be None, "flat" or a LocalPrior, not {self.prior!r}.')
-        if flat and self.inference == "gibbs":
-            raise InputError(
-                'prior="flat" gives a point estimate and has no posterior to sample. '
-                'Use it with inference="em", or use the default prior.'
-            )
+        check_prior(self.prior, LocalPrior, samples=self.inference == "gibbs")
 
-    def _seed(self) -> int:
-        try:
-            return int(as_generator(self.random_state).integers(2**53))
-        except (TypeError, ValueError):
-            raise InputError(
-                f"random_state must be a whole number from 0, not {self.random_state!r}."
-            ) from None
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Rows]:
+        return read_training(X, y, sample_weight, standardize=self.standardize)
 
     def _grid(self, count: Floats) -> search.Grid:
         def choices(value: Any, tuned: Any) -> Any:
@@ -241,25 +217,25 @@ class LocalizedLDA(Explaining):
         )
         return Diagnosis(enough, verdict, ess=float(n_draws), median_ess=float(n_draws))
 
-    def _sample_shape(self) -> tuple[int, int]:
+    def sample_shape(self) -> tuple[int, int]:
         return self.sample_shape_
 
     def _predictor(self) -> Predictor:
         reference, rule, numbers = self.reference_, self.rule_, None
         if self.seed_ is not None:
             numbers = CommonNumbers(self.seed_, int(np.prod(self.sample_shape_)), reference.n_classes)
-        return lambda x: Scores(rule.predict(reference, x, numbers).T)
+        return lambda rows: Scores(rule.predict(reference, rows.x, numbers).T)
 
     def _predictor_under(self, class_prior: Floats) -> Predictor:
         """A local share is the overall share times a local density, so only that first factor is replaced."""
         predictor, trained = self._predictor(), self.rule_.overall_shares(self.reference_)
 
-        def shifted(x: Floats) -> Scores:
-            probability = shift_prior(predictor(x).probability, trained, class_prior)
-            probability[..., np.isnan(x).all(axis=1)] = class_prior[:, None]
+        def shifted(rows: Rows) -> Scores:
+            probability = shift_prior(predictor(rows).probability, trained, class_prior)
+            probability[..., np.isnan(rows.x).all(axis=1)] = class_prior[:, None]
             return Scores(probability)
 
         return shifted
 
-    def _typicality(self, x: Floats) -> Floats:
-        return self.isolation_.typicality(x)
+    def typicality_of(self, rows: Rows) -> Floats:
+        return self.isolation_.typicality(rows.x)

@@ -9,17 +9,17 @@ import numpy as np
 from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.gibbs import sample_gibbs
-from latentzoo.inference.protocol import Model, Parameters
+from latentzoo.inference.protocol import HasGibbs, Parameters
 from latentzoo.inference.structure import Sizes
 from latentzoo.models.parts.block import BlockModel
-from latentzoo.models.parts.mixture_prior import MixturePrior
-from latentzoo.numerics.mixtures.conjugate import KINDS
+from latentzoo.models.parts.gaussians import COVARIANCE_TYPES, MixturePrior
+from latentzoo.prior_settings import Flat
 from latentzoo.tables.rows import Data, Rows
 
 SIZES_PER_CLASS = (1, 2, 3, 5, 8)
 
 
-def _short_chain(model: Model, rows: Rows, rng: np.random.Generator) -> Parameters:
+def _short_chain(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
     start = partial(model.initial, rows)
     return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
 
@@ -27,23 +27,26 @@ def _short_chain(model: Model, rows: Rows, rng: np.random.Generator) -> Paramete
 class BlockClassifier(GenerativeClassifier):
     """A classifier built on the conjugate Gaussian block."""
 
-    _prior_type = MixturePrior
+    prior_type = MixturePrior
 
     covariance_type: str
     df: float | None
 
-    def _settings(self, data: Data) -> tuple[str, float | None, MixturePrior | None]:
-        return self.covariance_type, self.df, self._model_prior(data)
+    def _settings(self, data: Data) -> tuple[str, float | None, MixturePrior | Flat]:
+        self._require_room(data)
+        return self.covariance_type, self.df, self._model_prior()
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        check_choice("covariance_type", self.covariance_type, KINDS)
+        check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
         if self.df is not None:
             check_positive("df", self.df)
 
 
 class MixtureClassifier(BlockClassifier):
     """One whose number of components can be chosen by cross-validation."""
+
+    _sizes = ("n_components",)
 
     n_components: Any
 

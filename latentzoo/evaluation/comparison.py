@@ -15,7 +15,7 @@ from latentzoo.catalogue import default_names, named_models
 from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
 from latentzoo.evaluation.folds import Labelled, make_folds
-from latentzoo.evaluation.importance import doubt_about, loo, was_fitted_to, why_no_loo
+from latentzoo.evaluation.importance import doubt_about, loo, why_no_loo
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, progress
 
@@ -102,7 +102,9 @@ def _by_importance(data: Labelled, y: Any, seed: Seed) -> _Scorer:
             raise InputError(reason)
         start = time.perf_counter()
         with quietly():
-            fitted = model if was_fitted_to(model, data) else seeded_copy(model, seed).fit(data.table, y)
+            fitted = (
+                model if model.was_fitted_to(data.table, y) else seeded_copy(model, seed).fit(data.table, y)
+            )
             result = loo(fitted, data.table, y)
         bar.advance()
         return replace(result, seconds=time.perf_counter() - start), doubt_about(result, fitted)

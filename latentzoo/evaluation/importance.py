@@ -13,20 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_count, is_auto
+from latentzoo.arguments import check_count
 from latentzoo.arrays import Bools, Floats, Ints
-from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.evaluation.cross_validation import cross_validate
 from latentzoo.evaluation.folds import Folds, Labelled
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import progress
 from latentzoo.tables.features import take_rows
 from latentzoo.tables.rows import UNLABELLED
-from latentzoo.tables.schema import Schema
 
 _FEWEST_DRAWS = 100
 _BLOCK_ROWS = 500
@@ -52,7 +49,7 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
         raise InputError(reason)
     check_is_fitted(clf)
     start, data = time.perf_counter(), Labelled.read(X, y)
-    if not was_fitted_to(clf, data):
+    if not clf.was_fitted_to(data.table, y):
         raise InputError("PSIS-LOO needs the very rows that the classifier was fitted to, without weights.")
     if clf.posterior_.size < _FEWEST_DRAWS:
         raise InputError(
@@ -81,38 +78,11 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
 
 def why_no_loo(estimator: Any) -> str | None:
     """Why importance sampling cannot score this estimator, fitted or not; None if it can."""
-    # The coupling calibrator's other methods are not fitted to a likelihood of the rows.
-    if not isinstance(estimator, ModelClassifier) or getattr(estimator, "method", "mapping") != "mapping":
+    if not getattr(estimator, "has_graph", False):
         return f"{type(estimator).__name__} has no single posterior for PSIS-LOO to reweight. {_INSTEAD}"
     if estimator.inference not in ("gibbs", "nuts"):
         return f"PSIS-LOO needs draws, and inference={estimator.inference!r} gives one point. {_INSTEAD}"
     return None
-
-
-def was_fitted_to(clf: Any, data: Labelled) -> bool:
-    """Whether these are the training rows, as far as a model that keeps none can tell."""
-    if not clf.__sklearn_is_fitted__() or len(data.numbers) != clf.schema_.n_rows:
-        return False
-    labels = data.labels(np.arange(len(data.numbers)))
-    try:
-        with quietly():
-            schema = clf._read(data.table, labels, None)[0]
-    except InputError:
-        return False
-
-    def summary(of: Schema) -> list[Any]:
-        counts = dict(zip(of.classes.tolist(), of.class_counts, strict=True))
-        return [counts, dict(zip(of.features, np.c_[of.location, of.scale], strict=True))]
-
-    for ours, theirs in zip(summary(schema), summary(clf.schema_), strict=True):
-        if ours.keys() != theirs.keys() or not all(np.allclose(ours[key], theirs[key]) for key in ours):
-            return False
-    kept = getattr(clf, "_cached_pointwise", {})
-    if "joint" not in kept:
-        return True
-    # A small table's likelihoods are kept, and they tell even when only the labels were shuffled.
-    found = clf.log_likelihood(data.table, labels)["joint"].sum("obs").to_numpy().ravel()
-    return bool(np.allclose(found, kept["joint"].sum(axis=1), rtol=1e-4))
 
 
 def unreliable(result: HeldOut, clf: Any) -> Bools:
@@ -139,7 +109,7 @@ def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> 
     tests = [np.sort(by_class[i::refits]) for i in range(min(refits, len(rows)))]
     folds = Folds([(np.setdiff1d(everything, test), test) for test in tests], "refits")
     with progress("Refitting", len(tests), clf.progressbar) as bar:
-        exact = cross_validate(_with_settled_sizes(clf), data, folds, clf.n_jobs, bar)
+        exact = cross_validate(clf.settled_copy(), data, folds, clf.n_jobs, bar)
     probabilities, pareto_k = result.probabilities.copy(), np.where(bad, np.nan, np.asarray(result.pareto_k))
     probabilities.iloc[bad] = exact.probabilities.reindex(
         columns=probabilities.columns, fill_value=0.0
@@ -156,11 +126,6 @@ def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> 
 
 def _limit(clf: Any) -> float:
     return float(min(1 - 1 / np.log10(clf.posterior_.size), 0.7))
-
-
-def _with_settled_sizes(clf: Any) -> Any:
-    chosen = [name for name in ("n_factors", "n_components") if is_auto(getattr(clf, name, None))]
-    return clone(clf).set_params(**{name: getattr(clf, f"{name}_") for name in chosen})
 
 
 def _reweighted(clf: Any, data: Labelled, rows: Ints) -> tuple[Floats, Floats]:

@@ -63,6 +63,8 @@ class Diagnosis:
 
 def diagnose_em(history: Floats, stopped_early: bool) -> Diagnosis:
     """The verdict on a point estimate."""
+    if not len(history):
+        return Diagnosis(True, "Nothing was iterated. A point estimate gives no intervals.")
     if stopped_early:
         return Diagnosis(
             False, f"Not converged: EM was still improving after {len(history)} iterations. Raise max_iter."

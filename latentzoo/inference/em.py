@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from latentzoo.errors import SingularFitError
-from latentzoo.inference.protocol import EMStep, Model, Parameters, Posterior, as_draws
+from latentzoo.inference.protocol import EMStep, HasEM, Parameters, Posterior, as_draws
 from latentzoo.parallel import Progress, checkpoint, parallel_map
 from latentzoo.tables.rows import Data, Rows
 
@@ -13,7 +13,7 @@ _LEARNING_ITERATIONS = 60
 
 
 def fit_em(
-    model: Model,
+    model: HasEM,
     data: Data,
     rng: np.random.Generator,
     *,

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from latentzoo.inference.diagnostics import ESS_LIMIT, R_HAT_LIMIT, Diagnosis
-from latentzoo.inference.protocol import Model, Parameters, Posterior
+from latentzoo.inference.protocol import HasGibbs, Parameters, Posterior
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Data
 
 
 def sample_gibbs(
-    model: Model,
+    model: HasGibbs,
     data: Data,
     rng: np.random.Generator,
     start: Callable[[np.random.Generator], Parameters] | Posterior,
@@ -52,7 +52,7 @@ def sample_gibbs(
     for name, values in joined.items():
         if not np.isfinite(values).all():
             raise FloatingPointError(f"The sampler produced a value of {name} that is not finite.")
-    return Posterior(joined, chains)
+    return Posterior(joined, chains, thin=thin)
 
 
 def longer_thin(diagnosis: Diagnosis, thin: int, most: int) -> int | None:

@@ -1,34 +1,40 @@
-"""The No-U-Turn sampler, run by nutpie on a model's PyMC graph."""
+"""The No-U-Turn sampler, run by nutpie on a model's PyMC graph; and reading any PyMC trace."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import joblib
 import numpy as np
 
 from latentzoo.errors import InputError
+from latentzoo.inference.graphs import graph_settings
 from latentzoo.inference.protocol import Parameters, Posterior, Variable
 
 
-@contextmanager
-def graph_settings() -> Iterator[None]:
-    """Skip a PyTensor rewrite that fails without logging its traceback, as one does on batched Wisharts."""
-    import pytensor
+def compile_graph(graph: Any, start: Parameters, steady: tuple[str, ...] = ()) -> Any:
+    """Compile a PyMC model for nutpie. Each chain starts from its own jitter around `start`.
 
-    with pytensor.config.change_flags(on_opt_error="ignore"):
-        yield
-
-
-def compile_graph(graph: Any, start: Parameters) -> Any:
-    """Compile a PyMC model for nutpie. Each chain starts from its own jitter around `start`."""
+    The variables named in `steady` get none: a jitter of 1 may be vast in their units.
+    """
     import nutpie
 
-    free = {variable.name for variable in graph.free_RVs}
+    start = {rv.name: start[rv.name] for rv in graph.free_RVs if rv.name in start}
     with graph_settings():
-        return nutpie.compile_pymc_model(
-            graph, initial_points={name: value for name, value in start.items() if name in free}
-        )
+        for name in start.keys() & set(getattr(graph, "own_variables", ())):
+            if not _allows(graph, name, start):
+                del start[name]
+        jittered = {rv for rv in graph.free_RVs if rv.name not in steady}
+        return nutpie.compile_pymc_model(graph, initial_points=start, jitter_rvs=jittered)
+
+
+def _allows(graph: Any, name: str, start: Parameters) -> bool:
+    """Whether the start, which was found under the model's own prior, is within the user's support."""
+    import pymc as pm
+
+    density = pm.logp(graph[name], start[name])
+    try:
+        return bool(np.isfinite(pm.draw(density, random_seed=0, mode="FAST_COMPILE")).all())
+    except NotImplementedError:  # a level above it is improper
+        return True
 
 
 def sample_nuts(
@@ -62,10 +68,10 @@ def sample_nuts(
 
 
 def read_trace(trace: Any, variables: dict[str, Variable]) -> Posterior:
-    """The named variables of a PyMC trace."""
+    """The named variables of a PyMC trace, and beside them any that were added."""
     if "posterior" not in getattr(trace, "children", ()):
         raise InputError("The draws must be a DataTree with a posterior group, as pm.sample returns.")
-    group = trace["posterior"]
+    group = trace["posterior"].to_dataset()
     draws = {}
     for name, variable in variables.items():
         if name not in group:
@@ -76,4 +82,13 @@ def read_trace(trace: Any, variables: dict[str, Variable]) -> Posterior:
         draws[name] = np.ascontiguousarray(array.reshape(-1, *array.shape[2:]), dtype=np.float64)
     stats = trace["sample_stats"] if "sample_stats" in trace.children else {}
     kept = {name: stats[name].to_numpy() for name in ("diverging", "energy", "n_steps") if name in stats}
-    return Posterior(draws, group.sizes["chain"], kept)
+    # A fit keeps nothing of the training rows, and PyMC ends a transformed variable's name in "__".
+    added = [
+        name
+        for name, values in group.items()
+        if name not in variables
+        and not name.endswith(("__", "_unobserved"))
+        and not any(dim.endswith("obs") for dim in values.dims)
+    ]
+    extra = group[added].drop_vars(["chain", "draw"], errors="ignore").drop_attrs().load() if added else None
+    return Posterior(draws, group.sizes["chain"], kept, added=extra)

@@ -1,17 +1,26 @@
-"""What the engines ask of a model, and what they give back."""
+"""What the engines ask of a model, and what they give back.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+A model must provide `Model`, which is enough for NUTS. Each of the other protocols adds one ability.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+import xarray as xr
 
 from latentzoo.arrays import Floats
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import Data
+from latentzoo.tables.rows import Data, Rows
+
+if TYPE_CHECKING:
+    from latentzoo.inference.graphs import Table
 
 type Parameters = dict[str, Floats]
 """Arrays under the names of the PyMC model. As draws, they have one more axis in front."""
+
+type Coords = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,9 @@ class Variable:
     is_hyperparameter: bool = False
     """EM sets it by marginal likelihood, and finds the mode of the rest with it held fixed."""
 
+    def shape(self, coords: Coords) -> tuple[int, ...]:
+        return tuple(len(coords[dim]) for dim in self.dims)
+
 
 class Scores(NamedTuple):
     """What the draws say of a block of rows."""
@@ -37,7 +49,51 @@ class Scores(NamedTuple):
     """(draw, row): log p(x), from the models that have one."""
 
 
-type Predictor = Callable[[Floats], Scores]
+type Predictor = Callable[[Rows], Scores]
+
+
+class Classifying(Protocol):
+    """The part of a PyMC graph that can classify other rows."""
+
+    def probability(self, x: Any, class_prior: Floats | None) -> Any:
+        """p(class | features) as a tensor (row, class), for a tensor of rows in the table's units."""
+
+
+class Model(Protocol):
+    """A model whose sizes and prior are settled."""
+
+    @property
+    def variables(self) -> dict[str, Variable]: ...
+
+    def coords(self, classes: list[Any], features: list[str]) -> Coords:
+        """Labels along every dim that `variables` names."""
+
+    def graph(self, table: "Table") -> Classifying | None:
+        """Add the priors and the observed rows to the current PyMC model, in the table's units.
+
+        If it gives None, `predictive=True` calls `predictor` from the graph.
+        """
+
+    def predictor(self, draws: Parameters) -> Predictor:
+        """For draws and rows on the standardised scale."""
+
+
+type EMStep = Callable[[Parameters, bool], tuple[float, Parameters]]
+"""Takes parameters, and whether to update the hyperparameters too.
+
+Gives the objective at those parameters, and the next parameters.
+"""
+
+
+@runtime_checkable
+class HasEM(Model, Protocol):
+    """Can climb to its posterior mode."""
+
+    def initial(self, data: Data, rng: np.random.Generator) -> Parameters:
+        """A starting point. Each call may give another."""
+
+    def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
+        """One EM iteration on this data. Work that all iterations share is done here, once."""
 
 
 class Chain(Protocol):
@@ -49,54 +105,42 @@ class Chain(Protocol):
         """The current state. The arrays may change at the next `advance`."""
 
 
-class Model(Protocol):
-    """A model whose sizes and prior are settled."""
-
-    @property
-    def variables(self) -> dict[str, Variable]: ...
-
-    def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
-        """Labels along every dim that `variables` names."""
-
-    def initial(self, data: Data, rng: np.random.Generator) -> Parameters:
-        """A starting point. Each call may give another."""
-
-    def em_step(self, data: Data, n_jobs: int | None) -> "EMStep":
-        """One EM iteration on this data. Work that all iterations share is done here, once."""
+@runtime_checkable
+class HasGibbs(HasEM, Protocol):
+    """Has a sampler of its own, whose chains start from short EM runs."""
 
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain: ...
 
-    def sweeps_per_draw(self, data: Data) -> int:
-        """The thinning that `thin="auto"` stands for."""
+    def sweeps_per_draw(self, data: Data) -> tuple[int, int]:
+        """The thinning that `thin="auto"` starts from, and the most that it may rise to."""
 
-    def to_pymc(self, data: Data, coords: dict[str, list[Any]], view: "View") -> Any: ...
 
-    def log_prior(self, parameters: Parameters) -> float:
-        """The prior density of the PyMC model, without any change of variables."""
+class Distribution(Protocol):
+    """One variable's prior, given the variables above it."""
 
-    def predictor(self, draws: Parameters) -> Predictor: ...
+    def log_density(self, value: Floats) -> float: ...
+
+    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats: ...
+
+
+@runtime_checkable
+class HasPrior(Model, Protocol):
+    """Repeats its graph's prior in NumPy, so that neither EM nor a prior check waits for PyMC."""
+
+    def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
+        """Each variable's prior, parents first. `values` holds a variable once its term has been given."""
+
+
+@runtime_checkable
+class Aligns(Model, Protocol):
+    """Has labels, signs or scales that the data cannot settle."""
+
+    @property
+    def arbitrary_dims(self) -> tuple[str, ...]:
+        """The dims along which `align` moves things."""
 
     def align(self, draws: Parameters) -> Parameters:
-        """The same distributions, with every arbitrary label, sign and scale made to agree."""
-
-
-type EMStep = Callable[[Parameters, bool], tuple[float, Parameters]]
-"""Takes parameters, and whether to update the hyperparameters too.
-
-Gives the objective at those parameters, and the next parameters.
-"""
-
-
-@dataclass(frozen=True)
-class View:
-    """Which of a model's equivalent PyMC graphs is wanted, and in which units."""
-
-    location: Floats
-    scale: Floats
-    latents: bool = False
-    """The textbook form, with a latent variable for each row."""
-    fast: bool = False
-    """Only the density matters, so the rows may be replaced by sufficient statistics."""
+        """The same distributions, with all that is arbitrary made to agree."""
 
 
 @storable("Posterior")
@@ -112,6 +156,15 @@ class Posterior:
     """EM's objective at each iteration."""
     stopped_early: bool = False
     """EM ran out of iterations."""
+    _: KW_ONLY
+    thin: int | None = None
+    """The Gibbs sweeps between draws."""
+    added: xr.Dataset | None = None
+    """Draws of the variables that a user added to the graph, as they were sampled."""
+    stated_priors: dict[str, str] = field(default_factory=dict)
+    """In words, each prior that only the graph knows."""
+    prior_is_known: bool = True
+    """False for draws that came from some other graph."""
 
     @property
     def size(self) -> int:

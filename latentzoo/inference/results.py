@@ -1,12 +1,13 @@
 """Draws as ArviZ wants them: in the user's units, under the user's names."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from latentzoo.arrays import Floats
-from latentzoo.inference.protocol import Parameters, Posterior, Variable
+from latentzoo.inference.protocol import Coords, Parameters, Variable
 
 _FEATURE_DIMS = ("feature", "feature_bis")
 
@@ -18,7 +19,7 @@ def change_units(
     result = {}
     for name, variable in variables.items():
         values = draws[name]
-        for dim in set(_FEATURE_DIMS) & set(variable.dims) if variable.power else ():
+        for dim in [dim for dim in variable.dims if dim in _FEATURE_DIMS and variable.power]:
             shape = [-1 if other == dim else 1 for other in variable.dims]
             values = values * scale.reshape(shape) ** variable.power
             if variable.is_location:
@@ -27,26 +28,31 @@ def change_units(
     return result
 
 
-def to_datatree(
-    posterior: Posterior,
-    draws: Parameters,
-    variables: dict[str, Variable],
-    coords: dict[str, list[Any]],
-    log_likelihood: dict[str, Floats],
-) -> xr.DataTree:
-    """The groups posterior, sample_stats and, where it was kept, log_likelihood."""
-    shape = (posterior.chains, posterior.size // posterior.chains)
-    sample_coords = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])}
+def standardise(
+    draws: Parameters, variables: dict[str, Variable], location: Floats, scale: Floats
+) -> Parameters:
+    """The reverse of `change_units`."""
+    return change_units(draws, variables, -location / scale, 1 / scale)
 
-    def by_chain(values: Floats, dims: tuple[str, ...]) -> xr.DataArray:
-        labels = {dim: coords.get(dim, np.arange(n)) for dim, n in zip(dims, values.shape[1:], strict=True)}
-        return xr.DataArray(
-            values.reshape(shape + values.shape[1:]), sample_coords | labels, ("chain", "draw", *dims)
-        )
 
-    groups = {
-        "posterior": {name: by_chain(draws[name], variable.dims) for name, variable in variables.items()},
-        "sample_stats": {name: by_chain(v.ravel(), ()) for name, v in posterior.sample_stats.items()},
-        "log_likelihood": {name: by_chain(values, ("obs",)) for name, values in log_likelihood.items()},
-    }
-    return xr.DataTree.from_dict({name: xr.Dataset(group) for name, group in groups.items() if group})
+def log_jacobian(variable: Variable, coords: Coords, scale: Floats) -> float:
+    """What a variable's log density loses in `change_units`. A symmetric matrix counts by its triangle."""
+    others = np.prod([len(coords[dim]) for dim in variable.dims if dim not in _FEATURE_DIMS])
+    each = len(scale) + 1 if "feature_bis" in variable.dims else 1
+    return float(variable.power * others * each * np.log(scale).sum())
+
+
+def by_chain(arrays: Mapping[str, tuple[tuple[str, ...], Any]], chains: int, coords: Coords) -> xr.Dataset:
+    """A group of a DataTree, from each variable's dims and its draws, which have chains end to end."""
+    group = xr.Dataset(
+        {
+            name: (("chain", "draw", *dims), np.reshape(values, (chains, -1, *np.shape(values)[1:])))
+            for name, (dims, values) in arrays.items()
+        }
+    )
+    return group.assign_coords({dim: coords.get(str(dim), np.arange(n)) for dim, n in group.sizes.items()})
+
+
+def named_draws(draws: Parameters, variables: dict[str, Variable], chains: int, coords: Coords) -> xr.Dataset:
+    """The same for a model's parameters."""
+    return by_chain({name: (v.dims, draws[name]) for name, v in variables.items()}, chains, coords)

@@ -7,12 +7,12 @@ import pandas as pd
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import SingularFitError
-from latentzoo.inference.protocol import Model, Parameters
+from latentzoo.inference.protocol import HasGibbs, Parameters
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Rows, stratified_folds
 
 type Sizes = dict[str, int]
-type QuickFit = Callable[[Model, Rows, np.random.Generator], Parameters]
+type QuickFit = Callable[[HasGibbs, Rows, np.random.Generator], Parameters]
 """Gives a few draws, or point estimates, to average over."""
 
 _FOLDS = 5
@@ -25,7 +25,7 @@ class SizeSearch:
 
     def __init__(
         self,
-        build: Callable[[Rows, Sizes], Model],
+        build: Callable[[Rows, Sizes], HasGibbs],
         fit: QuickFit,
         rows: Rows,
         rng: np.random.Generator,
@@ -98,7 +98,7 @@ class SizeSearch:
     def _held_out(self, sizes: Sizes, fold: int) -> Floats:
         train, test = self.splits[fold]
         model, rng = self.build(train, sizes), np.random.default_rng([self.seed, fold])
-        probability = model.predictor(self.fit(model, train, rng))(test.x).probability.mean(axis=0)
+        probability = model.predictor(self.fit(model, train, rng))(test).probability.mean(axis=0)
         truth = probability[test.y, np.arange(len(test))]
         return np.array(
             [-np.log(np.maximum(truth, _FLOOR)), probability.argmax(axis=0) == test.y, test.weight]

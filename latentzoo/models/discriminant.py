@@ -1,47 +1,100 @@
 """Mixture discriminant analysis (Hastie and Tibshirani 1996): each class has subclasses of its own.
 
-s ~ Categorical(weights)        y = the class that owns s        x | s ~ Normal(mean[s], precision^-1)
+    y ~ Categorical(the sum of each class's weights)
+    m | y=k ~ Categorical(the weights of class k's subclasses, over their sum)
+    x | m ~ Normal(mean[m], precision^-1)
+
+The means gather round their class's centre, with the prior in `parts/gaussians.py`. Under a reduced rank
+they lie in a subspace instead:
+
+    mean[m] = centre + coordinates[m] directions
+    coordinates[m] ~ Normal(0, I)        each direction ~ Normal(0, (kappa precision)^-1)
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import scipy.linalg
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.alignment import match, reorder
-from latentzoo.inference.protocol import Parameters, Variable
+from latentzoo.inference.graphs import Table
+from latentzoo.inference.priors import Derived
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
 from latentzoo.models.parts.block import BlockModel
+from latentzoo.models.parts.gaussians import covariances, gaussians, tails
+from latentzoo.models.parts.observed import Marginal
+from latentzoo.numerics import densities
+from latentzoo.numerics.discriminants import as_canonical_variates
 from latentzoo.numerics.partitions import cluster_each_class
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Rows
+
+if TYPE_CHECKING:
+    from latentzoo.numerics.mixtures.reduced_rank import ReducedRankFitter
+
+_REACH = 3.0  # a direction's prior length, in standard deviations within a subclass
 
 
 @storable("DiscriminantModel")
 @dataclass(frozen=True, eq=False)
 class DiscriminantModel(BlockModel):
-    """The subclass means gather round their class's centre."""
+    """The subclasses are numbered through, class by class. `owner` gives the class of each."""
+
+    def graph(self, table: Table) -> Marginal:
+        import pymc as pm
+
+        weights = pm.Dirichlet("weights", (self.alpha / self.sizes)[self.owner], dims="component")
+        mean, chol = self.subclasses(table)
+
+        joint = weights * (self.owner == np.arange(len(self.sizes))[:, None])
+        marginal = Marginal(joint, mean, chol, self.df, one_each=bool(self.sizes.max() == 1))
+        if table.latents:
+            class_prob = joint.sum(axis=1)
+            y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
+            m = pm.Categorical("m", (joint / class_prob[:, None])[y], dims="obs")
+            spread = tails(self.df) * chol[m]
+            pm.MvNormal("x", mean[m], chol=spread, observed=table.x, dims=("obs", "feature"))
+        else:
+            marginal.observe(table)  # with m summed out
+        return marginal
+
+    def subclasses(self, table: Table) -> tuple[Any, Any]:
+        """Add their means and covariances to the graph."""
+        import pymc as pm
+
+        centre_sd = self.numbers.centre_sd * table.scale
+        centre = pm.Normal("centre", table.location, centre_sd, dims=("category", "feature"))
+        return gaussians(self, table, around=centre[self.owner], dims=("component",))
+
+    # The same model in NumPy, for EM, Gibbs and prediction.
 
     centre_dims: ClassVar[tuple[str, ...]] = ("category",)
+    arbitrary_dims: ClassVar[tuple[str, ...]] = ("component",)
     weight_variables: ClassVar = {"weights": Variable(("component",), is_simplex=True)}
 
     @property
-    def parent(self) -> Ints:
+    def owner(self) -> Ints:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
+    @property
+    def parent(self) -> Ints:
+        return self.owner
+
+    def coords(self, classes: list[Any], features: list[str]) -> Coords:
         names = [f"{label}/{s}" for label, size in zip(classes, self.sizes, strict=True) for s in range(size)]
         return super().coords(classes, features) | {"component": names}
 
-    def name_weights(self, cells: Floats) -> Parameters:
-        return {"weights": cells.sum(axis=0)}
+    def weight_terms(self) -> Iterator[tuple[str, Distribution]]:
+        yield "weights", densities.Dirichlet(self.concentration.sum(axis=0))
 
-    def cells(self, weights: Any) -> Any:
+    def cells(self, weights: Parameters) -> Floats:
         return weights["weights"][..., None, :] * self.allowed
 
-    def weight_concentrations(self) -> Parameters:
-        return {"weights": self.concentration.sum(axis=0)}
+    def name_weights(self, cells: Floats) -> Parameters:
+        return {"weights": cells.sum(axis=0)}
 
     def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
         return cluster_each_class(rows, self.sizes, method, rng)
@@ -55,18 +108,66 @@ class DiscriminantModel(BlockModel):
         order = np.hstack([subclasses[match(traits[:, subclasses])[0]] for subclasses in own])
         return reorder(draws, self.variables, "component", order)
 
-    def projection(self, draws: Parameters, n_axes: int) -> tuple[Floats, Floats]:
-        """The origin and the axes of the discriminant coordinates, from matrices averaged over the draws."""
-        components, weights = self.mixture(draws).components, draws["weights"]
-        origin = np.einsum("sc,scp->sp", weights, components.mean)
-        gaps = (components.mean - origin[:, None]) * np.sqrt(weights / len(weights))[..., None]
-        within = np.einsum("sc,scij->ij", weights / len(weights), components.covariance())
-        return origin.mean(axis=0), discriminant_axes(
-            np.tensordot(gaps, gaps, ((0, 1), (0, 1))), within, n_axes
+
+@storable("ReducedRankModel")
+@dataclass(frozen=True, eq=False)
+class ReducedRankModel(DiscriminantModel):
+    """All subclasses share one precision matrix and one centre."""
+
+    rank: int
+
+    def subclasses(self, table: Table) -> tuple[Any, Any]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        chol = covariances(self, table, dims=())
+        centre = pm.Normal("centre", table.location, self.numbers.centre_sd * table.scale, dims="feature")
+        directions = pm.MvNormal(
+            "directions", 0, chol=chol / np.sqrt(self.kappa), dims=("discriminant", "feature")
         )
+        coordinates = pm.Normal("coordinates", dims=("component", "discriminant"))
+        mean = pm.Deterministic("mean", centre + coordinates @ directions, dims=("component", "feature"))
+        return mean, pt.broadcast_to(chol, (*self.shapes["mean"], self.n_features))
 
+    # The same model in NumPy, for EM, Gibbs and prediction.
 
-def discriminant_axes(between: Floats, within: Floats, n_axes: int) -> Floats:
-    """The leading solutions of `between v = lambda within v`, with `V' within V = I` and a fixed sign."""
-    axes = scipy.linalg.eigh(between, within)[1][:, ::-1][:, :n_axes]
-    return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])]))
+    centre_dims = ()
+    arbitrary_dims = ("component", "discriminant")
+
+    @property
+    def parent(self) -> Ints:
+        return np.zeros(self.n_components, np.int64)
+
+    @property
+    def kappa(self) -> float:
+        return self.n_features / _REACH**2
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return self.weight_variables | {
+            "mean": Variable(("component", "feature"), power=1, is_location=True),
+            "precision": Variable(("feature", "feature_bis"), power=-1),
+            "centre": Variable(("feature",), power=1, is_location=True),
+            "directions": Variable(("discriminant", "feature"), power=1),
+            "coordinates": Variable(("component", "discriminant")),
+        }
+
+    def coords(self, classes: list[Any], features: list[str]) -> Coords:
+        return super().coords(classes, features) | {"discriminant": list(range(self.rank))}
+
+    def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
+        yield from self.weight_terms()
+        yield "precision", densities.Wishart(self.dof, self.scatter)
+        yield "centre", densities.Normal(0, self.numbers.centre_sd)
+        yield "directions", densities.CorrelatedNormal(0, self.kappa * values["precision"])
+        yield "coordinates", densities.Normal(0, 1)
+        yield "mean", Derived(values["centre"] + values["coordinates"] @ values["directions"])
+
+    def align(self, draws: Parameters) -> Parameters:
+        return as_canonical_variates(super().align(draws))
+
+    @cached_property
+    def fitter(self) -> "ReducedRankFitter":
+        from latentzoo.numerics.mixtures.reduced_rank import ReducedRankFitter
+
+        return ReducedRankFitter(self)

@@ -8,38 +8,67 @@
 The linear model has one component and no offset.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import SingularFitError
-from latentzoo.inference.alignment import match, reorder
-from latentzoo.inference.protocol import Chain, EMStep, Parameters, Variable, View, as_draws
-from latentzoo.models.parts.generative import GenerativeModel, shares
-from latentzoo.models.parts.latent_prior import LatentPrior
+from latentzoo.inference.graphs import Table
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
+from latentzoo.models.parts.generative import GenerativeModel
+from latentzoo.models.parts.observed import Marginal
 from latentzoo.numerics import densities
 from latentzoo.numerics.data_scale import data_scale
 from latentzoo.numerics.form import Mixture
-from latentzoo.numerics.latent.collapsed import log_likelihood
-from latentzoo.numerics.latent.records import Cells, Prior, State, compress
-from latentzoo.numerics.latent.sweep import sweep
+from latentzoo.numerics.latent.factors import align_factors
 from latentzoo.numerics.partitions import cluster_across_classes
-from latentzoo.numerics.row_pass import Statistics
 from latentzoo.numerics.scales import Factored
-from latentzoo.numerics.statistics import (
-    NO_STREAM,
-    RowSampler,
-    class_statistics,
-    dirichlet,
-    partition_statistics,
-)
+from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import Data, Rows, patterns
+from latentzoo.tables.rows import Data, Rows
+
+if TYPE_CHECKING:
+    from latentzoo.numerics.latent.fitting import LatentFitter
 
 _MOST_DENSE_FEATURES = 24  # up to here, multiplying the covariances out makes prediction faster
+
+
+@storable("LatentPrior")
+@dataclass(frozen=True)
+class LatentPrior(PriorSettings):
+    """The prior of `LatentClassifier`, on features standardised to mean 0 and variance 1.
+
+    Attributes:
+        concentration: The Dirichlet weight of each class, shared equally among its components. One
+            number for all, or one for each class: a dict by label, or a sequence in the order of `classes_`.
+        factor_mean_sd: The standard deviation of each class's factor means, mu, about 0.
+        factor_variance_shape: Both parameters of Gamma's inverse-gamma prior. More makes classes more alike.
+        loading_sd: The standard deviation of each loading in L, about 0.
+        offset_sd: That of each component's offset eta, if there are several.
+        noise_shape: The shape of the inverse-gamma prior on each noise variance in Theta.
+        noise_share: The noise variance that this prior expects, as a share of what the class and the other
+            features leave unexplained. It is raised for a feature with tied values.
+    """
+
+    concentration: Any = 2.0
+    factor_mean_sd: float = 1.5
+    factor_variance_shape: float = 3.0
+    loading_sd: float = 0.5
+    offset_sd: float = 1.0
+    noise_shape: float = 1.5
+    noise_share: float = 0.4
+
+    strength: ClassVar = {
+        "concentration": 1,
+        "factor_mean_sd": -0.5,
+        "factor_variance_shape": 1,
+        "loading_sd": -0.5,
+        "offset_sd": -0.5,
+        "noise_shape": 1,
+    }
 
 
 @storable("LatentModel")
@@ -51,16 +80,63 @@ class LatentModel(GenerativeModel):
     n_factors: int
     n_components: int
     tied: bool
-    prior: LatentPrior | None
+    prior: LatentPrior | Flat
     noise_scale: Floats
+
+    def graph(self, table: Table) -> Marginal:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        prior, scale, dims = self.prior, table.scale, {name: v.dims for name, v in self.variables.items()}
+        assert isinstance(prior, LatentPrior)
+        mean_sd, shape, noise_shape = np.array(
+            [prior.factor_mean_sd, prior.factor_variance_shape, prior.noise_shape], float
+        )
+
+        class_prob = pm.Dirichlet("class_prob", self.alpha, dims="category")
+        factor_mean = pm.Normal("factor_mean", 0, mean_sd, dims=("category", "factor"))
+        factor_variance = pm.InverseGamma("factor_variance", shape, shape, dims=("category", "factor"))
+        loadings = pm.Normal("loadings", 0, prior.loading_sd * scale[:, None], dims=dims["loadings"])
+        noise = pm.InverseGamma(
+            "noise_variance", noise_shape, self.noise_scale * scale**2, dims=dims["noise_variance"]
+        )
+        if self.is_linear:
+            weights, loadings, offset = np.ones((self.n_classes, 1)), loadings[None], table.location[None]
+        else:
+            each = np.outer(self.alpha, np.ones(self.n_components)) / self.n_components
+            weights = pm.Dirichlet("weights", each, dims=("category", "component"))
+            offset = pm.Normal(
+                "offset", table.location, prior.offset_sd * scale, dims=("component", "feature")
+            )
+        noise = pt.broadcast_to(noise, (self.n_components, self.n_features))
+
+        # With z integrated out, each class within each component is one Gaussian.
+        mean = (loadings * factor_mean[:, None, None, :]).sum(axis=-1) + offset
+        covariance = (loadings * factor_variance[:, None, None, :]) @ loadings.mT
+        chol = pt.linalg.cholesky(covariance + noise[:, :, None] * np.eye(self.n_features))
+        sizes = (self.n_classes, self.n_components, self.n_features)
+        marginal = Marginal.by_class(sizes, class_prob[:, None] * weights, mean, chol)
+        if table.latents:
+            y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
+            z = pm.Normal("z", factor_mean[y], pt.sqrt(factor_variance[y]), dims=("obs", "factor"))
+            m = 0 if self.is_linear else pm.Categorical("m", weights[y], dims="obs")
+            signal = (loadings[m] * z[:, None, :]).sum(axis=-1) + offset[m]
+            pm.Normal("x", signal, pt.sqrt(noise[m]), observed=table.x, dims=("obs", "feature"))
+        else:
+            marginal.observe(table)
+        return marginal
+
+    # The same model in NumPy, for EM, Gibbs and prediction.
+
+    arbitrary_dims = ("component", "factor")
 
     @staticmethod
     def for_data(
-        data: Data, n_factors: int, n_components: int, tied: bool, prior: LatentPrior | None
+        data: Data, n_factors: int, n_components: int, tied: bool, prior: LatentPrior | Flat
     ) -> "LatentModel":
         """The model with its noise prior scaled to the data."""
         noise_scale = np.zeros(data.n_features)
-        if prior is not None:
+        if not isinstance(prior, str):
             scale = data_scale(data)
             unexplained = 1 / np.diag(np.linalg.inv(scale.covariance))
             rows_each = data.total_weight / (1 if tied else n_components)
@@ -77,6 +153,10 @@ class LatentModel(GenerativeModel):
     def slots(self) -> Ints:
         return np.full(self.n_classes, self.n_components)
 
+    @property
+    def n_features(self) -> int:
+        return len(self.noise_scale)
+
     @cached_property
     def variables(self) -> dict[str, Variable]:
         each = () if self.is_linear else ("component",)
@@ -92,7 +172,7 @@ class LatentModel(GenerativeModel):
             variables["offset"] = Variable(("component", "feature"), power=1, is_location=True)
         return variables
 
-    def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
+    def coords(self, classes: list[Any], features: list[str]) -> Coords:
         coords = {"category": classes, "feature": features, "factor": list(range(self.n_factors))}
         return coords if self.is_linear else coords | {"component": list(range(self.n_components))}
 
@@ -101,159 +181,32 @@ class LatentModel(GenerativeModel):
             "component": (list(range(self.n_components)), np.tile(np.arange(self.n_components), len(classes)))
         }
 
-    def to_pymc(self, data: Data, coords: dict[str, list[Any]], view: View) -> Any:
-        from latentzoo.models.parts.latent_graph import latent_graph
-
-        assert self.prior is not None
-        return latent_graph(data, coords, view, self.variables, self.prior, self.noise_scale)
-
-    def log_prior(self, parameters: Parameters) -> float:
+    def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
         prior = self.prior
-        assert prior is not None
-        shape = prior.factor_variance_shape
-        total = (
-            densities.log_dirichlet(parameters["class_prob"], prior.concentration)
-            + densities.log_normal(parameters["factor_mean"], prior.factor_mean_sd)
-            + densities.log_inverse_gamma(parameters["factor_variance"], shape, shape)
-            + densities.log_normal(parameters["loadings"], prior.loading_sd)
-            + densities.log_inverse_gamma(parameters["noise_variance"], prior.noise_shape, self.noise_scale)
+        assert isinstance(prior, LatentPrior)
+        yield "class_prob", densities.Dirichlet(self.alpha)
+        yield "factor_mean", densities.Normal(0, prior.factor_mean_sd)
+        yield (
+            "factor_variance",
+            densities.InverseGamma(prior.factor_variance_shape, prior.factor_variance_shape),
         )
+        yield "loadings", densities.Normal(0, prior.loading_sd)
+        yield "noise_variance", densities.InverseGamma(prior.noise_shape, self.noise_scale)
         if not self.is_linear:
-            total += densities.log_dirichlet(parameters["weights"], self._cell_concentration)
-            total += densities.log_normal(parameters["offset"], prior.offset_sd)
-        return total
+            yield "weights", densities.Dirichlet(self.alpha[:, None] / self.n_components)
+            yield "offset", densities.Normal(0, prior.offset_sd)
 
     def mixture(self, draws: Parameters) -> Mixture:
-        components = self._components(draws)
+        components = self.components(draws)
         joint = draws["class_prob"][..., None] * draws.get("weights", 1.0)
         cells = joint.reshape(len(joint), 1, -1) * np.repeat(
             np.eye(self.n_classes), self.n_components, axis=1
         )
-        narrow = len(self.noise_scale) <= _MOST_DENSE_FEATURES
+        narrow = self.n_features <= _MOST_DENSE_FEATURES
         return Mixture(cells, components.dense() if narrow else components)
 
-    def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
-        return cluster_across_classes(rows, self.n_components, method, rng)
-
-    def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
-        """Start from the principal axes, turned at random."""
-        n_cells, q = self.n_classes * self.n_components, self.n_factors
-        stats = partition_statistics(rows, rows.y * self.n_components + partition, n_cells, n_cells)
-        if "axes" not in rows.cache:
-            rows.cache["axes"] = np.linalg.eigh(stats.scatter.sum(axis=0) / rows.total_weight)
-        variances, axes = rows.cache["axes"]
-        leading = (axes * np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :q]
-        leading = leading * np.sign(leading.T @ np.arange(1.0, len(axes) + 1) + 1e-6)
-        loadings = leading @ np.linalg.qr(rng.standard_normal((q, q)))[0][: leading.shape[1]]
-        noise = np.maximum(1 - (leading**2).sum(axis=1), 0.1 * variances[-leading.shape[1]] + 1e-3)
-        sizes = {
-            dim: len(labels) for dim, labels in self.coords([0] * self.n_classes, [""] * len(axes)).items()
-        }
-        start = {"factor_variance": 1.0, "loadings": loadings, "noise_variance": noise}
-        parameters = {
-            name: np.zeros([sizes[dim] for dim in variable.dims]) + start.get(name, 0.0)
-            for name, variable in self.variables.items()
-        }
-        if not self.is_linear:
-            totals = stats.total.reshape(self.n_classes, self.n_components, -1).sum(axis=0)
-            parameters["offset"] = totals / (
-                stats.mass.reshape(self.n_classes, -1).sum(axis=0)[:, None] + 1e-9
-            )
-        return self.maximize(stats, parameters, learn=False)
-
-    def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
-        if not (self.is_linear and data.is_complete):
-            return super().em_step(data, n_jobs)
-        cells = _class_cells(data)
-
-        def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
-            following = self._maximize(cells, parameters)
-            fit = log_likelihood(self._state(parameters), cells) + cells.counts @ np.log(
-                parameters["class_prob"]
-            )
-            return float(fit + self.penalty(parameters)), following
-
-        return step
-
-    def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
-        return self._maximize(compress(statistics), parameters)
-
-    def _maximize(self, cells: Cells, parameters: Parameters) -> Parameters:
-        parameters = {name: value.copy() for name, value in parameters.items()}
-        # Cycles on the cells are cheap beside a pass over the rows, so each iteration takes several.
-        sweep(self._state(parameters), cells, self._kernel_prior, 5, NO_STREAM, False)
-        parameters |= self._named_weights(cells.counts + self._cell_concentration)
-        variances = np.append(parameters["noise_variance"], parameters["factor_variance"])
-        if self.prior is None and not (variances.min() > 1e-10 and cells.counts.sum() > 0):
-            raise SingularFitError
-        return parameters
-
-    def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
-        return _LatentChain(self, data, start, rng)
-
-    def sweep_work(self, data: Data) -> float:
-        p, q = data.n_features, self.n_factors
-        work = self.n_classes * self.n_components * (8 + (p + q + 8) ** 2 * (q + 2) / 600)
-        if self.is_linear and data.is_complete:
-            return work
-        return 150 + 2 * work + data.total_weight * self.n_components * (0.05 + p**2 / 3000)
-
-    def align(self, draws: Parameters) -> Parameters:
-        """Match the components; give each factor unit variance within classes; match orders and signs."""
-        if not self.is_linear:
-            joint = draws["class_prob"][..., None] * draws["weights"]
-            means = self._components(draws).mean.reshape(*joint.shape, -1)
-            centres = np.einsum("skm,skmp->smp", shares(joint, axis=1), means)
-            traits = np.concatenate(
-                [centres * joint.sum(axis=1)[..., None], draws["weights"].swapaxes(1, 2)], 2
-            )
-            draws = reorder(draws, self.variables, "component", match(traits)[0])
-        draws = self._stretch(draws, draws["factor_variance"].mean(axis=1) ** -0.5)
-        n_draws = len(draws["loadings"])
-        columns = draws["loadings"].reshape(n_draws, -1, self.n_factors)
-        traits = np.concatenate([columns, draws["factor_mean"] / self.n_classes**0.5], axis=1).swapaxes(1, 2)
-        order, sign = match(traits, signed=True)
-        draws = self._stretch(reorder(draws, self.variables, "factor", order), sign)
-        # The same convention for every fit: the strongest factor first, its largest loading positive.
-        typical = draws["loadings"].reshape(columns.shape).mean(axis=0)
-        draws = self._stretch(
-            draws, np.sign(typical[np.abs(typical).argmax(axis=0), range(self.n_factors)])[None]
-        )
-        return reorder(
-            draws, self.variables, "factor", np.tile(np.argsort(-(typical**2).sum(axis=0)), (n_draws, 1))
-        )
-
-    def factor_scores(self, draws: Parameters, x: Floats) -> Floats:
-        """E[z | x] for each row, averaged over the draws, with the class and the component unknown."""
-        parts = self._components(draws)
-        responsibility = self.mixture(draws).memberships(x)[0]
-        cells = np.arange(self.n_classes * self.n_components)
-        loadings = parts.loadings[:, cells % self.n_components]
-        noise = parts.noise_variance[:, cells % parts.noise_variance.shape[1]]
-        prior_precision = np.eye(self.n_factors) / parts.factor_variance[..., None]
-        scores = np.empty((len(x), self.n_factors))
-        for seen, rows in patterns(x):
-            pull = loadings.swapaxes(2, 3) * (seen / noise)[:, :, None]
-            gain = np.linalg.solve(prior_precision + pull @ loadings, pull)
-            intercept = (
-                draws["factor_mean"][:, cells // self.n_components, :, None] - gain @ parts.mean[..., None]
-            )
-            expected = intercept + gain @ np.nan_to_num(x[rows]).T
-            scores[rows] = np.einsum("scn,scqn->nq", responsibility[..., rows], expected) / len(gain)
-        return scores
-
-    @staticmethod
-    def _stretch(draws: Parameters, by: Floats) -> Parameters:
-        """The same distributions, with each draw's factors multiplied by `by`."""
-        loadings = draws["loadings"]
-        return draws | {
-            "factor_mean": draws["factor_mean"] * by[:, None],
-            "factor_variance": draws["factor_variance"] * by[:, None] ** 2,
-            "loadings": loadings / by.reshape(len(by), *[1] * (loadings.ndim - 2), -1),
-        }
-
-    def _components(self, draws: Parameters) -> Factored:
-        n_draws, n_features = len(draws["loadings"]), len(self.noise_scale)
+    def components(self, draws: Parameters) -> Factored:
+        n_draws, n_features = len(draws["loadings"]), self.n_features
         loadings = draws["loadings"].reshape(n_draws, self.n_components, n_features, self.n_factors)
         mean = (draws["factor_mean"][:, None] @ loadings.swapaxes(2, 3)).swapaxes(1, 2)
         if not self.is_linear:
@@ -265,65 +218,14 @@ class LatentModel(GenerativeModel):
             draws["noise_variance"].reshape(n_draws, -1, n_features),
         )
 
-    def _state(self, parameters: Parameters) -> State:
-        """Views of the parameters, so that the kernels update them in place."""
-        n_features = len(self.noise_scale)
-        return State(
-            parameters["factor_mean"],
-            parameters["factor_variance"],
-            parameters["loadings"].reshape(self.n_components, n_features, self.n_factors),
-            parameters.get("offset", np.zeros((1, n_features))),
-            parameters["noise_variance"].reshape(-1, n_features),
-        )
+    def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
+        return cluster_across_classes(rows, self.n_components, method, rng)
 
-    def _named_weights(self, cell_weights: Floats) -> Parameters:
-        table = cell_weights.reshape(self.n_classes, self.n_components)
-        class_prob = {"class_prob": shares(table.sum(axis=1))}
-        return class_prob if self.is_linear else class_prob | {"weights": shares(table)}
-
-    @property
-    def _cell_concentration(self) -> float:
-        return 0.0 if self.prior is None else self.prior.concentration / self.n_components
+    def align(self, draws: Parameters) -> Parameters:
+        return align_factors(self, draws)
 
     @cached_property
-    def _kernel_prior(self) -> Prior:
-        prior = self.prior
-        if prior is None:  # a trace of precision picks one of the many equally likely solutions
-            return Prior(1e-9, 1e-9, 1e-9, -1.0, 0.0, -1.0, self.noise_scale)
-        shape = float(prior.factor_variance_shape)
-        mean, loading, offset = (sd**-2.0 for sd in (prior.factor_mean_sd, prior.loading_sd, prior.offset_sd))
-        return Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), self.noise_scale)
+    def fitter(self) -> "LatentFitter":
+        from latentzoo.numerics.latent.fitting import LatentFitter
 
-
-def _class_cells(data: Data) -> Cells:
-    if "class_cells" not in data.cache:
-        data.cache["class_cells"] = compress(class_statistics(data))
-    cells: Cells = data.cache["class_cells"]
-    return cells
-
-
-class _LatentChain:
-    """Alternates the rows' components and gaps with the parameters. Complete linear data need no rows."""
-
-    def __init__(self, model: LatentModel, data: Data, start: Parameters, rng: np.random.Generator) -> None:
-        self.model, self.rng = model, rng
-        self.current = {name: np.array(value, order="C") for name, value in start.items()}
-        self.state = model._state(self.current)
-        self.rows = None if model.is_linear and data.is_complete else RowSampler(data)
-        if self.rows is None:
-            self.cells = _class_cells(data)
-
-    def advance(self, sweeps: int) -> None:
-        model, n_cells = self.model, self.model.n_classes * self.model.n_components
-        for _ in range(1 if self.rows is None else sweeps):
-            if self.rows is not None:
-                self.rows.draw(model.mixture(as_draws(self.current)).first(), self.rng)
-                self.cells = compress(self.rows.tally(n_cells, n_cells))
-            repeats = sweeps if self.rows is None else 2
-            sweep(self.state, self.cells, model._kernel_prior, repeats, self.rng, True)
-            self.current |= model._named_weights(
-                dirichlet(self.cells.counts + model._cell_concentration, self.rng)
-            )
-
-    def parameters(self) -> Parameters:
-        return self.current
+        return LatentFitter(self)

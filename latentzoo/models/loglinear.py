@@ -10,21 +10,25 @@
 The map is centred on temperature scaling, and that on no change. A scale near zero switches its part off.
 """
 
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
 
-from latentzoo.arguments import check_positive
 from latentzoo.arrays import Bools, Floats
-from latentzoo.inference.protocol import Chain, EMStep, Parameters, Predictor, Scores, Variable, View
-from latentzoo.numerics.calibration.curvature import log_softmax
+from latentzoo.inference.curvature import SmoothModel
+from latentzoo.inference.graphs import Table, weigh
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Variable
+from latentzoo.inference.smooth import State, find_mode, log_evidence
 from latentzoo.numerics.calibration.loglinear_density import LogLinearDensity
-from latentzoo.numerics.calibration.loglinear_sampler import LogLinearChain
+from latentzoo.numerics.densities import HalfNormal, Normal
+from latentzoo.numerics.softmax import log_softmax
+from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import UNLABELLED, Data
+from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
 STRUCTURES = {
     "temperature": (),
@@ -38,7 +42,7 @@ _FLOOR_SPREAD = 2.0
 
 @storable("LogLinearPrior")
 @dataclass(frozen=True)
-class LogLinearPrior:
+class LogLinearPrior(PriorSettings):
     """How far a log-linear map may stray from no change.
 
     Attributes:
@@ -53,25 +57,44 @@ class LogLinearPrior:
     diagonal_sd: float = 0.25
     off_diagonal_sd: float = 0.25
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            check_positive(field.name, getattr(self, field.name))
-
-    def scaled(self, factor: float) -> "LogLinearPrior":
-        """A prior that is `factor` times as strong: every variance is divided by it."""
-        check_positive("factor", factor)
-        return LogLinearPrior(*(getattr(self, field.name) / factor**0.5 for field in fields(self)))
+    strength: ClassVar = dict.fromkeys(
+        ["temperature_sd", "intercept_sd", "diagonal_sd", "off_diagonal_sd"], -0.5
+    )
 
 
 @storable("LogLinearModel")
 @dataclass(frozen=True, eq=False)
-class LogLinearModel:
-    """The model of rows of log probabilities. A `prior` of None is flat."""
+class LogLinearModel(SmoothModel):
+    """The model of rows of log probabilities."""
 
     n_classes: int
     structure: str
     log_floor: float
-    prior: LogLinearPrior | None
+    prior: LogLinearPrior | Flat
+
+    def graph(self, table: Table) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        assert isinstance(self.prior, LogLinearPrior)
+        rows = table.labelled().rows
+        z = pm.Data("log_scores", self.floored(rows.x), dims=("obs", "category"))
+        temperature = pt.exp(pm.Normal("log_temperature", 0, np.float64(self.prior.temperature_sd)))
+        term = {}
+        for part, width in zip(self.parts, self._widths, strict=True):
+            scale = pm.HalfNormal(f"{part}_scale", width)
+            term[part] = scale * pm.Normal(part, 0, 1, dims=self.variables[part].dims)
+
+        logits = z / temperature
+        if "diagonal" in term:
+            logits += z * term["diagonal"] + term["intercept"]
+        if "off_diagonal" in term:
+            others = np.nonzero(~np.eye(self.n_classes, dtype=bool))
+            logits += z @ pt.zeros((self.n_classes,) * 2)[others].set(term["off_diagonal"]).T
+        y = pm.Categorical("y", logit_p=logits, observed=rows.y, dims="obs")
+        weigh("label_weights", y, rows.weight)
+
+    # The same model in NumPy, for EM, Gibbs and prediction.
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -83,79 +106,28 @@ class LogLinearModel:
         variables = {"log_temperature": Variable(())}
         for part in self.parts:
             variables[part] = Variable(("pair" if part == "off_diagonal" else "category",))
-            variables[f"{part}_scale"] = Variable((), is_hyperparameter=self.prior is not None)
+            variables[f"{part}_scale"] = Variable((), is_hyperparameter=not isinstance(self.prior, str))
         return variables
 
-    def coords(self, classes: list[Any], features: list[str]) -> dict[str, list[Any]]:
+    def coords(self, classes: list[Any], features: list[str]) -> Coords:
         pairs = [f"{to} from {source}" for to in classes for source in classes if to != source]
         return {"category": classes} | ({"pair": pairs} if self.structure == "full" else {})
 
-    def to_pymc(self, data: Data, coords: dict[str, list[Any]], view: View) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        assert self.prior is not None
-        rows = data.in_memory()
-        rows = rows.take(rows.y != UNLABELLED)
-        with pm.Model(coords=coords | {"obs": range(len(rows))}) as graph:
-            z = pm.Data("log_scores", self.floored(rows.x), dims=("obs", "category"))
-            temperature = pt.exp(pm.Normal("log_temperature", 0, np.float64(self.prior.temperature_sd)))
-            term = {}
-            for part, width in zip(self.parts, self._widths, strict=True):
-                scale = pm.HalfNormal(f"{part}_scale", width)
-                term[part] = scale * pm.Normal(part, 0, 1, dims=self.variables[part].dims)
-            logits = z / temperature
-            if "diagonal" in term:
-                logits += z * term["diagonal"] + term["intercept"]
-            if "off_diagonal" in term:
-                others = np.nonzero(~np.eye(self.n_classes, dtype=bool))
-                logits += z @ pt.zeros((self.n_classes,) * 2)[others].set(term["off_diagonal"]).T
-            if (rows.weight == 1).all():
-                pm.Categorical("y", logit_p=logits, observed=rows.y, dims="obs")
-            else:
-                pm.Potential("y", rows.weight * pm.logp(pm.Categorical.dist(logit_p=logits), rows.y))
-        return graph
-
-    def log_prior(self, parameters: Parameters) -> float:
-        if self.prior is None:
-            return 0.0
-        total = stats.norm.logpdf(parameters["log_temperature"], 0, self.prior.temperature_sd)
+    def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
+        assert isinstance(self.prior, LogLinearPrior)
+        yield "log_temperature", Normal(0, self.prior.temperature_sd)
         for part, width in zip(self.parts, self._widths, strict=True):
-            total += stats.halfnorm.logpdf(parameters[f"{part}_scale"], 0, width)
-            total += stats.norm.logpdf(parameters[part]).sum()
-        return float(total)
-
-    def initial(self, data: Data, rng: np.random.Generator) -> Parameters:
-        """No change. The density has one mode, so every run may start here."""
-        return self._unpack(*self._density(data).start())
-
-    def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
-        """There is no latent variable, so a step is a Newton step."""
-        density = self._density(data)
-
-        def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
-            likelihood, point, scales = density.newton_step(*self._pack(parameters), learn=learn)
-            return likelihood + self.log_prior(parameters), self._unpack(point, scales)
-
-        return step
-
-    def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
-        return LogLinearChain(self._density(data), *self._pack(start), self._unpack, rng)
-
-    def sweeps_per_draw(self, data: Data) -> int:
-        return 1
+            yield f"{part}_scale", HalfNormal(width)
+            yield part, Normal(0, 1)
 
     def predictor(self, draws: Parameters) -> Predictor:
         weights, intercepts = self.linear_map(draws)
 
-        def predict(x: Floats) -> Scores:
-            logits = weights @ self.floored(x).T + intercepts[..., None]
+        def predict(rows: Rows) -> Scores:
+            logits = weights @ self.floored(rows.x).T + intercepts[..., None]
             return Scores(np.exp(np.maximum(log_softmax(logits, axis=1), -700)))
 
         return predict
-
-    def align(self, draws: Parameters) -> Parameters:
-        return draws
 
     def floored(self, log_probability: Floats) -> Floats:
         """z = log(p + floor)."""
@@ -183,25 +155,13 @@ class LogLinearModel:
         candidates = _LOGIT_FLOORS if logits else _FLOORS
         evidence, start = [], None
         for log_floor in candidates:
-            density = replace(simple, log_floor=log_floor)._density(rows)
-            start = density.find_mode(start, tolerance=0.02)
-            evidence.append(density.log_evidence(*start))
+            (density,) = replace(simple, log_floor=log_floor).densities(rows, sampling=False)
+            start = find_mode(density, 0.02, start)
+            evidence.append(log_evidence(density, start) - np.log(start.point[0]))
         belief = stats.t.logpdf(candidates, 3, centre, _FLOOR_SPREAD)
         return replace(self, log_floor=float(candidates[np.argmax(evidence + belief)]))
 
-    @cached_property
-    def _widths(self) -> Floats:
-        return np.array([getattr(self.prior, f"{part}_sd", 1.0) for part in self.parts])
-
-    @cached_property
-    def _masks(self) -> list[Bools]:
-        """Where each part lies in the density's (class, feature) table of coefficients."""
-        unit = np.eye(self.n_classes, dtype=bool)
-        own = unit if self.structure == "full" else np.ones((self.n_classes, 1), dtype=bool)
-        kind = np.c_[np.zeros(self.n_classes), np.where(own, 1, 2)].ravel()
-        return [kind == number for number in range(len(self.parts))]
-
-    def _density(self, data: Data) -> LogLinearDensity:
+    def densities(self, data: Data, sampling: bool) -> list[LogLinearDensity]:
         rows = data.in_memory()
         rows = rows.take(rows.y != UNLABELLED)
         z = np.ascontiguousarray(self.floored(rows.x).T)
@@ -209,20 +169,37 @@ class LogLinearModel:
             features = np.vstack([np.ones(len(rows)), z])[None]
         else:
             features = np.stack([np.ones_like(z), z], axis=1)[:, : len(self.parts)]
-        membership = np.array(self._masks, dtype=float).reshape(len(self.parts), len(z) * features.shape[1])
-        temperature_sd = np.inf if self.prior is None else self.prior.temperature_sd
-        return LogLinearDensity(z, features, rows.y, rows.weight, membership, temperature_sd, self._widths)
+        flat = isinstance(self.prior, str)
+        scaled = slice(0 if flat else None)
+        density = LogLinearDensity(
+            z, features, rows.y, rows.weight, getattr(self.prior, "temperature_sd", np.inf), sampling,
+            membership=self._membership[scaled].astype(float), widths=self._widths[scaled],
+        )  # fmt: skip
+        return [density]
 
-    def _pack(self, parameters: Parameters) -> tuple[Floats, Floats]:
-        """The density's point (1 / T, then the coefficients), and the scales."""
+    def pack(self, parameters: Parameters) -> list[State]:
+        """The density's point is 1 / T, and then the coefficients themselves."""
         scales = np.array([float(parameters[f"{part}_scale"]) for part in self.parts])
-        coefficients = np.zeros(sum(mask.sum() for mask in self._masks))
-        for part, mask, scale in zip(self.parts, self._masks, scales, strict=True):
-            coefficients[mask] = scale * parameters[part]
-        return np.r_[np.exp(-parameters["log_temperature"]), coefficients], scales
+        point = np.full(self._membership.shape[1], np.exp(-parameters["log_temperature"]))
+        for part, own, scale in zip(self.parts, self._membership, scales, strict=True):
+            point[own] = scale * parameters[part]
+        return [State(point) if isinstance(self.prior, str) else State(point, scales)]
 
-    def _unpack(self, point: Floats, scales: Floats) -> Parameters:
+    def unpack(self, states: list[State]) -> Parameters:
+        ((point, scales),) = states
+        scales = scales if len(scales) else self._widths / 2  # without a prior, any scale will do
         parameters = {"log_temperature": np.array(-np.log(point[0]))}
-        for part, mask, scale in zip(self.parts, self._masks, scales, strict=True):
-            parameters |= {part: point[1:][mask] / scale, f"{part}_scale": np.array(scale)}
+        for part, own, scale in zip(self.parts, self._membership, scales, strict=True):
+            parameters |= {part: point[own] / scale, f"{part}_scale": np.array(scale)}
         return parameters
+
+    @cached_property
+    def _widths(self) -> Floats:
+        return np.array([getattr(self.prior, f"{part}_sd", 1.0) for part in self.parts])
+
+    @cached_property
+    def _membership(self) -> Bools:
+        """(part, coordinate): where each part lies in the density's point."""
+        own = np.eye(self.n_classes) if self.structure == "full" else np.ones((self.n_classes, 1))
+        kind = np.c_[np.zeros(self.n_classes), 2 - own].ravel() if self.parts else []
+        return np.asarray(np.r_[-1, kind] == np.arange(len(self.parts))[:, None])

@@ -1,1 +1,1 @@
-"""The arithmetic behind the models."""
+"""The arithmetic behind the models: compiled kernels, M steps, chains and predictive forms."""

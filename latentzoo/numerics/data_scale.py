@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import multigammaln
 
 from latentzoo.arrays import Floats
-from latentzoo.numerics.statistics import class_statistics, roughly_complete
+from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.tables.rows import Data
 
 _SMALLEST_VARIANCE = 1e-6  # of a standardised column
@@ -37,6 +37,8 @@ def data_scale(data: Data) -> DataScale:
 
 
 def _measure(data: Data) -> DataScale:
+    from latentzoo.numerics.statistics import class_statistics  # loads Numba
+
     rows = roughly_complete(data.sample)
     stats = class_statistics(rows)
     present = stats.mass > 0

@@ -5,15 +5,18 @@ Given a draw, `p(x, y=k) = sum_c weights[k, c] f(x; mean[c], scale[c])`, with f 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import gammaln
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.protocol import Scores
-from latentzoo.numerics.row_pass import Components
 from latentzoo.numerics.scales import Dense, Factored
+from latentzoo.tables.rows import UNLABELLED, Rows
+
+if TYPE_CHECKING:
+    from latentzoo.numerics.row_pass import Components
 
 _TILE_NUMBERS = 50_000  # draws x components x rows at a time: within the processor's cache
 _TILE_ROWS = 256
@@ -41,15 +44,22 @@ class Mixture:
         shares = np.maximum(self.weights.sum(axis=2, keepdims=True), 1e-300)
         return replace(self, weights=self.weights / shares * class_prior[:, None])
 
-    def first(self) -> Components:
+    def first(self) -> "Components":
         """The first draw, as the kernels take it."""
+        from latentzoo.numerics.row_pass import Components  # loads Numba
+
         dense = self.components.dense()
         arrays = (np.ascontiguousarray(a[0]) for a in (self.weights, dense.mean, dense.precision))
         cells, mean, precision = arrays
         return Components(cells, mean, precision, np.inf if self.df is None else float(self.df))
 
-    def score(self, x: Floats) -> Scores:
+    def given(self, label: int) -> "Mixture":
+        """The mixture of one class. `UNLABELLED` leaves it whole."""
+        return self if label == UNLABELLED else self.with_class_prior(np.eye(self.weights.shape[1])[label])
+
+    def score(self, table: Rows) -> Scores:
         """Class probabilities and log p(x) under every draw."""
+        x = table.x
         probability = np.empty((self.n_draws, self.weights.shape[1], len(x)))
         log_density = np.empty((self.n_draws, len(x)))
         class_given_component = self.weights / np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)
@@ -97,6 +107,16 @@ class Mixture:
                     noise *= np.sqrt(self.df / rng.chisquare(self.df, (len(own), 1)))
                 x[own] = self.components.mean[draw, c] + noise
         return x, cell // n_components
+
+    def replicate(self, rows: Rows, n_tables: int, rng: np.random.Generator) -> Floats:
+        """(table, row, feature): tables with the labels and the gaps of `rows`, from each draw in turn."""
+        tables = np.empty((n_tables, *rows.x.shape))
+        for label in np.unique(rows.y):
+            own = rows.y == label
+            draw_of_row = np.repeat(np.arange(n_tables) % self.n_draws, own.sum())
+            tables[:, own] = self.given(label).simulate(draw_of_row, rng)[0].reshape(n_tables, own.sum(), -1)
+        tables[:, np.isnan(rows.x)] = np.nan
+        return tables
 
     def _relative_density(
         self, x: Floats, draws: slice, distance: Floats, log_det: Floats

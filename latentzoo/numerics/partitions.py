@@ -1,11 +1,24 @@
-"""Starting partitions for the mixtures."""
+"""Starting partitions for the mixtures, and the rows to make them from."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.tables.rows import Rows
+from latentzoo.tables.rows import UNLABELLED, Rows
 
 _LLOYD_STEPS = 6
+
+
+def roughly_complete(rows: Rows) -> Rows:
+    """The labelled rows, with each gap at its class's mean. For scaling priors and starting only."""
+    if rows.is_complete:
+        return rows
+    known = rows.take(rows.y != UNLABELLED)
+    seen = ~np.isnan(known.x)
+    membership = np.eye(rows.n_classes)[known.y].T * known.weight
+    means = (membership @ np.where(seen, known.x, 0.0)) / np.maximum(membership @ seen, 1e-12)
+    return replace(known, x=np.where(seen, known.x, means[known.y]))
 
 
 def cluster(x: Floats, weight: Floats, n_clusters: int, method: str, rng: np.random.Generator) -> Ints:
@@ -53,3 +66,16 @@ def cluster_across_classes(rows: Rows, n_clusters: int, method: str, rng: np.ran
         membership = np.eye(rows.n_classes)[rows.y].T * rows.weight
         x = x - (membership @ x / np.maximum(membership.sum(axis=1), 1e-12)[:, None])[rows.y]
     return cluster(x, rows.weight, n_clusters, method, rng)
+
+
+def deal_among_classes(rows: Rows, n_clusters: int, method: str, rng: np.random.Generator) -> Ints:
+    """Each class starts with clusters of its own if there are enough, the larger classes with more."""
+    present = classes_as_met(rows.y)
+    if n_clusters < len(present) or method == "random":
+        return cluster(rows.x, rows.weight, n_clusters, method, rng)
+    own, first = np.zeros((2, rows.n_classes), np.int64)
+    own[present], claim = 1, np.sqrt(rows.class_counts[present])
+    for _ in range(n_clusters - len(present)):
+        own[present[(claim / own[present]).argmax()]] += 1
+    first[present] = np.cumsum(own[present]) - own[present]
+    return np.asarray(first[rows.y] + cluster_each_class(rows, own, method, rng))

@@ -7,7 +7,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from latentzoo.arrays import Floats
-from latentzoo.numerics.marginal import marginal_geometry
 from latentzoo.tables.rows import patterns
 
 _MOST_EXPANDED_FEATURES = 100
@@ -52,6 +51,8 @@ class Dense:
         complete = measure(np.where(gappy[:, None], 0.0, x))
         if not gappy.any():
             return lambda draws: (complete(draws), self._log_det[draws, :, None])
+        from latentzoo.numerics.marginal import marginal_geometry  # loads Numba
+
         order = np.flatnonzero(gappy)[np.concatenate([members for _, members in patterns(x[gappy])])]
         sorted_rows = x[order]
 

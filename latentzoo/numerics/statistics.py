@@ -10,7 +10,7 @@ from latentzoo.errors import DataNotice, warn
 from latentzoo.memory import require_memory
 from latentzoo.numerics import row_pass
 from latentzoo.numerics.row_pass import Components, Latents, Statistics
-from latentzoo.tables.rows import UNLABELLED, Data, Rows
+from latentzoo.tables.rows import Data, Rows
 
 NO_STREAM = np.random.default_rng(0)
 """For a kernel that serves both engines, and takes a generator even when it draws nothing."""
@@ -55,17 +55,6 @@ def _by_class(rows: Rows) -> Expectation:
     return Expectation(partition_statistics(rows, rows.y, rows.n_classes, rows.n_classes))
 
 
-def roughly_complete(rows: Rows) -> Rows:
-    """The labelled rows, with each gap at its class's mean. For scaling priors and starting only."""
-    if rows.is_complete:
-        return rows
-    known = rows.take(rows.y != UNLABELLED)
-    seen = ~np.isnan(known.x)
-    membership = np.eye(rows.n_classes)[known.y].T * known.weight
-    means = (membership @ np.where(seen, known.x, 0.0)) / np.maximum(membership @ seen, 1e-12)
-    return Rows(np.where(seen, known.x, means[known.y]), known.y, known.weight, rows.n_classes)
-
-
 class RowSampler:
     """Holds one chain's latent variables for the rows, and redraws them."""
 
@@ -99,8 +88,7 @@ def _unit_weights(rows: Rows) -> Rows:
         f"Sampling the {copies.sum():,.0f} rows that sample_weight stands for",
         'Scale the weights down, or use inference="em".',
     )
-    spread = rows.take(np.repeat(np.arange(len(rows)), copies.astype(int)))
-    return Rows(spread.x, spread.y, spread.weight / np.ceil(spread.weight), rows.n_classes)
+    return rows.repeated()
 
 
 def dirichlet(concentration: Floats, rng: np.random.Generator) -> Floats:

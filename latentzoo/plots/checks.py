@@ -1,5 +1,6 @@
 """Predictive checks: the table beside data sets that the model would have produced."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from latentzoo.arguments import interval_levels, read_seed
 from latentzoo.arrays import Floats, Ints, Labels, Seed
-from latentzoo.errors import InputError
+from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.plots import replicates, style
 from latentzoo.plots.inputs import find_features, require, some_rows
 from latentzoo.tables.features import take_rows
@@ -69,11 +69,14 @@ def prior_predictive(
     data without straying to absurd values. A calibrator is checked on its labels.
 
     The arguments are those of `posterior_predictive`, with the first six features as the default. The
-    classifier must be fitted, since its sizes and the scale of its prior come from the data.
+    classifier need not be fitted: its sizes and the scale of its prior then come from this table.
     """
-    fitted = require(classifier, ModelClassifier, "prior_predictive", "a classifier that is one PyMC model")
-    rng = read_seed(random_state)
-    return _check(replicates.under_prior(fitted, X, y, rng), fitted, X, y, features, ci_prob, rng, ax)
+    needs, rng = "a classifier that is one PyMC model", read_seed(random_state)
+    model = require(classifier, ModelClassifier, "prior_predictive", needs, fitted=False)
+    twin, is_fitted = model.under_prior(X, y, replicates.N_REPLICATES, rng), model.__sklearn_is_fitted__()
+    if is_fitted and not model.posterior_.prior_is_known:
+        warn("The fit's draws came from another graph, whose prior may differ from this one.", DataWarning)
+    return _check(twin, model if is_fitted else copy(twin), X, y, features, ci_prob, rng, ax)
 
 
 def draw_histograms(
@@ -141,7 +144,7 @@ def _label(axes: Axes, feature: str, vertical: str) -> None:
 
 
 def _check(
-    source: ZooClassifier,
+    source: Any,
     fitted: ZooClassifier,
     X: Any,
     y: Any,
@@ -152,7 +155,7 @@ def _check(
 ) -> Figure:
     """Simulate from `source`, which is the fitted classifier or its prior."""
     interval_levels(ci_prob)
-    if not isinstance(source, GenerativeClassifier):
+    if not source.models_features:
         if features is not None:
             raise InputError(f"{type(fitted).__name__} has no model of the features. Leave features out.")
         return draw_label_shares(fitted.classes_, *simulate_labels(source, fitted, X, y, rng), ci_prob, ax)

@@ -32,7 +32,7 @@ def em_history(classifier: Any, *, ax: Axes | None = None) -> Figure:
     dots = "o" if len(history) <= 40 else ""
     axes.plot(np.arange(1, len(history) + 1), history, color=style.BLUE, marker=dots, markersize=4)
     axes.set_xlabel("Iteration")
-    axes.set_ylabel("Log likelihood" if isinstance(fitted.prior, str) else "Log posterior density")
+    axes.set_ylabel("Log likelihood" if fitted.prior_in_use() is None else "Log posterior density")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.ticklabel_format(axis="y", useOffset=False)
     last = f"The last step gained {history[-1] - history[-2]:.2g}." if len(history) > 1 else ""

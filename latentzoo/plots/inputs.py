@@ -11,14 +11,18 @@ from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
 
 
-def require[T](classifier: Any, kind: type[T], plot: str, needs: str = "a classifier of the zoo") -> T:
+def require[T](
+    classifier: Any, kind: type[T], plot: str, needs: str = "a classifier of the zoo", *, fitted: bool = True
+) -> T:
     """The classifier, if it is fitted and of the kind that this plot can show."""
     name = type(classifier).__name__
     if not isinstance(classifier, kind):
-        wraps = hasattr(classifier, "members_") or hasattr(classifier, "estimators_")
-        advice = " Pass one of its fitted members." if wraps and isinstance(classifier, ZooClassifier) else ""
+        holds = isinstance(classifier, ZooClassifier) and (
+            classifier.is_pool or classifier.wrapped() is not None
+        )
+        advice = " Pass one of its fitted members." if holds else ""
         raise InputError(f"{plot} needs {needs}, which {name} is not.{advice}")
-    if isinstance(classifier, ZooClassifier) and not classifier.__sklearn_is_fitted__():
+    if fitted and isinstance(classifier, ZooClassifier) and not classifier.__sklearn_is_fitted__():
         raise InputError(f"{plot} needs a fitted classifier. Call fit on this {name} first.")
     return classifier
 

@@ -17,7 +17,6 @@ from latentzoo.arguments import check_count, check_fraction
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, quietly
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.estimators.calibrators.base import Calibrator
 from latentzoo.estimators.calibrators.scores import ScoreSchema
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.plots import style
@@ -150,7 +149,7 @@ def components(
     fitted = require(classifier, GenerativeClassifier, "components", "a model of the features")
     check_fraction("mass", mass)
     plane = _Plane.of(fitted.schema_, X, y, features)
-    mixture = fitted.model_.mixture(fitted._aligned(50))
+    mixture = fitted.mixture(50, aligned=True)
     location, scale = fitted.schema_.location[plane.pair], fitted.schema_.scale[plane.pair]
     centres = location + scale * mixture.components.mean[..., plane.pair]
     shapes = np.outer(scale, scale) * np.concatenate(
@@ -190,7 +189,7 @@ def components(
 def _feature_schema(classifier: ZooClassifier, X: Any) -> Schema:
     """The columns that a point in the plane must fill. Around a foreign classifier, that is all of them."""
     schema = classifier.schema_
-    if isinstance(classifier, Calibrator):
+    if classifier.takes_scores:
         raise InputError(
             "A calibrator takes scores, not features. Plot a CalibratedClassifier that holds it."
         )

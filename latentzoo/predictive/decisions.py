@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Labels
+from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 
 
@@ -79,3 +79,9 @@ def sample_class_shares(likelihood: Floats, rng: np.random.Generator, kept: int 
         shares /= shares.sum(axis=1, keepdims=True)
         draws.append(shares)
     return np.concatenate(draws[warm_up:])
+
+
+def draw_labels(probability: Floats, rng: np.random.Generator) -> Ints:
+    """A class number for each set of probabilities along the last axis."""
+    bounds = probability.cumsum(axis=-1)[..., :-1]
+    return np.asarray((rng.random((*bounds.shape[:-1], 1)) > bounds).sum(axis=-1))

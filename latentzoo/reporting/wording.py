@@ -1,5 +1,6 @@
 """Numbers and lists as a reader wants them."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -56,3 +57,10 @@ def estimate(figures: Iterable[float], write: Callable[[float], str] = decimal) 
 def rows_named(names: Sequence[Any]) -> str:
     """Such as "row 7" or "rows 7, 9, 12 and 30 more"."""
     return f"{'row' if len(names) == 1 else 'rows'} {listed(names, 3)}"
+
+
+def arguments_of(estimator: Any) -> str:
+    """An estimator as it would be typed, on one line. A function's address would differ from run to run."""
+    return re.sub(
+        r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", " ".join(estimator.__repr__(N_CHAR_MAX=10_000).split())
+    )

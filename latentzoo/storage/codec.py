@@ -2,15 +2,16 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 import sklearn
+import xarray as xr
 from sklearn.base import BaseEstimator
 
 from latentzoo.errors import DataWarning, InputError, warn
-from latentzoo.storage.registry import CLASSES, NAMES
+from latentzoo.storage.registry import CLASSES, NAMES, storable
 
 type Arrays = dict[str, Any]
 
@@ -27,6 +28,15 @@ _TRUSTED_FOREIGN = (
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "numpy.dtype",
 )
+
+
+@storable("UnsavedFunction")
+@dataclasses.dataclass(frozen=True)
+class UnsavedFunction:
+    """Stands in `priors` for a function, since a file holds no code."""
+
+    def __call__(self, name: str, dims: tuple[str, ...]) -> NoReturn:
+        raise InputError(f"A saved file does not hold the function for {name!r} in priors. Give it again.")
 
 
 def encode(value: Any, arrays: Arrays) -> Any:
@@ -54,6 +64,8 @@ def encode(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, pd.DataFrame):
         columns = [value.iloc[:, j].to_numpy() for j in range(value.shape[1])]
         return {"frame": encode([columns, value.columns, value.index], arrays)}
+    if isinstance(value, xr.Dataset):
+        return {"dataset": encode(value.to_dict(data="array"), arrays)}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # the fit has already used it up
     return {"skops": _encode_foreign(value, arrays), "sklearn": sklearn.__version__}
@@ -83,6 +95,8 @@ def decode(node: Any, arrays: Arrays) -> Any:
         case {"frame": parts}:
             columns, names, index = decode(parts, arrays)
             return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
+        case {"dataset": parts}:
+            return xr.Dataset.from_dict(decode(parts, arrays))
         case {"object": name, "state": state}:
             if name not in CLASSES:
                 raise ValueError(f"it asks for {name!r}, which is not a class that a saved model may hold")
@@ -99,7 +113,10 @@ def _state(value: Any) -> dict[str, Any]:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     # An estimator's private attributes are caches, and can be made again.
     fitted = {name: item for name, item in vars(value).items() if name[0] != "_" and name[-1] == "_"}
-    return dict(value.get_params(deep=False)) | fitted
+    arguments = dict(value.get_params(deep=False))
+    if arguments.get("priors"):
+        arguments["priors"] = dict.fromkeys(arguments["priors"], UnsavedFunction())
+    return arguments | fitted
 
 
 def _rebuild(cls: type, state: dict[str, Any]) -> Any:

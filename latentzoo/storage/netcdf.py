@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,9 @@ import latentzoo
 from latentzoo.atomic import atomic_path
 from latentzoo.errors import InputError
 from latentzoo.storage.codec import Arrays, decode, encode
+from latentzoo.storage.migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
-
-MIGRATIONS: dict[int, Callable[[Any, Arrays], Any]] = {}
-"""For each older version, a function from its description to that of the next version."""
+FORMAT_VERSION = 2
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

@@ -25,8 +25,8 @@ from latentzoo.tables.training import announce, describe_columns
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
 
-type _Arrays = tuple[Floats, Ints, Floats]
-"""Rows, class numbers and weights. Dask can tell the size of a tuple, and so when to spill it."""
+type _Arrays = dict[str, Any]
+"""`Rows.arrays`. Dask can tell the size of a dict, and so when to spill it."""
 
 
 def import_dask() -> Any:
@@ -236,14 +236,11 @@ def _moments(part: _Part, empty: Bools, origin: Floats, unit: Floats, judge: boo
 
 def _standardise(part: _Part, schema: Schema) -> _Arrays:
     features, numbers, weight = part
-    rows = Rows(
-        schema.standardize(features.values[:, schema.kept]), numbers, weight, len(schema.classes)
-    ).grouped
-    return rows.x, rows.y, rows.weight
+    x = schema.standardize(features.values[:, schema.kept])
+    return Rows(x, numbers, weight, len(schema.classes)).grouped.arrays
 
 
 def _apply[T](arrays: _Arrays, of: Callable[[Rows], T], n_classes: int) -> T:
     # Arrays that came over the network may be read-only, and Numba would compile afresh for those.
-    writable: list[Any] = [np.require(array, requirements=["C", "W"]) for array in arrays]
-    x, y, weight = writable
-    return of(Rows(x, y, weight, n_classes))
+    writable = {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
+    return of(Rows(**writable, n_classes=n_classes))

@@ -1,7 +1,7 @@
 """The checked, standardised rows that models are fitted to."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -52,12 +52,35 @@ class Data(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`x` has NaN for a missing cell, and `y` holds class numbers or `UNLABELLED`."""
+    """All that is known of some rows. Models are fitted to this record, and predictors take it.
+
+    Attributes:
+        x: The continuous cells (row, feature), with NaN for a missing one.
+        y: Class numbers, or `UNLABELLED`.
+        weight: How many times each row counts.
+        n_classes: The number of classes, which these rows need not all show.
+        levels: The discrete cells (row, column) as level numbers, if the table has any.
+        site: Each row's site number, if the table names one.
+    """
 
     x: Floats
     y: Ints
     weight: Floats
     n_classes: int
+    _: KW_ONLY
+    levels: Ints | None = None
+    site: Ints | None = None
+
+    @staticmethod
+    def unlabelled(x: Floats, n_classes: int) -> "Rows":
+        """Rows to be classified."""
+        return Rows(x, np.full(len(x), UNLABELLED), np.ones(len(x)), n_classes)
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """Every field that has an entry for each row."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def __len__(self) -> int:
         return len(self.y)
@@ -98,7 +121,12 @@ class Rows:
 
     def take(self, which: Any) -> "Rows":
         """The rows at these positions."""
-        return Rows(self.x[which], self.y[which], self.weight[which], self.n_classes)
+        return replace(self, **{name: values[which] for name, values in self.arrays.items()})
+
+    def repeated(self) -> "Rows":
+        """A row of weight 3 as three rows of weight 1, and one of 2.4 as three of 0.8."""
+        spread = self.take(np.repeat(np.arange(len(self)), np.ceil(self.weight).astype(int)))
+        return replace(spread, weight=spread.weight / np.ceil(spread.weight))
 
     def in_memory(self) -> "Rows":
         return self

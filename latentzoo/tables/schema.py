@@ -1,6 +1,6 @@
 """What a fitted model remembers of its table: columns, units and classes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,8 @@ from latentzoo.errors import InputError
 from latentzoo.storage.registry import storable
 from latentzoo.tables.features import Features, as_features, as_frame, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import Rows
 from latentzoo.words import quoted
-
-# Beyond this many standard deviations squares overflow, and every class is equally hopeless anyway.
 
 
 @storable("Schema")
@@ -83,17 +81,16 @@ class Schema:
             x /= self.scale
         return np.clip(x, -self.farthest, self.farthest, out=x)
 
-    def encode(self, table: Any, owner: str = "the model") -> tuple[Floats, pd.Index]:
+    def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
         """A new table's standardised rows, and its index."""
         features = self.select(table, owner)
-        return self.standardize(features.values), features.index
+        return Rows.unlabelled(self.standardize(features.values), len(self.classes)), features.index
 
     def rows(self, table: Any, y: Any = None) -> Rows:
         """A new table with its labels, if it has any."""
-        x, _ = self.encode(table)
+        rows, _ = self.encode(table)
         check_same_index(table, y, "y")
-        numbers = np.full(len(x), UNLABELLED) if y is None else encode_labels(y, self.classes, len(x))
-        return Rows(x, numbers, np.ones(len(x)), len(self.classes))
+        return rows if y is None else replace(rows, y=encode_labels(y, self.classes, len(rows)))
 
     def restore(self, x: Floats) -> pd.DataFrame:
         """Standardised rows as a table in the user's units, with any constant or total put back."""

@@ -10,10 +10,10 @@ from scipy.integrate import trapezoid
 from scipy.special import log_softmax
 
 import latentzoo as lz
-from latentzoo.models.parts.gamma_quantile import log_gamma_quantile
 from latentzoo.numerics.calibration.dirichlet_density import log_strength
+from latentzoo.numerics.calibration.gamma_graph import log_gamma_quantile
 from tests.calibration.simulated import POINT, QUICK, logits_and_labels
-from tests.harness.test_correctness import pymc_density, softmax_jacobian
+from tests.harness.test_graphs import pymc_density, softmax_jacobian
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SCORES, Y = logits_and_labels(25, 3)
@@ -59,7 +59,7 @@ def test_pymc_can_use_the_draws(calibrator):
     fitted = calibrator.set_params(**QUICK | {"draws": 20}).fit(SCORES, Y)
     settings = {"progressbar": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
     with fitted.to_pymc(SCORES, Y):
-        theirs = pm.compute_log_likelihood(fitted.idata_, extend_inferencedata=False, **settings)
+        theirs = pm.stats.compute_log_likelihood(fitted.idata_, extend_inferencedata=False, **settings)
         assert pm.sample_posterior_predictive(fitted.idata_, random_seed=0, **settings)[
             "posterior_predictive"
         ]

@@ -1,4 +1,7 @@
-"""The models that the correctness tests run over. One line in CASES enrols a new one."""
+"""The models that the correctness tests run over. One line in CASES enrols a new one.
+
+Every case has three classes of unequal sizes, and dims of different lengths, so a transposed table fails.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,8 +12,16 @@ from sklearn.base import clone
 
 import latentzoo as lz
 from latentzoo.errors import quietly
-from latentzoo.inference.protocol import View, as_draws
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.inference.graphs import Table, build_graph
+from latentzoo.inference.protocol import as_draws
+from latentzoo.tables.rows import UNLABELLED
+
+INTERPRETED = {"mode": "FAST_COMPILE"}
+
+
+def classes(n_rows):
+    """Shares of a half, a third and a sixth."""
+    return np.array([0, 1, 0, 2, 1, 0])[np.arange(n_rows) % 6]
 
 
 @dataclass
@@ -20,61 +31,56 @@ class GenerativeCase:
     estimator: object
     gaps: bool = False  # missing cells and unlabelled rows
     ties: bool = False
-    n_rows: int = 18
-    n_features: int = 3
-    nuts: bool = False  # compiling for NUTS is slow, so only some cases are compared with it
+    n_rows: int = 24
+    n_features: int = 4
+    nuts: bool = False  # compiling for NUTS is slow, so only one case of each model is compared with it
 
     def table(self, n_rows=None):
         n_rows, rng = n_rows or self.n_rows, np.random.default_rng(3)
-        y = np.arange(n_rows) % 2
+        y = classes(n_rows)
         X = rng.normal(size=(n_rows, self.n_features)) + rng.normal(size=(n_rows, 1)) + y[:, None]
         if self.ties:
-            X[:, 0] = np.round(X[:, 0] * 1.5)
+            X[:, :2] = np.round(X[:, :2] * [0.7, 1.5])
         X, y = X * np.geomspace(0.5, 3, self.n_features) + 2, y.astype(float)
         if self.gaps:
             X[rng.random(X.shape) < 0.2], y[::5] = np.nan, np.nan
         return X, y
 
     @cached_property
-    def prepared(self):
-        estimator = clone(self.estimator).set_params(random_state=0)
+    def job(self):
         with quietly():
-            return estimator, estimator._prepare(*self.table(), None)[1]
+            return clone(self.estimator).set_params(random_state=0)._prepare(*self.table(), None)
 
     @property
     def model(self):
-        return self.prepared[0].model_
+        return self.job.model
 
     @property
     def rows(self):
-        return self.prepared[1]
+        return self.job.table.data
 
-    def graph(self, **view):
+    @property
+    def coords(self):
+        return self.job.table.coords
+
+    def graph(self, rows=None, **form):
         """The PyMC model on the standardised scale, where the engines work."""
-        units = np.zeros(self.rows.n_features), np.ones(self.rows.n_features)
-        return self.model.to_pymc(self.rows, self.prepared[0]._coords(), View(*units, **view))
+        return build_graph(self.model, Table.standardised(rows or self.rows, self.coords, **form))[0]
 
     def prior_draws(self, size, seed):
         """Draws from PyMC's prior, which is the specification."""
-        graph = self.graph()
-        names = [*self.model.variables, *({"collapses"} & set(graph.named_vars))]
-        sample = pm.pytensorf.compile(
-            [], [graph[name] for name in names], mode="FAST_COMPILE", random_seed=seed
-        )
-        draws = []
-        while len(draws) < size:
-            draw = dict(zip(names, sample(), strict=True))
-            if not draw.pop("collapses", 0):  # part of the prior, though written as an observation
-                draws.append({name: np.array(value, dtype=float, order="C") for name, value in draw.items()})
-        return draws
+        graph, names = self.graph(), list(self.model.variables)
+        values = pm.draw([graph[name] for name in names], size, seed, **INTERPRETED)
+        return [
+            {name: np.array(value, dtype=float, order="C") for name, value in zip(names, draw, strict=True)}
+            for draw in zip(*values, strict=True)
+        ]
 
     def simulate(self, parameters, rng):
         """New rows from the model, with the same cells and labels hidden as in the table."""
         x, y = self.model.mixture(as_draws(parameters)).simulate(np.zeros(len(self.rows), int), rng)
-        hidden = self.rows.y == UNLABELLED
-        return Rows(
-            np.where(np.isnan(self.rows.x), np.nan, x), np.where(hidden, UNLABELLED, y), self.rows.weight, 2
-        )
+        x, y = np.where(np.isnan(self.rows.x), np.nan, x), np.where(self.rows.y == UNLABELLED, UNLABELLED, y)
+        return replace(self.rows, x=x, y=y)
 
     def with_planted_error(self):
         """A model whose sampler is a little wrong: one number of its prior is off."""
@@ -85,50 +91,68 @@ class GenerativeCase:
 
 @dataclass
 class CalibrationCase(GenerativeCase):
-    """A model of the class given scores. `n_features` is the number of classes, and gaps are labels."""
+    """A model of the class given scores. Its gaps are labels."""
 
     def table(self, n_rows=None):
         n_rows, rng = n_rows or self.n_rows, np.random.default_rng(3)
-        y = np.arange(n_rows) % self.n_features
-        scores = rng.normal(size=(n_rows, self.n_features)) + np.eye(self.n_features)[y]
-        y = np.where(self.gaps & (np.arange(n_rows) % 5 == 0), np.nan, y)
-        return (scores if self.n_features > 2 else np.diff(scores)), y
+        y = classes(n_rows)
+        scores = rng.normal(size=(n_rows, 3)) + np.eye(3)[y]
+        return scores, np.where(self.gaps & (np.arange(n_rows) % 5 == 0), np.nan, y)
 
     def simulate(self, parameters, rng):
-        x = self.rows.x
+        rows = self.rows
         if "alpha" in parameters:  # Dirichlet calibration models the scores too
-            x = rng.beta(parameters["alpha"], parameters["beta"], x.shape).clip(1e-12, 1 - 1e-12)
-        probability = self.model.predictor(as_draws(parameters))(x).probability[0].T
+            x = rng.beta(parameters["alpha"], parameters["beta"], rows.x.shape)
+            rows = replace(rows, x=x.clip(1e-12, 1 - 1e-12))
+        probability = self.model.predictor(as_draws(parameters))(rows).probability[0].T
         y = rng.multinomial(1, probability).argmax(axis=1)
-        return replace(self.rows, x=x, y=np.where(self.rows.y == UNLABELLED, UNLABELLED, y))
+        return replace(rows, y=np.where(rows.y == UNLABELLED, UNLABELLED, y))
 
     def with_planted_error(self):
         return replace(self.model, prior=self.model.prior.scaled(3))
 
 
+@dataclass
+class MappingCase(CalibrationCase):
+    """Mapping models each task's side, and not the class. Its code has two tasks for the three classes."""
+
+    def simulate(self, parameters, rng):
+        """The first task parts class 0 from the rest, and the second parts those two."""
+        logit = parameters["slope"] * self.rows.x / self.model.unit + parameters["intercept"]
+        positive = rng.logistic(size=logit.shape) < logit
+        return replace(self.rows, y=np.where(positive[:, 0], 0, np.where(positive[:, 1], 1, 2)))
+
+    def table(self, n_rows=None):
+        scores, y = super().table(n_rows)
+        return scores[:, :2], y
+
+
 Case = GenerativeCase
+BY_CLASS = lz.MixturePrior(concentration=[4.0, 1.5, 2.5])
 CASES = {
     "calibration-log-linear": CalibrationCase(lz.LogLinearCalibrator(scores="logit"), gaps=True, nuts=True),
     "calibration-dirichlet": CalibrationCase(
         lz.DirichletCalibrator(prior=lz.DirichletPrior(beta_sd=0.5)), gaps=True, nuts=True
     ),
-    "calibration-mapping": CalibrationCase(lz.CouplingCalibrator(), n_features=2, nuts=True),
+    "calibration-mapping": MappingCase(lz.CouplingCalibrator([[1, 0], [-1, 1], [-1, -1]]), nuts=True),
     "linear": Case(lz.LatentClassifier(2), nuts=True),
-    "linear-more-factors-than-features": Case(lz.LatentClassifier(3), n_features=2),
+    "linear-more-factors-than-features": Case(lz.LatentClassifier(4), n_features=2),
     "linear-gaps": Case(lz.LatentClassifier(2), gaps=True),
-    "non-linear-tied": Case(lz.LatentClassifier(2, 2)),
+    "non-linear-tied": Case(lz.LatentClassifier(5, 2, prior=lz.LatentPrior(concentration=[4.0, 1.5, 2.5]))),
     "non-linear-untied-gaps": Case(lz.LatentClassifier(1, 2, noise="untied"), gaps=True, nuts=True),
-    "pooled": Case(lz.GaussianClassifier(), nuts=True),
-    "pooled-ties": Case(lz.GaussianClassifier(), ties=True),
-    "lda": Case(lz.GaussianClassifier("tied")),
+    "pooled": Case(lz.GaussianClassifier(prior=BY_CLASS)),
+    "pooled-ties": Case(lz.GaussianClassifier(), ties=True, nuts=True),
+    "lda": Case(lz.GaussianClassifier("tied"), nuts=True),
+    "qda": Case(lz.GaussianClassifier("full"), nuts=True),
     "qda-t-gaps": Case(lz.GaussianClassifier("full", df=4), gaps=True),
-    "naive-bayes": Case(lz.GaussianClassifier("diag")),
-    "common-components": Case(lz.CommonComponentsClassifier(3), nuts=True),
-    "common-components-spare": Case(lz.CommonComponentsClassifier(7), n_features=2),
-    "common-components-diag-gaps": Case(lz.CommonComponentsClassifier(2, covariance_type="diag"), gaps=True),
-    "hierarchical": Case(lz.HierarchicalMixtureClassifier(2), nuts=True),
+    "naive-bayes": Case(lz.GaussianClassifier("diag"), nuts=True),
+    "common-components": Case(lz.CommonComponentsClassifier(2, prior=BY_CLASS), nuts=True),
+    "common-components-spare-ties": Case(lz.CommonComponentsClassifier(7), ties=True, n_features=2),
+    "common-components-diag-gaps": Case(lz.CommonComponentsClassifier(5, covariance_type="diag"), gaps=True),
+    "hierarchical": Case(lz.HierarchicalMixtureClassifier(2, prior=BY_CLASS), nuts=True),
     "hierarchical-t-gaps": Case(lz.HierarchicalMixtureClassifier(2, df=5), gaps=True),
-    "mda-gaps": Case(lz.MixtureDiscriminantClassifier([2, 3]), gaps=True),
+    "mda-gaps": Case(lz.MixtureDiscriminantClassifier([2, 3, 1], prior=BY_CLASS), gaps=True),
     "mda-t": Case(lz.MixtureDiscriminantClassifier(2, df=5), nuts=True),
-    "mda-rank": Case(lz.MixtureDiscriminantClassifier(2, rank=2), nuts=True),
+    "mda-rank": Case(lz.MixtureDiscriminantClassifier([2, 1, 2], rank=2), nuts=True),
 }
+GENERATIVE = {name: case for name, case in CASES.items() if not isinstance(case, CalibrationCase)}

@@ -7,6 +7,7 @@ short, independent runs give exact standard errors, which one long run would not
 
 import numpy as np
 
+from latentzoo.inference.priors import log_prior
 from latentzoo.inference.protocol import as_draws
 
 LIMIT = 4.5  # standard errors: a few hundred statistics then exceed it by chance about once in 500 runs
@@ -41,9 +42,9 @@ def z_scores(model, prior_draws, simulate, rng, rounds=3, sweeps=2):
 
 def _statistics(model, parameters, rows):
     """Every parameter, and two measures of how the parameters suit the rows."""
-    scores = model.predictor(as_draws(parameters))(rows.x)
+    scores = model.predictor(as_draws(parameters))(rows)
     labelled = np.flatnonzero(rows.y >= 0)
     fit = {"class fit": np.log(scores.probability[0, rows.y[labelled], labelled] + 1e-300).sum()}
     if scores.log_density is not None:
         fit["feature fit"] = scores.log_density.sum()
-    return parameters | fit | {"log prior": model.log_prior(parameters)}
+    return parameters | fit | {"log prior": sum(log_prior(model, parameters).values())}

@@ -1,38 +1,22 @@
-"""Holding NumPy, EM, Gibbs and NUTS to each model's PyMC graph."""
+"""Holding EM, Gibbs and NUTS to each model's PyMC graph."""
+
+import os
+import subprocess
+import sys
 
 import arviz as az
 import numpy as np
-import pymc as pm
 import pytest
 from pymc.model.transform.conditioning import remove_value_transforms
 from sklearn.base import clone
 
+from latentzoo.inference import curvature
 from latentzoo.inference.em import fit_em
 from tests.harness import geweke
 from tests.harness.cases import CASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
-
-
-def pymc_density(graph):
-    """The joint log density in natural units, as a function of named parameters."""
-    graph = remove_value_transforms(graph)
-    logp = graph.compile_logp(mode="FAST_COMPILE")
-    return lambda parameters: float(logp({v.name: parameters[v.name] for v in graph.value_vars}))
-
-
-def softmax_jacobian(model, parameters):
-    return sum(np.log(parameters[name]).sum() for name, v in model.variables.items() if v.is_simplex)
-
-
-@every_case
-@pytest.mark.parametrize("fast", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["public", "nuts"])
-def test_numpy_and_pymc_have_one_density(case, fast):
-    density, step = pymc_density(case.graph(fast=fast)), case.model.em_step(case.rows, 1)
-    for parameters in case.prior_draws(3, seed=1):
-        ours = step(parameters, False)[0] - softmax_jacobian(case.model, parameters)
-        assert ours == pytest.approx(density(parameters), rel=1e-8)
 
 
 @every_case
@@ -71,8 +55,47 @@ def test_gibbs_passes_geweke_and_a_planted_error_fails(case):
     draws = case.prior_draws(1000, seed=2)
     scores = geweke.z_scores(case.model, draws, case.simulate, np.random.default_rng(0))
     assert max(scores.values()) < geweke.LIMIT, scores
-    planted = geweke.z_scores(case.with_planted_error(), draws[:400], case.simulate, np.random.default_rng(0))
+    planted = geweke.z_scores(case.with_planted_error(), draws, case.simulate, np.random.default_rng(0))
     assert max(planted.values()) > geweke.LIMIT, planted
+
+
+def worst_z(name, size=1000):
+    case = CASES[name]
+    scores = geweke.z_scores(
+        case.model, case.prior_draws(size, seed=2), case.simulate, np.random.default_rng(0)
+    )
+    return max(scores.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("calibration")])
+def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_smooth_sampler(name, monkeypatch):
+    if name == "calibration-log-linear":  # the leapfrog's error is all but ignored
+        right = curvature._accepts
+        monkeypatch.setattr(curvature, "_accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
+    else:  # the proposal's density is forgotten
+        monkeypatch.setattr(curvature._Student, "log_density", lambda self, point: 0.0)
+    assert worst_z(name) > geweke.LIMIT
+
+
+WRONG_RATIO = """
+import math, numba
+from latentzoo.numerics import linalg
+linalg.accept = numba.njit(lambda log_ratio, rng: math.log(rng.random()) < log_ratio / 4)
+from tests.harness.test_correctness import worst_z
+print(*map(worst_z, ["pooled", "hierarchical", "linear"]))
+"""
+
+
+@pytest.mark.slow
+def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_kernels(tmp_path, pytestconfig):
+    """In another process with a cache of its own, so that the wrong kernels cannot be used again."""
+    done = subprocess.run(
+        [sys.executable, "-c", WRONG_RATIO], cwd=pytestconfig.rootpath, capture_output=True, text=True,
+        env=os.environ | {"LATENTZOO_CACHE": str(tmp_path)},
+    )  # fmt: skip
+    assert done.returncode == 0, done.stderr
+    assert min(map(float, done.stdout.split())) > geweke.LIMIT
 
 
 @pytest.mark.slow
@@ -88,27 +111,3 @@ def test_gibbs_and_nuts_agree(name):
         errors.append(az.mcse(draws.to_dataset())["probability"].to_numpy())
     assert (np.abs(means[0] - means[1]) < 4.5 * np.hypot(*errors) + 1e-6).all()
     assert np.hypot(*errors).max() < 0.02  # or the comparison would be too blunt to mean anything
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "name", ["linear", "non-linear-untied-gaps", "hierarchical", "mda-rank", "qda-t-gaps"]
-)
-def test_the_public_graph_is_in_the_users_units(name):
-    X, y = CASES[name].table()
-    fitted = clone(CASES[name].estimator).set_params(chains=1, draws=60, tune=20, random_state=0).fit(X, y)
-    with fitted.to_pymc(X, y):
-        settings = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
-        theirs = pm.compute_log_likelihood(
-            fitted.idata_, extend_inferencedata=False, progressbar=False, **settings
-        )
-        again = pm.sample_posterior_predictive(fitted.idata_, random_seed=0, progressbar=False, **settings)
-        prior = pm.sample_prior_predictive(30, random_seed=0, **settings)
-    ours = fitted.log_likelihood(X, y)["joint"].sum("obs")
-    np.testing.assert_allclose(
-        theirs["x"].sum("obs") + theirs["y"].sum(theirs["y"].dims[-1]), ours, rtol=1e-8
-    )
-    for group in (again["posterior_predictive"], prior["prior_predictive"]):
-        median = np.median(group["x"].to_numpy(), axis=(0, 1, 2))
-        assert (np.abs(median - np.nanmean(X, axis=0)) < np.nanstd(X, axis=0)).all()

@@ -7,6 +7,7 @@ from scipy.special import logsumexp, softmax
 import latentzoo as lz
 from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.scales import Dense, Factored
+from latentzoo.tables.rows import Rows
 from tests.interface.brute_force import WrittenOut, write_out
 from tests.interface.support import assert_same_answers
 
@@ -46,7 +47,7 @@ def random_weights(rng, n_draws):
 
 def assert_scores(mixture, covariance, x, atol):
     log_joint = WrittenOut(mixture.weights, mixture.components.mean, covariance, mixture.df).log_joint(x)
-    scores = mixture.score(x)
+    scores = mixture.score(Rows.unlabelled(x, 2))
     assert_same_answers(scores.probability, softmax(log_joint, axis=2).swapaxes(1, 2), atol)
     assert_same_answers(scores.log_density, logsumexp(log_joint, axis=2), atol)
 
@@ -96,6 +97,6 @@ def test_a_wide_latent_model_stays_factored_and_exact(inference):
     settings = {"inference": inference, "chains": 1, "draws": 4, "tune": 5, "n_init": 1, "random_state": 0}
     classifier = lz.LatentClassifier(2, 2, noise="untied", **settings).fit(X[:60], y[:60])
     new = np.where(rng.random((6, 30)) < np.linspace(0, 0.9, 6)[:, None], np.nan, X[60:])
-    assert isinstance(classifier._mixture().components, Factored)
+    assert isinstance(classifier.mixture().components, Factored)
     expected = softmax(write_out(classifier).log_joint(new), axis=2)
     assert_same_answers(classifier.predict_draws(new)[0], expected, atol=1e-9)

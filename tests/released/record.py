@@ -9,6 +9,7 @@ import dataclasses
 import inspect
 import json
 import pkgutil
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
@@ -112,7 +113,8 @@ def _storables() -> Entries:
 
 
 def _arguments_by_name(cls: type) -> list[str]:
-    return [word for word in _arguments(cls) if word != "*"]
+    """A file holds every field that its release had, so it never depends on what a default was."""
+    return [re.sub(r"=.*", "=...", word) for word in _arguments(cls) if word != "*"]
 
 
 def _short_names() -> Entries:

@@ -1,35 +1,24 @@
 """What the calibrators share."""
 
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice
 from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.inference.diagnostics import Diagnosis
-from latentzoo.inference.protocol import Posterior
-from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.rows import Rows
 
 
 class Calibrator(ModelClassifier):
     """A classifier whose features are another classifier's scores."""
 
+    takes_scores = True
+
     scores: str
     classes: Any
     schema_: ScoreSchema
-
-    def _finish(self, posterior: Posterior, data: Data, rng: np.random.Generator | None = None) -> Self:
-        super()._finish(posterior, data, rng)
-        if posterior.size == 1 and not len(posterior.history) and self.converged_:
-            self.diagnosis_ = Diagnosis(True, "Nothing was iterated. A point estimate gives no intervals.")
-        return self
-
-    def _settled_prior(self) -> Any:
-        """The prior in use, or None for a flat one."""
-        return None if isinstance(self.prior, str) else self.prior or self._prior_type()
 
 
 class MarginCalibrator(Calibrator):

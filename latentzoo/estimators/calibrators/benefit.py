@@ -22,7 +22,7 @@ def judge_benefit(
     """The measures before and after calibration, whether log loss fell, and the same in a sentence.
 
     The calibrator's point estimate is cross-validated over the scores, since a posterior for each fold
-    would cost five times the fit itself.
+    would cost five times the fit itself. A point estimate cannot take `priors`, so it has the model's own.
     """
     classes, folds = calibrator.classes_, stratified_folds(y, _FOLDS, rng)
     held = folds >= 0
@@ -34,7 +34,7 @@ def judge_benefit(
     with quietly():
         for fold in np.unique(folds[held]):
             rest = folds != fold
-            copy = clone(calibrator).set_params(inference=engine)
+            copy = clone(calibrator).set_params(inference=engine, priors=None)
             after[~rest] = copy.fit(scores[rest], classes[y[rest]], weight[rest]).predict_proba(scores[~rest])
     stages = {"before": uncalibrated(calibrator, scores)[held], "after": after[held]}
     y, weight = y[held], weight[held]
@@ -55,7 +55,7 @@ def judge_benefit(
 def uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
     """The classifier's own probabilities, the softmax of its logits, or its margins coupled as they are."""
     schema = calibrator.schema_
-    x = schema.encode(scores)[0]
+    x = schema.encode(scores)[0].x
     if not schema.tasks:
         return np.exp(x)
     from latentzoo.numerics.calibration.coupling import hastie_tibshirani  # loads Numba

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.sparse import issparse
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -23,13 +23,14 @@ from latentzoo.estimators.calibrators.base import Calibrator, MarginCalibrator
 from latentzoo.estimators.calibrators.benefit import judge_benefit
 from latentzoo.estimators.calibrators.loglinear import LogLinearCalibrator
 from latentzoo.estimators.calibrators.members import Examples
+from latentzoo.estimators.describing import Part
 from latentzoo.inference.protocol import Predictor
 from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.storage.registry import storable
 from latentzoo.tables.features import as_frame, is_dask
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
-from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.rows import UNLABELLED, Rows
 
 
 def _member_has(method: str) -> Callable[["CalibratedClassifier"], bool]:
@@ -84,9 +85,9 @@ class CalibratedClassifier(ZooClassifier):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         rng = read_seed(self.random_state)
-        examples = self._read(X, y, sample_weight)
+        examples = self._examples(X, y, sample_weight)
         calibrator = self._blank_calibrator(examples, int(rng.integers(2**31)))
-        if self._is_frozen:
+        if self.is_frozen:
             self.estimators_ = [self.estimator.estimator]
             held = np.flatnonzero(examples.y != UNLABELLED)
             scores = self._scores(self.estimators_, examples.X, calibrator)[held]
@@ -134,7 +135,7 @@ class CalibratedClassifier(ZooClassifier):
         table = super().predict_table(X, ci_prob, novel_below=novel_below, **options)
         if self._zoo_member is None or is_dask(X):  # each partition comes through here on its own
             return table
-        typicality = self._zoo_member._typicality(self._zoo_member._encode(X)[0])
+        typicality = self._zoo_member.typicality_of(self._zoo_member.encode(X)[0])
         return table.assign(typicality=typicality, novel=typicality < novel_below)
 
     @available_if(_member_has("typicality"))
@@ -158,6 +159,49 @@ class CalibratedClassifier(ZooClassifier):
         member = self.estimator_ if self.__sklearn_is_fitted__() else self.estimator
         return member.to_pymc(X, y, *args, **kwargs)
 
+    def to_idata(self, X: Any, y: Any, *, prior_draws: int = 500, random_state: Seed = None) -> xr.DataTree:
+        """The calibrator's groups, for the fitted estimator's scores of `X`. Use rows that are new to it."""
+        check_is_fitted(self)
+        scores = pd.DataFrame(self.parts(X)[0].X, self.encode(X)[1], self.calibrator_.schema_.features)
+        tree: xr.DataTree = self.calibrator_.to_idata(
+            scores, y, prior_draws=prior_draws, random_state=random_state
+        )
+        return tree
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the estimator was trained elsewhere."""
+        return isinstance(self.estimator, FrozenEstimator)
+
+    def wrapped(self) -> Any:
+        return self.estimator
+
+    def parts(self, X: Any) -> list[Part]:
+        inner = [] if self._zoo_member is None else self._zoo_member.parts(X)
+        calibrator = Part(
+            "the calibrator", self.calibrator_, self._scores(self.estimators_, X, self.calibrator_)
+        )
+        return [calibrator, *(part._replace(name=part.name or "the wrapped classifier") for part in inner)]
+
+    def with_scaled_prior(self, factor: float) -> Self | None:
+        parts = {"calibrator": self.calibrator_, "estimator": None if self.is_frozen else self._zoo_member}
+        scaled = {name: part.with_scaled_prior(factor) for name, part in parts.items() if part is not None}
+        changes = {name: part for name, part in scaled.items() if part is not None}
+        return clone(self).set_params(**changes) if changes else None
+
+    def was_fitted_to(self, X: Any, y: Any) -> bool:
+        if not self.__sklearn_is_fitted__():
+            return False
+        try:
+            numbers = encode_labels(y, self.classes_, len(y))
+        except InputError:
+            return False
+        counts = np.bincount(numbers[numbers != UNLABELLED], minlength=len(self.classes_))
+        # The only row of a class cannot be held out, so the calibrator never saw it.
+        same = (self.calibrator_.schema_.class_counts == counts) | (counts == 1)
+        member = None if self.is_frozen else self._zoo_member
+        return bool(same.all()) and (member is None or member.was_fitted_to(X, y))
+
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name != "idata_"]  # slow for a notebook to display
 
@@ -169,12 +213,8 @@ class CalibratedClassifier(ZooClassifier):
         return tags
 
     @property
-    def _is_frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
-
-    @property
     def _trains_tasks(self) -> bool:
-        return isinstance(self.calibrator, MarginCalibrator) and not self._is_frozen
+        return isinstance(self.calibrator, MarginCalibrator) and not self.is_frozen
 
     @property
     def _zoo_member(self) -> ZooClassifier | None:
@@ -194,12 +234,12 @@ class CalibratedClassifier(ZooClassifier):
                 "calibrator must be a LogLinearCalibrator, DirichletCalibrator or CouplingCalibrator, "
                 f"not {self.calibrator!r}."
             )
-        if get_tags(estimator).input_tags.pairwise and not self._is_frozen:
+        if get_tags(estimator).input_tags.pairwise and not self.is_frozen:
             raise InputError(
                 "A precomputed kernel cannot be split into folds. Give the kernel as a function."
             )
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> Examples:
+    def _examples(self, X: Any, y: Any, sample_weight: Any) -> Examples:
         check_same_index(X, y, "y")
         check_same_index(X, sample_weight, "sample_weight")
         X = _as_rows(X)
@@ -208,7 +248,7 @@ class CalibratedClassifier(ZooClassifier):
             raise InputError("X has no rows.")
         if isinstance(X, np.ndarray) and X.dtype.kind == "c":
             raise InputError("Complex data not supported, and X is complex.")
-        if self._is_frozen:
+        if self.is_frozen:
             check_is_fitted(self.estimator.estimator)
             classes = np.sort(self.estimator.classes_)
             numbers = encode_labels(y, classes, n_rows)
@@ -233,7 +273,7 @@ class CalibratedClassifier(ZooClassifier):
                 raise InputError(f"The calibrator's classes are {list(rows)}, but y has {examples.classes}.")
             return calibrator.set_params(code=code.reindex(examples.classes), classes=examples.classes)
 
-        classes = self.estimator.classes_ if self._is_frozen else examples.classes
+        classes = self.estimator.classes_ if self.is_frozen else examples.classes
         pairs = len(classes) > 2 and members.scores_pairs(self.estimator)
         if isinstance(calibrator, MarginCalibrator):
             fitting = "all_pairs" if pairs else "one_vs_rest"
@@ -280,7 +320,7 @@ class CalibratedClassifier(ZooClassifier):
             return np.hstack([members.margins(member, X) for member in fitted])
         return members.class_scores(fitted[0], X, calibrator.scores)
 
-    def _encode(self, X: Any) -> tuple[Floats, pd.Index]:
+    def encode(self, X: Any) -> tuple[Rows, pd.Index]:
         check_is_fitted(self)
         X = _as_rows(X)
         names = getattr(self, "feature_names_in_", None)
@@ -293,19 +333,15 @@ class CalibratedClassifier(ZooClassifier):
             if absent:
                 raise InputError(f"X lacks the column {absent[0]!r}, which the classifier was fitted with.")
             X = X[list(names)]
-        x, index = self.calibrator_._encode(self._scores(self.estimators_, X, self.calibrator_))
-        return x, X.index if isinstance(X, pd.DataFrame | pd.Series) else index
+        rows, index = self.calibrator_.encode(self._scores(self.estimators_, X, self.calibrator_))
+        return rows, X.index if isinstance(X, pd.DataFrame | pd.Series) else index
 
-    def _sample_shape(self) -> tuple[int, int]:
-        shape: tuple[int, int] = self.calibrator_._sample_shape()
+    def sample_shape(self) -> tuple[int, int]:
+        shape: tuple[int, int] = self.calibrator_.sample_shape()
         return shape
 
-    def _predictor(self) -> Predictor:
-        predictor: Predictor = self.calibrator_._predictor()
-        return predictor
-
-    def _predictor_under(self, class_prior: Floats) -> Predictor:
-        predictor: Predictor = self.calibrator_._predictor_under(class_prior)
+    def predictor(self, class_prior: Floats | None = None) -> Predictor:
+        predictor: Predictor = self.calibrator_.predictor(class_prior)
         return predictor
 
 

@@ -1,19 +1,20 @@
 """The two-step calibrator: each binary task on its own, and then coupling."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from latentzoo.arguments import check_choice
 from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.calibrators.base import MarginCalibrator
+from latentzoo.inference.engines import ENGINES, Engine, Job
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.protocol import Posterior, Scores, as_draws
-from latentzoo.models.coupling import MappingModel
-from latentzoo.numerics.calibration.assignment import AssignmentModel
+from latentzoo.models.coupling import AssignmentModel, CouplingPrior, MappingModel
 from latentzoo.numerics.calibration.codes import is_all_pairs
-from latentzoo.numerics.calibration.two_step import COUPLINGS, Coupler, CouplingPrior
+from latentzoo.numerics.calibration.two_step import COUPLINGS, Coupler
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
 
@@ -38,9 +39,10 @@ class CouplingCalibrator(MarginCalibrator):
         classes: The classes in the order of the code's rows, needed if they are not sorted or y lacks one.
         inference: `"gibbs"`, `"em"` for a point estimate, or with mapping `"nuts"`.
         prior: A `CouplingPrior`, or `"flat"` for maximum likelihood under EM.
+        priors: PyMC priors of your own by name, as in `LatentClassifier`.
     """
 
-    _prior_type = CouplingPrior
+    prior_type = CouplingPrior
 
     method: str
     coupling: str
@@ -55,6 +57,7 @@ class CouplingCalibrator(MarginCalibrator):
         classes: Any = None,
         inference: str = "gibbs",
         prior: CouplingPrior | str | None = None,
+        priors: OwnPriors | None = None,
         n_init: int = 1,
         max_iter: int = 200,
         tol: float = 1e-6,
@@ -68,26 +71,34 @@ class CouplingCalibrator(MarginCalibrator):
     ) -> None:
         self._keep_arguments(locals())
 
-    def to_pymc(self, X: Any, y: Any, sample_weight: Any = None, *, latents: bool = False) -> Any:
-        """The PyMC model of all the tasks' logistic regressions, along the dim `task`."""
-        self._require_mapping("to_pymc")
-        return super().to_pymc(X, y, sample_weight, latents=latents)
+    @property
+    def has_graph(self) -> bool:
+        """Under mapping, it is that of all the tasks' logistic regressions, along the dim `task`."""
+        return isinstance(self.method, str) and self.method == "mapping"
 
-    def fit_from_draws(self, X: Any, y: Any, idata: xr.DataTree) -> Self:
-        """Take the tasks' posteriors from draws of `to_pymc(X, y)` that you sampled yourself."""
-        self._require_mapping("fit_from_draws")
-        return super().fit_from_draws(X, y, idata)
+    def prior_in_use(self) -> Any:
+        return None if self.method == "none" else super().prior_in_use()
 
-    def _require_mapping(self, what: str) -> None:
-        if self.method != "mapping":
-            raise InputError(f'method={self.method!r} has no PyMC model. For {what}, use method="mapping".')
+    def _engines(self) -> Mapping[str, Engine]:
+        if self.has_graph:
+            return ENGINES
+        estimate = Engine("a closed formula", _estimate)
+        draw = estimate if self.method == "none" else Engine("exact draws", _draw_exactly)
+        return {**ENGINES, "gibbs": draw, "em": estimate}
+
+    def _require_graph(self) -> None:
+        if not self.has_graph:
+            raise InputError(
+                f'method={self.method!r} has no PyMC model. For to_pymc or NUTS, use method="mapping".'
+            )
+        super()._require_graph()
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
         check_choice("method", self.method, ("mapping", "assignment", "none"))
         check_choice("coupling", self.coupling, COUPLINGS)
         if self.inference == "nuts":
-            self._require_mapping("NUTS")
+            self._require_graph()
 
     def _build_model(self, data: Data, rng: np.random.Generator) -> Any:
         schema, rows = self.schema_, data.in_memory()
@@ -97,20 +108,21 @@ class CouplingCalibrator(MarginCalibrator):
             )
         coupler = Coupler(schema.code, schema.tasks, rows.class_counts @ np.abs(schema.code), self.coupling)
         if self.method == "mapping":
-            return MappingModel.of(rows, coupler, self._settled_prior())
+            return MappingModel.of(rows, coupler, self._model_prior())
         plain = AssignmentModel(coupler, None if schema.kind == "task probability" else schema.reach)
-        return plain if self.method == "none" else plain.scaled_to(rows, self._settled_prior())
-
-    def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
-        if self.method == "mapping":
-            return super()._run_engine(data, rng)
-        self.thin_ = 1  # the draws are independent
-        if self.method == "none" or self.inference == "em":
-            return Posterior(as_draws(self.model_.estimate()), 1)
-        return Posterior(self.model_.sample(self.chains * self.draws, rng), self.chains)
+        return plain if self.method == "none" else plain.scaled_to(rows, self._model_prior())
 
     def _pointwise(self, scores: Scores, rows: Rows) -> Floats:
         values = super()._pointwise(scores, rows)
-        if self.method == "mapping":  # fitted to the tasks, not to the coupled probabilities
+        if self.has_graph:  # fitted to the tasks, not to the coupled probabilities
             values[0] = self.model_.log_likelihood(self.posterior_.draws, rows)
         return values
+
+
+def _estimate(job: Job) -> Posterior:
+    return Posterior(as_draws(job.model.estimate()), 1, thin=1)
+
+
+def _draw_exactly(job: Job) -> Posterior:
+    chains, draws = job.settings.chains, job.settings.draws
+    return Posterior(job.model.sample(chains * draws, job.rng), chains, thin=1)

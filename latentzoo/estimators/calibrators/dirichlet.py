@@ -1,5 +1,6 @@
 """Gebel and Weihs's Dirichlet calibrator."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,8 @@ from latentzoo import metrics
 from latentzoo.arrays import Floats, Seed
 from latentzoo.estimators.calibrators.base import MarginCalibrator
 from latentzoo.estimators.calibrators.scores import ScoreSchema
+from latentzoo.inference.engines import ENGINES, Engine, Job
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.protocol import Parameters, Posterior, as_draws
 from latentzoo.models.dirichlet import DirichletModel, DirichletPrior, class_support
 from latentzoo.numerics.calibration.codes import squash
@@ -39,10 +42,10 @@ class DirichletCalibrator(MarginCalibrator):
             recipe: Betas by the method of moments, pi the class frequencies, and m by a search for the
             best geometric mean of Cr, 1 - RMSE and WCR. The recipe uses no prior.
         prior: A `DirichletPrior`, or `"flat"` for maximum likelihood under EM.
+        priors: PyMC priors of your own by name, as in `LatentClassifier`.
     """
 
-    _engines = ("gibbs", "em", "nuts", "moments")
-    _prior_type = DirichletPrior
+    prior_type = DirichletPrior
 
     def __init__(
         self,
@@ -52,6 +55,7 @@ class DirichletCalibrator(MarginCalibrator):
         classes: Any = None,
         inference: str = "gibbs",
         prior: DirichletPrior | str | None = None,
+        priors: OwnPriors | None = None,
         n_init: int = 1,
         max_iter: int = 200,
         tol: float = 1e-6,
@@ -65,34 +69,37 @@ class DirichletCalibrator(MarginCalibrator):
     ) -> None:
         self._keep_arguments(locals())
 
+    def encode(self, X: Any) -> tuple[Rows, pd.Index]:
+        rows, index = super().encode(X)
+        return replace(rows, x=_support(rows.x, self.schema_)), index
+
+    def prior_in_use(self) -> Any:
+        return None if self.inference == "moments" else super().prior_in_use()
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
         schema, rows = super()._read(X, y, sample_weight)
         return schema, replace(rows, x=_support(rows.x, schema))
 
-    def _encode(self, X: Any) -> tuple[Floats, pd.Index]:
-        margins, index = super()._encode(X)
-        return _support(margins, self.schema_), index
-
     def _build_model(self, data: Data, rng: np.random.Generator) -> DirichletModel:
-        return DirichletModel(self._settled_prior())
+        return DirichletModel(self._model_prior())
 
-    def _run_engine(self, data: Data, rng: np.random.Generator) -> Posterior:
-        if self.inference != "moments":
-            return super()._run_engine(data, rng)
-        estimates, rows = self.model_.initial(data, rng), data.sample
-        rows = rows.take(rows.y != UNLABELLED)
+    def _engines(self) -> Mapping[str, Engine]:
+        return {**ENGINES, "moments": Engine("the method of moments", _by_moments)}
 
-        def merit(candidate: Parameters) -> float:
-            probability = self.model_.predictor(candidate)(rows.x).probability[0].T
-            given: dict[str, Any] = {"classes": np.arange(rows.n_classes), "sample_weight": rows.weight}
-            return metrics.correctness(rows.y, probability, **given) * metrics.cal(
-                rows.y, probability, **given
-            )
 
-        # The paper tries m = 1, 2, ..., and often stops at 1, so the search goes below that too.
-        whole = np.unique(np.geomspace(1, max(2, 2 * rows.total_weight), 25).round())
-        grid = np.r_[_CONCENTRATIONS_BELOW_ONE, whole]
-        return Posterior(max((as_draws(estimates | {"concentration": m}) for m in grid), key=merit), 1)
+def _by_moments(job: Job) -> Posterior:
+    estimates, rows = job.model.initial(job.table.data, job.rng), job.table.data.sample
+    rows = rows.take(rows.y != UNLABELLED)
+    given: dict[str, Any] = {"classes": np.arange(rows.n_classes), "sample_weight": rows.weight}
+
+    def merit(candidate: Parameters) -> float:
+        probability = job.model.predictor(candidate)(rows).probability[0].T
+        return metrics.correctness(rows.y, probability, **given) * metrics.cal(rows.y, probability, **given)
+
+    # The paper tries m = 1, 2, ..., and often stops at 1, so the search goes below that too.
+    whole = np.unique(np.geomspace(1, max(2, 2 * rows.total_weight), 25).round())
+    grid = np.r_[_CONCENTRATIONS_BELOW_ONE, whole]
+    return Posterior(max((as_draws(estimates | {"concentration": m}) for m in grid), key=merit), 1)
 
 
 def _support(margins: Floats, schema: ScoreSchema) -> Floats:

@@ -1,6 +1,6 @@
 """The log-linear calibrator."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from latentzoo.arguments import check_choice, check_fraction, is_auto
 from latentzoo.arrays import Seed
 from latentzoo.estimators.calibrators.base import Calibrator
 from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.memory import require_memory
 from latentzoo.models.loglinear import STRUCTURES, LogLinearModel, LogLinearPrior
 from latentzoo.storage.registry import storable
@@ -39,13 +40,15 @@ class LogLinearCalibrator(Calibrator):
         classes: The class of each unnamed column, needed if they are not sorted or y lacks one.
         inference: `"gibbs"`, `"em"` for the posterior mode, or `"nuts"`.
         prior: A `LogLinearPrior`, or `"flat"` for maximum likelihood under EM.
+        priors: PyMC priors of your own by name, as in `LatentClassifier`.
 
     Attributes:
         structure_: The structure in use.
         floor_: The floor in use.
     """
 
-    _prior_type = LogLinearPrior
+    prior_type = LogLinearPrior
+    _sizes = ("structure", "floor")
     model_: LogLinearModel
 
     structure: str
@@ -60,6 +63,7 @@ class LogLinearCalibrator(Calibrator):
         classes: Any = None,
         inference: str = "gibbs",
         prior: LogLinearPrior | str | None = None,
+        priors: OwnPriors | None = None,
         n_init: int = 1,
         max_iter: int = 200,
         tol: float = 1e-6,
@@ -96,6 +100,10 @@ class LogLinearCalibrator(Calibrator):
         check_is_fitted(self)
         return pd.Series(self.model_.linear_map(self.posterior_.draws)[1].mean(axis=0), index=self.classes_)
 
+    def settled_copy(self) -> Self:
+        # The floor of logits can be too small for a float, and so for the argument.
+        return super().settled_copy().set_params(floor=self.floor_ or self.floor)  # type: ignore[no-any-return]
+
     def _check_arguments(self) -> None:
         super()._check_arguments()
         check_choice("structure", self.structure, ("auto", *STRUCTURES))
@@ -118,6 +126,6 @@ class LogLinearCalibrator(Calibrator):
             log_floor = float(np.log(float(self.floor)))
         else:
             # The marginal likelihood needs a proper prior, even where the fit itself will have none.
-            judge = LogLinearModel(n_classes, structure, 0.0, self._settled_prior() or LogLinearPrior())
+            judge = LogLinearModel(n_classes, structure, 0.0, self.prior_in_use() or LogLinearPrior())
             log_floor = judge.with_best_floor(data, logits=self.scores == "logit").log_floor
-        return LogLinearModel(n_classes, structure, log_floor, self._settled_prior())
+        return LogLinearModel(n_classes, structure, log_floor, self._model_prior())

@@ -48,8 +48,11 @@ class ScoreSchema(Schema):
     reach: Floats
     """Each task's largest absolute margin in training."""
 
-    def encode(self, table: Any, owner: str = "the model") -> tuple[Floats, pd.Index]:
-        features = self.select(as_score_table(table), owner)
+    def select(self, table: Any, owner: str = "the model") -> Features:
+        return super().select(as_score_table(table), owner)
+
+    def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
+        features = self.select(table, owner)
         _refuse_missing(features)
         values = self.standardize(features.values)
         if self.kind in ("probability", "task probability"):
@@ -62,7 +65,9 @@ class ScoreSchema(Schema):
             if len(self.slots) == 1:
                 x[:, 1 - self.slots[0]] = 1 - values[:, 0]
             x = np.log(np.maximum(x, 1e-300))
-        return (x if self.tasks else np.maximum(log_softmax(x, axis=1), _LOWEST_LOG)), features.index
+        if not self.tasks:
+            x = np.maximum(log_softmax(x, axis=1), _LOWEST_LOG)
+        return Rows.unlabelled(x, len(self.classes)), features.index
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,7 @@ def read_scores(
     matrix = pd.DataFrame(index=ordered) if layout.code is None else layout.code.reindex(ordered)
     numbers = encode_labels(y, ordered, n_rows)
     kept = slice(None) if len(rows) == n_rows else np.asarray(sample_weight, dtype=float) > 0
-    rows = Rows(rows.x, numbers[kept], rows.weight, len(ordered))
+    rows = replace(rows, y=numbers[kept], n_classes=len(ordered))
     schema = ScoreSchema(
         **vars(replace(plain, classes=ordered, class_counts=rows.class_counts)),
         kind=kind,
@@ -129,7 +134,7 @@ def read_scores(
         tasks=matrix.columns.tolist(),
         reach=np.empty(0),
     )
-    x = schema.encode(table)[0][kept]
+    x = schema.encode(table)[0].x[kept]
     if schema.tasks:
         reach = np.abs(x).max(axis=0)
         schema = replace(schema, reach=np.where(reach > 0, reach, 1.0))

@@ -1,67 +1,151 @@
-"""The conjugate Gaussian block in PyMC: the specification that EM and the Gibbs sampler answer to."""
+"""The Wishart-normal block: the prior of the Gaussian classifier's and the mixtures' components.
 
-from typing import Any
+    shared_precision ~ Wishart(dof, scatter^-1)
+    precision[c] ~ Wishart(nu, (nu shared_precision^-1 + ties)^-1)        nu = p + 1 + pooling
+    mean[c] ~ Normal(its centre, (shrinkage precision[c])^-1)
+
+That is `covariance_type="pooled"`, where `ties` is zero unless a column has tied values: see `ties.py`.
+Under "tied" and "full" the precisions take the first line's prior, and under "diag" a gamma for each feature.
+The block is written twice: for PyMC, and then for NumPy.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from pymc.distributions.transforms import CholeskyCovTransform
 
-from latentzoo.inference.protocol import Variable, View
-from latentzoo.models.parts.observed import observed_data
-from latentzoo.numerics.mixtures.conjugate import DIAG, POOLED, BlockPrior
+from latentzoo.arrays import Floats
+from latentzoo.inference.graphs import Table, is_replaced
+from latentzoo.inference.protocol import Distribution, Parameters
+from latentzoo.models.parts.ties import Tilted
+from latentzoo.numerics import densities
+from latentzoo.numerics.data_scale import data_scale
+from latentzoo.prior_settings import PriorSettings
+from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
 
+if TYPE_CHECKING:
+    from latentzoo.models.parts.block import BlockModel
 
-def covariance_factors(prior: BlockPrior, variables: dict[str, Variable], view: View) -> Any:
-    """Add the precisions to the current model. Gives the Cholesky factors of their inverses."""
-    p, dims = len(view.scale), variables["precision"].dims
-    scatter = prior.scatter * np.outer(view.scale, view.scale)
-    if prior.kind == DIAG:
-        precision = pm.Gamma("precision", prior.dof / 2, np.diag(scatter) / 2, dims=dims)
+COVARIANCE_TYPES = ("pooled", "tied", "full", "diag")
+
+
+@storable("MixturePrior")
+@dataclass(frozen=True)
+class MixturePrior(PriorSettings):
+    """The prior of `GaussianClassifier` and the mixture classifiers, on standardised features.
+
+    Attributes:
+        concentration: The Dirichlet weight of each class, shared equally among its components. One
+            number for all, or one for each class: a dict by label, or a sequence in the order of `classes_`.
+        pooling: The prior median, per feature, of how many rows' worth of weight the shared covariance has
+            in each component's. Its distribution is log-normal.
+        pooling_log_sd: The standard deviation of that log-normal.
+        shrinkage: The prior mean of how many rows' worth of weight a centre has in the means around it.
+            Its distribution is exponential.
+        centre_sd: The standard deviation of each centre about 0.
+        ridge: Multiplies the weight of the top-level covariance prior, which is otherwise set from the data.
+    """
+
+    concentration: Any = 2.0
+    pooling: float = 3.0
+    pooling_log_sd: float = 1.0
+    shrinkage: float = 5.0
+    centre_sd: float = 1.0
+    ridge: float = 1.0
+
+    strength: ClassVar = {"concentration": 1, "pooling": 1, "shrinkage": 1, "centre_sd": -0.5, "ridge": 1}
+
+
+def gaussians(model: "BlockModel", table: Table, around: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
+    """Add a Gaussian for each cell of `dims`. Gives the means, and the covariances' Cholesky factors."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    chol = covariances(model, table, dims)
+    shrinkage = pm.Exponential("shrinkage", 1 / model.numbers.shrinkage)
+    mean = pm.MvNormal("mean", around, chol=chol / pt.sqrt(shrinkage), dims=(*dims, "feature"))
+    return mean, pt.broadcast_to(chol, (*model.shapes["mean"], model.n_features))
+
+
+def covariances(model: "BlockModel", table: Table, dims: tuple[str, ...]) -> Any:
+    """Add the precisions. Gives the Cholesky factors of their inverses."""
+    import pymc as pm
+    import pytensor.tensor as pt
+    from pymc.distributions.transforms import CholeskyCovTransform
+
+    prior, p, matrix = model.numbers, model.n_features, ("feature", "feature_bis")
+    scatter = model.scatter * np.outer(table.scale, table.scale)
+    dof = pt.constant(model.dof, dtype="float64")  # PyMC would truncate a Python float
+
+    if model.covariance_type == "diag":
+        precision = pm.Gamma("precision", dof / 2, np.diag(scatter) / 2, dims=(*dims, "feature"))
         return precision[..., None] ** -0.5 * np.eye(p)
-
-    dof = pt.constant(prior.dof, dtype="float64")  # PyMC would truncate a Python float
-    if prior.kind == POOLED:
-        shared = pm.Wishart("shared_precision", dof, np.linalg.inv(scatter), dims=dims[-2:])
-        nu = p + 1 + pm.LogNormal("pooling", prior.pooling_log_median, prior.pooling_log_sd)
+    if model.covariance_type == "tied":
+        precision = pm.Wishart("precision", dof, np.linalg.inv(scatter), dims=matrix)
+    elif model.covariance_type == "full":
+        precision = pm.Wishart("precision", dof, np.linalg.inv(scatter), dims=(*dims, *matrix))
+    else:
+        if model.tie_scatter.any() and not is_replaced("pooling", "shared_precision"):
+            pooling, shared = Tilted.of(model).variables(table.scale)
+        else:
+            shared = pm.Wishart("shared_precision", dof, np.linalg.inv(scatter), dims=matrix)
+            pooling = pm.LogNormal("pooling", np.log(prior.pooling * p), np.float64(prior.pooling_log_sd))
+        nu, ties = p + 1 + pooling, np.diag(model.tie_scatter * table.scale**2)
+        scale = pt.linalg.inv(nu * pt.linalg.inv(shared) + ties) if ties.any() else shared / nu
         # PyMC's own transform would read its size from the random scale, which then leaks into the density.
         precision = pm.Wishart(
-            "precision", nu, shared / nu, dims=dims, default_transform=CholeskyCovTransform(p)
+            "precision", nu, scale, dims=(*dims, *matrix), default_transform=CholeskyCovTransform(p)
         )
-        if prior.tie_scatter.any():
-            # Observing no event multiplies the density by exp(-rate), which keeps components from
-            # narrowing on to tied values, and leaves every update conjugate.
-            narrowness = pt.diagonal(precision, axis1=-2, axis2=-1) * prior.tie_scatter * view.scale**2
-            pm.Poisson("collapses", narrowness.sum() / 2, observed=0)
-    else:
-        precision = pm.Wishart("precision", dof, np.linalg.inv(scatter), dims=dims)
     return pt.linalg.cholesky(pt.linalg.inv(precision))
 
 
-def centres(prior: BlockPrior, variables: dict[str, Variable], view: View) -> Any:
-    """Add the centres to the current model."""
-    return pm.Normal(
-        "centre", view.location, view.scale / prior.centre_precision**0.5, dims=variables["centre"].dims
+def tails(df: float | None) -> Any:
+    """What stretches each row's Cholesky factor: 1, or under Student-t a variable `u` for each row."""
+    import pymc as pm
+
+    if df is None:
+        return 1.0
+    return pm.Gamma("u", np.float64(df / 2), np.float64(df / 2), dims="obs")[:, None, None] ** -0.5
+
+
+def gaussian_terms(model: "BlockModel", values: Parameters) -> Iterator[tuple[str, Distribution]]:
+    """The centres and `gaussians`, in NumPy."""
+    prior, p = model.numbers, model.n_features
+    yield "centre", densities.Normal(0, prior.centre_sd)
+    if model.covariance_type == "diag":
+        yield "precision", densities.Gamma(model.dof / 2, np.diag(model.scatter) / 2)
+    elif model.covariance_type == "pooled":
+        if model.tie_scatter.any():
+            yield from Tilted.of(model).terms(values)
+        else:
+            yield "shared_precision", densities.Wishart(model.dof, model.scatter)
+            yield "pooling", densities.LogNormal(np.log(prior.pooling * p), prior.pooling_log_sd)
+        nu = p + 1 + float(values["pooling"])
+        scatter = nu * np.linalg.inv(values["shared_precision"]) + np.diag(model.tie_scatter)
+        yield "precision", densities.Wishart(nu, scatter)
+    else:
+        yield "precision", densities.Wishart(model.dof, model.scatter)
+    yield "shrinkage", densities.Gamma(1, 1 / prior.shrinkage)
+    precision = (
+        values["precision"][..., None] * np.eye(p) if model.covariance_type == "diag" else values["precision"]
     )
+    centre = values["centre"].reshape(-1, p)[model.parent].reshape(model.shapes["mean"])
+    yield "mean", densities.CorrelatedNormal(centre, values["shrinkage"] * precision)
 
 
-def means(
-    prior: BlockPrior, variables: dict[str, Variable], view: View, chol: Any, shape: tuple[int, ...]
-) -> Any:
-    """Add the component means, each around its centre, to the current model."""
-    own_centre = centres(prior, variables, view).reshape((-1, len(view.scale)))[prior.parent.reshape(shape)]
-    shrinkage = pm.Exponential("shrinkage", prior.shrinkage_rate)
-    return pm.MvNormal("mean", own_centre, chol=chol / pt.sqrt(shrinkage), dims=variables["mean"].dims)
-
-
-def observe_with_components(
-    data: Data, view: View, cells: Any, mean: Any, chol: Any, df: float | None
-) -> None:
-    """The textbook form: each row has a component `m`, and under Student-t a precision multiplier `u`."""
-    x, y = observed_data(data.in_memory(), view)
-    class_prob = cells.sum(axis=1)
-    pm.Categorical("y", class_prob, observed=y, dims="obs")
-    m = pm.Categorical("m", (cells / class_prob[:, None])[y], dims="obs")
-    stretch = 1.0 if df is None else pm.Gamma("u", df / 2, df / 2, dims="obs")[:, None, None] ** -0.5
-    pm.MvNormal("x", mean[m], chol=stretch * chol[m], observed=x, dims=("obs", "feature"))
+def top_level(
+    data: Data, covariance_type: str, n_scales: int, prior: MixturePrior
+) -> tuple[float, Floats, Floats]:
+    """`dof`, `scatter` and `tie_scatter` for a table whose components have `n_scales` precisions."""
+    scale, p = data_scale(data), data.n_features
+    ties = scale.tie_variance * data.total_weight / n_scales
+    if covariance_type in ("pooled", "tied"):
+        dof, scatter = p + 1 + prior.ridge * scale.ridge_rows, np.diag(prior.ridge * scale.ridge)
+    else:  # with nothing learnt in common, each starts from two rows' worth of the covariance within classes
+        dof = 2 + 2 * prior.ridge + (p - 1 if covariance_type == "full" else 0)
+        scatter = 2 * prior.ridge * scale.covariance
+    if covariance_type == "pooled":
+        return float(dof), scatter, ties
+    return float(dof), scatter + np.diag(ties), np.zeros(p)

@@ -1,26 +1,36 @@
-"""What the generative models have in common: the map to the predictive form, and the E step."""
+"""What the models of classes and features together have in common."""
 
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import SingularFitError
-from latentzoo.inference.protocol import EMStep, Parameters, Predictor, Variable, as_draws
+from latentzoo.inference.graphs import Table
+from latentzoo.inference.protocol import Chain, Classifying, Coords, EMStep, Parameters, Predictor, Variable
 from latentzoo.numerics.form import Mixture
-from latentzoo.numerics.row_pass import Statistics
-from latentzoo.numerics.statistics import expectation, roughly_complete
+from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.tables.rows import Data, Rows
+
+if TYPE_CHECKING:
+    from latentzoo.numerics.fitting import Fitter
+
+_USUAL_WORK, _MOST_WORK = 400, 3500  # for each draw, in the units of `sweep_work`
 
 
 class GenerativeModel:
-    """A model of classes and features together. It completes `inference.protocol.Model`."""
+    """A model with a mixture form. It predicts through that, and leaves EM and Gibbs to its `fitter`."""
 
     prior: Any
-    """None for maximum likelihood."""
 
     @property
     def variables(self) -> dict[str, Variable]:
+        raise NotImplementedError
+
+    def coords(self, classes: list[Any], features: list[str]) -> Coords:
+        raise NotImplementedError
+
+    def graph(self, table: Table) -> Classifying:
         raise NotImplementedError
 
     @property
@@ -28,69 +38,55 @@ class GenerativeModel:
         """How many components each class can use."""
         raise NotImplementedError
 
-    def align(self, draws: Parameters) -> Parameters:
+    @property
+    def n_features(self) -> int:
         raise NotImplementedError
 
     def mixture(self, draws: Parameters) -> Mixture:
         """The draws in the common predictive form."""
         raise NotImplementedError
 
-    def log_prior(self, parameters: Parameters) -> float:
-        raise NotImplementedError
-
-    def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
-        """The M step. With `learn`, the hyperparameters move too."""
+    def membership_levels(self, classes: list[Any]) -> dict[str, tuple[list[Any], Ints]]:
+        """For each thing that a row can belong to: its names, and which one owns each mixture component."""
         raise NotImplementedError
 
     def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
         """A starting component for each row, numbered within its class."""
         raise NotImplementedError
 
-    def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
-        """Parameters that suit complete rows with known components."""
+    @property
+    def fitter(self) -> "Fitter[Any]":
+        """Imported on first use, since it loads Numba."""
         raise NotImplementedError
 
-    def membership_levels(self, classes: list[Any]) -> dict[str, tuple[list[Any], Ints]]:
-        """For each thing that a row can belong to: its names, and which one owns each mixture component."""
-        raise NotImplementedError
+    @property
+    def is_flat(self) -> bool:
+        return isinstance(self.prior, str)
 
-    def sweep_work(self, data: Data) -> float:
-        """A Gibbs sweep's rough cost in microseconds. A formula, so that no result depends on a clock."""
-        raise NotImplementedError
+    @cached_property
+    def alpha(self) -> Floats:
+        """The Dirichlet weight of each class."""
+        return np.zeros(len(self.slots)) + (0.0 if self.is_flat else self.prior.concentration)
 
-    def sweeps_per_draw(self, data: Data) -> int:
-        """More where sweeps are cheap."""
-        return int(np.clip(400 // self.sweep_work(data), 1, 6))
-
-    def initial(self, data: Data, rng: np.random.Generator, method: str = "kmeans") -> Parameters:
-        rows = roughly_complete(data.sample)
-        return self.from_partition(rows, self.partition(rows, method, rng), rng)
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        coords = self.coords([0] * len(self.slots), [""] * self.n_features)
+        return {name: variable.shape(coords) for name, variable in self.variables.items()}
 
     def predictor(self, draws: Parameters) -> Predictor:
         return self.mixture(draws).score
 
+    def initial(self, data: Data, rng: np.random.Generator, method: str = "kmeans") -> Parameters:
+        rows = roughly_complete(data.sample)
+        return self.fitter.from_partition(rows, self.partition(rows, method, rng), rng)
+
     def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
-        def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
-            try:
-                expected = expectation(data, self.mixture(as_draws(parameters)).first(), n_jobs)
-                following = self.maximize(expected.statistics, parameters, learn)
-            except np.linalg.LinAlgError:
-                raise SingularFitError from None
-            return expected.log_likelihood + self.penalty(parameters), following
+        return self.fitter.em_step(data, n_jobs)
 
-        return step
+    def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
+        return self.fitter.chain(data, start, rng)
 
-    def penalty(self, parameters: Parameters) -> float:
-        """What EM adds to the log likelihood: the log prior, with weights in softmax coordinates.
-
-        In their own coordinates, sparse Dirichlet weights have a density without a maximum.
-        """
-        if self.prior is None:
-            return 0.0
-        simplexes = (parameters[name] for name, variable in self.variables.items() if variable.is_simplex)
-        return self.log_prior(parameters) + sum(float(np.log(value).sum()) for value in simplexes)
-
-
-def shares(counts: Floats, axis: int = -1) -> Floats:
-    """Counts as proportions along an axis."""
-    return np.asarray(counts / np.maximum(counts.sum(axis=axis, keepdims=True), 1e-300))
+    def sweeps_per_draw(self, data: Data) -> tuple[int, int]:
+        """More where sweeps are cheap."""
+        work = self.fitter.sweep_work(data)
+        return int(np.clip(_USUAL_WORK // work, 1, 6)), int(_MOST_WORK // work)

@@ -1,123 +1,154 @@
-"""The last lines of every mixture's PyMC model: the labels and the rows that were observed."""
+"""The last lines of a mixture's graph: the labels and the rows, with each row's component integrated out."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from latentzoo.arrays import Floats
-from latentzoo.errors import InputError
-from latentzoo.inference.protocol import View
-from latentzoo.numerics.statistics import class_statistics
-from latentzoo.tables.rows import UNLABELLED, Data, Rows
+from latentzoo.inference.graphs import Table, weigh
+from latentzoo.tables.rows import UNLABELLED
 
 
-def observe(
-    data: Data, view: View, cells: Any, mean: Any, chol: Any, df: float | None, one_each: bool
-) -> None:
-    """Add `y` and `x` to the current model, with each row's component integrated out.
+@dataclass(frozen=True)
+class Marginal:
+    """`p(x, y=k) = sum_c joint[k, c] f(x; mean[c], chol[c])` in PyMC, with f Gaussian or Student-t."""
 
-    `cells` is the joint probability of (class, component), and `chol` holds the Cholesky factors of the
-    components' covariances. `one_each` says that component k is class k's only one.
-    """
-    if view.fast and one_each and df is None and data.is_complete:
-        pm.Potential("rows", _log_likelihood_from_statistics(data, pt.diagonal(cells), mean, chol))
-        return
-    rows = data.in_memory()
-    values = view.location + view.scale * rows.x
-    class_prob = cells.sum(axis=1)
-    # A row without a label takes the last line of this table: the weights over all classes.
-    weights = pt.concatenate([cells / class_prob[:, None], cells.sum(axis=0)[None]])
-    weights = pt.maximum(weights, 1e-300)  # the logarithm of an exact zero would make the gradient NaN
+    joint: Any
+    mean: Any
+    chol: Any
+    df: float | None = None
+    one_each: bool = False
+    """Whether component k is class k's only one."""
 
-    if rows.is_complete and (rows.weight == 1).all() and not view.fast:
-        x, y = observed_data(rows, view)
-        pm.Categorical("y", class_prob, observed=y, dims="obs")
-        if one_each and df is None:
-            pm.MvNormal("x", mean[y], chol=chol[y], observed=x, dims=("obs", "feature"))
+    @staticmethod
+    def by_class(
+        shape: tuple[int, ...], joint: Any, mean: Any, chol: Any, df: float | None = None
+    ) -> "Marginal":
+        """Where each class has components of its own, and `shape` is (class, component, feature)."""
+        n_classes, n_each, p = shape
+        own = np.repeat(np.eye(n_classes), n_each, axis=1)
+        mean, chol = mean.reshape((own.shape[1], p)), chol.reshape((own.shape[1], p, p))
+        return Marginal(own * joint.ravel(), mean, chol, df, one_each=n_each == 1)
+
+    def observe(self, table: Table) -> None:
+        """Add `y`, and `x` given `y`."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        class_prob, one_gaussian = self.joint.sum(axis=1), self.one_each and self.df is None
+        if table.fast and one_gaussian and table.data.is_complete:
+            pm.Potential("rows", self._from_statistics(table))
+            return
+        # The logarithm of an exact zero would make the gradient NaN.
+        given_class = pt.maximum(self.joint / class_prob[:, None], 1e-300)
+        if table.fast or not table.rows.is_complete or (table.rows.weight != 1).any():
+            self._observe_unevenly(table, class_prob, given_class)
+            return
+        y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
+        if one_gaussian:
+            pm.MvNormal("x", self.mean[y], chol=self.chol[y], observed=table.x, dims=("obs", "feature"))
         else:
-            pm.Mixture(
-                "x", weights[y], component_distribution(mean, chol, df), observed=x, dims=("obs", "feature")
+            pm.Mixture("x", given_class[y], self._components(), observed=table.x, dims=("obs", "feature"))
+
+    def probability(self, x: Any, class_prior: Floats | None) -> Any:
+        """p(class | features) by Bayes' rule, with the cells that are NaN integrated out."""
+        import pytensor.tensor as pt
+
+        joint = self.joint
+        if class_prior is not None:
+            joint = joint / joint.sum(axis=1, keepdims=True) * class_prior[:, None]
+        seen = ~pt.isnan(x)
+        x = pt.where(seen, x, 0.0)
+        # The first row always counts as one with gaps, since PyTensor cannot factor an empty batch.
+        (gappy,) = pt.nonzero((~seen.all(axis=1))[0].set(np.array(True)))
+        of_gappy = self._log_density(x[gappy], (seen[gappy], pt.arange(gappy.size)))
+        density = self._log_density(x)[:, gappy].set(of_gappy)
+        log_joint = pt.logsumexp(pt.log(pt.maximum(joint, 1e-300)) + density.T[:, None], axis=2)
+        return pt.special.softmax(pt.where(joint.sum(axis=1) > 0, log_joint, -np.inf), axis=1)
+
+    def _components(self) -> Any:
+        import pymc as pm
+
+        if self.df is None:
+            return pm.MvNormal.dist(self.mean, chol=self.chol)
+        return pm.MvStudentT.dist(nu=np.float64(self.df), mu=self.mean, chol=self.chol)
+
+    def _observe_unevenly(self, table: Table, class_prob: Any, given_class: Any) -> None:
+        """For rows with gaps, weights or no label."""
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        rows, values, df = table.rows, table.values, self.df
+        labelled, seen = np.flatnonzero(rows.y != UNLABELLED), ~np.isnan(values)
+        patterns = None if seen.all() else np.unique(seen, axis=0, return_inverse=True)
+        pm.modelcontext(None).add_coord("labelled_obs", labelled)
+        y = pm.Categorical("y", class_prob, observed=rows.y[labelled], dims="labelled_obs")
+        weigh("label_weights", y, rows.weight[labelled])
+        # A row without a label takes the last line of this table: the weights over all classes.
+        choices = pt.concatenate([given_class, pt.maximum(self.joint.sum(axis=0), 1e-300)[None]])
+        weights = choices[pt.as_tensor(rows.y)[labelled].set(y)]
+
+        def logp(value: Any, weights: Any, mean: Any, chol: Any) -> Any:
+            own = Marginal(None, mean[(0,) * (mean.ndim - 2)], chol[(0,) * (chol.ndim - 3)], df)
+            return rows.weight * pt.logsumexp(pt.log(weights) + own._log_density(value, patterns).T, axis=1)
+
+        def random(weights: Floats, mean: Floats, chol: Floats, rng: Any, size: Any) -> Floats:
+            mean, chol = mean.reshape(mean.shape[-2:]), chol.reshape(chol.shape[-3:])
+            component = rng.multinomial(1, weights / weights.sum(axis=-1, keepdims=True)).argmax(axis=-1)
+            noise = (chol[component] @ rng.standard_normal((*values.shape, 1)))[..., 0]
+            stretch = 1 if df is None else np.sqrt(df / rng.chisquare(df, (len(values), 1)))
+            return np.asarray(mean[component] + stretch * noise)
+
+        # The density ignores the missing cells, so the column means that stand in for them have no effect.
+        pm.CustomDist(
+            "x", weights, self.mean, self.chol, logp=logp, random=random, signature="(c),(c,p),(c,p,p)->(p)",
+            observed=np.where(seen, values, table.location), dims=("obs", "feature"),
+        )  # fmt: skip
+
+    def _log_density(self, x: Any, patterns: tuple[Any, Any] | None = None) -> Any:
+        """(component, row). `patterns` holds the sets of cells that are seen, and which one each row has."""
+        import pytensor.tensor as pt
+
+        gap, chol, df = x[None] - self.mean[:, None], self.chol, self.df
+        if patterns is None:
+            whitened, n_seen = pt.linalg.solve_triangular(chol, gap.mT, lower=True, b_ndim=2), x.shape[1]
+            distance, log_det = (whitened**2).sum(axis=1), _log_det(chol)[:, None]
+        else:
+            # Within a pattern, a missing cell becomes an independent unit normal that is observed at zero.
+            seen, own = patterns
+            both = seen[:, :, None] & seen[:, None, :]
+            chol = pt.linalg.cholesky((chol @ chol.mT)[:, None] * both + pt.eye(seen.shape[1]) * ~both)
+            whitened = pt.linalg.solve_triangular(chol[:, own], gap * seen[own], lower=True, b_ndim=1)
+            distance, log_det, n_seen = (
+                (whitened**2).sum(axis=2),
+                _log_det(chol)[:, own],
+                seen[own].sum(axis=1),
             )
-        return
+        if df is None:
+            return -(distance + log_det + n_seen * np.log(2 * np.pi)) / 2
+        nu = np.float64(df)
+        constant = pt.gammaln((nu + n_seen) / 2) - pt.gammaln(nu / 2) - n_seen / 2 * np.log(nu * np.pi)
+        return constant - log_det / 2 - (nu + n_seen) / 2 * pt.log1p(distance / nu)
 
-    labelled = rows.y != UNLABELLED
-    pm.modelcontext(None).add_coords({"obs": range(len(rows)), "labelled_obs": np.flatnonzero(labelled)})
-    pm.Categorical("y", class_prob, observed=rows.y[labelled], dims="labelled_obs")
-    if (rows.weight != 1).any():
-        pm.Potential(
-            "label_weights", ((rows.weight - 1)[labelled] * pt.log(class_prob)[rows.y[labelled]]).sum()
-        )
+    def _from_statistics(self, table: Table) -> Any:
+        """The log likelihood of one Gaussian a class, at a cost that does not grow with the rows."""
+        import pytensor.tensor as pt
 
-    def logp(value: Any, weights: Any, mean: Any, chol: Any) -> Any:
-        density = _component_log_density(value, ~np.isnan(values), mean, chol, df)
-        return rows.weight * pt.logsumexp(pt.log(weights) + density.T, axis=1)
+        from latentzoo.numerics.statistics import class_statistics  # loads Numba
 
-    def random(weights: Floats, mean: Floats, chol: Floats, rng: Any, size: Any) -> Floats:
-        mean, chol = mean.reshape(mean.shape[-2:]), chol.reshape(chol.shape[-3:])
-        component = rng.multinomial(1, weights / weights.sum(axis=-1, keepdims=True)).argmax(axis=-1)
-        noise = (chol[component] @ rng.standard_normal((*values.shape, 1)))[..., 0]
-        stretch = 1 if df is None else np.sqrt(df / rng.chisquare(df, (len(values), 1)))
-        return np.asarray(mean[component] + stretch * noise)
-
-    # The density ignores the missing cells, so the column means that stand in for them have no effect.
-    pm.CustomDist(
-        "x", weights[rows.y], mean, chol, logp=logp, random=random, signature="(c),(c,p),(c,p,p)->(p)",
-        observed=np.where(np.isnan(values), view.location, values), dims=("obs", "feature"),
-    )  # fmt: skip
-
-
-def observed_data(rows: Rows, view: View) -> tuple[Any, Any]:
-    """Containers for complete rows and their labels, which `pm.set_data` can replace."""
-    if not rows.is_complete or (rows.weight != 1).any():
-        raise InputError("latents=True needs complete, labelled, unweighted rows. Use latents=False.")
-    pm.modelcontext(None).add_coord("obs", range(len(rows)))
-    x = pm.Data("x_data", view.location + view.scale * rows.x, dims=("obs", "feature"))
-    return x, pm.Data("y_data", rows.y, dims="obs")
-
-
-def component_distribution(mean: Any, chol: Any, df: float | None) -> Any:
-    """The components as an unnamed PyMC distribution."""
-    if df is None:
-        return pm.MvNormal.dist(mean, chol=chol)
-    return pm.MvStudentT.dist(nu=df, mu=mean, chol=chol)
+        _, count, total, scatter = class_statistics(table.data)
+        centre = total / np.maximum(count, 1e-300)[:, None]
+        variances, axes = np.linalg.eigh(scatter - total[:, :, None] * centre[:, None, :])
+        within = table.scale[:, None] * axes * np.sqrt(np.maximum(variances, 0))[:, None]
+        offset = np.sqrt(count)[:, None] * (table.location + table.scale * centre - self.mean)
+        spread = pt.concatenate([within, offset[:, :, None]], axis=2)
+        distance = (pt.linalg.solve_triangular(self.chol, spread, lower=True, b_ndim=2) ** 2).sum()
+        constant = _log_det(self.chol) + table.data.n_features * np.log(2 * np.pi)
+        return (count * (pt.log(self.joint.sum(axis=1)) - constant / 2)).sum() - distance / 2
 
 
 def _log_det(chol: Any) -> Any:
+    import pytensor.tensor as pt
+
     return 2 * pt.log(pt.diagonal(chol, axis1=-2, axis2=-1)).sum(axis=-1)
-
-
-def _component_log_density(x: Any, seen: Any, mean: Any, chol: Any, df: float | None) -> Any:
-    """(component, row), over the cells that are seen."""
-    mean, chol = mean[(0,) * (mean.ndim - 2)], chol[(0,) * (chol.ndim - 3)]
-    n_seen = seen.sum(axis=1)
-    gap = (x[None] - mean[:, None]) * seen
-    if seen.all():
-        whitened = pt.linalg.solve_triangular(chol, gap.mT, lower=True, b_ndim=2)
-        distance, log_det = (whitened**2).sum(axis=1), _log_det(chol)[:, None]
-    else:
-        # Within a pattern, a missing cell becomes an independent unit normal that is observed at zero.
-        kinds, kind = np.unique(seen, axis=0, return_inverse=True)
-        both = kinds[:, :, None] & kinds[:, None, :]
-        marginal = pt.linalg.cholesky((chol @ chol.mT)[:, None] * both + np.eye(seen.shape[1]) * ~both)
-        whitened = pt.linalg.solve_triangular(marginal[:, kind], gap, lower=True, b_ndim=1)
-        distance, log_det = (whitened**2).sum(axis=2), _log_det(marginal)[:, kind]
-    if df is None:
-        return -(distance + log_det + n_seen * np.log(2 * np.pi)) / 2
-    constant = (
-        pt.gammaln((df + n_seen) / 2) - pt.gammaln(np.float64(df / 2)) - n_seen / 2 * np.log(df * np.pi)
-    )
-    return constant - log_det / 2 - (df + n_seen) / 2 * pt.log1p(distance / df)
-
-
-def _log_likelihood_from_statistics(data: Data, class_prob: Any, mean: Any, chol: Any) -> Any:
-    """The log likelihood of one Gaussian a class, at a cost that does not grow with the rows."""
-    _, count, total, scatter = class_statistics(data)
-    centre = total / np.maximum(count, 1e-300)[:, None]
-    variances, axes = np.linalg.eigh(scatter - total[:, :, None] * centre[:, None, :])
-    offset = np.sqrt(count)[:, None] * (centre - mean)
-    spread = pt.concatenate([axes * np.sqrt(np.maximum(variances, 0))[:, None], offset[:, :, None]], axis=2)
-    distance = (pt.linalg.solve_triangular(chol, spread, lower=True, b_ndim=2) ** 2).sum()
-    per_row = pt.log(class_prob) - (_log_det(chol) + data.n_features * np.log(2 * np.pi)) / 2
-    return (count * per_row).sum() - distance / 2

@@ -1,1 +1,1 @@
-"""Latent classification models (Langseth and Nielsen 2005)."""
+"""EM and Gibbs for the latent classification model."""

@@ -1,15 +1,15 @@
 """The prior of localized LDA."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import ClassVar
 
-from latentzoo.arguments import check_positive
+from latentzoo.prior_settings import PriorSettings
 from latentzoo.storage.registry import storable
 
 
 @storable("LocalPrior")
 @dataclass(frozen=True)
-class LocalPrior:
+class LocalPrior(PriorSettings):
     """Shrinks each local fit towards the whole table. Every strength is a number of imagined rows.
 
         shares     ~ Dirichlet(share_rows * overall shares)
@@ -29,11 +29,5 @@ class LocalPrior:
     share_rows: float = 1.0
     stray_rows: float = 0.2
 
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            check_positive(field.name, getattr(self, field.name), zero=field.name == "stray_rows")
-
-    def scaled(self, factor: float) -> Self:
-        """The same prior, `factor` times as strong."""
-        check_positive("factor", factor)
-        return replace(self, **{field.name: factor * getattr(self, field.name) for field in fields(self)})
+    strength: ClassVar = {"covariance_rows": 1, "mean_rows": 1, "share_rows": 1, "stray_rows": 1}
+    may_be_zero = ("stray_rows",)

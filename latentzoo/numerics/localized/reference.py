@@ -1,6 +1,6 @@
 """The training rows that localized LDA keeps, and what the prior takes from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -27,7 +27,7 @@ def merge_repeats(rows: Rows) -> Rows:
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
     count = np.bincount(group, rows.weight).astype(float)
-    return Rows(rows.x[first[order]], rows.y[first[order]], count[order], rows.n_classes)
+    return replace(rows.take(first[order]), weight=count[order])
 
 
 def column_scale(rows: Rows) -> Floats:

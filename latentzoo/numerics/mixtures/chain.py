@@ -1,6 +1,6 @@
 """The Gibbs sampler of the Gaussian classifier and the mixtures."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,30 +11,28 @@ from latentzoo.numerics.statistics import RowSampler, dirichlet
 from latentzoo.tables.rows import Data
 
 if TYPE_CHECKING:
-    from latentzoo.models.parts.block import BlockModel
+    from latentzoo.numerics.mixtures.fitting import BlockFitter
 
 MOST_COLLAPSED_ROWS = 1500
-
-
-def has_no_row_latents(model: "BlockModel", data: Data) -> bool:
-    """Whether one pass over the rows is all that the model ever needs."""
-    return model.one_each and model.df is None and data.is_complete
 
 
 class BlockChain:
     """Alternates the rows' latent variables with the block and the weights."""
 
-    def __init__(self, model: "BlockModel", data: Data, start: Parameters, rng: np.random.Generator) -> None:
-        self.model, self.rng = model, rng
-        self.block, self.cells = model.block(start), np.ascontiguousarray(model.cells(start))
-        self.rows = None if has_no_row_latents(model, data) else RowSampler(data)
+    def __init__(
+        self, fitter: "BlockFitter[Any]", data: Data, start: Parameters, rng: np.random.Generator
+    ) -> None:
+        model = self.model = fitter.model
+        self.fitter, self.rng = fitter, rng
+        self.block, self.cells = fitter.block(start), np.ascontiguousarray(model.cells(start))
+        self.rows = None if fitter.reads_rows_once(data) else RowSampler(data)
         if self.rows is None:
-            self.stats = model.fixed_statistics(data)
+            self.stats = fitter.fixed_statistics(data)
             return
-        self.rows.draw(model.components(self.block, self.cells), rng)
+        self.rows.draw(fitter.components(self.block, self.cells), rng)
         # With many rows no single one sways its component, and whole blocks of them are drawn much faster.
         self.collapses = (
-            model.can_collapse
+            fitter.can_collapse
             and len(self.rows.rows) <= MOST_COLLAPSED_ROWS
             and (self.rows.rows.weight == 1).all()
         )
@@ -50,7 +48,7 @@ class BlockChain:
             self._collapsed(rows, sweeps)
             return
         for _ in range(sweeps):
-            components = model.components(self.block, self.cells)
+            components = self.fitter.components(self.block, self.cells)
             rows.draw(components, self.rng, skip_known=self.collapses and model.df is None)
             if self.collapses:
                 self._collapsed(rows, 1)
@@ -61,14 +59,14 @@ class BlockChain:
     def _collapsed(self, rows: RowSampler, sweeps: int) -> None:
         model = self.model
         self.stats = collapsed_sweeps(
-            self.block, model.block_prior, model.concentration, model.choices, model.sizes, rows.latents,
-            self.regroupings, sweeps, self.rng,
+            self.block, self.fitter.block_prior, model.concentration, model.choices, model.sizes,
+            rows.latents, self.regroupings, sweeps, self.rng,
         )  # fmt: skip
         self._draw_weights()
 
     def draw_block(self, repeats: int) -> None:
         """Redraw the means, the precisions and all above them, given the statistics."""
-        draw_block(self.block, self.stats, self.model.block_prior, repeats, self.rng)
+        draw_block(self.block, self.stats, self.fitter.block_prior, repeats, self.rng)
 
     def _draw_parameters(self, repeats: int) -> None:
         self.draw_block(repeats)
@@ -78,4 +76,4 @@ class BlockChain:
         self.cells = dirichlet(self.stats.counts + self.model.concentration, self.rng)
 
     def parameters(self) -> Parameters:
-        return self.model.named(self.block, self.cells)
+        return self.fitter.named(self.block, self.cells)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.estimators.describing import Part
 from latentzoo.evaluation import HeldOut
 from latentzoo.plots import checks, replicates, style
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Paragraph, Picture
-from latentzoo.reporting.study import Part, Study
+from latentzoo.reporting.study import Study
 from latentzoo.words import counted, listed
 
 _RARE = 0.01
@@ -25,7 +25,7 @@ def check(study: Study, held: HeldOut) -> Content:
         content.add(Heading("Before the fit"))
     for part, twin in study.priors:
         whose = f"the prior of {part.name}" if part.name else "the prior"
-        if isinstance(twin, GenerativeClassifier):
+        if twin.models_features:
             tables = replicates.replicate_features(twin, part.X, study.y, study.rng())
             caption = (
                 f"Tables simulated from {whose} (thin, blue) and the real one (thick, black). A sound prior "
@@ -37,7 +37,7 @@ def check(study: Study, held: HeldOut) -> Content:
             content.show(
                 checks.draw_label_shares(part.model.classes_, *shares, study.ci_prob),
                 "Observed shares of labels against those simulated from the prior",
-                f"Labels simulated from {whose}, given the training rows' scores. A point far outside its "
+                f"Labels simulated from {whose}, given the training rows. A point far outside its "
                 "bar means that the data had to overrule the prior.",
             )
     return content

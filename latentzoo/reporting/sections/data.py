@@ -6,14 +6,11 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.errors import InputError
-from latentzoo.estimators.calibrators.base import Calibrator
-from latentzoo.estimators.calibrators.scores import ScoreSchema
 from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Table
 from latentzoo.reporting.study import REFITTED, Study
 from latentzoo.reporting.wording import measurement, percent
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.score_columns import as_score_table
 from latentzoo.tables.training import read_training
 from latentzoo.words import counted, listed
 
@@ -25,7 +22,7 @@ def describe(study: Study) -> Content:
     """Classes, columns, and every notice that reading the table gave."""
     content, counts, classes = Content(), study.class_counts, study.data.classes
     n_unlabelled = int((study.data.numbers == UNLABELLED).sum())
-    schema, noun = _schema(study), "score" if isinstance(study.classifier, Calibrator) else "feature"
+    schema, noun = _schema(study), "score" if study.classifier.takes_scores else "feature"
     size = counted(len(study.data.index), "row") + (
         f" and {counted(len(schema.kept), noun)}" if schema else ""
     )
@@ -70,7 +67,7 @@ def describe(study: Study) -> Content:
 def _schema(study: Study) -> Schema | None:
     """What is known of the user's table. Around a foreign classifier, the zoo's own schema is of scores."""
     schema: Schema = study.classifier.schema_
-    if isinstance(study.classifier, Calibrator) or not isinstance(schema, ScoreSchema):
+    if study.classifier.wrapped() is None or len(study.parts) > 1:
         return schema
     try:
         return read_training(study.X, study.y, screen=False)[0]
@@ -79,7 +76,7 @@ def _schema(study: Study) -> Schema | None:
 
 
 def _summarise_columns(content: Content, schema: Schema, study: Study, noun: str) -> None:
-    values = pd.DataFrame(schema.select(as_score_table(study.X)).values[:, :MOST_FEATURES])
+    values = pd.DataFrame(schema.select(study.X).values[:, :MOST_FEATURES])
     spreads = [partial(measurement, spread=spread) for spread in values.std()]
     figures = {"Mean": values.mean(), "SD": values.std(), "Lowest": values.min(), "Highest": values.max()}
     columns = {noun.capitalize(): schema.features[:MOST_FEATURES]} | {

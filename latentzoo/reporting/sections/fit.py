@@ -3,7 +3,6 @@
 import numpy as np
 
 from latentzoo import plots
-from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.evaluation import HeldOut
 from latentzoo.inference.diagnostics import ESS_LIMIT, R_HAT_LIMIT, Diagnosis
 from latentzoo.plots.style import one_panel
@@ -44,7 +43,7 @@ def diagnose(study: Study, held: HeldOut) -> Content:
         }
         content.add(Table("Each part on its own", columns))
 
-    for name, model, _ in [part for part in study.parts if isinstance(part.model, ModelClassifier)][:1]:
+    for name, model, _ in [part for part in study.parts if hasattr(part.model, "posterior_")][:1]:
         whose, axes = f" of {name}" if name else "", one_panel(None, 5.6, 2.8)[1]
         if model.posterior_.size > 1:
             caption = f"The chains{whose}. They should overlap in one level band."

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import re
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,15 @@ import numpy as np
 from latentzoo import plots
 from latentzoo.arrays import Floats
 from latentzoo.auto.classifier import AutoClassifier
-from latentzoo.estimators.calibrators.classifier import CalibratedClassifier
+from latentzoo.estimators.describing import Part
 from latentzoo.estimators.explaining import summarise
 from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.plots.replicates import thinned
+from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting.blocks import Code, Content, Finding, Heading, Note, Paragraph, Table
 from latentzoo.reporting.sections.data import MOST_FEATURES, first_of
-from latentzoo.reporting.study import Part, Study, prior_in_use
-from latentzoo.reporting.wording import decimal, estimate, measurement, span
-
-SIZES = ("n_factors", "n_components", "n_neighbors", "gamma", "structure", "floor")
-"""Arguments that may be "auto". The value in use is in the attribute of that name with an underscore."""
+from latentzoo.reporting.study import Study
+from latentzoo.reporting.wording import arguments_of, decimal, estimate, measurement, span
 
 _MOST_PARAMETERS = 24
 
@@ -31,23 +29,23 @@ def describe(study: Study) -> Content:
     """The classifier, and then its calibrator and its leading model of the features if it holds others."""
     content, classifier = Content(), study.classifier
     _introduce(content, classifier)
-    if isinstance(classifier, AutoClassifier):
+    if classifier.is_pool:
         _members(content, classifier)
-    if isinstance(classifier, CalibratedClassifier):
-        content.add(Paragraph("It wraps this classifier:"), Code(repr(classifier.estimator)))
+    if classifier.wrapped() is not None:
+        content.add(Paragraph("It wraps this classifier:"), Code(arguments_of(classifier.wrapped())))
     else:
         _list_prior(content, classifier)
-    for part in filter(None, (study.calibrator, study.generative)):
+    for part in study.explained:
         if part.name:
             content.add(Heading(part.name[0].upper() + part.name[1:]))
             _introduce(content, part.model)
             _list_prior(content, part.model)
         for twin in [twin for owner, twin in study.priors if owner is part]:
-            if isinstance(twin, GenerativeClassifier):
+            if twin.models_features:
                 _prior_of_features(content, twin, part.model, study)
             else:
                 content.add(_prior_of_parameters(twin, part.model, study))
-        if isinstance(part.model, GenerativeClassifier):
+        if part.model.models_features:
             _picture(content, part, study)
     return content
 
@@ -62,11 +60,10 @@ def _introduce(content: Content, model: Any) -> None:
         content.add(Code("\n".join(" ".join(piece.split()) for piece in pieces if piece.strip())))
     sizes = [
         f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
-        for name in SIZES
-        if (value := getattr(model, f"{name}_", None)) is not None
+        for name, value in model.sizes().items()
     ]
     if sizes:
-        chosen = [name for name in SIZES if str(getattr(model, name, "")) == "auto"]
+        chosen = model.chosen_sizes()
         how = f" Set from the data, and afresh in each fold: {', '.join(chosen)}." if chosen else ""
         content.add(Paragraph(f"In this fit, {', '.join(sizes)}.{how}"))
     if getattr(model, "class_prior", None) is not None:
@@ -89,10 +86,17 @@ def _members(content: Content, pool: AutoClassifier) -> None:
 
 
 def _list_prior(content: Content, model: Any) -> None:
-    prior = prior_in_use(model)
+    prior, stated = model.prior_in_use(), model.stated_priors()
+    if stated:
+        whose = "These priors were given" if prior else "These are its priors,"
+        rest = " They replace any that the settings below describe for the same variables." if prior else ""
+        content.add(Paragraph(f"{whose} in the table's own units.{rest}"), Code("\n".join(stated.values())))
     if prior is None:
-        content.add(Paragraph("This fit uses no prior."))
+        if not stated:
+            content.add(Paragraph("This fit uses no prior."))
         return
+    if model.has_graph and not model.posterior_.prior_is_known:
+        content.add(Note("The draws came from another graph, whose prior may differ from the one below."))
     _, _, attributes = (inspect.getdoc(type(prior)) or "").partition("Attributes:")
     meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
     settings = {field.name: getattr(prior, field.name) for field in dataclasses.fields(prior)}
@@ -101,13 +105,13 @@ def _list_prior(content: Content, model: Any) -> None:
         "Value": [f"{value:.3g}" if isinstance(value, float) else str(value) for value in settings.values()],
         "Meaning": [" ".join(meanings.get(name, "").replace("`", "").split()) for name in settings],
     }
-    scale = ", on features scaled to mean 0 and variance 1" if isinstance(model, GenerativeClassifier) else ""
+    scale = ", on features scaled to mean 0 and variance 1" if model.models_features else ""
     content.add(Table(f"The {type(prior).__name__}{scale}", columns, words=["Meaning"]))
 
 
 def class_moments(model: GenerativeClassifier) -> tuple[Floats, Floats]:
     """The mean and the spread of each feature in each class (draw, class, feature), in the user's units."""
-    mixture = thinned(model)._mixture()
+    mixture = model.mixture(N_REPLICATES)
     within = mixture.weights / np.maximum(mixture.weights.sum(axis=2, keepdims=True), 1e-300)
     variance = np.concatenate(
         [np.diagonal(mixture.components.take([s]).covariance(), 0, 2, 3) for s in range(mixture.n_draws)]
@@ -151,9 +155,8 @@ def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
             summarise(group[name].to_numpy().reshape(-1, before[name][0, 0].size), study.levels)
             for group in (before, after)
         )
-        labels = before[name][before[name].dims[2]].to_numpy() if before[name].ndim > 2 else [None]
-        for i, label in enumerate(labels):
-            title = name if label is None else f"{name} [{label}]"
+        for i, label in enumerate(product(*(before[dim].to_numpy() for dim in before[name].dims[2:]))):
+            title = f"{name} [{', '.join(map(str, label))}]" if label else name
             write = partial(decimal, digits=2)
             rows.append((title, span(prior[1, i], prior[2, i], write), estimate(posterior[:, i], write)))
     shown = (

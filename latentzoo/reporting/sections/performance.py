@@ -9,7 +9,6 @@ from scipy import stats
 
 from latentzoo import metrics, plots
 from latentzoo.arrays import Floats
-from latentzoo.estimators.calibrators.base import Calibrator
 from latentzoo.estimators.calibrators.benefit import uncalibrated
 from latentzoo.estimators.gaussian import GaussianClassifier
 from latentzoo.evaluation import HeldOut
@@ -59,7 +58,7 @@ def measure(study: Study, held: HeldOut) -> Content:
             "ignores the features, and takes the class shares from the scored rows."
         ),
     )
-    if study.calibrator is not None and (not study.calibrator.name or study.classifier._is_frozen):
+    if study.calibrator is not None and (not study.calibrator.name or study.classifier.is_frozen):
         assumption = "The figures are held out only if the model behind the scores never saw these rows."
         content.findings.append(Finding("neutral", assumption, "The report cannot check that."))
     content.findings.append(_finding(study, results, gaps))
@@ -118,7 +117,7 @@ def _baselines(content: Content, study: Study, held: HeldOut) -> dict[str, HeldO
         return replace(held, probabilities=pd.DataFrame(probability, *held.probabilities.axes))
 
     results, classifier = {}, study.classifier
-    if isinstance(classifier, Calibrator):
+    if classifier.takes_scores:
         raw = pd.DataFrame(uncalibrated(classifier, as_score_table(study.X)), columns=classifier.classes_)
         present = raw[held.probabilities.columns].to_numpy()[held.positions] + 1e-300
         results[_RAW] = scored(present / present.sum(axis=1, keepdims=True))

@@ -8,6 +8,7 @@ import sklearn
 import latentzoo
 from latentzoo.reporting.blocks import Code, Content, Note, Paragraph
 from latentzoo.reporting.study import Study
+from latentzoo.reporting.wording import arguments_of
 
 _PACKAGES = ("pymc", "nutpie", "arviz", "scikit-learn", "numba", "numpy", "scipy", "pandas", "matplotlib")
 
@@ -22,12 +23,12 @@ def describe(study: Study) -> Content:
     else:
         fit = "The classifier's seed is among its arguments."
     with sklearn.config_context(print_changed_only=False):
-        arguments = study.classifier.__repr__(N_CHAR_MAX=10_000)
+        arguments = arguments_of(study.classifier)
     versions = [f"latentzoo {latentzoo.__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _PACKAGES]
     content.add(
         Paragraph(f"The seed of the folds and the checks is {study.seed}. {fit}"),
-        Code(" ".join(arguments.split())),
+        Code(arguments),
         Note(f"{', '.join(versions)}, on {platform.system()} {platform.machine()}."),
     )
     return content

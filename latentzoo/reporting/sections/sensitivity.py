@@ -5,19 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from latentzoo.arrays import Floats
-from latentzoo.auto.classifier import AutoClassifier
-from latentzoo.auto.members import read_candidates
-from latentzoo.estimators.calibrators.classifier import CalibratedClassifier
 from latentzoo.evaluation.cross_validation import seeded_copy
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
-from latentzoo.reporting.sections.model import SIZES
 from latentzoo.reporting.sections.rows import add_rows, with_chances
-from latentzoo.reporting.study import Study, prior_in_use
+from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import decimal
-from latentzoo.words import counted
+from latentzoo.words import counted, listed
 
 _FACTOR = 4
 _NOTABLE_SHARE = 0.05
@@ -27,9 +22,11 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     """Refit twice, and compare the labels of the table's rows and of the new ones."""
     content, classifier = Content(), study.classifier
     factors = {"Weaker": 1 / _FACTOR, "Stronger": _FACTOR}
-    copies = {name: with_scaled_prior(classifier, factor) for name, factor in factors.items()}
+    copies = {name: classifier.with_scaled_prior(factor) for name, factor in factors.items()}
     if None in copies.values():
-        content.add(Paragraph("This fit uses no prior, so there is none to vary."))
+        written = any(part.model.stated_priors() for part in study.parts)
+        why = "This model's prior has no settings" if written else "This fit uses no prior"
+        content.add(Paragraph(f"{why}, so there is none to vary."))
         return content
     refits = {name: seeded_copy(copy, study.seed).fit(study.X, study.y) for name, copy in copies.items()}
 
@@ -58,8 +55,9 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         "Converged": ["yes" if model.diagnose().converged else "no" for model in refits.values()],
     }
     scope = "the training rows" if new is None else "the training rows and the new ones"
-    pooled = isinstance(classifier, AutoClassifier)
-    how = "for the members and for their weights" if pooled else "with its sizes unchanged"
+    how = "for the members and for their weights" if classifier.is_pool else "with its sizes unchanged"
+    if own := [name for part in study.parts for name in getattr(part.model, "priors", None) or ()]:
+        how += f", and with your own prior kept for {listed(list(dict.fromkeys(own)))}"
     content.add(
         Paragraph(
             f"The classifier was refitted under a prior {_FACTOR} times weaker and one {_FACTOR} times "
@@ -81,30 +79,6 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     shown = pd.Index([str(names[row]) for row in changed])
     add_rows(content, "Labels that change, with their probabilities, largest shift first", shown, columns)
     return content
-
-
-def with_scaled_prior(model: Any, factor: float) -> Any:
-    """An unfitted copy with the sizes in use and a prior `factor` times as strong, or None if it has none."""
-    if isinstance(model, CalibratedClassifier):
-        member = None if model._is_frozen else model._zoo_member
-        parts = {"calibrator": model.calibrator_, "estimator": member}
-        scaled = {name: with_scaled_prior(part, factor) for name, part in parts.items() if part is not None}
-        changes = {name: part for name, part in scaled.items() if part is not None}
-        return clone(model).set_params(**changes) if changes else None
-    prior = prior_in_use(model)
-    if prior is None:
-        return None
-    if isinstance(model, AutoClassifier):
-        candidates = {
-            name: clone(candidate)
-            for name, candidate in read_candidates(model.candidates, model.inference).items()
-        }
-        for name in candidates.keys() & model.members_.keys():
-            if (own := prior_in_use(model.members_[name])) is not None:
-                candidates[name].set_params(prior=own.scaled(factor))
-        return clone(model).set_params(prior=prior.scaled(factor), candidates=candidates)
-    sizes = {name: getattr(model, f"{name}_") for name in SIZES if hasattr(model, f"{name}_")}
-    return clone(model).set_params(prior=prior.scaled(factor), **sizes)
 
 
 def _finding(n_changed: int, n_rows: int, largest: float, converged: bool) -> Finding:

@@ -1,0 +1,110 @@
+"""What any classifier of the zoo can say of itself, for the report, the plots and the command line."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from latentzoo.arguments import is_auto
+from latentzoo.errors import InputError, quietly
+from latentzoo.inference.engines import ENGINES
+from latentzoo.tables.rows import Data
+from latentzoo.tables.schema import Schema
+from latentzoo.tables.training import read_training
+
+
+class Part(NamedTuple):
+    """One fitted model inside a classifier, with the table that it takes."""
+
+    name: str
+    """Empty where the model is the whole classifier."""
+    model: Any
+    X: Any
+    """None for a member of a pool that sees ranks, since nothing of it is in the user's units."""
+
+
+class Described(BaseEstimator):
+    """A classifier's kind, sizes, prior and parts.
+
+    Attributes:
+        takes_scores: Whether its columns are another classifier's scores.
+        models_features: Whether it is one model of the features and the class together.
+        is_pool: Whether it weighs several `members_`.
+        prior_type: The dataclass that `prior` takes, if it has one.
+    """
+
+    takes_scores: ClassVar[bool] = False
+    models_features: ClassVar[bool] = False
+    is_pool: ClassVar[bool] = False
+    prior_type: ClassVar[type | None] = None
+    _sizes: ClassVar[tuple[str, ...]] = ()
+
+    schema_: Schema
+
+    @property
+    def has_graph(self) -> bool:
+        """Whether it is one PyMC model, whose likelihood the draws were fitted to."""
+        return False
+
+    def wrapped(self) -> Any:
+        """The estimator whose scores it calibrates, as it was given; or None."""
+        return None
+
+    def fitted_by(self) -> str | None:
+        """The engine's name in a sentence."""
+        return ENGINES[self.inference].title if hasattr(self, "inference") else None
+
+    def sizes(self) -> dict[str, Any]:
+        """The value in use of each argument that may be "auto"."""
+        return {name: getattr(self, f"{name}_") for name in self._sizes}
+
+    def chosen_sizes(self) -> dict[str, Any]:
+        """Those of `sizes` that were set from the data."""
+        return {name: value for name, value in self.sizes().items() if is_auto(getattr(self, name))}
+
+    def settled_copy(self) -> Self:
+        """An unfitted copy that will not choose its sizes again."""
+        copy: Self = clone(self).set_params(**self.chosen_sizes())
+        return copy
+
+    def prior_in_use(self) -> Any:
+        """The prior as its dataclass, or None if it has none."""
+        prior = getattr(self, "prior", None)
+        return None if isinstance(prior, str) or self.prior_type is None else prior or self.prior_type()
+
+    def stated_priors(self) -> dict[str, str]:
+        """In words, each prior that `prior_in_use` does not account for, such as those from `priors`."""
+        return {}
+
+    def with_scaled_prior(self, factor: float) -> Self | None:
+        """A `settled_copy` with a prior `factor` times as strong, or None if it has none to scale."""
+        prior = self.prior_in_use()
+        return None if prior is None else self.settled_copy().set_params(prior=prior.scaled(factor))
+
+    def parts(self, X: Any) -> list[Part]:
+        """The zoo's fitted models inside it, the most important first."""
+        return [Part("", self, X)]
+
+    def was_fitted_to(self, X: Any, y: Any) -> bool:
+        """Whether these are the training rows, unweighted, as far as a model that keeps none can tell."""
+        if not self.__sklearn_is_fitted__():
+            return False
+        try:
+            with quietly():
+                theirs, ours = _fingerprint(self._read(X, y, None)[0]), _fingerprint(self.schema_)
+        except InputError:
+            return False
+        return ours.keys() == theirs.keys() and all(np.allclose(ours[key], theirs[key]) for key in ours)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "diagnosis_")
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
+        """The checked training table."""
+        return read_training(X, y, sample_weight)
+
+
+def _fingerprint(schema: Schema) -> dict[Any, Any]:
+    classes = zip(schema.classes.tolist(), schema.class_counts, strict=True)
+    columns = zip(schema.features, np.c_[schema.location, schema.scale], strict=True)
+    return {("rows", schema.n_rows): 0} | {("class", k): n for k, n in classes} | dict(columns)

@@ -1,0 +1,153 @@
+"""The latent model between its named parameters and the kernels."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from latentzoo.arrays import Floats, Ints, shares
+from latentzoo.errors import SingularFitError
+from latentzoo.inference.priors import penalty
+from latentzoo.inference.protocol import Chain, EMStep, Parameters, as_draws
+from latentzoo.numerics.fitting import Fitter
+from latentzoo.numerics.latent.collapsed import log_likelihood
+from latentzoo.numerics.latent.records import Cells, Prior, State, compress
+from latentzoo.numerics.latent.sweep import sweep
+from latentzoo.numerics.row_pass import Statistics
+from latentzoo.numerics.statistics import (
+    NO_STREAM,
+    RowSampler,
+    class_statistics,
+    dirichlet,
+    partition_statistics,
+)
+from latentzoo.tables.rows import Data, Rows
+
+if TYPE_CHECKING:
+    from latentzoo.models.latent import LatentModel  # noqa: F401
+
+
+class LatentFitter(Fitter["LatentModel"]):
+    """Works on each cell's compressed rows, so a sweep's cost does not grow with the table."""
+
+    def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
+        """Start from the principal axes, turned at random."""
+        n_cells, q = self.model.n_classes * self.model.n_components, self.model.n_factors
+        stats = partition_statistics(rows, rows.y * self.model.n_components + partition, n_cells, n_cells)
+        if "axes" not in rows.cache:
+            rows.cache["axes"] = np.linalg.eigh(stats.scatter.sum(axis=0) / rows.total_weight)
+        variances, axes = rows.cache["axes"]
+        leading = (axes * np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :q]
+        leading = leading * np.sign(leading.T @ np.arange(1.0, len(axes) + 1) + 1e-6)
+        loadings = leading @ np.linalg.qr(rng.standard_normal((q, q)))[0][: leading.shape[1]]
+        noise = np.maximum(1 - (leading**2).sum(axis=1), 0.1 * variances[-leading.shape[1]] + 1e-3)
+        start = {"factor_variance": 1.0, "loadings": loadings, "noise_variance": noise}
+        parameters = {
+            name: np.zeros(shape) + start.get(name, 0.0) for name, shape in self.model.shapes.items()
+        }
+        if not self.model.is_linear:
+            totals = stats.total.reshape(self.model.n_classes, self.model.n_components, -1).sum(axis=0)
+            parameters["offset"] = totals / (
+                stats.mass.reshape(self.model.n_classes, -1).sum(axis=0)[:, None] + 1e-9
+            )
+        return self.maximize(stats, parameters, learn=False)
+
+    def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
+        if not (self.model.is_linear and data.is_complete):
+            return super().em_step(data, n_jobs)
+        cells = _class_cells(data)
+
+        def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
+            following = self._maximize(cells, parameters)
+            fit = log_likelihood(self.state(parameters), cells) + cells.counts @ np.log(
+                parameters["class_prob"]
+            )
+            return float(fit + penalty(self.model, parameters)), following
+
+        return step
+
+    def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
+        return self._maximize(compress(statistics), parameters)
+
+    def _maximize(self, cells: Cells, parameters: Parameters) -> Parameters:
+        parameters = {name: value.copy() for name, value in parameters.items()}
+        # Cycles on the cells are cheap beside a pass over the rows, so each iteration takes several.
+        sweep(self.state(parameters), cells, self.kernel_prior, 5, NO_STREAM, False)
+        parameters |= self.named_weights(cells.counts + self.cell_concentration)
+        variances = np.append(parameters["noise_variance"], parameters["factor_variance"])
+        if self.model.is_flat and not (variances.min() > 1e-10 and cells.counts.sum() > 0):
+            raise SingularFitError
+        return parameters
+
+    def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
+        return _LatentChain(self, data, start, rng)
+
+    def sweep_work(self, data: Data) -> float:
+        p, q = data.n_features, self.model.n_factors
+        work = self.model.n_classes * self.model.n_components * (8 + (p + q + 8) ** 2 * (q + 2) / 600)
+        if self.model.is_linear and data.is_complete:
+            return work
+        return 150 + 2 * work + data.total_weight * self.model.n_components * (0.05 + p**2 / 3000)
+
+    def state(self, parameters: Parameters) -> State:
+        """Views of the parameters, so that the kernels update them in place."""
+        n_features = len(self.model.noise_scale)
+        return State(
+            parameters["factor_mean"],
+            parameters["factor_variance"],
+            parameters["loadings"].reshape(self.model.n_components, n_features, self.model.n_factors),
+            parameters.get("offset", np.zeros((1, n_features))),
+            parameters["noise_variance"].reshape(-1, n_features),
+        )
+
+    def named_weights(self, cell_weights: Floats) -> Parameters:
+        table = cell_weights.reshape(self.model.n_classes, self.model.n_components)
+        class_prob = {"class_prob": shares(table.sum(axis=1))}
+        return class_prob if self.model.is_linear else class_prob | {"weights": shares(table)}
+
+    @cached_property
+    def cell_concentration(self) -> Floats:
+        return np.repeat(self.model.alpha / self.model.n_components, self.model.n_components)
+
+    @cached_property
+    def kernel_prior(self) -> Prior:
+        prior = self.model.prior
+        if isinstance(prior, str):  # a trace of precision picks one of the many equally likely solutions
+            return Prior(1e-9, 1e-9, 1e-9, -1.0, 0.0, -1.0, self.model.noise_scale)
+        shape = float(prior.factor_variance_shape)
+        mean, loading, offset = (sd**-2.0 for sd in (prior.factor_mean_sd, prior.loading_sd, prior.offset_sd))
+        return Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), self.model.noise_scale)
+
+
+def _class_cells(data: Data) -> Cells:
+    if "class_cells" not in data.cache:
+        data.cache["class_cells"] = compress(class_statistics(data))
+    cells: Cells = data.cache["class_cells"]
+    return cells
+
+
+class _LatentChain:
+    """Alternates the rows' components and gaps with the parameters. Complete linear data need no rows."""
+
+    def __init__(self, fitter: LatentFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
+        self.fitter, self.rng = fitter, rng
+        self.current = {name: np.array(value, order="C") for name, value in start.items()}
+        self.state = fitter.state(self.current)
+        self.rows = None if fitter.model.is_linear and data.is_complete else RowSampler(data)
+        if self.rows is None:
+            self.cells = _class_cells(data)
+
+    def advance(self, sweeps: int) -> None:
+        fitter, n_cells = self.fitter, len(self.fitter.cell_concentration)
+        for _ in range(1 if self.rows is None else sweeps):
+            if self.rows is not None:
+                self.rows.draw(fitter.model.mixture(as_draws(self.current)).first(), self.rng)
+                self.cells = compress(self.rows.tally(n_cells, n_cells))
+            repeats = sweeps if self.rows is None else 2
+            sweep(self.state, self.cells, fitter.kernel_prior, repeats, self.rng, True)
+            self.current |= fitter.named_weights(
+                dirichlet(self.cells.counts + fitter.cell_concentration, self.rng)
+            )
+
+    def parameters(self) -> Parameters:
+        return self.current
