@@ -79,8 +79,8 @@ az.summary(idata, var_names=["interaction_sd", "shrinkage"])
 # %% [markdown]
 # ## Back to the common interface
 #
-# `fit_from_draws` takes the place of `fit`. It reads the parameters that it knows by name, and ignores any
-# that we added. Everything then works as before: tables, intervals, diagnostics, plots and `save`.
+# `fit_from_draws` takes the place of `fit`. It reads the parameters that it knows by name, and keeps any that
+# we added in `idata_`. Everything then works as before: tables, intervals, diagnostics, plots and `save`.
 
 # %%
 ours = lz.GaussianClassifier(**settings).fit_from_draws(X, y, idata)
@@ -111,4 +111,4 @@ pd.DataFrame(scores).T.round(3)
 # - To change only a prior's numbers, no PyMC is needed: pass `prior=lz.MixturePrior(...)`.
 #
 # Functions that refit, such as `compare` and `report`, refit the stock model. Score yours on rows that you
-# have held out, as we did here.
+# have held out, as we did here. Or write your prior as a function in `priors=`, which they do keep.
