@@ -1,6 +1,9 @@
 """What the dataclasses of the priors share: their checks, and making them weaker or stronger."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
 
 from latentzoo.arguments import check_positive
 from latentzoo.errors import InputError
@@ -21,7 +24,7 @@ class PriorSettings:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name == "concentration" and hasattr(value, "__len__") and not isinstance(value, str):
+            if name == "concentration" and (isinstance(value, Mapping) or np.ndim(value) == 1):
                 # A copy in plain types, so that two priors can be compared and saved.
                 by_label = hasattr(value, "items")
                 numbers = [number for _, number in value.items()] if by_label else list(value)

@@ -30,7 +30,6 @@ from latentzoo.storage.registry import storable
 from latentzoo.tables.folds import Split
 from latentzoo.tables.labels import label_values
 from latentzoo.tables.rows import UNLABELLED, Rows, spread_over_classes
-from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
 
 _ENOUGH_HELD_OUT = 1500
@@ -107,7 +106,7 @@ class AutoClassifier(Explaining):
         """Cross-validate every candidate, learn the weights, and fit every member to all the rows."""
         self._check_arguments()
         rng, candidates = read_seed(self.random_state), read_candidates(self.candidates, self.inference)
-        schema, rows = self._read(X, y, sample_weight)
+        schema, rows = read_training(X, y, sample_weight, standardize=False)
         splits = self._splits(rows, rng, sample_weight)
         self._start_fit(schema)
         self.normal_scores_ = NormalScores.of(rows.x, rows.weight) if self.ranks else None
@@ -213,9 +212,6 @@ class AutoClassifier(Explaining):
         if not isinstance(self.ranks, bool):
             raise InputError(f"ranks must be True or False, not {self.ranks!r}.")
         Settings.of(self)
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Rows]:
-        return read_training(X, y, sample_weight, standardize=False)
 
     def _splits(self, rows: Rows, rng: np.random.Generator, sample_weight: Any) -> list[Split]:
         # The user's folds count every row of X, while `rows` lacks those of weight zero.

@@ -8,9 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from latentzoo.arguments import is_auto
 from latentzoo.errors import InputError, quietly
 from latentzoo.inference.engines import ENGINES
-from latentzoo.tables.rows import Data
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.training import read_training
 
 
 class Part(NamedTuple):
@@ -89,22 +87,19 @@ class Described(BaseEstimator):
         """Whether these are the training rows, unweighted, as far as a model that keeps none can tell."""
         if not self.__sklearn_is_fitted__():
             return False
+        schema = self.schema_
         try:
             with quietly():
-                theirs, ours = _fingerprint(self._read(X, y, None)[0]), _fingerprint(self.schema_)
+                rows = schema.rows(X, y)
         except InputError:
             return False
-        return ours.keys() == theirs.keys() and all(np.allclose(ours[key], theirs[key]) for key in ours)
+        if len(rows) != schema.n_rows or not np.array_equal(rows.class_counts, schema.class_counts):
+            return False
+        if not schema.location.any():  # a model that works in raw units keeps no column means
+            return True
+        x = np.ma.masked_invalid(rows.x)
+        tolerance = 1e-5 + 1e-14 * np.abs(schema.location) / schema.scale
+        return bool((np.abs([x.mean(axis=0).filled(1), x.std(axis=0).filled(0) - 1]) < tolerance).all())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "diagnosis_")
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
-        """The checked training table."""
-        return read_training(X, y, sample_weight)
-
-
-def _fingerprint(schema: Schema) -> dict[Any, Any]:
-    classes = zip(schema.classes.tolist(), schema.class_counts, strict=True)
-    columns = zip(schema.features, np.c_[schema.location, schema.scale], strict=True)
-    return {("rows", schema.n_rows): 0} | {("class", k): n for k, n in classes} | dict(columns)

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from latentzoo.arrays import Floats
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.inference import diagnostics
-from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.protocol import Aligns, Coords, Parameters, Posterior, Predictor, Scores
 from latentzoo.inference.results import by_chain, change_units, named_draws
 from latentzoo.memory import require_memory
@@ -34,8 +33,6 @@ class HoldsDraws(ZooClassifier):
         history_: EM's objective at each iteration; empty after sampling.
         schema_: The training table's columns, units and notices.
     """
-
-    priors: OwnPriors | None = None
 
     model_: Any
     posterior_: Posterior
@@ -112,9 +109,7 @@ class HoldsDraws(ZooClassifier):
         A user's prior or variable along an arbitrary dim gives it a meaning, which aligning would undo.
         """
         model, posterior = self.model_, self.posterior_
-        own = {
-            dim for name in self.priors or () if name in model.variables for dim in model.variables[name].dims
-        }
+        own = {dim for name, v in model.variables.items() if name in posterior.replaced for dim in v.dims}
         own |= set(() if posterior.added is None else posterior.added.dims)
         if isinstance(model, Aligns) and own.isdisjoint(model.arbitrary_dims):
             return model.align(posterior.draws)
@@ -171,7 +166,7 @@ class HoldsDraws(ZooClassifier):
         conditional[:, rows.y == UNLABELLED] = 0.0
         if scores.log_density is None:
             return np.array([conditional, conditional])
-        jacobian = ~np.isnan(rows.x) @ np.log(self.schema_.scale)
+        jacobian = 0.0 if self.takes_scores else ~np.isnan(rows.x) @ np.log(self.schema_.scale)
         return np.array([conditional + scores.log_density - jacobian, conditional])
 
     def _datatree(self, draws: Parameters) -> xr.DataTree:

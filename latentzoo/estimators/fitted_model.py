@@ -1,5 +1,6 @@
 """Classifiers that are one PyMC model, fitted by any engine."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -21,6 +22,8 @@ from latentzoo.inference.results import standardise
 from latentzoo.prior_settings import check_prior
 from latentzoo.storage.codec import UnsavedFunction
 from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.schema import Schema
+from latentzoo.tables.training import read_training
 
 
 class ModelClassifier(HoldsDraws):
@@ -30,6 +33,7 @@ class ModelClassifier(HoldsDraws):
     """
 
     inference: str
+    priors: OwnPriors | None = None
     random_state: Seed
 
     def __init__(
@@ -49,7 +53,6 @@ class ModelClassifier(HoldsDraws):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of 2 in `sample_weight` counts as the row seen twice."""
-        self._check_arguments()
         if self._usable_priors() and self.inference != "nuts":
             raise InputError(
                 'Only NUTS can sample priors of your own. Use inference="nuts", or set numbers in prior.'
@@ -142,6 +145,10 @@ class ModelClassifier(HoldsDraws):
         """A copy that holds draws from the prior in place of a posterior. It works before `fit` too."""
         if self.__sklearn_is_fitted__():
             self._require_graph()
+            if self.posterior_.prior_is_known and set(self.priors or ()) != set(self.posterior_.replaced):
+                raise InputError(
+                    f"This fit had priors for {self.posterior_.replaced}. Give those, or fit again."
+                )
             source, rows = self, self.labelled_rows(X, y)
         else:
             source, rows = self._ready_for(X, y, None)
@@ -161,6 +168,10 @@ class ModelClassifier(HoldsDraws):
         """The model for this data, with its sizes chosen and its prior scaled."""
         raise NotImplementedError
 
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
+        """The checked training table."""
+        return read_training(X, y, sample_weight)
+
     def _engines(self) -> Mapping[str, Engine]:
         """What `inference` may name. A model may add an engine, or replace one."""
         return ENGINES
@@ -173,7 +184,7 @@ class ModelClassifier(HoldsDraws):
             raise InputError('One draw is not a posterior. Raise draws, or use inference="em" for the mode.')
         check_prior(getattr(self, "prior", None), self.prior_type, samples)
         priors = {} if self.priors is None else self.priors
-        if not (isinstance(priors, Mapping) and all(map(callable, priors.values()))):
+        if not (isinstance(priors, Mapping) and all(map(_takes_name_and_dims, priors.values()))):
             raise InputError(
                 "priors must be a dict from a variable's name to a function, such as "
                 '{"class_prob": lambda name, dims: pm.Dirichlet(name, [9, 1], dims=dims)}. '
@@ -181,6 +192,7 @@ class ModelClassifier(HoldsDraws):
             )
 
     def _usable_priors(self) -> OwnPriors | None:
+        self._check_arguments()
         if any(isinstance(function, UnsavedFunction) for function in (self.priors or {}).values()):
             raise InputError(
                 "A saved file does not hold the functions in priors. Give them again with set_params."
@@ -243,3 +255,11 @@ class ModelClassifier(HoldsDraws):
         if not self.converged_:
             warn(self.diagnosis_.verdict, ConvergenceWarning)
         return self
+
+
+def _takes_name_and_dims(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind("name", ())
+    except TypeError:
+        return isinstance(function, UnsavedFunction)  # refused later, with its own reason
+    return True

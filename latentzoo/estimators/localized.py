@@ -26,7 +26,6 @@ from latentzoo.predictive.decisions import shift_prior
 from latentzoo.prior_settings import check_prior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
 
 _NO_JOINT_MODEL = "LocalizedLDA fits a model around each query and has no single PyMC model"
@@ -115,7 +114,7 @@ class LocalizedLDA(Explaining):
         """Tune the settings. A weight of 2 in `sample_weight` counts as the row seen twice."""
         self._check_arguments()
         seed = int(read_seed(self.random_state).integers(2**53))
-        schema, rows = self._read(X, y, sample_weight)
+        schema, rows = read_training(X, y, sample_weight, standardize=self.standardize)
         self._start_fit(schema)
         self.seed_ = seed if self.inference == "gibbs" else None
         self.sample_shape_ = (1, 1) if self.seed_ is None else (int(self.chains), int(self.draws))
@@ -181,9 +180,6 @@ class LocalizedLDA(Explaining):
         if not isinstance(self.standardize, bool | np.bool_):
             raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
         check_prior(self.prior, LocalPrior, samples=self.inference == "gibbs")
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Rows]:
-        return read_training(X, y, sample_weight, standardize=self.standardize)
 
     def _grid(self, count: Floats) -> search.Grid:
         def choices(value: Any, tuned: Any) -> Any:

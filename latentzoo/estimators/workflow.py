@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import InputError
+from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.inference.graphs import OwnPriors, Table, build_graph, calling_numpy, graph_settings
 from latentzoo.inference.nuts import read_trace
 from latentzoo.inference.priors import draw_prior, log_prior
@@ -39,6 +39,7 @@ def graph_of(
     schema, model = clf.schema_, clf.model_
     table = Table(rows, clf.coords(), schema.location, schema.scale, latents=latents)
     graph, classifying = build_graph(model, table, priors)
+    graph.schema = schema
     if cells is None:
         return graph
     given = getattr(clf, "class_prior", None)
@@ -73,7 +74,7 @@ def prior_draws(
 
     graph = graph_of(clf, rows, priors)
     for name in graph.own_variables:
-        if graph[name] not in graph.unobserved_RVs:
+        if graph[name] in (*graph.potentials, *graph.observed_RVs):
             raise InputError(f"The prior cannot be sampled forwards, which would ignore its term {name!r}.")
     names = [variable.name for variable in graph.unobserved_RVs]
     try:
@@ -101,6 +102,8 @@ def workflow_tree(
     assert clf is not None
     rows, index = clf.labelled_rows(X, y), clf.encode(X)[1].to_flat_index().to_numpy()
     labelled = np.flatnonzero(rows.y != UNLABELLED)
+    if not len(labelled):
+        raise InputError("y has no labelled rows to check.")
     dim = "obs" if len(labelled) == len(rows) else "labelled_obs"
     coords = clf.coords() | {"obs": index, "labelled_obs": index[labelled]}
     cells = ("obs", "feature"), clf.schema_.select(X).values
@@ -124,6 +127,8 @@ def workflow_tree(
         return by_chain(arrays, chains, coords)
 
     if fitted is not None:
+        if fitted.schema_.class_counts.sum() != fitted.schema_.n_rows - fitted.schema_.n_unlabelled:
+            warn("The fit had sample_weight, but log_likelihood counts each row once.", DataWarning)
         groups |= {name: group.to_dataset() for name, group in fitted.idata_.children.items()}
         groups["posterior_predictive"], terms = replicates(fitted), fitted.log_likelihood(X, y)
         conditional = terms["conditional"].isel(obs=labelled).rename(obs=dim)

@@ -102,9 +102,9 @@ def _by_importance(data: Labelled, y: Any, seed: Seed) -> _Scorer:
             raise InputError(reason)
         start = time.perf_counter()
         with quietly():
-            fitted = (
-                model if model.was_fitted_to(data.table, y) else seeded_copy(model, seed).fit(data.table, y)
-            )
+            # A model that was fitted to only some of these columns gets to see them all, as the others do.
+            reused = model.was_fitted_to(data.table, y) and model.n_features_in_ >= np.shape(data.table)[-1]
+            fitted = model if reused else seeded_copy(model, seed).fit(data.table, y)
             result = loo(fitted, data.table, y)
         bar.advance()
         return replace(result, seconds=time.perf_counter() - start), doubt_about(result, fitted)

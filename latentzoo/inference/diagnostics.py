@@ -103,7 +103,7 @@ def diagnose_draws(probability: Floats, log_density: Floats, chains: int, diverg
     elif ess < ESS_LIMIT:
         problem = f"the effective sample size is only {ess:.0f} for some row. Raise draws."
     elif divergences > 0.01 * len(probability):
-        problem = f"{divergences} NUTS transitions diverged. Raise tune, or use inference='gibbs'."
+        problem = f"{divergences} NUTS transitions diverged. Raise tune, or use Gibbs if the prior allows."
     else:
         problem = ""
     return Diagnosis(

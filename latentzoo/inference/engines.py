@@ -163,7 +163,7 @@ def _run_nuts(job: Job) -> Posterior:
     with graph_settings():
         words = {name: graph.in_words(name) for name in stated}
     draws = standardise(posterior.draws, variables, table.location, table.scale)
-    return replace(posterior, draws=draws, stated_priors=words)
+    return replace(posterior, draws=draws, replaced=list(job.priors or ()), stated_priors=words)
 
 
 ENGINES: Mapping[str, Engine] = {

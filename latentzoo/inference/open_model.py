@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.abstract import MeasurableOp
 from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import DimShuffle
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
@@ -16,6 +18,7 @@ from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.protocol import Coords
 from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.schema import Schema
 
 _SHAPES_ONLY = Mode("py", "fast_run")  # rewrites the draw away, and compiles nothing
 
@@ -25,6 +28,9 @@ class OpenModel(pm.Model):
 
     Every `pm.Normal(name, ...)` passes through `register_rv`, so a model's file needs no word about this.
     """
+
+    schema: Schema | None = None
+    """What reads a user's table into `x_data`."""
 
     def __init__(self, coords: Coords, priors: OwnPriors) -> None:
         super().__init__(coords=coords)
@@ -49,6 +55,14 @@ class OpenModel(pm.Model):
                 f"The function for {name!r} in priors gives the shape {shape}, but the model needs {wanted}, "
                 f"along {dims}. Pass dims=dims, and give values in that order."
             )
+        try:
+            pm.draw(variable, random_seed=0, mode="FAST_COMPILE")
+        except (ValueError, NotImplementedError) as error:  # an improper or vague prior may just not draw
+            if "shape" in str(error).partition("\n")[0]:
+                raise InputError(
+                    f"The parameters of {name!r} in priors do not suit its shape {wanted}, along {dims}. "
+                    "Count only the columns that the model uses."
+                ) from None
         self.own_variables += [made for made in self.named_vars if made not in earlier]
         return variable
 
@@ -74,40 +88,48 @@ class OpenModel(pm.Model):
         return self["x_data"]
 
     def set_data(self, name: str, values: Any, coords: dict[str, Sequence[Any]] | None = None) -> None:
-        """As in PyMC. But `x_data` takes NaN, picks a frame's columns by name, and numbers its rows."""
-        if name != "x_data":
+        """As in PyMC. But `x_data` takes any table that `predict_proba` does, and numbers its rows."""
+        if name != "x_data" or self.schema is None:
             super().set_data(name, values, coords)
             return
-        frame, features = as_frame(values), list(self.coords["feature"])
-        if frame is not None and all(isinstance(column, str) for column in frame.columns):
-            if set(features) <= set(column_names(frame)):
-                values = frame[features]
-            elif not set(features).isdisjoint(frame.columns):
-                raise InputError(f"x_data needs the columns {features}.")
-        cells = pd.DataFrame(values).to_numpy(np.float64, copy=True, na_value=np.nan)
-        index = range(len(cells)) if frame is None else frame.index.to_flat_index()
-        gaps = np.isnan(cells)
-        if gaps.any() and "probability" not in self.named_vars:
+        features, frame, predictive = self.schema.features, as_frame(values), "probability" in self.named_vars
+        unnamed = frame is None or not (predictive or set(features) & set(column_names(frame)))
+        if unnamed and np.shape(values)[1:] == (len(features),):  # the container's own columns, in order
+            values = pd.DataFrame(np.asarray(values), getattr(frame, "index", None), features)
+        table = self.schema.select(values)
+        gaps = np.isnan(table.values)
+        if gaps.any() and not predictive:
             raise InputError("This graph takes no gaps. Build one for these rows, or use predictive=True.")
-        super().set_data(name, np.where(gaps, 0.0, cells), {"obs": list(index)} | (coords or {}))
-        self[name].set_value(cells)
-        if "y_data" in self.named_vars and len(self["y_data"].get_value()) != len(cells):
-            super().set_data("y_data", np.full(len(cells), UNLABELLED))
+        index = range(len(gaps)) if table.index.nlevels > 1 else table.index
+        super().set_data(name, np.where(gaps, 0.0, table.values), {"obs": list(index)} | (coords or {}))
+        self[name].set_value(np.array(table.values))
+        if self.named_vars_to_dims.get("y_data") == ("obs",) and len(self["y_data"].get_value()) != len(gaps):
+            super().set_data("y_data", np.full(len(gaps), UNLABELLED))
 
     def in_words(self, name: str) -> str:
         """Such as "centre ~ Normal([0, 5], spread)". PyMC's own printing leaves out the numbers of arrays."""
         variable = self[name]
         if variable not in self.basic_RVs:
             return f"{name} = {self._argument(variable.owner.inputs[0] if variable.owner else variable)}"
-        family = pm.printing.str_for_dist(variable, include_params=False)
-        if not hasattr(variable.owner.op, "dist_params") or variable.owner.op.signature is None:
-            return str(pm.printing.str_for_dist(variable))
-        return f"{family}({', '.join(map(self._argument, variable.owner.op.dist_params(variable.owner)))})"
+        return f"{name} ~ {self._distribution(variable)}"
+
+    def _distribution(self, variable: Any) -> str:
+        op = variable.owner.op
+        if getattr(op, "signature", None) is None:
+            return str(pm.printing.str_for_dist(variable)).rpartition(" ~ ")[2]
+        family = pm.printing.str_for_dist(variable, include_params=False).rpartition(" ~ ")[2]
+        return f"{family}({', '.join(map(self._argument, op.dist_params(variable.owner)))})"
 
     def _argument(self, tensor: Any) -> str:
         named = [*self.basic_RVs, *self.deterministics]
-        parents = [each.name for each in ancestors([tensor], blockers=named) if each in named]
-        if parents:
+        while tensor not in named and tensor.owner and isinstance(tensor.owner.op, DimShuffle):
+            tensor = tensor.owner.inputs[0]
+        if tensor in named or _is_random(tensor):
+            return str(tensor.name) if tensor in named else self._distribution(tensor)
+        above = list(ancestors([tensor], blockers=named))
+        if parents := [
+            each.name or self._distribution(each) for each in above if each in named or _is_random(each)
+        ]:
             return f"f({', '.join(sorted(parents))})"
         value = np.squeeze(pm.draw(tensor, mode="FAST_COMPILE"))
         value = value.flat[0] if np.ptp(value) == 0 else value
@@ -115,3 +137,9 @@ class OpenModel(pm.Model):
             np.asarray(value), separator=", ", threshold=24, formatter={"all": "{:.4g}".format}
         )
         return " ".join(text.split())
+
+
+def _is_random(tensor: Any) -> bool:
+    return isinstance(tensor, pt.TensorVariable) and isinstance(
+        getattr(tensor.owner, "op", None), MeasurableOp
+    )

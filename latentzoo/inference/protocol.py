@@ -161,6 +161,8 @@ class Posterior:
     """The Gibbs sweeps between draws."""
     added: xr.Dataset | None = None
     """Draws of the variables that a user added to the graph, as they were sampled."""
+    replaced: list[str] = field(default_factory=list)
+    """The variables whose priors were the user's own."""
     stated_priors: dict[str, str] = field(default_factory=dict)
     """In words, each prior that only the graph knows."""
     prior_is_known: bool = True

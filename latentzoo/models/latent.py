@@ -41,9 +41,10 @@ _MOST_DENSE_FEATURES = 24  # up to here, multiplying the covariances out makes p
 class LatentPrior(PriorSettings):
     """The prior of `LatentClassifier`, on features standardised to mean 0 and variance 1.
 
+    `concentration` may differ by class: give a dict by label, or a sequence in the order of `classes_`.
+
     Attributes:
-        concentration: The Dirichlet weight of each class, shared equally among its components. One
-            number for all, or one for each class: a dict by label, or a sequence in the order of `classes_`.
+        concentration: The Dirichlet weight of each class, shared equally among its components.
         factor_mean_sd: The standard deviation of each class's factor means, mu, about 0.
         factor_variance_shape: Both parameters of Gamma's inverse-gamma prior. More makes classes more alike.
         loading_sd: The standard deviation of each loading in L, about 0.

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,9 +34,6 @@ _TRUSTED_FOREIGN = (
 @dataclasses.dataclass(frozen=True)
 class UnsavedFunction:
     """Stands in `priors` for a function, since a file holds no code."""
-
-    def __call__(self, name: str, dims: tuple[str, ...]) -> NoReturn:
-        raise InputError(f"A saved file does not hold the function for {name!r} in priors. Give it again.")
 
 
 def encode(value: Any, arrays: Arrays) -> Any:

@@ -237,3 +237,18 @@ def test_a_stronger_prior_listens_less_to_the_labels(make, prior):
         return np.abs(fits[0].predict_proba(scores) - fits[1].predict_proba(scores)).mean()
 
     assert sway(1e4) < sway(1) / 2
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("n_classes", "n_tasks"), [(2, 1), (4, 6)])
+def test_dirichlet_calibration_samples_when_tasks_and_classes_differ_in_number(n_classes, n_tasks):
+    rng, y = np.random.default_rng(0), np.arange(80) % n_classes
+    margins = lz.code_matrix("all_pairs", range(n_classes)).to_numpy()[y] + rng.normal(size=(80, n_tasks))
+    settings = {"chains": 2, "draws": 30, "tune": 10, "random_state": 0}
+    sampled, mode = (
+        lz.DirichletCalibrator("all_pairs", inference=e, **settings).fit(margins, y) for e in ("gibbs", "em")
+    )
+    table = sampled.predict_table(margins)
+    at_mode = mode.predict_proba(margins)[np.arange(80), table["label"]]
+    assert ((table["lower"] <= at_mode) & (at_mode <= table["upper"])).mean() > 0.9
+    assert np.isfinite(mode.log_likelihood(margins, y)["joint"]).all()

@@ -107,3 +107,11 @@ def test_em_prediction_and_saved_files_do_not_import_pymc(tmp_path, pytestconfig
     command = [sys.executable, "-c", WITHOUT_PYMC, tmp_path / "model.nc"]
     result = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_fit_knows_its_own_table_in_any_form(point):
+    X, y = specimens()
+    for table in (X, X.to_numpy(), X.iloc[:, ::-1].assign(number=range(90))):
+        assert point.fitted.was_fitted_to(table, y)
+    for other in [(X + X.std(), y), specimens(seed=1), (X[1:], y[1:]), (X, y.replace("red", "blue"))]:
+        assert not point.fitted.was_fitted_to(*other)

@@ -58,7 +58,7 @@ def test_a_concentration_is_read_in_any_form_and_is_scaled_and_saved(tmp_path):
         fitted.save(tmp_path / "model.nc")
         assert lz.load(tmp_path / "model.nc").prior == fitted.prior
     published = (
-        clone(fits[0]).set_params(algorithm="two-stage", first_stage="unsupervised", prune=False).fit(X, Y)
+        clone(fits[0]).set_params(algorithm="two-stage", first_stage="unsupervised", n_components=6).fit(X, Y)
     )
     assert_same_answers(published.predict_proba(X[:1] * np.nan)[0], (COUNTS + KNOWN) / (COUNTS + KNOWN).sum())
 
@@ -70,6 +70,9 @@ def test_a_concentration_that_does_not_suit_the_classes_is_refused():
         lz.LatentClassifier(prior=lz.LatentPrior(concentration={"blue": 1, "red": 2})).fit(X, Y)
     with refused("Each entry of concentration"):
         lz.MixturePrior(concentration=[1, 0, 2])
+    for unordered in ({80, 15, 5}, np.array(2.0)):
+        with refused("concentration must be"):
+            lz.MixturePrior(concentration=unordered)
     with refused("concentration_sd"):
         lz.DirichletPrior(concentration_sd=[1, 2])
 
@@ -83,6 +86,8 @@ def test_a_concentration_that_does_not_suit_the_classes_is_refused():
         ({"class_prob": lambda name, dims: pm.Dirichlet.dist(KNOWN)}, ["must return"]),
         ({"class_prob": lambda name, dims: pm.Dirichlet(name, [9, 1], dims=dims)}, ["(2,)", "(3,)"]),
         ({"centre": lambda name, dims: pm.Normal(name)}, ["()", "(4,)", "dims=dims"]),
+        ({"centre": lambda name, dims: pm.Normal(name, np.zeros(5), dims=dims)}, ["(4,)", "columns"]),
+        ({"centre": lambda name: pm.Normal(name)}, ["lambda name, dims"]),
         ({"class_prob": KNOWN}, ["function"]),
         (lz.MixturePrior(), ["goes in prior"]),
     ],
@@ -142,6 +147,8 @@ def test_nuts_samples_them_in_the_tables_units_and_a_saved_fit_needs_no_function
             use(X, Y)
     with noticed("does not hold the functions", lz.DataWarning):
         assert "prior" not in loaded.to_idata(X, Y).children
+    with noticed("This fit had priors for", lz.DataWarning):
+        assert "log_prior" not in loaded.set_params(priors=None).to_idata(X, Y).children
     assert loaded.set_params(priors=own.priors).to_idata(X, Y, prior_draws=400)["prior"].equals(tree["prior"])
 
 
@@ -170,6 +177,17 @@ def test_a_prior_that_excludes_the_usual_start_is_still_sampled():
     assert 2 < draws.min() < draws.max() < 3
 
 
+def test_a_prior_is_put_in_words_without_drawing_from_it():
+    def centre(name, dims):
+        return pm.NormalMixture(name, [0.5, 0.5], [0, 5], pm.Data("width", 2.0), dims=dims)
+
+    blank = lz.GaussianClassifier("diag", priors={"centre": centre, "mean": means_around_a_guess})
+    graph = blank.to_pymc(X, Y)
+    assert graph.in_words("centre") == "centre ~ Mixture(0.5, Normal([0, 5], 2))"
+    assert graph.in_words("mean").endswith(", f(doubt))")
+    assert "doubt" in blank.to_idata(X, Y, prior_draws=3)["prior"]
+
+
 def test_a_term_that_forward_sampling_would_ignore_is_not_ignored():
     def ordered(name, dims):
         shares = known_shares(name, dims)
@@ -193,7 +211,7 @@ def test_added_variables_stay_in_idata_after_fit_from_draws(tmp_path):
     case = Case("cc", "gibbs")
     idata = case.fitted.raw_idata_.copy(deep=True)
     posterior = idata["posterior"]
-    posterior["effect"] = posterior["mean"].mean("component").rename(feature="dose")
+    posterior["effect"] = posterior["mean"].mean("component").rename(feature="jobs")
     posterior["z"] = posterior["shrinkage"].expand_dims(obs=90, axis=-1)
     fitted = case.make().fit_from_draws(X, Y, idata)
     fitted.save(tmp_path / "model.nc")

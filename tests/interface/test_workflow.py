@@ -11,6 +11,7 @@ import pymc as pm
 import pytest
 from scipy import stats
 from scipy.special import softmax
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import latentzoo as lz
 from tests.harness.cases import INTERPRETED
@@ -174,6 +175,21 @@ def test_a_wrapper_gives_its_calibrators_groups_and_the_others_refuse():
             Case(name, "gibbs").fitted.to_idata(X, y)
 
 
+def test_a_wrapper_takes_the_columns_by_name():
+    X, y = specimens()
+    wrapper = lz.CalibratedClassifier(
+        LinearDiscriminantAnalysis(), lz.LogLinearCalibrator(**SHORT), random_state=0
+    )
+    first, second = (wrapper.fit(X, y).to_idata(table, y, prior_draws=2) for table in (X, X[COLUMNS[::-1]]))
+    assert first["log_likelihood"].equals(second["log_likelihood"])
+
+
+def test_unweighted_terms_of_a_weighted_fit_come_with_a_warning():
+    X, y = specimens()
+    with noticed("counts each row once", lz.DataWarning):
+        Case("gaussian", "gibbs").brief().fit(X, y, np.full(90, 2)).to_idata(X, y, prior_draws=2)
+
+
 def test_a_prior_that_is_not_known_is_not_passed_off_as_the_fits():
     X, y = specimens()
     case = Case("gaussian", "gibbs")
@@ -232,6 +248,21 @@ def test_the_probability_node_gives_predict_proba(sampled_generative, table, lat
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_the_probability_node_reads_tables_as_predict_proba_does():
+    def awkward(X):
+        return X.set_axis([400, 500, 600, 700], axis=1).assign(constant=1.0)
+
+    X, y = specimens()
+    X, new = awkward(with_gaps(X, 0.05)), awkward(new_rows())
+    fitted = Case("gaussian", "gibbs").brief().fit(X, y)
+    graph = fitted.to_pymc(X, y, latents=True, predictive=True)
+    for table in (new.iloc[:, ::-1], new.to_numpy(), new.set_index([new.index, new.index.str.upper()])):
+        theirs = pymc_probability(fitted, graph, table, compile_kwargs=INTERPRETED)
+        assert_same_answers(theirs, fitted.predict_proba(new))
+
+
+@pytest.mark.slow
 def test_the_probability_node_also_runs_compiled():
     fitted = Case("hm", "gibbs").briefly_fitted
     graph = fitted.to_pymc(*specimens(), predictive=True)
@@ -257,7 +288,11 @@ def test_graphs_that_have_no_meaning_are_refused():
         fitted.to_pymc(X, y, np.full(len(y), 1.5), latents=True)
     with fitted.to_pymc(X, y), refused("takes no gaps"):
         pm.set_data({"x_data": with_gaps(X)})
-    with fitted.to_pymc(X, y, predictive=True), refused("needs the columns"):
+    with fitted.to_pymc(X, y, predictive=True), refused("lacks the column 'mass'"):
         pm.set_data({"x_data": X.rename(columns={"mass": "weight"})})
+    with refused("no labelled rows"):
+        fitted.to_idata(X, None)
+    with refused("not calibrated"):
+        Case("calibrated", "em").fitted.to_pymc(X, y, predictive=True)
     with refused("members_"):
         Case("auto", "em").fitted.to_pymc(X, y, predictive=True)

@@ -22,7 +22,7 @@ def judge_benefit(
     """The measures before and after calibration, whether log loss fell, and the same in a sentence.
 
     The calibrator's point estimate is cross-validated over the scores, since a posterior for each fold
-    would cost five times the fit itself. A point estimate cannot take `priors`, so it has the model's own.
+    would cost five times the fit itself.
     """
     classes, folds = calibrator.classes_, stratified_folds(y, _FOLDS, rng)
     held = folds >= 0
@@ -49,6 +49,8 @@ def judge_benefit(
         f"Calibration {verdict}: held-out log loss went from {table.log_loss['before']:.3f} to "
         f"{table.log_loss['after']:.3f} (standard error of the change {error:.3f})."
     )
+    if calibrator.priors:
+        sentence += " That is under the model's own priors, since a point estimate cannot take yours."
     return table, bool(gain > 0), sentence
 
 

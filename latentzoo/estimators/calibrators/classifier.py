@@ -156,13 +156,17 @@ class CalibratedClassifier(ZooClassifier):
     @available_if(_member_has("to_pymc"))
     def to_pymc(self, X: Any, y: Any, *args: Any, **kwargs: Any) -> Any:
         """The member's PyMC model. The calibrator's is `calibrator_.to_pymc(scores, y)`."""
+        if kwargs.get("predictive"):
+            raise InputError(
+                "The member's graph is not calibrated. Ask estimator_ or calibrator_ for theirs."
+            )
         member = self.estimator_ if self.__sklearn_is_fitted__() else self.estimator
         return member.to_pymc(X, y, *args, **kwargs)
 
     def to_idata(self, X: Any, y: Any, *, prior_draws: int = 500, random_state: Seed = None) -> xr.DataTree:
         """The calibrator's groups, for the fitted estimator's scores of `X`. Use rows that are new to it."""
         check_is_fitted(self)
-        scores = pd.DataFrame(self.parts(X)[0].X, self.encode(X)[1], self.calibrator_.schema_.features)
+        scores = pd.DataFrame(self._scores_of(X), _index_of(X), self.calibrator_.schema_.features)
         tree: xr.DataTree = self.calibrator_.to_idata(
             scores, y, prior_draws=prior_draws, random_state=random_state
         )
@@ -178,9 +182,7 @@ class CalibratedClassifier(ZooClassifier):
 
     def parts(self, X: Any) -> list[Part]:
         inner = [] if self._zoo_member is None else self._zoo_member.parts(X)
-        calibrator = Part(
-            "the calibrator", self.calibrator_, self._scores(self.estimators_, X, self.calibrator_)
-        )
+        calibrator = Part("the calibrator", self.calibrator_, self._scores_of(X))
         return [calibrator, *(part._replace(name=part.name or "the wrapped classifier") for part in inner)]
 
     def with_scaled_prior(self, factor: float) -> Self | None:
@@ -322,6 +324,10 @@ class CalibratedClassifier(ZooClassifier):
 
     def encode(self, X: Any) -> tuple[Rows, pd.Index]:
         check_is_fitted(self)
+        rows, index = self.calibrator_.encode(self._scores_of(X))
+        return rows, index if (own := _index_of(X)) is None else own
+
+    def _scores_of(self, X: Any) -> Floats:
         X = _as_rows(X)
         names = getattr(self, "feature_names_in_", None)
         if (
@@ -333,8 +339,7 @@ class CalibratedClassifier(ZooClassifier):
             if absent:
                 raise InputError(f"X lacks the column {absent[0]!r}, which the classifier was fitted with.")
             X = X[list(names)]
-        rows, index = self.calibrator_.encode(self._scores(self.estimators_, X, self.calibrator_))
-        return rows, X.index if isinstance(X, pd.DataFrame | pd.Series) else index
+        return self._scores(self.estimators_, X, self.calibrator_)
 
     def sample_shape(self) -> tuple[int, int]:
         shape: tuple[int, int] = self.calibrator_.sample_shape()
@@ -353,3 +358,7 @@ def _as_rows(X: Any) -> Any:
     if issparse(X):
         return X.tocsr()
     return X if isinstance(X, list | pd.Series) else np.atleast_1d(np.asarray(X))
+
+
+def _index_of(X: Any) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else None

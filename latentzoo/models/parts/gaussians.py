@@ -36,9 +36,10 @@ COVARIANCE_TYPES = ("pooled", "tied", "full", "diag")
 class MixturePrior(PriorSettings):
     """The prior of `GaussianClassifier` and the mixture classifiers, on standardised features.
 
+    `concentration` may differ by class: give a dict by label, or a sequence in the order of `classes_`.
+
     Attributes:
-        concentration: The Dirichlet weight of each class, shared equally among its components. One
-            number for all, or one for each class: a dict by label, or a sequence in the order of `classes_`.
+        concentration: The Dirichlet weight of each class, shared equally among its components.
         pooling: The prior median, per feature, of how many rows' worth of weight the shared covariance has
             in each component's. Its distribution is log-normal.
         pooling_log_sd: The standard deviation of that log-normal.

@@ -38,4 +38,6 @@ def second_stage(model: "HierarchicalModel", rows: Rows, groups: Components, pru
     for _ in range(0 if model.is_flat else 15):  # only the hyperparameters need iterating
         parameters = model.fitter.maximize(stats, parameters, learn=True)
     table = (model.allowed * weights.ravel() + model.concentration) * kept.ravel()
+    if np.ptp(model.alpha) > 0:  # known class shares must outlast the pruning
+        table = shares(table) * (counts.sum(axis=1) + model.alpha)[:, None]
     return parameters | model.name_weights(table / table.sum())

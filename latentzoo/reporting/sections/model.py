@@ -141,8 +141,8 @@ def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier,
         ),
         Note(
             f"A prior column is the {study.interval} for any one class before the fit, by simulation. A "
-            "fitted column runs from the lowest class to the highest. The prior takes its centre and scale "
-            "from the table, so it is not independent knowledge."
+            "fitted column runs from the lowest class to the highest. The model's own prior takes its "
+            "centre and scale from the table, so it is not independent knowledge."
         ),
     )
 
