@@ -9,12 +9,13 @@ data alone, never on a chain's start or its past.
    This is nearly a draw with the point integrated out, so the hierarchy's funnel does not slow it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri, dtrtrs
 
 from latentzoo.arrays import Floats
 from latentzoo.inference.priors import penalty
@@ -177,6 +178,7 @@ class Walker:
 
     def _guide_blocks(self) -> None:
         """For each block, the precision of its approximate conditional, and its regression on the rest."""
+        self.whole = _Student(self.frame.centre, self.frame.whitener.T)
         if self.blocked is not None:
             curvature = self.frame.whitener.T @ self.frame.whitener
             self.guides = [
@@ -186,7 +188,7 @@ class Walker:
 
     def _propose(self) -> None:
         """Each block and then the whole point. A rare random walk frees it where the guide is poor."""
-        whole = _Student(self.frame.centre, self.frame.whitener.T)
+        whole = self.whole
         if self.blocked is None:
             self._try_draw(whole, slice(None), None)
             return
@@ -208,7 +210,7 @@ class Walker:
         self, point: Floats, correction: float, block: int | None = None, frame: _Frame | None = None
     ) -> bool:
         prior, prior_gradient = self.density.whole_prior(point, (frame or self.frame).precision)
-        if not prior > -np.inf or point.min() < self.density.lowest:
+        if not prior > -np.inf or (self.density.lowest > -np.inf and point.min() < self.density.lowest):
             return False
         likelihood, kept = self._measure(point, block)
         if not _accepts(likelihood + prior - self.height + correction, self.rng):
@@ -258,16 +260,16 @@ class _Student:
     """The lower Cholesky factor of the precision."""
 
     def draw(self, rng: np.random.Generator) -> Floats:
-        return np.asarray(self.centre + self.step(rng) / np.sqrt(rng.chisquare(_TAIL_DF) / _TAIL_DF))
+        return self.centre + self.step(rng) / math.sqrt(rng.chisquare(_TAIL_DF) / _TAIL_DF)
 
     def step(self, rng: np.random.Generator) -> Floats:
         """A symmetric Gaussian step of the same shape."""
-        return np.asarray(np.linalg.solve(self.root.T, rng.standard_normal(len(self.centre))))
+        return np.asarray(dtrtrs(self.root.T, rng.standard_normal(len(self.centre)))[0])
 
     def log_density(self, point: Floats) -> float:
         """Up to a constant."""
-        distance = np.sum(((point - self.centre) @ self.root) ** 2)
-        return float(-(_TAIL_DF + len(point)) / 2 * np.log1p(distance / _TAIL_DF))
+        white = (point - self.centre) @ self.root
+        return -(_TAIL_DF + len(point)) / 2 * math.log1p(white @ white / _TAIL_DF)
 
 
 def _accepts(log_ratio: float, rng: np.random.Generator) -> bool:

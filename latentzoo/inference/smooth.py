@@ -52,6 +52,8 @@ class Density:
     def whole_prior(self, point: Floats, precision: Floats) -> tuple[float, Floats]:
         """`prior` with the exponent of the scaled coordinates' prior."""
         value, gradient = self.prior(point)
+        if not len(self.widths):
+            return value, gradient
         pull = precision * point
         return value - float(pull @ point) / 2, gradient - pull
 
