@@ -162,7 +162,7 @@ class HoldsDraws(ZooClassifier):
         # Near certainty, only the other classes' probabilities keep their digits.
         others = np.einsum("skn,kn->sn", scores.probability, rows.y != np.arange(rows.n_classes)[:, None])
         conditional = np.log(np.maximum(truth, 1e-300))
-        np.log1p(-others, out=conditional, where=truth > 0.999)
+        np.log1p(-others, out=conditional, where=others < 1e-3)
         conditional[:, rows.y == UNLABELLED] = 0.0
         if scores.log_density is None:
             return np.array([conditional, conditional])
