@@ -54,6 +54,11 @@ def may_name_an_identifier(name: str) -> bool:
     return bool(_IDENTIFIER_IF_UNIQUE.fullmatch(_words(name)))
 
 
+def is_free_text(n_distinct: int, n_filled: int) -> bool:
+    """Whether a text column repeats its values too seldom to be a category."""
+    return n_distinct > 0.8 * n_filled
+
+
 def names_a_date(name: str) -> bool:
     return bool(_DATE.fullmatch(_words(name)))
 
