@@ -13,7 +13,7 @@ from latentzoo.arrays import Floats
 from latentzoo.errors import DataWarning, warn
 from latentzoo.files.dates import looks_like_dates, to_dates
 from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, shown
-from latentzoo.files.names import may_name_an_identifier, names_a_date, names_an_identifier
+from latentzoo.files.names import is_free_text, may_name_an_identifier, names_a_date, names_an_identifier
 from latentzoo.files.numeric import Scan, scan, to_numbers
 from latentzoo.files.spelling import MISSING, MISSING_NUMBER
 
@@ -23,6 +23,7 @@ _MIN_ROWS_TO_SPOT_A_COUNTER = 20
 
 class Kind(Enum):
     NUMBER = "number"
+    CATEGORY = "category"
     TEXT = "text"
     DATE = "dates"
     IDENTIFIER = "identifier"
@@ -36,18 +37,29 @@ class Typist:
 
     grid: Grid
     decimal: str | None
+    limits: bool = False  # whether numbers may have cells below a limit among them
+    hint: str = ""  # a further remedy for a word among numbers
     _latest: tuple[Column, Scan] | None = field(default=None, init=False)
 
-    def typed(self, column: Column) -> tuple[Kind, pd.Series]:
+    def typed(self, column: Column, stored_levels: bool = True) -> tuple[Kind, pd.Series]:
+        """Without `stored_levels`, a Parquet category is judged by its cells, like any other column."""
         if pa.types.is_temporal(column.cells.type):
             return Kind.DATE, column.cells.to_pandas(date_as_object=False)
         if not column.is_text and not _holds_numbers(column.cells):
             return Kind.TEXT, column.cells.to_pandas()
         if kind := self._identifier_kind(column):
             return kind, as_text(column.cells)
-        if column.is_text and not _holds_booleans(column.cells) and not self._scan(column).is_numeric:
+        levels = column.levels if stored_levels else None
+        if levels or (
+            column.is_text and not _holds_booleans(column.cells) and not self._scan(column).is_numeric
+        ):
             text = as_text(column.cells)
-            return (Kind.DATE, to_dates(text)) if looks_like_dates(text) else (Kind.TEXT, text)
+            if text.isna().all():
+                return Kind.EMPTY, text
+            if looks_like_dates(text):
+                return Kind.DATE, to_dates(text)
+            is_category = (levels and levels.ordered) or not is_free_text(text.nunique(), text.count())
+            return Kind.CATEGORY if is_category else Kind.TEXT, as_category(column) if levels else text
         values = self.numbers(column)
         if np.isnan(values).all():
             return Kind.EMPTY, pd.Series(values)
@@ -55,7 +67,18 @@ class Typist:
             names_a_date(column.name) and np.nanmin(values) > 10_000
         ):  # 20240131, or a count of days or seconds
             return Kind.DATE, as_text(column.cells)
-        return Kind.NUMBER, pd.Series(values, copy=False)
+        return Kind.NUMBER, self.with_limits(column, values)
+
+    def with_limits(self, column: Column, values: Floats) -> pd.Series:
+        """The column's `numbers`, with "<0.05" or "ND" in place of each that is below a limit."""
+        if self.limits and column.is_text:
+            found = self._scan(column)
+            if found.below.any() or found.undetected.any():
+                cells = values.astype(object)
+                cells[found.below] = [f"<{limit:.15g}" for limit in values[found.below]]
+                cells[found.undetected] = "ND"
+                return pd.Series(cells, dtype=object)
+        return pd.Series(values, copy=False)
 
     def numbers(self, column: Column) -> Floats:
         """The column as finite numbers and NaN, or an error that points at the first cell that is neither."""
@@ -66,7 +89,7 @@ class Typist:
         elif column.is_text:
             found = self._scan(column)
             marks = set() if self.decimal or found.votes else self._file_marks
-            values = to_numbers(self.grid, column, found, self.decimal, marks)
+            values = to_numbers(self.grid, column, found, self.decimal, marks, self.hint)
         elif _holds_numbers(cells):
             values = _writable_floats(cells)
         else:
@@ -98,12 +121,12 @@ class Typist:
     def _scan(self, column: Column) -> Scan:
         # Only the latest is kept, since a scan holds a second copy of the column's text.
         if self._latest is None or self._latest[0] is not column:
-            self._latest = column, scan(column)
+            self._latest = column, scan(column, self.limits)
         return self._latest[1]
 
     @cached_property
     def _file_marks(self) -> set[str]:
-        scans = (scan(column) for column in self.grid.columns if column.is_text)
+        scans = (scan(column, self.limits) for column in self.grid.columns if column.is_text)
         return self.grid.seen_decimals.union(*(found.votes for found in scans if found.is_numeric))
 
     def _identifier_kind(self, column: Column) -> Kind | None:
@@ -142,6 +165,18 @@ def as_text(cells: Cells, missing: tuple[str, ...] = MISSING) -> pd.Series:
     except pa.ArrowException:  # bytes, lists and other values with no plain spelling
         return pd.Series(cells.to_pylist(), dtype=object).map(str, na_action="ignore").astype("str")
     return pd.Series(pc.if_else(pc.is_in(text, pa.array(missing, TEXT)), None, text), dtype="str")
+
+
+def as_category(column: Column) -> pd.Series:
+    """The cells as text, or as a pandas category if the file stored them as one."""
+    if column.levels is None:
+        return as_text(column.cells)
+    cells = as_text(column.cells) if column.is_text else column.cells.to_pandas(integer_object_nulls=True)
+    levels = None  # sorted, where the file lists none
+    if column.is_text and column.levels.values:
+        levels = as_text(pa.chunked_array([column.levels.values], TEXT)).dropna().unique()
+    category = pd.Categorical(cells, levels, column.levels.ordered)
+    return pd.Series(category.rename_categories(category.categories.infer_objects()))
 
 
 def _writable_floats(cells: Cells) -> Floats:

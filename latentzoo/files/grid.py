@@ -54,6 +54,14 @@ class Options:
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
 
 
+@dataclass(frozen=True)
+class Levels:
+    """A category's levels, as the file lists them."""
+
+    values: list[object]
+    ordered: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """One column: text exactly as it was typed, or values that the format has already typed."""
@@ -63,6 +71,7 @@ class Column:
     is_named: bool = True
     is_index: bool = False  # a Parquet file says which columns were a pandas index
     stored_numbers: Bools | None = None  # which of a spreadsheet's cells are true numbers, not text
+    levels: Levels | None = None  # if a Parquet file says that the column is a category
 
     @property
     def is_text(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.grid import Grid, shown
-from latentzoo.files.spelling import UNIT, is_missing_number, is_number
+from latentzoo.files.spelling import UNIT, is_below_limit, is_missing_number, is_number
 
 _BLANK = re.compile(r"\s*|[-=_*\s]{4,}|---|```\w*")
 _UNIT_LABEL = re.compile(rf"\(.*\)|\[.*\]|(?:in )?(?:{UNIT})|units?")
@@ -60,7 +60,9 @@ class _Profile:
         return sum(not is_number(cells[at]) and not is_missing_number(cells[at]) for at in self.numeric)
 
     def has_known_label(self, cells: list[str]) -> bool:
-        return any(cells[at] and counts[cells[at]] > 1 for at, counts in self.repeated.items())
+        known = [counts[cells[at]] > 1 for at, counts in self.repeated.items() if cells[at]]
+        # With no numbers to go by, one is too few: a column "smoker" may well have the level "smoker".
+        return any(known) if self.numeric else 2 * sum(known) > len(known)
 
     def is_data(self, cells: list[str]) -> bool:
         n_numbers = sum(is_number(cells[at]) for at in self.numeric)
@@ -126,7 +128,10 @@ def _likeliest_header(rows: list[Row], table: list[list[str]], profile: _Profile
     if first_data is None:  # nothing but text: take the first row that is more than a title
         return next((at for at, cells in enumerate(table) if 2 * sum(map(bool, cells)) > len(cells)), 0)
     n_filled = [sum(map(bool, cells)) for cells in table[: first_data + 1]]
-    n_names = [len({cell for cell in cells if cell and not is_number(cell)}) for cells in table[:first_data]]
+    n_names = [
+        len({cell for cell in cells if cell and not is_number(cell) and not is_below_limit(cell)})
+        for cells in table[:first_data]
+    ]
     # A header may lack one name, that of the row numbers; a title fills far fewer cells than the data.
     candidates = [
         at

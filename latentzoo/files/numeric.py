@@ -10,10 +10,18 @@ import pyarrow.compute as pc
 from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import DataNotice, warn
 from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, text_cells
-from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, any_number, respell
+from latentzoo.files.spelling import (
+    DECIMAL_MARKS,
+    LESS_THAN,
+    MISSING_NUMBER,
+    NOT_DETECTED,
+    any_number,
+    respell,
+)
 
 # A loose sieve, so that only cells which might be an unusual spelling of a number are handled one by one.
 _NEARLY_A_NUMBER = r"\p{Pd}|[^\pL\pN]*\p{Nd}[\p{Nd}\p{Po}\p{Pf}\pZ]*(?:[eE].?\d+)?[^\p{Nd}]{0,9}[23]?"
+_LIMIT = rf"{LESS_THAN}[\s\pZ]*([^\pL]*\p{{Nd}}.*)"
 _EITHER_READING = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _MARK_NAMES = {".": "point", ",": "comma"}
 
@@ -27,6 +35,8 @@ class Scan:
     fits: dict[str, Bools]  # for each decimal mark, the cells that are numbers under it
     stored: Bools
     units: Cells | None
+    below: Bools  # cells such as "<0.05", whose text is the limit
+    undetected: Bools  # cells such as "ND", which do not count as filled
 
     @property
     def numbers(self) -> Bools:
@@ -36,7 +46,9 @@ class Scan:
     def is_numeric(self) -> bool:
         """Whether any words are strays among numbers, rather than the column being text."""
         words = self.filled & ~self.numbers
-        if self.numbers.sum() >= words.sum():
+        if (self.below | self.undetected).any() and not (self.numbers & ~self.below).any():
+            return False  # "<3" beside ">=3" names a level
+        if self.numbers.sum() + self.undetected.sum() >= words.sum():
             return True
         # Varied numbers beside one much-repeated word, such as "<LOD", are still measurements.
         return self._n_distinct(self.numbers) >= 5 and self._n_distinct(words) <= 2
@@ -51,8 +63,14 @@ class Scan:
         return int(pc.count_distinct(self.text.filter(rows)).as_py())
 
 
-def scan(column: Column) -> Scan:
+def scan(column: Column, limits: bool = False) -> Scan:
+    """Without `limits`, a cell below a limit is a word like any other."""
     text = pc.utf8_trim_whitespace(pc.fill_null(column.cells, ""))
+    below = undetected = np.zeros(len(text), dtype=bool)
+    if limits:
+        below, undetected = matches(text, _LIMIT), matches(text, NOT_DETECTED)
+        if below.any() or undetected.any():
+            text = pc.replace_substring_regex(text, f"^(?:{_LIMIT}|{NOT_DETECTED})$", r"\1")
     stored = np.zeros(len(text), dtype=bool) if column.stored_numbers is None else column.stored_numbers
     fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
     units = None
@@ -63,7 +81,7 @@ def scan(column: Column) -> Scan:
         units = _replace(pa.chunked_array([pa.repeat(pa.scalar("", TEXT), len(text))]), unusual, suffixes)
         fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
     filled = ~matches(text, MISSING_NUMBER) if words.any() else ~words
-    return Scan(text, filled, fits, stored, units)
+    return Scan(text, filled, fits, stored, units, below, undetected)
 
 
 def _replace(text: Cells, rows: Bools, replacements: tuple[str, ...]) -> Cells:
@@ -71,11 +89,13 @@ def _replace(text: Cells, rows: Bools, replacements: tuple[str, ...]) -> Cells:
     return pa.chunked_array([replaced])
 
 
-def to_numbers(grid: Grid, column: Column, found: Scan, decimal: str | None, file_marks: set[str]) -> Floats:
+def to_numbers(
+    grid: Grid, column: Column, found: Scan, decimal: str | None, file_marks: set[str], hint: str
+) -> Floats:
     """Parse a scanned column. `file_marks` are the decimal marks that the file's other numbers show."""
     if (words := found.filled & ~found.numbers).any():
         remedy = "Correct the cell, empty it if the value is missing, or ignore the column."
-        raise grid.refuse(column, int(words.argmax()), f"is not a number. {remedy}")
+        raise grid.refuse(column, int(words.argmax()), f"is not a number. {remedy}{hint}")
 
     mark = decimal or _decimal_mark(grid, column, found, file_marks)
     if (misfits := found.filled & ~found.fits[mark]).any():

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from latentzoo.errors import InputError
-from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid
+from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid, Levels
 from latentzoo.files.names import named_column
 from latentzoo.memory import require_memory
 from latentzoo.words import quoted
@@ -23,6 +23,8 @@ def read_parquet(path: Path) -> Grid:
     parts = folder_parts(path) if path.is_dir() else [path]
     require_memory(sum(map(bytes_needed, parts)), f"Reading {path}", TOO_LARGE_REMEDY)
     tables = [_read_part(part, path) for part in parts]
+    levels = _categories(tables)
+    tables = [_simplified_table(table) for table in tables]
     table = _joined(path, parts, tables)
     if not table.num_rows or not table.num_columns:
         raise InputError(f"{path} has no rows of data.")
@@ -33,7 +35,9 @@ def read_parquet(path: Path) -> Grid:
     index = _named_range(stored_index, table.num_rows) + [pair for pair in headed if pair[0] in stored_index]
     others = [pair for pair in headed if pair[0] not in stored_index]
     columns = [
-        replace(named_column(heading, position, cells), is_index=position < len(index))
+        replace(
+            named_column(heading, position, cells), is_index=position < len(index), levels=levels.get(heading)
+        )
         for position, (heading, cells) in enumerate(index + others)
     ]
     ends = np.cumsum([part.num_rows for part in tables])
@@ -80,8 +84,6 @@ def _read_part(part: Path, root: Path) -> pa.Table:
             table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise _damaged(part) from error
-    columns = [_simplified(cells) for cells in table.columns]
-    table = pa.Table.from_arrays(columns, names=table.column_names, metadata=table.schema.metadata)
     # A partitioned data set keeps a column in its folder names, such as "species=blue".
     for folder in part.relative_to(root).parts[:-1]:
         name, is_partition, value = map(unquote, folder.partition("="))
@@ -89,6 +91,33 @@ def _read_part(part: Path, root: Path) -> pa.Table:
             label = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, TEXT)
             table = table.append_column(name, pa.repeat(label, table.num_rows))
     return table
+
+
+def _categories(tables: list[pa.Table]) -> dict[str, Levels]:
+    """The levels of each column that was stored as a category."""
+    # Parquet gives back a category of numbers as plain numbers, which only pandas's own record tells apart.
+    found = {
+        column.get("field_name"): Levels([], bool((column.get("metadata") or {}).get("ordered")))
+        for column in (tables[0].schema.pandas_metadata or {}).get("columns", [])
+        if column.get("pandas_type") == "categorical"
+    }
+    lists: dict[str, list[list[object]]] = {}
+    for table in tables:
+        for name, cells in zip(table.column_names, table.columns, strict=True):
+            if pa.types.is_dictionary(cells.type):
+                found[name] = Levels([], cells.type.ordered)
+                lists.setdefault(name, []).extend(chunk.dictionary.to_pylist() for chunk in cells.chunks)
+    for name, stored in lists.items():
+        longest = max(stored, key=len, default=[])
+        # Parts that list the levels differently leave their order unknown.
+        agree = all(each == list(filter(set(each).__contains__, longest)) for each in stored)
+        found[name] = Levels(longest, found[name].ordered) if agree else Levels([], False)
+    return found
+
+
+def _simplified_table(table: pa.Table) -> pa.Table:
+    columns = [_simplified(cells) for cells in table.columns]
+    return pa.Table.from_arrays(columns, names=table.column_names, metadata=table.schema.metadata)
 
 
 def _simplified(cells: Cells) -> Cells:

@@ -3,20 +3,22 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from latentzoo.errors import DataNotice, InputError, warn
-from latentzoo.files.columns import Kind, Typist
+from latentzoo.files.columns import Kind, Typist, as_category
 from latentzoo.files.formats import read_grid
 from latentzoo.files.grid import Column, Grid, Options, shown
 from latentzoo.files.labels import clean_labels
-from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier
-from latentzoo.words import listed, quoted
+from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier, without_absent
+from latentzoo.words import counted, listed, quoted
 
 type FilePath = str | os.PathLike[str]
+
+_IF_A_CATEGORY = " If it is a category, name it in categories, or in --kind on the command line."
 
 
 def read_table(
@@ -34,7 +36,8 @@ def read_table(
     """Read a CSV, TSV, Excel or Parquet file, or a folder of Parquet parts, into typed columns.
 
     Measurements become float64 with NaN for missing cells, dates become datetimes, and text and
-    identifiers become text. Empty columns and unnamed row numbers are left out with a notice.
+    identifiers become text. Parquet's categories stay categories. Empty columns and unnamed row numbers
+    are left out with a notice.
     Column names given here match in any letter case.
 
     Args:
@@ -80,14 +83,20 @@ def read_labelled(
     encoding: str | None = None,
     sheet: str | None = None,
     header_line: int | None = None,
+    categories: bool | str | Iterable[str] = False,
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Read a file into float64 features `X` and class labels `y`, on one index.
 
     The labels are in `target`, by default the last column that is neither `id` nor ignored. Missing labels
     stay missing. Text, date, identifier and empty columns are left out of `X` with a `DataNotice`.
+
+    With `categories=True`, `X` also has the text columns whose values recur, and Parquet's categories. A
+    column of numbers with cells below a limit then holds floats and text such as "<0.05" or "ND".
+    A list of names does the same, and takes those columns for categories whatever they hold.
     The other arguments are those of `read_table`.
     """
-    table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore)
+    mixed, named = _read_categories(categories)
+    table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore, named)
     if len(table.columns) < 2:
         remaining = quoted(column.name for column in table.columns) or "ignored ones"
         raise InputError(
@@ -102,20 +111,26 @@ def read_labelled(
             f"{table.source}: {role}, {label_column.name!r}, {problem}. Set target to the column of classes."
         )
 
-    features, left_out = {}, {}
-    for column in table.columns:
-        if column is not label_column:
-            kind, values = table.typist.typed(column)
-            if kind is Kind.NUMBER:
-                features[column.name] = values
-            else:
-                left_out[column.name] = kind
+    typist = replace(table.typist, limits=mixed, hint=_IF_A_CATEGORY * mixed)
+    columns = [column for column in table.columns if column is not label_column]
+    names = [column.name for column in columns]
+    chosen = find_columns(table.source, names, named, " among its features, to read as a category")
+    features, left_out, hint = {}, {}, ""
+    for at, column in enumerate(columns):
+        kind, values = (Kind.CATEGORY, as_category(column)) if at in chosen else typist.typed(column, mixed)
+        if kind is Kind.CATEGORY and not mixed:
+            kind, hint = Kind.TEXT, " read_labelled keeps categories if given categories=True."
+        if kind in (Kind.NUMBER, Kind.CATEGORY):
+            features[column.name] = values
+        else:
+            left_out[column.name] = kind
     if not features:
         raise InputError(
             f"{table.source} has no column of measurements, only {_described(left_out)}. "
-            "Features must be numbers."
+            f"Features must be numbers{' or categories' * mixed}.{hint}"
         )
-    _announce(table.source, left_out)
+    _announce(table.source, left_out, hint)
+    _announce_mixed(table.source, features)
     X = table.frame(features)
     return X, labels.set_axis(X.index)
 
@@ -130,25 +145,35 @@ def read_features(
     encoding: str | None = None,
     sheet: str | None = None,
     header_line: int | None = None,
+    categories: bool | str | Iterable[str] = False,
 ) -> pd.DataFrame:
     """Read the named columns as float64, in the order and spelling of `columns`, for prediction.
 
     Every one must be present and hold only numbers and missing cells; what the file's other columns hold
-    does not matter. The other arguments are those of `read_table`.
+    does not matter.
+
+    `categories` lists those of `columns` to read as categories, and to omit if the file lacks them. With
+    such a list, even an empty one, or with True, the rest may have cells below a limit, as in
+    `read_labelled`. The other arguments are those of `read_table`.
     """
-    wanted = _as_names(columns)
+    mixed, named = _read_categories(categories)
     options = Options(delimiter, decimal, encoding, sheet, header_line)
-    grid = _read(path, options, _as_names(id))
+    grid = _read(path, options, _as_names(id) + named)
     names = [column.name for column in grid.columns]
+    wanted = _as_names(columns)
+    named = [
+        wanted[at] for at in find_columns("The list of columns", wanted, named, " to read as a category")
+    ]
+    wanted = without_absent(wanted, named, names)
     found = [grid.columns[at] for at in find_columns(grid.source, names, wanted)]
     *_, id_at = assign_roles(grid.source, names, None, id, [])
-    table = _Table(Typist(grid, decimal), found, None, None if id_at is None else grid.columns[id_at])
-    return table.frame(
-        {
-            name: pd.Series(table.typist.numbers(column), copy=False)
-            for name, column in zip(wanted, table.columns, strict=True)
-        }
-    )
+    typist = Typist(grid, decimal, limits=mixed)
+    features = {
+        name: as_category(column) if name in named else typist.with_limits(column, typist.numbers(column))
+        for name, column in zip(wanted, found, strict=True)
+    }
+    _announce_mixed(grid.source, {name: cells for name, cells in features.items() if name not in named})
+    return _Table(typist, found, None, None if id_at is None else grid.columns[id_at]).frame(features)
 
 
 @dataclass(frozen=True)
@@ -180,6 +205,11 @@ def _as_names(names: object) -> list[str]:
     return [str(names)]
 
 
+def _read_categories(categories: object) -> tuple[bool, list[str]]:
+    """Whether more than plain numbers is wanted, and the columns named as categories."""
+    return (True, _as_names(categories)) if isinstance(categories, Iterable) else (bool(categories), [])
+
+
 def _read(path: FilePath, options: Options, not_measurements: list[str]) -> Grid:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of a file, not a {type(path).__name__}.")
@@ -194,10 +224,15 @@ def _read(path: FilePath, options: Options, not_measurements: list[str]) -> Grid
 
 
 def _open(
-    path: FilePath, options: Options, target: str | None, id: str | None, ignore: str | Iterable[str]
+    path: FilePath,
+    options: Options,
+    target: str | None,
+    id: str | None,
+    ignore: str | Iterable[str],
+    as_text: Iterable[str] = (),
 ) -> _Table:
     ignored = _as_names(ignore)
-    grid = _read(path, options, _as_names(target) + _as_names(id) + ignored)
+    grid = _read(path, options, [*_as_names(target), *_as_names(id), *ignored, *as_text])
     kept, *roles = assign_roles(grid.source, [column.name for column in grid.columns], target, id, ignored)
     target_column, id_column = (None if at is None else grid.columns[at] for at in roles)
     columns = [grid.columns[at] for at in kept]
@@ -228,6 +263,23 @@ def _described(left_out: Mapping[str, Kind]) -> str:
     return listed((f"{name!r} ({kind.value})" for name, kind in left_out.items()), 30, last=", ")
 
 
-def _announce(source: str, left_out: Mapping[str, Kind]) -> None:
+def _announce(source: str, left_out: Mapping[str, Kind], hint: str = "") -> None:
     if left_out:
-        warn(f"{source}: left out columns that are not measurements: {_described(left_out)}.", DataNotice)
+        warn(
+            f"{source}: left out columns that are not measurements: {_described(left_out)}.{hint}", DataNotice
+        )
+
+
+def _announce_mixed(source: str, features: Mapping[str, pd.Series]) -> None:
+    """One notice for all the columns that are not plain numbers."""
+    # Only the columns with cells below a limit are of plain objects.
+    below = {name: cells.map(type).eq(str).sum() for name, cells in features.items() if cells.dtype == object}
+    categories = [name for name, cells in features.items() if cells.dtype not in (float, object)]
+    parts = []
+    if categories:
+        parts.append(f"{counted(len(categories), 'category', 'categories')} ({quoted(categories)})")
+    if below:
+        places = listed((f"{n:,} in {name!r}" for name, n in below.items()), 12, last=", ")
+        parts.append(f"{counted(sum(below.values()), 'cell')} below a limit ({places})")
+    if parts:
+        warn(f"{source}: besides plain numbers, read {' and '.join(parts)}.", DataNotice)

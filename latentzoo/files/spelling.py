@@ -9,6 +9,7 @@ MISSING_NUMBER = r"(?i:|na|n/a|n\.a\.|\?|-?nan|null|none|#n/a|<na>|\.|--?|\\n)"
 
 # A measurement too small to be measured, with no limit stated. One with a limit is "<" and a number.
 NOT_DETECTED = r"(?i:n\.? ?d\.?|not detected|b\.?d\.?l\.?|blq|bql|< ?(?:l?lo[dq]|m?dl|lor|rl))"
+LESS_THAN = "(?:<=?|[≤⩽\N{FULLWIDTH LESS-THAN SIGN}])"
 
 DECIMAL_MARKS = (".", ",")
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
@@ -73,6 +74,11 @@ def fitting_marks(text: str) -> list[str]:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER["."].fullmatch(cell) or fitting_marks(respell(cell)[0]))
+
+
+def is_below_limit(cell: str) -> bool:
+    limit = re.fullmatch(f"{LESS_THAN}(.+)", cell)
+    return bool(re.fullmatch(NOT_DETECTED, cell) or (limit and is_number(limit[1])))
 
 
 def is_missing_number(cell: str) -> bool:
