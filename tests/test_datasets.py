@@ -21,6 +21,7 @@ PUBLISHED = {
     "glass2": (9, [76, 87]),
     "iris": (4, [50, 50, 50]),
     "thyroid": (5, [30, 35, 150]),
+    "titanic": (5, [500, 809]),
     "wine": (13, [48, 59, 71]),
 }
 
@@ -35,7 +36,8 @@ def test_a_set_has_its_published_size_and_is_credited(name):
     X, y = lz.datasets.load(name)
     assert X.shape == (sum(class_sizes), n_features)
     assert sorted(y.value_counts()) == class_sizes
-    assert (X.dtypes == "float64").all() and np.isfinite(X).all(axis=None)
+    numbers = X.drop(columns=["pclass", "sex", "age"]) if name == "titanic" else X
+    assert (numbers.dtypes == "float64").all() and np.isfinite(numbers).all(axis=None)
     assert X.index.equals(y.index) and X.index.equals(pd.RangeIndex(len(X)))
     assert f"{len(X)} rows, {n_features} features, {len(class_sizes)} classes" in lz.datasets.describe(name)
     assert f"| `{name}` |" in files("latentzoo.datasets").joinpath("NOTICE.md").read_text(encoding="utf-8")
@@ -46,6 +48,13 @@ def test_iris_and_wine_agree_with_scikit_learn():
     X, y = lz.datasets.load("wine")
     np.testing.assert_array_equal(X, load_wine().data)
     np.testing.assert_array_equal(y.factorize(sort=True)[0], load_wine().target)
+
+
+def test_titanic_has_its_categories_and_gaps():
+    X, _ = lz.datasets.load("titanic")
+    assert X["pclass"].dtype == pd.CategoricalDtype(["1st", "2nd", "3rd"], ordered=True)
+    assert X["sex"].value_counts().to_dict() == {"male": 843, "female": 466}
+    assert X.isna().sum().to_dict() == {"pclass": 0, "sex": 0, "age": 263, "sibsp": 0, "parch": 0}
 
 
 def test_the_balance_tips_towards_the_greater_torque():

@@ -33,6 +33,10 @@ def _window_glass() -> pd.DataFrame:
     return glass.dropna(ignore_index=True)
 
 
+def _titanic() -> pd.DataFrame:
+    return _read("titanic").astype({"pclass": pd.CategoricalDtype(["1st", "2nd", "3rd"], ordered=True)})
+
+
 def _wine() -> pd.DataFrame:
     from sklearn.datasets import load_wine  # slow to import, and needed for this set alone
 
@@ -92,6 +96,12 @@ _CATALOGUE = {
         "Five laboratory tests of patients with a normal, overactive or underactive thyroid.",
         "Coomans and others (1983); from the R package mclust (GPL-2 or later).",
     ),
+    "titanic": _Entry(
+        _titanic,
+        "Who survived among the Titanic's passengers, by ticket class (an ordered category), sex, age (often "
+        "missing), and the numbers of siblings or spouses (sibsp) and parents or children (parch) aboard.",
+        "Compiled by Frank Harrell and Robert Dawson; from the R package vcdExtra (GPL-2 or later).",
+    ),
     "wine": _Entry(
         _wine,
         "Chemical analyses of Italian wines from three cultivars.",
@@ -112,9 +122,10 @@ def names() -> list[str]:
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """The features (float64) and the class labels (text) of a bundled data set, as a fresh copy."""
+    """The features (float64, or categories) and the text labels of a bundled data set, as a fresh copy."""
     table = _look_up(name).build()
-    return table.drop(columns=TARGET).astype("float64"), table[TARGET]
+    numbers = dict.fromkeys(table.select_dtypes("number"), "float64")
+    return table.drop(columns=TARGET).astype(numbers), table[TARGET]
 
 
 def describe(name: str) -> str:
