@@ -11,13 +11,13 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, read_seed
-from latentzoo.arrays import Floats, Seed
+from latentzoo.arrays import Bools, Floats, Seed
 from latentzoo.auto.members import RANKS, fit_member, fold_probability, read_candidates
 from latentzoo.auto.pool import Pool, PoolPrior, floored_log, spread_around
 from latentzoo.auto.ranks import NormalScores
 from latentzoo.errors import InputError, quietly, warn
 from latentzoo.estimators.describing import Part
-from latentzoo.estimators.explaining import Estimate, Explaining, summarise
+from latentzoo.estimators.explaining import Explaining, Imputed, summarise
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.inference.diagnostics import MONITORED_ROWS, Diagnosis, diagnose_draws
@@ -28,9 +28,10 @@ from latentzoo.parallel import parallel_map, progress
 from latentzoo.predictive.decisions import shift_prior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.folds import Split
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.labels import label_values
 from latentzoo.tables.rows import UNLABELLED, Rows, spread_over_classes
-from latentzoo.tables.training import read_training
+from latentzoo.tables.training import Reading, read_training
 
 _ENOUGH_HELD_OUT = 1500
 
@@ -51,8 +52,10 @@ class AutoClassifier(Explaining):
             versions of the pooled Gaussian model, the hierarchical mixture and MDA, and localized LDA.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
             Given a number, a large table uses only as many of its folds as hold out 1,500 rows.
-        ranks: Whether each candidate also enters on the normal scores of the features. One with `priors`
-            does not, since those are in the table's units.
+        ranks: Whether each candidate also enters on the normal scores of the numeric features. One with
+            `priors` does not, since those are in the table's units.
+        kinds: As in `LatentClassifier`, but the columns that a dict leaves out are "auto". It holds for every
+            candidate that has neither `kinds` nor `priors` of its own.
         inference: "gibbs", or "em" for point estimates of the weights and of every candidate.
         prior: A `PoolPrior`, or None for the default one.
         class_prior: The class shares to predict under, if not those of the training rows.
@@ -75,6 +78,7 @@ class AutoClassifier(Explaining):
     candidates: Any
     cv: Any
     ranks: bool
+    kinds: Kinds
     inference: str
     prior: PoolPrior | None
     chains: int
@@ -90,6 +94,7 @@ class AutoClassifier(Explaining):
         *,
         cv: Any = 5,
         ranks: bool = True,
+        kinds: Kinds = "auto",
         inference: str = "gibbs",
         prior: PoolPrior | None = None,
         class_prior: Any = None,
@@ -106,13 +111,16 @@ class AutoClassifier(Explaining):
         """Cross-validate every candidate, learn the weights, and fit every member to all the rows."""
         self._check_arguments()
         rng, candidates = read_seed(self.random_state), read_candidates(self.candidates, self.inference)
-        schema, rows = read_training(X, y, sample_weight, standardize=False)
+        reading = Reading("cells", self.kinds, rest="auto")
+        schema, rows = read_training(X, y, sample_weight, standardize=False, reading=reading)
         splits = self._splits(rows, rng, sample_weight)
         self._start_fit(schema)
-        self.normal_scores_ = NormalScores.of(rows.x, rows.weight) if self.ranks else None
+        self.normal_scores_ = (
+            NormalScores.of(rows.x, rows.weight) if self.ranks and self._ranked().any() else None
+        )
         entries = {
             name + suffix: model
-            for suffix in ("", RANKS)[: 1 + self.ranks]
+            for suffix in ("", RANKS)[: 1 + (self.normal_scores_ is not None)]
             for name, model in candidates.items()
             if not (suffix and getattr(model, "priors", None))  # those speak of the table's own units
         }
@@ -148,9 +156,10 @@ class AutoClassifier(Explaining):
     def simulate(self, n_samples: int = 100, *, random_state: Seed = None) -> tuple[pd.DataFrame, pd.Series]:
         """New rows and their labels from the heaviest generative member."""
         table, labels = self._generative().simulate(n_samples, random_state=random_state)
-        return self.schema_.restore(table.reindex(columns=self.schema_.features).to_numpy()), labels
+        cells = self.schema_.select(table.reindex(columns=self.schema_.features)).values
+        return self.schema_.restore(self.schema_.rows_of(cells)), labels
 
-    def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Estimate:
+    def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Imputed:
         """The missing cells, by the heaviest generative member."""
         return self._generative().impute(self._frame(X), y, ci_prob)
 
@@ -234,17 +243,18 @@ class AutoClassifier(Explaining):
 
     def _fit_members(self, entries: dict[str, Any], rows: Rows, splits: list[Split], seed: int) -> Floats:
         """Sets `members_` and `failures_`. Gives the out-of-fold probabilities (member, class, row)."""
-        schema, views = self.schema_, {False: rows}
+        schema, views, kinds = self.schema_, {False: rows}, {False: self.kinds_}
         if self.normal_scores_ is not None:
-            views[True] = replace(rows, x=self.normal_scores_(rows.x))
+            views[True] = replace(rows, x=self._on_ranks(rows.x))
+            kinds[True] = {name: kind.replace("skewed", "continuous") for name, kind in self.kinds_.items()}
 
         def run(task: tuple[str, Split | None]) -> Any:
             name, split = task
-            seen = views[name.endswith(RANKS)]
+            seen, own = views[name.endswith(RANKS)], kinds[name.endswith(RANKS)]
             try:
                 if split is None:
-                    return fit_member(entries[name], schema, seen, seed, in_fold=False)
-                member = fit_member(entries[name], schema, seen.take(split[0]), seed, in_fold=True)
+                    return fit_member(entries[name], schema, seen, own, seed, in_fold=False)
+                member = fit_member(entries[name], schema, seen.take(split[0]), own, seed, in_fold=True)
                 return fold_probability(member, schema, seen.x[split[1]])
             except (ValueError, ArithmeticError) as error:
                 return error
@@ -329,18 +339,24 @@ class AutoClassifier(Explaining):
 
         return predict
 
+    def _ranked(self) -> Bools:
+        """The columns that have normal scores: those without levels."""
+        return ~np.isin(list(self.kinds_.values()), ("categorical", "ordinal"))
+
+    def _on_ranks(self, cells: Floats) -> Floats:
+        assert self.normal_scores_ is not None
+        return np.where(self._ranked(), self.normal_scores_(cells), cells)
+
     def _as_seen_by(self, name: str, rows: Rows) -> Rows:
-        x = (
-            self.normal_scores_(rows.x)
-            if name.endswith(RANKS) and self.normal_scores_ is not None
-            else rows.x
-        )
-        schema = self.members_[name].schema_
-        return replace(rows, x=schema.standardize(x[:, schema.kept]), n_classes=len(schema.classes))
+        cells, member = self._on_ranks(rows.x) if name.endswith(RANKS) else rows.x, self.members_[name]
+        if not self.schema_.categories and not member.schema_.categories:
+            return member.schema_.rows_of(cells[:, member.schema_.kept])  # type: ignore[no-any-return]
+        with quietly():
+            return member.encode(self.schema_.frame(cells))[0]  # type: ignore[no-any-return]
 
     def _frame(self, X: Any) -> pd.DataFrame:
         rows, index = self.encode(X)
-        return pd.DataFrame(rows.x, index, self.schema_.features)
+        return self.schema_.frame(rows.x, index)
 
     def _heaviest(self) -> list[str]:
         """The members that saw the features as they are, generative ones first, then by weight."""

@@ -15,6 +15,7 @@ from latentzoo.estimators.discriminant import MixtureDiscriminantClassifier
 from latentzoo.estimators.gaussian import GaussianClassifier
 from latentzoo.estimators.hierarchical import HierarchicalMixtureClassifier
 from latentzoo.estimators.localized import LocalizedLDA
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
 
@@ -60,20 +61,23 @@ def read_candidates(candidates: Any, inference: str) -> Mapping[str, ZooClassifi
     return named
 
 
-def fit_member(candidate: Any, schema: Schema, rows: Rows, seed: int, *, in_fold: bool) -> Any:
+def fit_member(candidate: Any, schema: Schema, rows: Rows, kinds: Kinds, seed: int, *, in_fold: bool) -> Any:
     """A fitted copy. In a fold only the mean probability is wanted, which a few draws give."""
     member = clone(candidate).set_params(n_jobs=1, progressbar=False, class_prior=None)
+    # A prior in the table's own units would not suit a column that was changed.
+    if getattr(member, "kinds", "own") is None and not getattr(member, "priors", None):
+        member.set_params(kinds=kinds if schema.coding is not None else None)
     if member.random_state is None:
         member.set_params(random_state=seed)
     if in_fold and member.inference == "gibbs" and member.models_features:
         member.set_params(chains=3, draws=7, tune=5, thin=3)
     labels = pd.Series(schema.classes[rows.y], dtype=object, name=schema.target).mask(rows.y == UNLABELLED)
-    return member.fit(pd.DataFrame(rows.x, columns=schema.features), labels, rows.weight)
+    return member.fit(schema.frame(rows.x), labels, rows.weight)
 
 
 def fold_probability(member: Any, schema: Schema, x: Floats) -> Floats:
     """(class, row), with zeros for a class that the fold did not train on."""
     probability = np.zeros((len(schema.classes), len(x)))
     known = pd.Index(schema.classes).get_indexer(member.classes_)
-    probability[known] = member.predict_proba(pd.DataFrame(x, columns=schema.features)).T
+    probability[known] = member.predict_proba(schema.frame(x)).T
     return probability

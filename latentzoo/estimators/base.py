@@ -29,6 +29,7 @@ from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 
 _BLOCK_NUMBERS = 2_000_000  # draws x classes x rows that one worker holds at a time
+_COSTLY_BLOCK_ROWS = 32  # so that even a short table is shared among the workers
 
 
 class ZooClassifier(ClassifierMixin, Described):
@@ -286,6 +287,7 @@ class ZooClassifier(ClassifierMixin, Described):
         """`reduce` of each block's scores, so that draws x rows x classes is never held at once."""
         predictor = self.predictor(self._class_prior(class_prior))
         size = int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 16, 4096))
+        size = min(size, _COSTLY_BLOCK_ROWS) if rows.layout.has_probit else size
 
         def run(start: int) -> T:
             checkpoint()

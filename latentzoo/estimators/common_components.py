@@ -9,6 +9,7 @@ from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.common_components import CommonComponentsModel
 from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
 _SIZES_FOR_SAMPLING = (12, 20)
@@ -42,6 +43,7 @@ class CommonComponentsClassifier(MixtureClassifier):
         *,
         covariance_type: str = "pooled",
         df: float | None = None,
+        kinds: Kinds = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,

@@ -44,6 +44,11 @@ class Described(BaseEstimator):
         """Whether it is one PyMC model, whose likelihood the draws were fitted to."""
         return False
 
+    @property
+    def kinds_(self) -> dict[str, str]:
+        """The kind of each column that the fit uses."""
+        return self.schema_.kinds
+
     def wrapped(self) -> Any:
         """The estimator whose scores it calibrates, as it was given; or None."""
         return None
@@ -90,15 +95,17 @@ class Described(BaseEstimator):
         schema = self.schema_
         try:
             with quietly():
-                rows = schema.rows(X, y)
+                rows, cells = schema.rows(X, y), schema.select(X).values
         except InputError:
             return False
         if len(rows) != schema.n_rows or not np.array_equal(rows.class_counts, schema.class_counts):
             return False
-        if not schema.location.any():  # a model that works in raw units keeps no column means
+        location, scale = (schema.location, schema.scale) if schema.moments is None else schema.moments
+        if not location.any():  # a model that works in raw units keeps no column means
             return True
-        x = np.ma.masked_invalid(rows.x)
-        tolerance = 1e-5 + 1e-14 * np.abs(schema.location) / schema.scale
+        with np.errstate(over="ignore"):
+            x = np.ma.masked_invalid((cells - location) / scale)
+        tolerance = 1e-5 + 1e-14 * np.abs(location) / scale
         return bool((np.abs([x.mean(axis=0).filled(1), x.std(axis=0).filled(0) - 1]) < tolerance).all())
 
     def __sklearn_is_fitted__(self) -> bool:

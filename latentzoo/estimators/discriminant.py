@@ -16,6 +16,7 @@ from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.numerics.discriminants import projection
 from latentzoo.predictive.imputation import impute
 from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
 _SIZES = (1, 2, 4, 8, 16)
@@ -53,6 +54,7 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
         rank: int | None = None,
         covariance_type: str = "tied",
         df: float | None = None,
+        kinds: Kinds = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -75,18 +77,21 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
     def transform(self, X: Any) -> Floats:
         """Discriminant coordinates (row, axis), strongest first, with unit variance within a subclass.
 
-        A missing cell enters at its expected value.
+        A missing cell enters at its expected value. Categories have no coordinates.
         """
-        x, mixture = self.encode(X)[0].x, self.mixture(100)
-        if np.isnan(x).any():
-            x = impute(mixture, x, [])[0]
+        rows, mixture = self.encode(X)[0], self.mixture(100)
+        if not rows.n_features:
+            raise InputError(
+                "Discriminant coordinates are sums of numbers, and this model has only categories."
+            )
+        x = impute(mixture, rows, [])[0] if np.isnan(rows.x).any() else rows.x
         origin, axes = projection(mixture, len(self.get_feature_names_out()))
         return np.asarray((x - origin) @ axes)
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
         self._check_input_features(input_features)
-        n_axes = self.rank or min(len(self.schema_.kept), self.model_.n_components - 1)
+        n_axes = self.rank or min(self.model_.n_features, self.model_.n_components - 1)
         return np.array([f"discriminant_{a}" for a in range(n_axes)], dtype=object)
 
     def _check_size(self) -> None:

@@ -95,7 +95,7 @@ class HoldsDraws(ZooClassifier):
 
     def coords(self) -> Coords:
         """The labels along the dims of `idata_`."""
-        classes, features = self.classes_.tolist(), self.schema_.features
+        classes, features = self.classes_.tolist(), self.schema_.axes
         return {"category": classes, "feature": features} | dict(self.model_.coords(classes, features))
 
     def labelled_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Rows:
@@ -141,6 +141,8 @@ class HoldsDraws(ZooClassifier):
         posterior = self.posterior_
         watched = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS)
         whole = len(rows) == self.schema_.n_rows and posterior.size * len(rows) <= _KEPT_LOG_LIKELIHOODS
+        if rows.layout.has_probit:  # each row costs many times more
+            watched, whole = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS // 4), False
         if not whole:
             rows, watched = rows.take(watched), np.arange(len(watched))
         scores = self._predictor()(rows)
@@ -166,8 +168,8 @@ class HoldsDraws(ZooClassifier):
         conditional[:, rows.y == UNLABELLED] = 0.0
         if scores.log_density is None:
             return np.array([conditional, conditional])
-        jacobian = 0.0 if self.takes_scores else ~np.isnan(rows.x) @ np.log(self.schema_.scale)
-        return np.array([conditional + scores.log_density - jacobian, conditional])
+        jacobian = 0.0 if self.takes_scores else self.schema_.log_slope(rows)
+        return np.array([conditional + scores.log_density + jacobian, conditional])
 
     def _datatree(self, draws: Parameters) -> xr.DataTree:
         """The groups posterior, sample_stats and, where it was kept, log_likelihood."""

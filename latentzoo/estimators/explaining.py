@@ -1,6 +1,5 @@
 """How much each feature moves a row's probability."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,16 @@ class Estimate(NamedTuple):
     upper: pd.DataFrame
 
 
+class Imputed(Estimate):
+    """Tables with their gaps filled in.
+
+    Attributes:
+        probabilities: For each categorical or ordinal column, a table of each row's chance of each level.
+    """
+
+    probabilities: dict[str, pd.DataFrame]
+
+
 def summarise(draws: Floats, levels: list[float]) -> Floats:
     """The mean and the quantiles over the first axis. A single draw has no interval."""
     bounds = np.quantile(draws, levels, axis=0) if len(draws) > 1 else np.full((2, *draws.shape[1:]), np.nan)
@@ -35,20 +44,20 @@ class Explaining(ZooClassifier):
 
         `label` is one class or one for each row, and a row without one takes its predicted class. A positive
         value means that the feature speaks for the label. Features that repeat one another's information
-        each show little.
+        each show little. A category is one feature, however many levels it has.
         """
         levels = interval_levels(ci_prob)
         table, index = self.encode(X)
         check_same_index(X, label, "label")
         asked = encode_labels(label if np.ndim(label) else [label] * len(table), self.classes_, len(table))
-        n_features = table.n_features
+        n_features = len(self.schema_.kept)
         hidden = np.vstack([np.zeros(n_features, bool), np.eye(n_features, dtype=bool)])
         step = max(1, 2000 // len(hidden))
         blocks = []
         for start in range(0, len(table), step):
             rows, given = table.take(slice(start, start + step)), asked[start : start + step]
             variants = rows.take(np.tile(np.arange(len(rows)), len(hidden)))
-            variants = replace(variants, x=np.where(hidden.repeat(len(rows), axis=0), np.nan, variants.x))
+            variants = self.schema_.hide(variants, hidden.repeat(len(rows), axis=0))
             draws = np.concatenate(self._map_blocks(variants, lambda scores: scores.probability), axis=2)
             draws = draws.reshape(*draws.shape[:2], len(hidden), len(rows)).swapaxes(2, 3)
             chosen = np.where(given == UNLABELLED, draws[..., 0].mean(axis=0).argmax(axis=0), given)

@@ -87,7 +87,7 @@ class ModelClassifier(HoldsDraws):
                 )
             if not np.isfinite(posterior.draws[name]).all():
                 raise InputError(f"The draws of {name!r} hold NaN or infinity. Drop those draws first.")
-        for dim, labels in (("category", self.classes_.tolist()), ("feature", schema.features)):
+        for dim, labels in (("category", self.classes_.tolist()), ("feature", schema.axes)):
             if dim in idata["posterior"].coords and idata["posterior"][dim].to_numpy().tolist() != labels:
                 raise InputError(f"The draws must list {dim} as {labels}, in that order.")
         draws = standardise(posterior.draws, variables, schema.location, schema.scale)

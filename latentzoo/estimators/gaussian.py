@@ -10,6 +10,8 @@ from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.gaussian import GaussianModel
 from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.storage.registry import storable
+from latentzoo.tables.coding import Style
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
 
@@ -34,6 +36,7 @@ class GaussianClassifier(BlockClassifier):
         covariance_type: str = "pooled",
         *,
         df: float | None = None,
+        kinds: Kinds = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -50,6 +53,10 @@ class GaussianClassifier(BlockClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
+
+    def _style(self) -> Style:
+        # Tables would count related columns twice, where one covariance of 0/1 codes allows for them.
+        return "linear" if self.covariance_type == "tied" else "tables"
 
     def _build_model(self, data: Data, rng: np.random.Generator) -> GaussianModel:
         return GaussianModel.for_data(data, 1, *self._settings(data))

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from latentzoo.arguments import check_choice, check_count, interval_levels, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators.explaining import Estimate, Explaining, summarise
+from latentzoo.estimators.explaining import Estimate, Explaining, Imputed, summarise
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.em import fit_em
 from latentzoo.inference.engines import Start
@@ -23,12 +23,15 @@ from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.numerics.statistics import class_statistics
 from latentzoo.parallel import progress
-from latentzoo.predictive.imputation import impute
+from latentzoo.predictive.imputation import impute, impute_column
 from latentzoo.predictive.typicality import Typicality
+from latentzoo.tables.coding import Style
 from latentzoo.tables.distributed import read_partitioned
 from latentzoo.tables.features import is_dask
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
+from latentzoo.tables.training import Reading, read_training
 
 _SEARCH_ROWS = 6000
 
@@ -38,6 +41,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
 
     models_features = True
 
+    kinds: Kinds
     class_prior: Any
     max_iter: int
     tol: float
@@ -59,8 +63,8 @@ class GenerativeClassifier(ModelClassifier, Explaining):
             f"Simulating {n_samples:,} rows",
             "Lower n_samples.",
         )
-        x, y = mixture.simulate(rng.integers(mixture.n_draws, size=n_samples), rng)
-        return self.schema_.restore(x), pd.Series(self.classes_[y], name=self.schema_.target)
+        rows = mixture.simulate(rng.integers(mixture.n_draws, size=n_samples), rng)
+        return self.schema_.restore(rows), pd.Series(self.classes_[rows.y], name=self.schema_.target)
 
     def typicality(self, X: Any) -> Floats:
         """For each row, the chance that a row from the fitted classes lies at least as far out.
@@ -69,20 +73,39 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         """
         return self.typicality_of(self.encode(X)[0])
 
-    def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Estimate:
+    def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Imputed:
         """The model's columns of `X`, with each missing cell at its predictive mean and interval ends.
 
-        Labels in `y` sharpen the answer where they are known.
+        Labels in `y` sharpen the answer where they are known. A skewed or floored column gets its median.
+        A categorical or ordinal one gets its likeliest level, and `probabilities` has every level's chance.
         """
         levels = interval_levels(ci_prob)
         check_is_fitted(self)
-        given, rows = self.schema_.select(X), self.schema_.rows(X, y)
-        affordable = int(np.clip(2e7 // (len(self.classes_) * rows.n_features**2), 4, 100))
-        filled = np.empty((3, *rows.x.shape))
+        schema, given, rows = self.schema_, self.schema_.select(X), self.schema_.rows(X, y)
+        affordable = int(np.clip(2e7 // (len(self.classes_) * max(rows.n_features, 1) ** 2), 4, 100))
+        filled, gaps = np.repeat(given.values[None], 3, axis=0), np.isnan(given.values)
+        chances = {
+            j: 1.0 * (column.level(given.values[:, j])[:, None] == np.arange(len(column.values)))
+            for j, column in enumerate(schema.described.values())
+            if column.has_levels
+        }
         for mixture, own in self._given_labels(self.mixture(affordable), rows):
-            filled[:, own] = impute(mixture, rows.x[own], levels)
-        filled = np.where(np.isnan(rows.x), self.schema_.location + self.schema_.scale * filled, given.values)
-        return Estimate(*(pd.DataFrame(part, given.index, given.names) for part in filled))
+            if schema.coding is None:
+                found = schema.location + schema.scale * impute(mixture, rows.take(own), levels)
+                filled[:, own] = np.where(gaps[own], found, given.values[own])
+                continue
+            for j in np.flatnonzero(gaps[own].any(axis=0)).tolist():
+                at = own[gaps[own, j]]
+                filled[:, at, j], chance = impute_column(mixture, schema.coding, given.values[at], j, levels)
+                if j in chances:
+                    chances[j][at] = chance
+        result = Imputed(*(schema.frame(part, given.index) for part in filled))
+        result.probabilities = {
+            name: pd.DataFrame(chances[j], given.index, pd.Index(column.labels))
+            for j, (name, column) in enumerate(schema.described.items())
+            if j in chances
+        }
+        return result
 
     def memberships(
         self, X: Any, y: Any = None, *, level: str = "component", ci_prob: float = 0.9
@@ -99,7 +122,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         result = np.empty((3, len(rows), len(names)))
         for mixture, own in self._given_labels(self.mixture(400, aligned=True), rows):
             for block in np.array_split(own, 1 + len(own) // 250):
-                shares = np.eye(len(names))[owner].T @ mixture.memberships(rows.x[block])[0]
+                shares = np.eye(len(names))[owner].T @ mixture.memberships(rows.take(block))[0]
                 result[:, block] = summarise(shares.swapaxes(1, 2), levels)
         return Estimate(*(pd.DataFrame(part, index, pd.Index(names)) for part in result))
 
@@ -110,18 +133,28 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         mixture: Mixture = self.model_.mixture(posterior.draws if most is None else posterior.thinned(most))
         return mixture
 
+    def replicate(self, rows: Rows, n_tables: int, rng: np.random.Generator) -> Floats:
+        """Cells (table, row, column) with the labels and the gaps of encoded rows, from each draw in turn."""
+        cells = self.schema_.cells_of(self.mixture(n_tables).replicate(rows, n_tables, rng))
+        return np.where(self.schema_.seen(rows), cells.reshape(n_tables, len(rows), -1), np.nan)
+
     def typicality_of(self, rows: Rows) -> Floats:
-        return Typicality(self.mixture(64))(rows.x)
+        return Typicality(self.mixture(64), self.schema_)(rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
+    def _style(self) -> Style:
+        """How the model takes the columns that are not continuous."""
+        return "tables"
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
+        reading = Reading(self._style(), self.kinds)
         if not is_dask(X):
-            return super()._read(X, y, sample_weight)
-        schema, data = read_partitioned(X, y, sample_weight)
+            return read_training(X, y, sample_weight, reading=reading)
+        schema, data = read_partitioned(X, y, sample_weight, reading)
         if data.is_complete:
             class_statistics(data)  # now, or each chain would make this pass over the partitions for itself
         return schema, data

@@ -17,8 +17,9 @@ from latentzoo.models.common_components import CommonComponentsModel
 from latentzoo.models.hierarchical import HierarchicalModel
 from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.numerics.mixtures.two_stage import second_stage
-from latentzoo.numerics.partitions import cluster, roughly_complete
+from latentzoo.numerics.partitions import cluster, points, roughly_complete
 from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
 
@@ -61,6 +62,7 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         prune: bool = True,
         covariance_type: str = "pooled",
         df: float | None = None,
+        kinds: Kinds = None,
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -111,7 +113,7 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         def across_classes(stream: np.random.Generator) -> Parameters:
             # Left to itself, the common-components model would start with groups of one class each.
             complete = roughly_complete(seen.sample)
-            partition = cluster(complete.x, complete.weight, groups.n_components, self.init, stream)
+            partition = cluster(points(complete), complete.weight, groups.n_components, self.init, stream)
             return groups.fitter.from_partition(complete, partition, stream)
 
         start = across_classes if isinstance(self.init, str) else self._starter(groups, seen)

@@ -14,6 +14,8 @@ from latentzoo.inference.structure import Sizes, SizeSearch, ladder
 from latentzoo.models.latent import LatentModel, LatentPrior
 from latentzoo.numerics.latent.factors import factor_scores
 from latentzoo.storage.registry import storable
+from latentzoo.tables.coding import Style
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
 _MOST_FACTORS = 40
@@ -33,6 +35,9 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         n_factors: The length of z, or "auto" to choose it by cross-validation.
         n_components: The number of factor analysers, or "auto". With 1 the model is linear.
         noise: "tied" gives all components one Theta, and "untied" gives each its own.
+        kinds: What each column is. None goes by dtype: text and categories are categorical or ordinal, and
+            numbers are continuous. "auto" looks at the numbers too. A dict gives a column "continuous",
+            "skewed", "categorical", "ordinal", "floored", "auto", or the list of its levels in order.
         inference: "gibbs" or "nuts" for a posterior, or "em" for its mode.
         prior: A `LatentPrior`, None for the default one, or "flat" for maximum likelihood under EM.
         priors: PyMC priors of your own, which need `inference="nuts"`: for a variable's name, a function of
@@ -72,6 +77,7 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         n_components: int | str = 1,
         *,
         noise: str = "tied",
+        kinds: Kinds = None,
         inference: str = "gibbs",
         prior: LatentPrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -93,14 +99,18 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
 
     def transform(self, X: Any) -> Floats:
         """Each row's expected factor scores (row, factor), on the aligned factors of `idata_`."""
-        x = self.encode(X)[0].x
+        rows = self.encode(X)[0]
         draws = replace(self.posterior_, draws=self.aligned_draws()).thinned(50)
-        return np.vstack([factor_scores(self.model_, draws, x[i : i + 1000]) for i in range(0, len(x), 1000)])
+        blocks = (rows.take(slice(i, i + 200)) for i in range(0, len(rows), 200))
+        return np.vstack([factor_scores(self.model_, draws, block) for block in blocks])
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """Names for the columns of `transform`."""
         self._check_input_features(input_features)
         return np.array([f"factor_{a}" for a in range(self.n_factors_)], dtype=object)
+
+    def _style(self) -> Style:
+        return "probit"
 
     def _check_arguments(self) -> None:
         super()._check_arguments()

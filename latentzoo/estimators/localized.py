@@ -25,8 +25,9 @@ from latentzoo.parallel import progress
 from latentzoo.predictive.decisions import shift_prior
 from latentzoo.prior_settings import check_prior
 from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.training import read_training
+from latentzoo.tables.training import Reading, read_training
 
 _NO_JOINT_MODEL = "LocalizedLDA fits a model around each query and has no single PyMC model"
 
@@ -55,6 +56,7 @@ class LocalizedLDA(Explaining):
         local_shares: "weighted" estimates the class shares in each neighbourhood; "equal" does not.
         df: Scores the classes with Student-t tails of this many degrees of freedom; None for Gaussian.
         temperature: Divides the log probabilities, so that a value above 1 makes them more modest.
+        kinds: As in `LatentClassifier`. A category enters as 0/1 codes of its 20 commonest levels.
         inference: "gibbs" draws from each query's conjugate posterior; "em" plugs in its mean.
         prior: A `LocalPrior`; None for the default one with `covariance_rows` tuned; or "flat" for the
             unshrunk estimators of R's klaR, under which "auto" means Gaussian tails and temperature 1.
@@ -95,6 +97,7 @@ class LocalizedLDA(Explaining):
         local_shares: str = "weighted",
         df: float | str | None = "auto",
         temperature: float | str = "auto",
+        kinds: Kinds = None,
         inference: str = "gibbs",
         prior: LocalPrior | str | None = None,
         class_prior: Any = None,
@@ -114,7 +117,8 @@ class LocalizedLDA(Explaining):
         """Tune the settings. A weight of 2 in `sample_weight` counts as the row seen twice."""
         self._check_arguments()
         seed = int(read_seed(self.random_state).integers(2**53))
-        schema, rows = read_training(X, y, sample_weight, standardize=self.standardize)
+        reading = Reading("local", self.kinds)
+        schema, rows = read_training(X, y, sample_weight, standardize=self.standardize, reading=reading)
         self._start_fit(schema)
         self.seed_ = seed if self.inference == "gibbs" else None
         self.sample_shape_ = (1, 1) if self.seed_ is None else (int(self.chains), int(self.draws))

@@ -37,7 +37,9 @@ def graph_of(
     import pymc as pm
 
     schema, model = clf.schema_, clf.model_
-    table = Table(rows, clf.coords(), schema.location, schema.scale, latents=latents)
+    table = Table(
+        rows, clf.coords(), schema.location, schema.scale, latents=latents, coded=schema.coding is not None
+    )
     graph, classifying = build_graph(model, table, priors)
     graph.schema = schema
     if cells is None:
@@ -48,12 +50,12 @@ def graph_of(
     def predict(x: Floats, *values: Floats) -> Floats:
         draw = as_draws(dict(zip(model.variables, values, strict=True)))
         twin = clf.with_draws(Posterior(standardise(draw, model.variables, schema.location, schema.scale), 1))
-        new_rows = twin.encode(pd.DataFrame(x, columns=schema.features))[0]
+        new_rows = twin.encode(schema.frame(x))[0]
         return np.ascontiguousarray(twin.predictor(class_prior)(new_rows).probability[0].T)
 
     with graph:
         x = graph.new_rows(cells)
-        if classifying is None:
+        if classifying is None or schema.coding is not None:
             probability = calling_numpy(predict, x, *(graph[name] for name in model.variables))
         else:
             probability = classifying.probability(x, class_prior)
@@ -106,7 +108,9 @@ def workflow_tree(
         raise InputError("y has no labelled rows to check.")
     dim = "obs" if len(labelled) == len(rows) else "labelled_obs"
     coords = clf.coords() | {"obs": index, "labelled_obs": index[labelled]}
-    cells = ("obs", "feature"), clf.schema_.select(X).values
+    schema = clf.schema_
+    across = "feature" if schema.axes == schema.features else "column"
+    coords, cells = coords | {"column": schema.features}, (("obs", across), schema.select(X).values)
     labels = {"y": (dim, rows.y[labelled])}
     groups = {"observed_data": xr.Dataset(labels | ({"x": cells} if clf.models_features else {}))}
     if not clf.models_features:
@@ -116,14 +120,17 @@ def workflow_tree(
     def replicates(source: Any) -> xr.Dataset:
         chains, draws = source.sample_shape()
         require_memory(
-            8.0 * chains * draws * len(rows) * (2 * rows.n_features * clf.models_features + 6),
+            8.0
+            * chains
+            * draws
+            * len(rows)
+            * (3 * (rows.n_features + len(schema.kept)) * clf.models_features + 6),
             f"to_idata on {len(rows):,} rows",
             "Pass a sample of the rows.",
         )
         arrays: dict[str, Any] = {"y": ((dim,), _draw_labels(source, rows.take(labelled), rng))}
         if clf.models_features:
-            tables = source.mixture().replicate(rows, chains * draws, rng)
-            arrays["x"] = ("obs", "feature"), clf.schema_.location + clf.schema_.scale * tables
+            arrays["x"] = ("obs", across), source.replicate(rows, chains * draws, rng)
         return by_chain(arrays, chains, coords)
 
     if fitted is not None:

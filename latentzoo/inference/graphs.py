@@ -44,6 +44,7 @@ class Table:
         scale: See `location`.
         latents: Whether the textbook form is wanted, with latent variables for each row.
         fast: Whether only the density matters, so that sufficient statistics may replace the rows.
+        coded: Whether `x` differs from the table's cells, so that no container can stand for both.
     """
 
     data: Data
@@ -52,6 +53,7 @@ class Table:
     scale: Floats
     latents: bool = False
     fast: bool = False
+    coded: bool = False
 
     @staticmethod
     def standardised(data: Data, coords: Coords, **form: bool) -> "Table":
@@ -81,7 +83,9 @@ class Table:
 
     @cached_property
     def x(self) -> Any:
-        """The container `x_data`."""
+        """The container `x_data`, or if they are coded the values themselves."""
+        if self.coded:
+            return np.ma.masked_invalid(self.values) if np.isnan(self.values).any() else self.values
         return self._container("x_data", np.ma.masked_invalid(self.values), ("obs", "feature"))
 
     @cached_property

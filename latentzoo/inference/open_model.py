@@ -39,6 +39,8 @@ class OpenModel(pm.Model):
         """The names of all that the functions in `priors` made."""
 
     def register_rv(self, rv_var: Any, name: str, **options: Any) -> Any:
+        if "feature" in np.atleast_1d(options.get("dims") or ()).tolist() and not self.coords["feature"]:
+            return rv_var  # a table of categories has no numbers to model
         if name not in self.waiting_priors or options.get("observed") is not None:
             return super().register_rv(rv_var, name, **options)
         dims, earlier = tuple(options.get("dims") or ()), set(self.named_vars)
@@ -84,7 +86,10 @@ class OpenModel(pm.Model):
                 self.dim_lengths.pop("obs")
                 self.coords.pop("obs")
             self.add_coord("obs", range(len(values)))
-            pm.Data("x_data", np.zeros_like(values), dims=("obs", "feature"), model=self).set_value(values)
+            across = "feature"
+            if self.schema is not None and self.schema.axes != self.schema.features:
+                self.add_coord(across := "column", self.schema.features)
+            pm.Data("x_data", np.zeros_like(values), dims=("obs", across), model=self).set_value(values)
         return self["x_data"]
 
     def set_data(self, name: str, values: Any, coords: dict[str, Sequence[Any]] | None = None) -> None:

@@ -3,8 +3,10 @@
     y ~ Categorical(class_prob)
     m | y=k ~ Categorical(weights[k])
     x | m ~ Normal(mean[m], precision[m]^-1)
+    level | m ~ Categorical(table[m])        for each categorical column
 
-The means gather round one centre. `parts/gaussians.py` has the prior of the means and the precisions.
+The means gather round one centre. `parts/gaussians.py` has the prior of the means and the precisions, and
+`parts/tables.py` that of the tables.
 """
 
 from collections.abc import Iterator
@@ -20,8 +22,9 @@ from latentzoo.inference.protocol import Coords, Distribution, Parameters, Varia
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import gaussians, tails
 from latentzoo.models.parts.observed import Marginal
+from latentzoo.models.parts.tables import level_tables, observe_levels
 from latentzoo.numerics import densities
-from latentzoo.numerics.partitions import cluster, deal_among_classes, roughly_complete
+from latentzoo.numerics.partitions import cluster, deal_among_classes, points, roughly_complete
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
 
@@ -39,13 +42,15 @@ class CommonComponentsModel(BlockModel):
         weights = pm.Dirichlet("weights", each, dims=("category", "component"))
         centre = pm.Normal("centre", table.location, self.numbers.centre_sd * table.scale, dims="feature")
         mean, chol = gaussians(self, table, around=centre, dims=("component",))
+        tables = level_tables(self.tables, dims=("component",))
 
-        marginal = Marginal(class_prob[:, None] * weights, mean, chol, self.df)
+        marginal = Marginal(class_prob[:, None] * weights, mean, chol, self.df, tables)
         if table.latents:
             y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
             m = pm.Categorical("m", weights[y], dims="obs")
             spread = tails(self.df) * chol[m]
             pm.MvNormal("x", mean[m], chol=spread, observed=table.x, dims=("obs", "feature"))
+            observe_levels(table, [each[m] for each in tables])
         else:
             marginal.observe(table)  # with m summed out
         return marginal
@@ -79,7 +84,7 @@ class CommonComponentsModel(BlockModel):
             return by_class
         rows = roughly_complete(data.sample)
         shared = self.fitter.from_partition(
-            rows, cluster(rows.x, rows.weight, self.n_components, method, rng), rng
+            rows, cluster(points(rows), rows.weight, self.n_components, method, rng), rng
         )
         step = self.em_step(rows, 1)
         return max(by_class, shared, key=lambda start: step(start, False)[0])

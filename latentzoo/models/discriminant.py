@@ -3,6 +3,7 @@
     y ~ Categorical(the sum of each class's weights)
     m | y=k ~ Categorical(the weights of class k's subclasses, over their sum)
     x | m ~ Normal(mean[m], precision^-1)
+    level | m ~ Categorical(table[m])        for each categorical column
 
 The means gather round their class's centre, with the prior in `parts/gaussians.py`. Under a reduced rank
 they lie in a subspace instead:
@@ -26,6 +27,7 @@ from latentzoo.inference.protocol import Coords, Distribution, Parameters, Varia
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import covariances, gaussians, tails
 from latentzoo.models.parts.observed import Marginal
+from latentzoo.models.parts.tables import level_tables, observe_levels, table_terms
 from latentzoo.numerics import densities
 from latentzoo.numerics.discriminants import as_canonical_variates
 from latentzoo.numerics.partitions import cluster_each_class
@@ -48,15 +50,17 @@ class DiscriminantModel(BlockModel):
 
         weights = pm.Dirichlet("weights", (self.alpha / self.sizes)[self.owner], dims="component")
         mean, chol = self.subclasses(table)
+        tables = level_tables(self.tables, dims=("component",))
 
         joint = weights * (self.owner == np.arange(len(self.sizes))[:, None])
-        marginal = Marginal(joint, mean, chol, self.df, one_each=bool(self.sizes.max() == 1))
+        marginal = Marginal(joint, mean, chol, self.df, tables, one_each=bool(self.sizes.max() == 1))
         if table.latents:
             class_prob = joint.sum(axis=1)
             y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
             m = pm.Categorical("m", (joint / class_prob[:, None])[y], dims="obs")
             spread = tails(self.df) * chol[m]
             pm.MvNormal("x", mean[m], chol=spread, observed=table.x, dims=("obs", "feature"))
+            observe_levels(table, [each[m] for each in tables])
         else:
             marginal.observe(table)  # with m summed out
         return marginal
@@ -144,13 +148,17 @@ class ReducedRankModel(DiscriminantModel):
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
-        return self.weight_variables | {
-            "mean": Variable(("component", "feature"), power=1, is_location=True),
-            "precision": Variable(("feature", "feature_bis"), power=-1),
-            "centre": Variable(("feature",), power=1, is_location=True),
-            "directions": Variable(("discriminant", "feature"), power=1),
-            "coordinates": Variable(("component", "discriminant")),
-        }
+        return (
+            self.weight_variables
+            | self.table_variables
+            | {
+                "mean": Variable(("component", "feature"), power=1, is_location=True),
+                "precision": Variable(("feature", "feature_bis"), power=-1),
+                "centre": Variable(("feature",), power=1, is_location=True),
+                "directions": Variable(("discriminant", "feature"), power=1),
+                "coordinates": Variable(("component", "discriminant")),
+            }
+        )
 
     def coords(self, classes: list[Any], features: list[str]) -> Coords:
         return super().coords(classes, features) | {"discriminant": list(range(self.rank))}
@@ -162,6 +170,7 @@ class ReducedRankModel(DiscriminantModel):
         yield "directions", densities.CorrelatedNormal(0, self.kappa * values["precision"])
         yield "coordinates", densities.Normal(0, 1)
         yield "mean", Derived(values["centre"] + values["coordinates"] @ values["directions"])
+        yield from table_terms(self.tables, values)
 
     def align(self, draws: Parameters) -> Parameters:
         return as_canonical_variates(super().align(draws))

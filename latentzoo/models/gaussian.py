@@ -2,8 +2,10 @@
 
     y ~ Categorical(class_prob)
     x | y=k ~ Normal(mean[k], precision[k]^-1)
+    level | y=k ~ Categorical(table[k])        for each categorical column; LDA puts 0/1 codes in x instead
 
-The means gather round one centre. `parts/gaussians.py` has the prior of the means and the precisions.
+The means gather round one centre. `parts/gaussians.py` has the prior of the means and the precisions, and
+`parts/tables.py` that of the tables.
 """
 
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from latentzoo.inference.protocol import Distribution, Parameters, Variable
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import gaussians, tails
 from latentzoo.models.parts.observed import Marginal
+from latentzoo.models.parts.tables import level_tables, observe_levels
 from latentzoo.numerics import densities
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Rows
@@ -34,12 +37,16 @@ class GaussianModel(BlockModel):
         class_prob = pm.Dirichlet("class_prob", self.alpha, dims="category")
         centre = pm.Normal("centre", table.location, self.numbers.centre_sd * table.scale, dims="feature")
         mean, chol = gaussians(self, table, around=centre, dims=("category",))
+        tables = level_tables(self.tables, dims=("category",))
 
-        marginal = Marginal.by_class((len(self.sizes), 1, self.n_features), class_prob, mean, chol, self.df)
+        marginal = Marginal.by_class(
+            (len(self.sizes), 1, self.n_features), class_prob, mean, chol, self.df, tables
+        )
         if table.latents:
             y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
             spread = tails(self.df) * chol[y]
             pm.MvNormal("x", mean[y], chol=spread, observed=table.x, dims=("obs", "feature"))
+            observe_levels(table, [each[y] for each in tables])
             pm.Deterministic("m", y, dims="obs")  # the row's component
         else:
             marginal.observe(table)

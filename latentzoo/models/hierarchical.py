@@ -3,9 +3,10 @@
     j ~ Categorical(group_prob)
     y | j ~ Categorical(class_given_group[j])
     x | j, y=k ~ Normal(mean[k, j], precision[k, j]^-1)
+    level | j, y=k ~ Categorical(table[k, j])        for each categorical column
 
 The means of a group gather round that group's centre, which is what makes it a group.
-`parts/gaussians.py` has the prior of the means and the precisions.
+`parts/gaussians.py` has the prior of the means and the precisions, and `parts/tables.py` that of the tables.
 """
 
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from latentzoo.inference.protocol import Coords, Distribution, Parameters, Varia
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import gaussians, tails
 from latentzoo.models.parts.observed import Marginal
+from latentzoo.models.parts.tables import level_tables, observe_levels
 from latentzoo.numerics import densities
 from latentzoo.numerics.partitions import cluster_across_classes
 from latentzoo.storage.registry import storable
@@ -40,14 +42,18 @@ class HierarchicalModel(BlockModel):
         class_given_group = pm.Dirichlet("class_given_group", each, dims=("group", "category"))
         centre = pm.Normal("centre", table.location, centre_sd, dims=("group", "feature"))
         mean, chol = gaussians(self, table, around=centre, dims=("category", "group"))
+        tables = level_tables(self.tables, dims=("category", "group"))
 
         joint = group_prob * class_given_group.T
-        marginal = Marginal.by_class(self.shapes["mean"], joint, mean, chol, self.df)
+        marginal = Marginal.by_class(
+            (*self.tables.shape, self.n_features), joint, mean, chol, self.df, tables
+        )
         if table.latents:
             j = pm.Categorical("j", group_prob, dims="obs")
             y = pm.Categorical("y", class_given_group[j], observed=table.y, dims="obs")
             spread = tails(self.df) * chol[y, j]
             pm.MvNormal("x", mean[y, j], chol=spread, observed=table.x, dims=("obs", "feature"))
+            observe_levels(table, [each[y, j] for each in tables])
             pm.Deterministic("m", y * self.n_groups + j, dims="obs")  # the row's component
         else:
             marginal.observe(table)  # with j summed out

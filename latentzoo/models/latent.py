@@ -5,11 +5,13 @@
     z | y=k ~ Normal(factor_mean[k], diag(factor_variance[k]))                    mu_k, Gamma_k
     x | z, m ~ Normal(loadings[m] z + offset[m], diag(noise_variance[m]))         L_m, eta_m, Theta_m
 
-The linear model has one component and no offset.
+The linear model has one component, and no offset unless it has a probit link. Under that link, x is a
+latent value, of which a categorical, ordinal or floored cell gives only bounds: see `parts/probit.py`.
+A column with very many levels has a table for each class instead.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -19,7 +21,9 @@ from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.graphs import Table
 from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
 from latentzoo.models.parts.generative import GenerativeModel
-from latentzoo.models.parts.observed import Marginal
+from latentzoo.models.parts.observed import Marginal, component_weights
+from latentzoo.models.parts.probit import observe_bounds
+from latentzoo.models.parts.tables import level_tables, observe_levels, table_coords, table_terms
 from latentzoo.numerics import densities
 from latentzoo.numerics.data_scale import data_scale
 from latentzoo.numerics.form import Mixture
@@ -28,6 +32,7 @@ from latentzoo.numerics.partitions import cluster_across_classes
 from latentzoo.numerics.scales import Factored
 from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.storage.registry import storable
+from latentzoo.tables.layout import PLAIN, Layout
 from latentzoo.tables.rows import Data, Rows
 
 if TYPE_CHECKING:
@@ -52,6 +57,7 @@ class LatentPrior(PriorSettings):
         noise_shape: The shape of the inverse-gamma prior on each noise variance in Theta.
         noise_share: The noise variance that this prior expects, as a share of what the class and the other
             features leave unexplained. It is raised for a feature with tied values.
+        level_rows: As in `MixturePrior`, for a categorical column with too many levels for the probit link.
     """
 
     concentration: Any = 2.0
@@ -61,6 +67,7 @@ class LatentPrior(PriorSettings):
     offset_sd: float = 1.0
     noise_shape: float = 1.5
     noise_share: float = 0.4
+    level_rows: float = field(default=1.0, kw_only=True)
 
     strength: ClassVar = {
         "concentration": 1,
@@ -69,6 +76,7 @@ class LatentPrior(PriorSettings):
         "loading_sd": -0.5,
         "offset_sd": -0.5,
         "noise_shape": 1,
+        "level_rows": 1,
     }
 
 
@@ -83,8 +91,9 @@ class LatentModel(GenerativeModel):
     tied: bool
     prior: LatentPrior | Flat
     noise_scale: Floats
+    layout: Layout = field(default=PLAIN, kw_only=True)
 
-    def graph(self, table: Table) -> Marginal:
+    def graph(self, table: Table) -> Marginal | None:
         import pymc as pm
         import pytensor.tensor as pt
 
@@ -101,35 +110,56 @@ class LatentModel(GenerativeModel):
         noise = pm.InverseGamma(
             "noise_variance", noise_shape, self.noise_scale * scale**2, dims=dims["noise_variance"]
         )
-        if self.is_linear:
-            weights, loadings, offset = np.ones((self.n_classes, 1)), loadings[None], table.location[None]
-        else:
+        weights, offset = np.ones((self.n_classes, 1)), table.location
+        if not self.is_linear:
             each = np.outer(self.alpha, np.ones(self.n_components)) / self.n_components
             weights = pm.Dirichlet("weights", each, dims=("category", "component"))
-            offset = pm.Normal(
-                "offset", table.location, prior.offset_sd * scale, dims=("component", "feature")
-            )
-        noise = pt.broadcast_to(noise, (self.n_components, self.n_features))
+        if self.has_offset:
+            offset = pm.Normal("offset", table.location, prior.offset_sd * scale, dims=dims["offset"])
+        tables = level_tables(self.tables, dims=("category",))
+        loadings = pt.broadcast_to(loadings, (self.n_components, self.n_features, self.n_factors))
+        offset, noise = (pt.broadcast_to(v, (self.n_components, self.n_features)) for v in (offset, noise))
 
-        # With z integrated out, each class within each component is one Gaussian.
-        mean = (loadings * factor_mean[:, None, None, :]).sum(axis=-1) + offset
-        covariance = (loadings * factor_variance[:, None, None, :]) @ loadings.mT
-        chol = pt.linalg.cholesky(covariance + noise[:, :, None] * np.eye(self.n_features))
-        sizes = (self.n_classes, self.n_components, self.n_features)
-        marginal = Marginal.by_class(sizes, class_prob[:, None] * weights, mean, chol)
+        joint = class_prob[:, None] * weights
+        marginal = self.without_factors(joint, factor_mean, factor_variance, loadings, offset, noise, tables)
         if table.latents:
             y = pm.Categorical("y", class_prob, observed=table.y, dims="obs")
             z = pm.Normal("z", factor_mean[y], pt.sqrt(factor_variance[y]), dims=("obs", "factor"))
             m = 0 if self.is_linear else pm.Categorical("m", weights[y], dims="obs")
-            signal = (loadings[m] * z[:, None, :]).sum(axis=-1) + offset[m]
-            pm.Normal("x", signal, pt.sqrt(noise[m]), observed=table.x, dims=("obs", "feature"))
+            signal, sd = (loadings[m] * z[:, None, :]).sum(axis=-1) + offset[m], pt.sqrt(noise[m])
+            if self.layout.has_probit:
+                observe_bounds(table, np.ones((len(table.rows), 1)), signal[:, None], sd[..., None, :])
+            else:
+                pm.Normal("x", signal, sd, observed=table.x, dims=("obs", "feature"))
+            observe_levels(table, [each[y] for each in tables])
+        elif self.layout.has_probit:  # m and unknown classes are summed out, but z has no closed form
+            chances = component_weights(table, marginal.joint, marginal.tables)
+            white = pm.Normal("z_standard", dims=("obs", "factor"))
+            z = factor_mean + pt.sqrt(factor_variance) * white[:, None]
+            signal = (loadings * z[:, :, None, None]).sum(axis=-1) + offset
+            sd = pt.tile(pt.sqrt(noise), (self.n_classes, 1))
+            observe_bounds(table, chances, signal.reshape((len(table.rows), -1, self.n_features)), sd)
         else:
             marginal.observe(table)
-        return marginal
+        return None if self.layout.has_probit else marginal
+
+    def without_factors(
+        self, joint: Any, mean: Any, variance: Any, loadings: Any, offset: Any, noise: Any, tables: list[Any]
+    ) -> Marginal:
+        """With z integrated out, each class within each component is one Gaussian."""
+        import pytensor.tensor as pt
+
+        mean = (loadings * mean[:, None, None, :]).sum(axis=-1) + offset
+        covariance = (loadings * variance[:, None, None, :]) @ loadings.mT
+        chol = pt.linalg.cholesky(covariance + noise[:, :, None] * np.eye(self.n_features))
+        tables = [pt.repeat(each, self.n_components, axis=0) for each in tables]
+        sizes = (self.n_classes, self.n_components, self.n_features)
+        return Marginal.by_class(sizes, joint, mean, chol, tables=tables)
 
     # The same model in NumPy, for EM, Gibbs and prediction.
 
     arbitrary_dims = ("component", "factor")
+    table_dims = ("category",)
 
     @staticmethod
     def for_data(
@@ -144,11 +174,19 @@ class LatentModel(GenerativeModel):
             noise_scale = (
                 prior.noise_shape * prior.noise_share * unexplained + rows_each * scale.tie_variance / 2
             )
-        return LatentModel(data.n_classes, n_factors, n_components, tied, prior, noise_scale)
+            noise_scale[[*data.layout.cuts, *data.layout.floors]] = prior.noise_shape * prior.noise_share
+        return LatentModel(
+            data.n_classes, n_factors, n_components, tied, prior, noise_scale, layout=data.layout
+        )
 
     @property
     def is_linear(self) -> bool:
         return self.n_components == 1
+
+    @property
+    def has_offset(self) -> bool:
+        """Standardising centres a number, but not a latent value."""
+        return not self.is_linear or self.layout.has_probit
 
     @property
     def slots(self) -> Ints:
@@ -170,11 +208,13 @@ class LatentModel(GenerativeModel):
         }
         if not self.is_linear:
             variables["weights"] = Variable(("category", "component"), is_simplex=True)
-            variables["offset"] = Variable(("component", "feature"), power=1, is_location=True)
-        return variables
+        if self.has_offset:
+            variables["offset"] = Variable((*each, "feature"), power=1, is_location=True)
+        return variables | self.table_variables
 
     def coords(self, classes: list[Any], features: list[str]) -> Coords:
         coords = {"category": classes, "feature": features, "factor": list(range(self.n_factors))}
+        coords |= table_coords(self.layout)
         return coords if self.is_linear else coords | {"component": list(range(self.n_components))}
 
     def membership_levels(self, classes: list[Any]) -> dict[str, tuple[list[Any], Ints]]:
@@ -195,7 +235,9 @@ class LatentModel(GenerativeModel):
         yield "noise_variance", densities.InverseGamma(prior.noise_shape, self.noise_scale)
         if not self.is_linear:
             yield "weights", densities.Dirichlet(self.alpha[:, None] / self.n_components)
+        if self.has_offset:
             yield "offset", densities.Normal(0, prior.offset_sd)
+        yield from table_terms(self.tables, values)
 
     def mixture(self, draws: Parameters) -> Mixture:
         components = self.components(draws)
@@ -203,20 +245,27 @@ class LatentModel(GenerativeModel):
         cells = joint.reshape(len(joint), 1, -1) * np.repeat(
             np.eye(self.n_classes), self.n_components, axis=1
         )
-        narrow = self.n_features <= _MOST_DENSE_FEATURES
-        return Mixture(cells, components.dense() if narrow else components)
+        narrow = self.n_features <= _MOST_DENSE_FEATURES and not self.layout.has_probit
+        tables = np.repeat(self.tables.joined(draws, (len(cells),)), self.n_components, axis=1)
+        return Mixture(
+            cells,
+            components.dense() if narrow else components,
+            None,
+            tables if tables.size else None,
+            self.layout,
+        )
 
     def components(self, draws: Parameters) -> Factored:
         n_draws, n_features = len(draws["loadings"]), self.n_features
         loadings = draws["loadings"].reshape(n_draws, self.n_components, n_features, self.n_factors)
         mean = (draws["factor_mean"][:, None] @ loadings.swapaxes(2, 3)).swapaxes(1, 2)
-        if not self.is_linear:
-            mean = mean + draws["offset"][:, None]
+        if self.has_offset:
+            mean = mean + draws["offset"].reshape(n_draws, 1, self.n_components, n_features)
         return Factored(
-            mean.reshape(n_draws, -1, n_features),
+            mean.reshape(n_draws, self.n_classes * self.n_components, n_features),
             loadings,
             np.repeat(draws["factor_variance"], self.n_components, axis=1),
-            draws["noise_variance"].reshape(n_draws, -1, n_features),
+            draws["noise_variance"].reshape(n_draws, 1 if self.tied else self.n_components, n_features),
         )
 
     def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
@@ -228,5 +277,6 @@ class LatentModel(GenerativeModel):
     @cached_property
     def fitter(self) -> "LatentFitter":
         from latentzoo.numerics.latent.fitting import LatentFitter
+        from latentzoo.numerics.latent.probit_fitting import ProbitFitter
 
-        return LatentFitter(self)
+        return ProbitFitter(self) if self.layout.has_probit else LatentFitter(self)

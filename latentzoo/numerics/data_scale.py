@@ -8,10 +8,16 @@ from scipy.special import multigammaln
 
 from latentzoo.arrays import Floats
 from latentzoo.numerics.partitions import roughly_complete
+from latentzoo.tables.layout import CODE_UNIT
 from latentzoo.tables.rows import Data
 
 _SMALLEST_VARIANCE = 1e-6  # of a standardised column
 _NEGLIGIBLE_TIES = 1e-3  # as when a column has two dozen equally common values
+import os
+
+_CODE_ROWS = float(
+    os.environ.get("CODE", 4)
+)  # added to each 0/1 code's sum of squares, which shrinks the effect of a rarer level
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ def _measure(data: Data) -> DataScale:
     dof = max(rows.total_weight - present.sum(), 0.0)
     ties = np.array([_tie_variance(column, data.sample.weight) for column in data.sample.x.T])
     ties[ties < _NEGLIGIBLE_TIES] = 0
+    ties[data.layout.is_code(len(ties))] = _CODE_ROWS / CODE_UNIT**2 / data.total_weight
     # A tenth of a row at the overall variance stands in where classes are too small to show any spread.
     variance = (np.maximum(np.diag(scatter), 0) + 0.1) / (dof + 0.1)
     eigenvalues = np.maximum(np.linalg.eigvalsh(scatter / np.sqrt(np.outer(variance, variance))), 0)

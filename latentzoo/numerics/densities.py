@@ -37,7 +37,7 @@ class HalfNormal(NamedTuple):
 
 
 class LogNormal(NamedTuple):
-    log_median: float
+    log_median: Any
     log_sd: float
 
     def log_density(self, value: Floats) -> float:

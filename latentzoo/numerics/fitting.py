@@ -9,7 +9,7 @@ from latentzoo.errors import SingularFitError
 from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters, as_draws
 from latentzoo.numerics.row_pass import Statistics
-from latentzoo.numerics.statistics import expectation
+from latentzoo.numerics.statistics import Expectation, expectation
 from latentzoo.tables.rows import Data, Rows
 
 if TYPE_CHECKING:
@@ -37,10 +37,14 @@ class Fitter[M: "GenerativeModel"]:
         """A Gibbs sweep's rough cost in microseconds. A formula, so that no result depends on a clock."""
         raise NotImplementedError
 
+    def expect(self, data: Data, parameters: Parameters, n_jobs: int | None) -> Expectation:
+        """The E step."""
+        return expectation(data, self.model.mixture(as_draws(parameters)).first(), n_jobs)
+
     def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
         def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
             try:
-                expected = expectation(data, self.model.mixture(as_draws(parameters)).first(), n_jobs)
+                expected = self.expect(data, parameters, n_jobs)
                 following = self.maximize(expected.statistics, parameters, learn)
             except np.linalg.LinAlgError:
                 raise SingularFitError from None

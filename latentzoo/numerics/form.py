@@ -1,9 +1,10 @@
 """The one form through which every mixture classifier predicts.
 
-Given a draw, `p(x, y=k) = sum_c weights[k, c] f(x; mean[c], scale[c])`, with f Gaussian or Student-t.
+Given a draw, `p(x, y=k) = sum_c weights[k, c] f(x; mean[c], scale[c])`, with f Gaussian or Student-t,
+times a table's probability for each level. Under a probit link, f is the chance of the cells' bounds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,9 @@ from scipy.special import gammaln
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.protocol import Scores
-from latentzoo.numerics.scales import Dense, Factored
+from latentzoo.numerics.codes import with_whole_codes
+from latentzoo.numerics.scales import Dense, Factored, Geometry, times
+from latentzoo.tables.layout import PLAIN, UNSEEN, Layout
 from latentzoo.tables.rows import UNLABELLED, Rows
 
 if TYPE_CHECKING:
@@ -30,6 +33,9 @@ class Mixture:
     """(draw, class, component), summing to one within a draw."""
     components: Dense | Factored
     df: float | None = None
+    tables: Floats | None = None
+    """(draw, component, level), with the columns' tables side by side."""
+    layout: Layout = PLAIN
 
     @property
     def n_draws(self) -> int:
@@ -37,7 +43,8 @@ class Mixture:
 
     def take(self, draws: Any) -> "Mixture":
         """Some of the draws."""
-        return Mixture(self.weights[draws], self.components.take(draws), self.df)
+        tables = None if self.tables is None else self.tables[draws]
+        return Mixture(self.weights[draws], self.components.take(draws), self.df, tables, self.layout)
 
     def with_class_prior(self, class_prior: Floats) -> "Mixture":
         """The same class densities under other class shares."""
@@ -51,7 +58,8 @@ class Mixture:
         dense = self.components.dense()
         arrays = (np.ascontiguousarray(a[0]) for a in (self.weights, dense.mean, dense.precision))
         cells, mean, precision = arrays
-        return Components(cells, mean, precision, np.inf if self.df is None else float(self.df))
+        log_table = np.empty((len(mean), 0)) if self.tables is None else np.log(self.tables[0])
+        return Components(cells, mean, precision, float(self.df or np.inf), log_table)
 
     def given(self, label: int) -> "Mixture":
         """The mixture of one class. `UNLABELLED` leaves it whole."""
@@ -59,42 +67,46 @@ class Mixture:
 
     def score(self, table: Rows) -> Scores:
         """Class probabilities and log p(x) under every draw."""
-        x = table.x
-        probability = np.empty((self.n_draws, self.weights.shape[1], len(x)))
-        log_density = np.empty((self.n_draws, len(x)))
+        probability = np.empty((self.n_draws, self.weights.shape[1], len(table)))
+        log_density = np.empty((self.n_draws, len(table)))
         class_given_component = self.weights / np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)
-        for draws, rows, distance, log_det in self.tiles(x):
-            relative, top = self._relative_density(x[rows], draws, distance, log_det)
+        for draws, rows, distance, log_det in self.tiles(table):
+            relative, top = self._relative_density(table.x[rows], draws, distance, log_det)
             joint = class_given_component[draws] @ relative
             total = joint.sum(axis=1)
             np.divide(joint, total[:, None], out=probability[draws, :, rows])
             log_density[draws, rows] = top + np.log(total)
         return Scores(probability, log_density)
 
-    def memberships(self, x: Floats) -> tuple[Floats, Floats]:
+    def memberships(self, table: Rows) -> tuple[Floats, Floats]:
         """The components' responsibilities for the rows, and squared distances: (draw, component, row)."""
-        responsibility, distances = np.empty((2, self.n_draws, self.weights.shape[2], len(x)))
-        for draws, rows, distance, log_det in self.tiles(x):
+        responsibility, distances = np.empty((2, self.n_draws, self.weights.shape[2], len(table)))
+        for draws, rows, distance, log_det in self.tiles(table):
             distances[draws, :, rows] = distance
-            relative, _ = self._relative_density(x[rows], draws, distance, log_det)
+            relative, _ = self._relative_density(table.x[rows], draws, distance, log_det)
             responsibility[draws, :, rows] = relative / relative.sum(axis=1, keepdims=True)
         return responsibility, np.maximum(distances, 0)
 
-    def tiles(self, x: Floats) -> Iterator[tuple[slice, slice, Floats, Floats]]:
-        """The draws and rows of each tile, with its distances and log determinants."""
-        for start in range(0, len(x), _TILE_ROWS):
+    def tiles(self, table: Rows) -> Iterator[tuple[slice, slice, Floats, Floats]]:
+        """The draws and rows of each tile, with its distances, and twice the rest of its log densities."""
+        for start in range(0, len(table), _TILE_ROWS):
             rows = slice(start, start + _TILE_ROWS)
-            geometry = self.components.geometry(x[rows])
-            step = max(1, _TILE_NUMBERS // (self.weights.shape[2] * max(len(x[rows]), x.shape[1])))
+            x = table.x[rows]
+            geometry = self._geometry(x)
+            log_levels = None if self.tables is None else summing_levels(table.positions[rows])
+            step = max(1, _TILE_NUMBERS // (self.weights.shape[2] * max(x.shape)))
             for first in range(0, self.n_draws, step):
                 draws = slice(first, first + step)
-                yield draws, rows, *geometry(draws)
+                distance, log_det = geometry(draws)
+                if log_levels is not None and self.tables is not None:
+                    log_det = log_det + 2 * log_levels(self.tables[draws])
+                yield draws, rows, distance, log_det
 
-    def simulate(self, draw_of_row: Ints, rng: np.random.Generator) -> tuple[Floats, Ints]:
-        """One row and its class from each of the given draws."""
-        _, _, n_components = self.weights.shape
+    def simulate(self, draw_of_row: Ints, rng: np.random.Generator) -> Rows:
+        """One row, with its class, from each of the given draws."""
+        _, n_classes, n_components = self.weights.shape
         x = np.empty((len(draw_of_row), self.components.mean.shape[2]))
-        cell = np.empty(len(x), np.int64)
+        cell, levels = np.empty(len(x), np.int64), np.empty((len(x), len(self.layout.tables)), np.int64)
         order = np.argsort(draw_of_row, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(draw_of_row[order])) + 1):
             draw = draw_of_row[rows[0]]
@@ -106,17 +118,33 @@ class Mixture:
                 if self.df is not None:
                     noise *= np.sqrt(self.df / rng.chisquare(self.df, (len(own), 1)))
                 x[own] = self.components.mean[draw, c] + noise
-        return x, cell // n_components
+                if self.layout.codes and isinstance(self.components, Dense):
+                    precision = self.components.precision[draw, c % self.components.precision.shape[1]]
+                    x[own] = with_whole_codes(
+                        x[own], self.components.mean[draw, c], precision, self.layout, rng
+                    )
+                if self.tables is not None:
+                    levels[own] = _draw_levels(self.tables[draw, c], self.layout.starts, len(own), rng)
+        x = self.layout.coarsen(x) if self.layout.has_probit else x
+        return Rows(x, cell // n_components, np.ones(len(x)), n_classes, levels=levels, layout=self.layout)
 
-    def replicate(self, rows: Rows, n_tables: int, rng: np.random.Generator) -> Floats:
-        """(table, row, feature): tables with the labels and the gaps of `rows`, from each draw in turn."""
-        tables = np.empty((n_tables, *rows.x.shape))
+    def replicate(self, rows: Rows, n_tables: int, rng: np.random.Generator) -> Rows:
+        """Whole tables with the labels of `rows`, end to end, from each draw in turn."""
+        tables = rows.take(np.tile(np.arange(len(rows)), n_tables))
         for label in np.unique(rows.y):
-            own = rows.y == label
-            draw_of_row = np.repeat(np.arange(n_tables) % self.n_draws, own.sum())
-            tables[:, own] = self.given(label).simulate(draw_of_row, rng)[0].reshape(n_tables, own.sum(), -1)
-        tables[:, np.isnan(rows.x)] = np.nan
+            own = np.flatnonzero(tables.y == label)
+            new = self.given(label).simulate(own // len(rows) % self.n_draws, rng)
+            tables.x[own], tables.levels[own] = new.x, new.levels
         return tables
+
+    def _geometry(self, x: Floats) -> Geometry:
+        if not x.shape[1]:
+            return lambda draws: (np.zeros((*self.components.mean[draws].shape[:2], len(x))), np.zeros(1))
+        if self.layout.has_probit and isinstance(self.components, Factored):
+            from latentzoo.numerics.latent.probit import probit_geometry  # loads Numba
+
+            return probit_geometry(self.components, self.weights.sum(axis=1), *self.layout.bounds(x))
+        return self.components.geometry(x)
 
     def _relative_density(
         self, x: Floats, draws: slice, distance: Floats, log_det: Floats
@@ -137,3 +165,20 @@ class Mixture:
         # Below this, exp leaves the normal floating-point range and runs many times slower.
         np.maximum(distance, -600, out=distance)
         return np.exp(distance, out=distance), top + constant
+
+
+def summing_levels(positions: Ints) -> Callable[[Floats], Floats]:
+    """A function from tables (..., level) to the log probability of each of these rows' levels (..., row)."""
+    used, which = np.unique(positions, return_inverse=True)
+    marks = np.zeros((len(used), len(positions)))
+    marks[which, np.arange(len(positions))[:, None]] = 1
+    used, marks = used[used != UNSEEN], marks[used != UNSEEN]
+    return lambda tables: times(np.log(np.maximum(tables[..., used], 1e-300)), marks)
+
+
+def _draw_levels(tables: Floats, starts: Ints, size: int, rng: np.random.Generator) -> Ints:
+    """Each table sums to one, so table j takes up the stretch from j to j + 1 of their running sum."""
+    drawn = np.searchsorted(
+        np.cumsum(tables), np.arange(len(starts) - 1) + rng.random((size, len(starts) - 1))
+    )
+    return np.asarray(np.clip(drawn, starts[:-1], starts[1:] - 1) - starts[:-1])

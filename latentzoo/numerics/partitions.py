@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
+from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import UNLABELLED, Rows
 
 _LLOYD_STEPS = 6
+_MOST_PLACED_LEVELS = 20
 
 
 def roughly_complete(rows: Rows) -> Rows:
@@ -19,6 +21,16 @@ def roughly_complete(rows: Rows) -> Rows:
     membership = np.eye(rows.n_classes)[known.y].T * known.weight
     means = (membership @ np.where(seen, known.x, 0.0)) / np.maximum(membership @ seen, 1e-12)
     return replace(known, x=np.where(seen, known.x, means[known.y]))
+
+
+def points(rows: Rows) -> Floats:
+    """Where complete rows lie for clustering: their numbers, and a 0/1 column for each level."""
+    marks = [
+        np.where(levels[:, None] == UNSEEN, table.shares, levels[:, None] == np.arange(len(table.shares)))
+        for table, levels in zip(rows.layout.tables, rows.levels.T, strict=True)
+        if len(table.shares) <= _MOST_PLACED_LEVELS
+    ]
+    return np.hstack([rows.x, *marks]) if marks else rows.x
 
 
 def cluster(x: Floats, weight: Floats, n_clusters: int, method: str, rng: np.random.Generator) -> Ints:
@@ -52,16 +64,16 @@ def classes_as_met(y: Ints) -> Ints:
 
 def cluster_each_class(rows: Rows, sizes: Ints, method: str, rng: np.random.Generator) -> Ints:
     """For each row, a cluster within its own class."""
-    result = np.zeros(len(rows), np.int64)
+    result, x = np.zeros(len(rows), np.int64), points(rows)
     for k in classes_as_met(rows.y):
         own = rows.y == k
-        result[own] = cluster(rows.x[own], rows.weight[own], sizes[k], method, rng)
+        result[own] = cluster(x[own], rows.weight[own], sizes[k], method, rng)
     return result
 
 
 def cluster_across_classes(rows: Rows, n_clusters: int, method: str, rng: np.random.Generator) -> Ints:
     """Clusters that all classes share. Half the time the classes are first moved to a common mean."""
-    x = rows.x
+    x = points(rows)
     if rng.random() < 0.5:
         membership = np.eye(rows.n_classes)[rows.y].T * rows.weight
         x = x - (membership @ x / np.maximum(membership.sum(axis=1), 1e-12)[:, None])[rows.y]
@@ -72,7 +84,7 @@ def deal_among_classes(rows: Rows, n_clusters: int, method: str, rng: np.random.
     """Each class starts with clusters of its own if there are enough, the larger classes with more."""
     present = classes_as_met(rows.y)
     if n_clusters < len(present) or method == "random":
-        return cluster(rows.x, rows.weight, n_clusters, method, rng)
+        return cluster(points(rows), rows.weight, n_clusters, method, rng)
     own, first = np.zeros((2, rows.n_classes), np.int64)
     own[present], claim = 1, np.sqrt(rows.class_counts[present])
     for _ in range(n_clusters - len(present)):

@@ -36,6 +36,7 @@ class Components(NamedTuple):
     mean: Floats  # (component, feature)
     precision: Floats  # (component or 1, feature, feature)
     df: float  # of Student-t components; infinite for Gaussian ones
+    log_table: Floats  # (component, level), with the columns' tables side by side
 
 
 class Statistics(NamedTuple):
@@ -45,6 +46,7 @@ class Statistics(NamedTuple):
     mass: Floats  # (component)
     total: Floats  # (component, feature)
     scatter: Floats  # (component or 1, feature, feature), about the origin
+    levels: Floats  # (component, level), by row weight alone
 
 
 class Latents(NamedTuple):
@@ -54,6 +56,7 @@ class Latents(NamedTuple):
     label: Ints
     component: Ints
     scale: Floats  # the Student-t precision multiplier; 1 for Gaussian components
+    positions: Ints  # (row, table): `Rows.positions`, which are not drawn
 
 
 class _Block(NamedTuple):
@@ -68,13 +71,25 @@ class _Block(NamedTuple):
 
 
 @inner
-def _empty_statistics(n_classes: int, n_components: int, n_scales: int, n_features: int) -> Statistics:
+def empty_statistics(
+    n_classes: int, n_components: int, n_scales: int, n_features: int, n_levels: int
+) -> Statistics:
+    """Those of no rows."""
     return Statistics(
         np.zeros((n_classes, n_components)),
         np.zeros(n_components),
         np.zeros((n_components, n_features)),
         np.zeros((n_scales, n_features, n_features)),
+        np.zeros((n_components, n_levels)),
     )
+
+
+@inlined
+def count_levels(counts: Floats, c: int, positions: Ints, i: int, weight: float) -> None:
+    """Add the levels of row i to component c's counts."""
+    for j in range(positions.shape[1]):
+        if positions[i, j] >= 0:
+            counts[c, positions[i, j]] += weight
 
 
 @inner
@@ -103,7 +118,7 @@ def _prior_weight(cells: Floats, label: int, component: int) -> float:
 
 
 @inner
-def _weigh(x: Floats, label: int, mixture: Components, roots: Floats) -> _Block:
+def _weigh(x: Floats, positions: Ints, label: int, mixture: Components, roots: Floats) -> _Block:
     """The responsibilities for a block of rows that share a label and a pattern."""
     n_rows, n_features = x.shape
     candidates, count = np.empty(len(mixture.mean), np.int64), 0
@@ -152,6 +167,10 @@ def _weigh(x: Floats, label: int, mixture: Components, roots: Floats) -> _Block:
         else:
             for i in range(n_rows):
                 weight[a, i] = base - distance[a, i] / 2
+        for j in range(positions.shape[1]):
+            for i in range(n_rows):
+                if positions[i, j] >= 0:
+                    weight[a, i] += mixture.log_table[c, positions[i, j]]
         for i in range(n_rows):
             top[i] = max(top[i], weight[a, i])
 
@@ -182,17 +201,19 @@ def _exp_below_zero(value: float) -> float:
 
 @compiled
 def expect(
-    x: Floats, y: Ints, weight: Floats, n_complete: int, mixture: Components
+    x: Floats, positions: Ints, y: Ints, weight: Floats, n_complete: int, mixture: Components
 ) -> tuple[Statistics, float]:
     """The E step: expected statistics, and the log likelihood."""
     n_features, n_scales = x.shape[1], len(mixture.precision)
-    stats = _empty_statistics(len(mixture.cells), len(mixture.mean), n_scales, n_features)
+    stats = empty_statistics(
+        len(mixture.cells), len(mixture.mean), n_scales, n_features, mixture.log_table.shape[1]
+    )
     roots, log_likelihood, start = _roots(mixture.precision), 0.0, 0
     product = np.empty((n_features, n_features))
     while start < len(y):
         stop, label = _end_of_block(x, y, start, n_complete), y[start]
         rows, row_weight = x[start:stop], weight[start:stop]
-        block = _weigh(rows, label, mixture, roots)
+        block = _weigh(rows, positions[start:stop], label, mixture, roots)
         log_likelihood += dot(row_weight, block.log_density)
         missing, n_rows = block.missing, stop - start
         share, pooled, scaled = np.empty(n_rows), np.zeros(n_rows), np.empty((n_features, n_rows))
@@ -203,6 +224,8 @@ def expect(
                 count += share[i]
             if count == 0:
                 continue
+            for i in range(n_rows if positions.shape[1] else 0):
+                count_levels(stats.levels, c, positions, start + i, share[i])
             for k in range(len(mixture.cells)):
                 if label < 0 or k == label:
                     stats.counts[k, c] += count * mixture.cells[k, c] / _prior_weight(mixture.cells, label, c)
@@ -264,7 +287,7 @@ def draw_latents(
         if skip_known and start < n_complete and label >= 0:
             start = stop
             continue
-        block = _weigh(x[start:stop], label, mixture, roots)
+        block = _weigh(x[start:stop], latents.positions[start:stop], label, mixture, roots)
         missing = block.missing
         chances, noise = np.empty(len(block.candidates)), np.empty(len(missing))
         for i in range(stop - start):
@@ -289,10 +312,12 @@ def draw_latents(
 
 
 @compiled
-def tally(latents: Latents, weight: Floats, n_classes: int, n_components: int, n_scales: int) -> Statistics:
+def tally(
+    latents: Latents, weight: Floats, n_classes: int, n_components: int, n_scales: int, n_levels: int
+) -> Statistics:
     """The statistics of rows that each belong to one component."""
     n_features = latents.x.shape[1]
-    stats = _empty_statistics(n_classes, n_components, n_scales, n_features)
+    stats = empty_statistics(n_classes, n_components, n_scales, n_features, n_levels)
     # Rows wait in a buffer for each scatter matrix, so that BLAS can add many at once.
     waiting, n_waiting = np.empty((n_scales, 64, n_features)), np.zeros(n_scales, np.int64)
     for i in range(len(weight)):
@@ -300,6 +325,7 @@ def tally(latents: Latents, weight: Floats, n_classes: int, n_components: int, n
         b, root = c % n_scales, math.sqrt(share)
         stats.counts[latents.label[i], c] += weight[i]
         stats.mass[c] += share
+        count_levels(stats.levels, c, latents.positions, i, weight[i])
         for j in range(n_features):
             stats.total[c, j] += share * latents.x[i, j]
             waiting[b, n_waiting[b], j] = root * latents.x[i, j]

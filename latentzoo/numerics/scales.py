@@ -180,8 +180,8 @@ class Factored:
                 projection = np.linalg.inv(lower) @ weighted
                 reach = (weight * mean**2).sum(axis=2)[..., None]
                 if reach.max() <= _CANCELLATION_LIMIT:
-                    whole = _times(weight, squares) - _times(2 * weight * mean, columns) + reach
-                    explained = _times(projection, columns) - projection @ mean[..., None]
+                    whole = times(weight, squares) - times(2 * weight * mean, columns) + reach
+                    explained = times(projection, columns) - projection @ mean[..., None]
                 else:  # a tight component far from the origin: subtract first, one component at a time
                     whole = np.empty((*mean.shape[:2], len(members)))
                     explained = np.empty((*projection.shape[:3], len(members)))
@@ -203,7 +203,7 @@ class Factored:
         return loadings * np.sqrt(self.factor_variance[draws, :, None]), noise
 
 
-def _times(stack: Floats, matrix: Floats) -> Floats:
+def times(stack: Floats, matrix: Floats) -> Floats:
     """stack @ matrix as one large product rather than many small ones."""
     flat = stack.reshape(int(np.prod(stack.shape[:-1])), stack.shape[-1])
     return np.asarray((flat @ matrix).reshape(*stack.shape[:-1], matrix.shape[1]))

@@ -34,13 +34,20 @@ def expectation(data: Data, mixture: Components, n_jobs: int | None = 1) -> Expe
 
 
 def _expect(rows: Rows, mixture: Components) -> Expectation:
-    return Expectation(*row_pass.expect(rows.x, rows.y, rows.weight, rows.n_complete, mixture))
+    return Expectation(
+        *row_pass.expect(rows.x, rows.positions, rows.y, rows.weight, rows.n_complete, mixture)
+    )
 
 
 def partition_statistics(rows: Rows, component: Ints, n_components: int, n_scales: int) -> Statistics:
     """The statistics of complete, labelled rows that are each given to one component."""
-    latents = Latents(rows.x, rows.y, component.astype(np.int64), np.ones(len(rows)))
-    return row_pass.tally(latents, rows.weight, rows.n_classes, n_components, n_scales)
+    latents = Latents(rows.x, rows.y, component.astype(np.int64), np.ones(len(rows)), rows.positions)
+    return _tally(latents, rows, n_components, n_scales)
+
+
+def _tally(latents: Latents, rows: Rows, n_components: int, n_scales: int) -> Statistics:
+    n_levels = len(rows.layout.shares)
+    return row_pass.tally(latents, rows.weight, rows.n_classes, n_components, n_scales, n_levels)
 
 
 def class_statistics(data: Data) -> Statistics:
@@ -62,14 +69,14 @@ class RowSampler:
         self.rows = _unit_weights(data.in_memory()).grouped
         rows, size = self.rows, len(self.rows)
         filled = rows.x if rows.n_complete == size else rows.x.copy()
-        self.latents = Latents(filled, rows.y.copy(), np.zeros(size, np.int64), np.ones(size))
+        self.latents = Latents(filled, rows.y.copy(), np.zeros(size, np.int64), np.ones(size), rows.positions)
 
     def draw(self, mixture: Components, rng: np.random.Generator, skip_known: bool = False) -> None:
         rows = self.rows
         row_pass.draw_latents(rows.x, rows.y, rows.n_complete, mixture, self.latents, skip_known, rng)
 
     def tally(self, n_components: int, n_scales: int) -> Statistics:
-        return row_pass.tally(self.latents, self.rows.weight, self.rows.n_classes, n_components, n_scales)
+        return _tally(self.latents, self.rows, n_components, n_scales)
 
 
 def _unit_weights(rows: Rows) -> Rows:

@@ -58,10 +58,9 @@ def replicate_features(
 ) -> Replicates:
     """Simulate the table again and again, each time from one draw and with the labels as they are."""
     schema, rows = classifier.schema_, classifier.schema_.rows(X, y)
-    chosen = some_rows(len(rows), min(_MOST_ROWS, max(200, _MOST_CELLS // rows.n_features)))
+    chosen = some_rows(len(rows), min(_MOST_ROWS, max(200, _MOST_CELLS // len(schema.kept))))
     observed = schema.select(X).values[chosen]
-    simulated = classifier.mixture(N_REPLICATES).replicate(rows.take(chosen), N_REPLICATES, rng)
-    simulated = schema.location + schema.scale * simulated
+    simulated = classifier.replicate(rows.take(chosen), N_REPLICATES, rng)
     # Counts and codes were recorded as whole numbers, so their twins are too.
     whole = (np.isnan(observed) | (observed == np.round(observed))).all(axis=0)
     simulated[..., whole] = np.round(simulated[..., whole])

@@ -1,49 +1,133 @@
 """The predictive distribution of missing cells, given the rest of their row."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import special
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats, Ints, shares
+from latentzoo.numerics.codes import level_chances
 from latentzoo.numerics.conditioning import condition
 from latentzoo.numerics.form import Mixture
-from latentzoo.tables.rows import patterns
+from latentzoo.numerics.scales import Factored
+from latentzoo.tables.coding import Coding, decode
+from latentzoo.tables.rows import Rows, patterns
 
 _BLOCK = 100
+_MOST_VARIANTS = 5000
+
+type _Gaps = tuple[Ints, Ints, Floats, Floats, Floats, float | None]
+"""Some rows and their gaps; weight, centre and variance (draw, component, gap, row); and any Student's df."""
 
 
-def impute(mixture: Mixture, x: Floats, levels: list[float]) -> Floats:
-    """The rows with each gap at its mean, and then at each quantile in `levels`."""
-    result = np.repeat(x[None], 1 + len(levels), axis=0)
+def impute(mixture: Mixture, table: Rows, levels: Any, wanted: Bools | None = None) -> Floats:
+    """`x` with each gap at its mean, and then at each quantile in `levels`, which may differ by row.
+
+    Only the `wanted` columns are filled. Under a probit link a gap gets its latent value.
+    """
+    result = np.repeat(table.x[None], 1 + len(levels), axis=0)
+    wanted = np.ones(table.n_features, bool) if wanted is None else wanted
+    find = _latent_gaps if mixture.layout.has_probit else _gaussian_gaps
+    for rows, gaps, responsibility, centre, variance, df in find(mixture, table, wanted):
+        # One mixture for each cell, over draws and components: (part, gap, row).
+        weight, centre, sd = (
+            part.reshape(-1, len(gaps), len(rows))
+            for part in np.broadcast_arrays(responsibility / mixture.n_draws, centre, np.sqrt(variance))
+        )
+        quantiles = (_quantile(weight, centre, sd, df, np.broadcast_to(q, len(table))[rows]) for q in levels)
+        summaries = [(weight * centre).sum(axis=0), *quantiles]
+        result[np.ix_(range(len(result)), rows, gaps)] = np.transpose(summaries, (0, 2, 1))
+    return np.where(np.isnan(table.x), result, table.x)
+
+
+def impute_column(
+    mixture: Mixture, coding: Coding, cells: Floats, j: int, ends: list[float]
+) -> tuple[Floats, Floats]:
+    """For rows that all lack column j: a central value and the interval's ends, and the levels' chances.
+
+    The central value is a number's mean, the median of a skewed or floored one, and the likeliest level.
+    """
+    column, form, own = coding.columns[j], coding.forms[j], coding.source == j
+    rows, no_chances = coding.rows(cells, mixture.weights.shape[1]), np.empty((len(cells), 0))
+    if column.has_levels:
+        if form == "codes":
+            chances = level_chances(impute(mixture, rows, [], own)[0][:, own], coding.location[own])
+        else:
+            chances = _enumerated(mixture, coding, cells, j)
+        # A category has no order, and so no interval.
+        reached = (np.cumsum(chances, axis=1) >= np.reshape(ends, (2, 1, 1))).argmax(axis=2)
+        bounds = column.values[reached] if column.kind == "ordinal" else np.full(reached.shape, np.nan)
+        return np.vstack([column.values[chances.argmax(axis=1)], bounds]), chances
+    levels: Any = np.array([0.5, *ends])[:, None]
+    at_floor = np.zeros((3, len(cells)), np.int64)
+    if form == "hurdle":
+        variants = [
+            replace(rows, levels=np.where(coding.tabled == j, level, rows.levels)) for level in (0, 1)
+        ]
+        floor = _chances([mixture.score(variant).log_density for variant in variants])[:, 1]
+        at_floor, rows = (levels <= floor).astype(int), variants[0]
+        levels = np.clip((levels - floor) / np.maximum(1 - floor, 1e-12), 1e-6, 1 - 1e-6)
+    found = coding.location[own] + coding.scale[own] * impute(mixture, rows, levels, own)[:, :, own]
+    found = found[[0, 2, 3]] if column.kind == "continuous" else found[1:]
+    return decode(column, form, found.reshape(-1, 1), at_floor.reshape(-1, 1)).reshape(3, -1), no_chances
+
+
+def _enumerated(mixture: Mixture, coding: Coding, cells: Floats, j: int) -> Floats:
+    """(row, level), from the density of each row with each level in its place."""
+    values, blocks = coding.columns[j].values, []
+    for block in np.array_split(cells, min(len(cells), 1 + len(cells) * len(values) // _MOST_VARIANTS)):
+        variants = np.tile(block, (len(values), 1))
+        variants[:, j] = np.repeat(values, len(block))
+        log_density = mixture.score(coding.rows(variants, mixture.weights.shape[1])).log_density
+        blocks.append(_chances(np.split(np.asarray(log_density), len(values), axis=1)))
+    return shares(np.vstack(blocks))
+
+
+def _chances(log_densities: Any) -> Floats:
+    """(row, alternative), from each alternative's log density (draw, row)."""
+    return np.asarray(special.softmax(log_densities, axis=0).mean(axis=1).T)
+
+
+def _gaussian_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Gaps]:
     dense = mixture.components.dense()
-    for seen, members in patterns(x):
+    for seen, members in patterns(table.x):
         gaps = np.flatnonzero(~seen)
-        if not len(gaps):
+        kept = wanted[gaps]
+        if not kept.any():
             continue
         gap_rows = dense.precision[:, :, gaps]
         slopes, covariance = condition(gap_rows[..., gaps], gap_rows[..., seen])
         intercept = dense.mean[..., gaps, None] - slopes @ dense.mean[..., seen, None]
         for rows in np.array_split(members, 1 + len(members) // _BLOCK):
-            responsibility, distance = (part[:, :, None] for part in mixture.memberships(x[rows]))
-            centre = intercept + slopes @ x[rows][:, seen].T
-            variance = np.diagonal(covariance, axis1=2, axis2=3)[..., None]
-            df = None
+            responsibility, distance = (part[:, :, None] for part in mixture.memberships(table.take(rows)))
+            centre = intercept + slopes @ table.x[rows][:, seen].T
+            variance, df = np.diagonal(covariance, axis1=2, axis2=3)[..., None], None
             if mixture.df is not None:
                 df = mixture.df + seen.sum()
                 variance = variance * (mixture.df + distance) / df
-            # One mixture for each cell, over draws and components: (part, gap, row).
-            weight, centre, sd = (
-                part.reshape(-1, len(gaps), len(rows))
-                for part in np.broadcast_arrays(responsibility / mixture.n_draws, centre, np.sqrt(variance))
-            )
-            summaries = [
-                (weight * centre).sum(axis=0),
-                *(_quantile(weight, centre, sd, df, q) for q in levels),
-            ]
-            result[np.ix_(range(len(result)), rows, gaps)] = np.transpose(summaries, (0, 2, 1))
-    return result
+            yield rows, gaps[kept], responsibility, centre[:, :, kept], variance[:, :, kept], df
 
 
-def _quantile(weight: Floats, centre: Floats, sd: Floats, df: float | None, level: float) -> Floats:
+def _latent_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Gaps]:
+    from latentzoo.numerics.latent.probit import factor_beliefs  # loads Numba
+
+    parts, gaps = mixture.components, np.flatnonzero(wanted)
+    assert isinstance(parts, Factored)
+    each = np.arange(parts.mean.shape[1])
+    loadings = parts.loadings[:, each % parts.loadings.shape[1]][:, :, gaps]
+    noise = parts.noise_variance[:, each % parts.noise_variance.shape[1]][..., gaps, None]
+    for rows in np.array_split(np.arange(len(table)), 1 + len(table) // 10):
+        mean, covariance = factor_beliefs(
+            parts, mixture.weights.sum(axis=1), *table.layout.bounds(table.x[rows])
+        )
+        centre = parts.mean[..., gaps, None] + loadings @ mean.mT
+        variance = ((loadings[:, :, None] @ covariance) * loadings[:, :, None]).sum(axis=4).mT + noise
+        yield rows, gaps, mixture.memberships(table.take(rows))[0][:, :, None], centre, variance, None
+
+
+def _quantile(weight: Floats, centre: Floats, sd: Floats, df: float | None, level: Floats) -> Floats:
     """By bisection: a mixture's quantile lies between the least and the greatest of its parts'."""
     matters = weight > 1e-7
     own = centre + sd * (special.ndtri(level) if df is None else special.stdtrit(df, level))
@@ -51,6 +135,7 @@ def _quantile(weight: Floats, centre: Floats, sd: Floats, df: float | None, leve
     high = own.max(axis=0, where=matters, initial=-np.inf).ravel()
     cell = np.nonzero(matters.reshape(len(weight), -1))[1]
     shape, weight, centre, sd = weight.shape[1:], weight[matters], centre[matters], sd[matters]
+    level = np.broadcast_to(level, shape).ravel()
     for _ in range(18):
         middle = (low + high) / 2
         z = (middle[cell] - centre) / sd

@@ -4,7 +4,9 @@ import numpy as np
 from scipy import special
 
 from latentzoo.arrays import Floats
-from latentzoo.numerics.form import Mixture
+from latentzoo.numerics.form import Mixture, summing_levels
+from latentzoo.tables.rows import Rows
+from latentzoo.tables.schema import Schema
 
 _DRAWS = 16
 _REFERENCE_ROWS = 6000
@@ -16,10 +18,12 @@ class Typicality:
 
     A row's raw score is the tail probability of its distance from each component, averaged over the
     components that may have made it and over draws. Overlap and averaging make that score only roughly
-    uniform, so it is ranked among rows simulated from the model with as many cells seen.
+    uniform, so it is ranked among rows simulated from the model with as many cells seen. A level adds to
+    the distance twice the log of how much likelier the component's commonest level is.
     """
 
-    def __init__(self, mixture: Mixture) -> None:
+    def __init__(self, mixture: Mixture, schema: Schema) -> None:
+        self.schema = schema
         chosen = np.unique(np.linspace(0, mixture.n_draws - 1, _DRAWS).astype(int))
         self.judges = mixture.take(chosen)
         # Other draws make the reference, since a row looks too ordinary to the draw that made it.
@@ -27,12 +31,12 @@ class Typicality:
         makers = mixture.take(others if len(others) else chosen)
         self.simulated = makers.simulate(
             np.arange(_REFERENCE_ROWS) % makers.n_draws, np.random.default_rng(0)
-        )[0]
+        )
         self.references: dict[int, Floats] = {}
 
-    def __call__(self, x: Floats) -> Floats:
-        raw, n_seen = self._raw(x), (~np.isnan(x)).sum(axis=1)
-        result = np.ones(len(x))  # a wholly empty row is as ordinary as can be
+    def __call__(self, rows: Rows) -> Floats:
+        raw, n_seen = self._raw(rows), self.schema.seen(rows).sum(axis=1)
+        result = np.ones(len(rows))  # a wholly empty row is as ordinary as can be
         for count in np.unique(n_seen[n_seen > 0]):
             reference = np.r_[0, self._reference(int(count)), 1]
             result[n_seen == count] = np.interp(
@@ -42,20 +46,29 @@ class Typicality:
 
     def _reference(self, n_seen: int) -> Floats:
         if n_seen not in self.references:
-            x, rng = self.simulated.copy(), np.random.default_rng(n_seen)
-            for block in np.array_split(x, 24):
-                block[:, rng.permutation(x.shape[1])[n_seen:]] = np.nan
-            self.references[n_seen] = np.sort(self._raw(x))
+            hidden, rng = (
+                np.zeros((_REFERENCE_ROWS, len(self.schema.kept)), bool),
+                np.random.default_rng(n_seen),
+            )
+            for block in np.array_split(hidden, 24):
+                block[:, rng.permutation(hidden.shape[1])[n_seen:]] = True
+            self.references[n_seen] = np.sort(self._raw(self.schema.hide(self.simulated, hidden)))
         return self.references[n_seen]
 
-    def _raw(self, x: Floats) -> Floats:
-        df, result = self.judges.df, np.empty(len(x))
-        for start in range(0, len(x), _BLOCK):
-            block = x[start : start + _BLOCK]
+    def _raw(self, rows: Rows) -> Floats:
+        df, tables, layout, result = self.judges.df, self.judges.tables, rows.layout, np.empty(len(rows))
+        if tables is not None:
+            tables = (
+                tables / np.maximum.reduceat(tables, layout.starts[:-1], axis=2)[..., layout.table_of_level]
+            )
+        for start in range(0, len(rows), _BLOCK):
+            block = rows.take(slice(start, start + _BLOCK))
             responsibility, distance = self.judges.memberships(block)
+            if tables is not None:
+                distance -= 2 * summing_levels(block.positions)(tables)
             matters = responsibility > 1e-3
             row = np.nonzero(matters)[2]
-            seen = np.maximum((~np.isnan(block)).sum(axis=1), 1)[row]
+            seen = np.maximum(self.schema.seen(block).sum(axis=1), 1)[row]
             distance = distance[matters]
             tail = special.chdtrc(seen, distance) if df is None else special.fdtrc(seen, df, distance / seen)
             result[start : start + _BLOCK] = np.bincount(row, responsibility[matters] * tail, len(block))

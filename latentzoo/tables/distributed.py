@@ -16,12 +16,14 @@ from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, quietly
 from latentzoo.memory import available_bytes
 from latentzoo.tables import screening
-from latentzoo.tables.features import Features, as_features, is_dask, take_rows
+from latentzoo.tables.features import Features, any_frame, as_features, is_dask, take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
+from latentzoo.tables.layout import Layout
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Additive, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.screening import ColumnSums
-from latentzoo.tables.training import announce, describe_columns
+from latentzoo.tables.text import as_numbers, count_cells
+from latentzoo.tables.training import Reading, announce, describe_columns, oddities, with_kinds
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
 
@@ -73,6 +75,10 @@ class PartitionedRows:
     cache: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def layout(self) -> Layout:
+        return self.sample.layout
+
+    @property
     def n_classes(self) -> int:
         return self.sample.n_classes
 
@@ -83,7 +89,7 @@ class PartitionedRows:
     def add_up[T: Additive](self, function: Callable[[Rows], T], n_jobs: int | None = 1) -> T:
         """The sum over partitions, taken in their order, so that rounding does not depend on the cluster."""
         results: list[T] = _compute(
-            [task(_apply, part, of=function, n_classes=self.n_classes) for part in self.parts]
+            [task(_apply, p, of=function, n_classes=self.n_classes, layout=self.layout) for p in self.parts]
         )
         return sum(results[1:], results[0])
 
@@ -94,11 +100,23 @@ class PartitionedRows:
         )
 
 
-def read_partitioned(table: Any, y: Any, sample_weight: Any = None) -> tuple[Schema, PartitionedRows]:
-    """`read_training` for a Dask array or DataFrame. Odd cells and rows are sought in the sample."""
+def read_partitioned(
+    table: Any, y: Any, sample_weight: Any, reading: Reading
+) -> tuple[Schema, PartitionedRows]:
+    """`read_training` for a Dask array or DataFrame. Kinds and oddities are judged on the sample."""
     if table.ndim != 2:
         raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
-    blocks = partitions(table)
+    blocks, named = partitions(table), hasattr(table, "columns")
+
+    def count(columns: list[int]) -> list[pd.Series]:
+        counts = _compute([task(_count, block, columns=columns) for block in blocks]) if columns else []
+        return [pd.concat(parts).groupby(level=0, sort=False).sum() for parts in zip(*counts, strict=True)]
+
+    asked, readers = reading.text(
+        table._meta if named else any_frame(np.empty((0, table.shape[1]))), named, count
+    )
+    if readers:
+        blocks = [task(_as_numbers, block, readers=readers) for block in blocks]
     surveys, label_parts, weight_parts = import_dask().compute(
         [task(_survey, block, number=number) for number, block in enumerate(blocks)],
         *(partitions(column) if is_dask(column) else [] for column in (y, sample_weight)),
@@ -142,14 +160,18 @@ def read_partitioned(table: Any, y: Any, sample_weight: Any = None) -> tuple[Sch
     )
     schema = describe_columns(features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y)
     schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
+    sample = Rows(features.values, sample_y, sample_weight, len(classes))
+    schema, cells = with_kinds(schema, sample, asked, readers, reading.style), sample.x[:, schema.kept]
 
-    sample = Rows(schema.standardize(features.values[:, schema.kept]), sample_y, sample_weight, len(classes))
-    oddities = screening.wild_cells(features, schema.kept.tolist()) + screening.repeated_rows(sample.x)
+    sample = replace(schema.rows_of(cells), y=sample_y, weight=sample_weight)
     standardised = [task(_standardise, part, schema=schema) for part in parts]
     if 8 * len(numbers) * (sample.n_features + 2) < _ROOM_TO_KEEP * _memory():
         standardised = list(import_dask().persist(*standardised))
     complete = not (schema.n_missing or schema.n_unlabelled)
-    return announce(schema, oddities), PartitionedRows(standardised, sample, float(weight.sum()), complete)
+    if schema.coding is not None and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
+        complete = not any(_compute([task(_has_gaps, part) for part in standardised]))
+    data = PartitionedRows(standardised, sample, float(weight.sum()), complete)
+    return announce(schema, oddities(schema, features, cells)), data
 
 
 def _compute(tasks: list[Any]) -> list[Any]:
@@ -200,6 +222,22 @@ def _gather(parts: list[Any], chosen: Ints, starts: Ints) -> tuple[Features, Int
 type _Part = tuple[Features, Ints, Floats]
 
 
+def _count(block: Any, columns: list[int]) -> list[pd.Series]:
+    """Only so many different cells are kept, which is enough to tell free text from a category."""
+    frame = any_frame(block)
+    counts = [count_cells(frame.iloc[:, j]) for j in columns]
+    return [each.nlargest(SAMPLE_SIZE) if len(each) > SAMPLE_SIZE else each for each in counts]
+
+
+def _as_numbers(block: Any, readers: dict[int, Any]) -> Any:
+    frame = as_numbers(any_frame(block), readers)[0]
+    return frame if hasattr(block, "columns") else frame.to_numpy()
+
+
+def _has_gaps(arrays: _Arrays) -> bool:
+    return bool(np.isnan(arrays["x"]).any())
+
+
 def _survey(block: Any, number: int) -> tuple[int, Bools, Bools]:
     """The number of rows, which columns hold a number, and which hold text."""
     try:
@@ -236,11 +274,10 @@ def _moments(part: _Part, empty: Bools, origin: Floats, unit: Floats, judge: boo
 
 def _standardise(part: _Part, schema: Schema) -> _Arrays:
     features, numbers, weight = part
-    x = schema.standardize(features.values[:, schema.kept])
-    return Rows(x, numbers, weight, len(schema.classes)).grouped.arrays
+    return replace(schema.rows_of(features.values[:, schema.kept]), y=numbers, weight=weight).grouped.arrays
 
 
-def _apply[T](arrays: _Arrays, of: Callable[[Rows], T], n_classes: int) -> T:
+def _apply[T](arrays: _Arrays, of: Callable[[Rows], T], n_classes: int, layout: Layout) -> T:
     # Arrays that came over the network may be read-only, and Numba would compile afresh for those.
     writable = {name: np.require(array, requirements=["C", "W"]) for name, array in arrays.items()}
-    return of(Rows(**writable, n_classes=n_classes))
+    return of(Rows(**writable, n_classes=n_classes, layout=layout))

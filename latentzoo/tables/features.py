@@ -81,6 +81,23 @@ def as_features(table: Any) -> Features:
     return features
 
 
+def text_array_as_frame(table: Any) -> pd.DataFrame | None:
+    """An array with text or dates in it, such as `DataFrame.to_numpy` gives, as a frame of x0, x1, ..."""
+    if not (isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "OUT"):
+        return None
+    table = np.where(pd.isna(table), np.nan, table.astype(object))
+    return pd.DataFrame(table).add_prefix("x") if any(isinstance(c, str | date) for c in table.flat) else None
+
+
+def any_frame(table: Any) -> pd.DataFrame:
+    """Any table as a frame. Without names of its own, its columns are x0, x1, ..."""
+    require_in_memory(table)
+    for frame in (as_frame(table), text_array_as_frame(table)):
+        if frame is not None:
+            return frame
+    return pd.DataFrame(as_features(table).values, copy=False).add_prefix("x")
+
+
 def _from_array(table: Any) -> Features:
     if issparse(table):
         raise InputError("X is a sparse matrix, and the models need every cell. Pass X.toarray().")
@@ -91,11 +108,10 @@ def _from_array(table: Any) -> Features:
         )
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
-    if isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "OUT":
-        # Such as DataFrame.to_numpy() gives for mixed or nullable columns.
-        table = np.where(pd.isna(table), np.nan, table.astype(object))
-        if any(isinstance(cell, str | date) for cell in table.flat):
-            return replace(_from_frame(pd.DataFrame(table).add_prefix("x")), names=None)
+    if (frame := text_array_as_frame(table)) is not None:
+        return replace(_from_frame(frame), names=None)
+    if isinstance(table, np.ndarray) and table.dtype.kind == "O":
+        table = np.where(pd.isna(table), np.nan, table)
     try:
         values = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
@@ -140,6 +156,6 @@ def _as_numbers(column: pd.Series, name: str) -> Any:
         row = int(words.argmax())
         raise InputError(
             f"Column {name!r} holds numbers, but row {column.index[row]} has {cells.iloc[row]!r}. "
-            "Correct it, or make it NaN if it is unknown."
+            "Correct it, make it NaN if it is unknown, or name the column as categorical in kinds."
         )
     return numbers

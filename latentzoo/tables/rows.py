@@ -1,7 +1,7 @@
 """The checked, standardised rows that models are fitted to."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.parallel import parallel_map
+from latentzoo.tables.layout import PLAIN, UNSEEN, Layout
 
 UNLABELLED = -1
 SAMPLE_SIZE = 20_000
 _CHUNK_ROWS = 25_000
+_NO_LEVELS = np.empty((0, 0), np.int64)
 
 
 class Additive(Protocol):
@@ -33,7 +35,10 @@ class Data(Protocol):
 
     @property
     def is_complete(self) -> bool:
-        """Whether every row has its label and all its cells."""
+        """Whether every row has its label and all its cells of `x`."""
+
+    @property
+    def layout(self) -> Layout: ...
 
     @property
     def cache(self) -> dict[str, Any]:
@@ -55,11 +60,12 @@ class Rows:
     """All that is known of some rows. Models are fitted to this record, and predictors take it.
 
     Attributes:
-        x: The continuous cells (row, feature), with NaN for a missing one.
+        x: The numeric cells (row, feature), with NaN for a missing one.
         y: Class numbers, or `UNLABELLED`.
         weight: How many times each row counts.
         n_classes: The number of classes, which these rows need not all show.
-        levels: The discrete cells (row, column) as level numbers, if the table has any.
+        levels: The cells (row, table) of the columns that have tables, as level numbers or `UNSEEN`.
+        layout: What `x` and `levels` stand for.
         site: Each row's site number, if the table names one.
     """
 
@@ -68,8 +74,13 @@ class Rows:
     weight: Floats
     n_classes: int
     _: KW_ONLY
-    levels: Ints | None = None
+    levels: Ints = field(default_factory=lambda: _NO_LEVELS)
+    layout: Layout = PLAIN
     site: Ints | None = None
+
+    def __post_init__(self) -> None:
+        if not self.levels.shape[1]:
+            object.__setattr__(self, "levels", np.empty((len(self.y), 0), np.int64))
 
     @staticmethod
     def unlabelled(x: Floats, n_classes: int) -> "Rows":
@@ -94,8 +105,17 @@ class Rows:
         return float(self.weight.sum())
 
     @cached_property
+    def positions(self) -> Ints:
+        """`levels` as the kernels take them."""
+        return self.layout.positions(self.levels)
+
+    def hiding(self, x: Bools, levels: Bools) -> "Rows":
+        """The same rows, with these cells missing."""
+        return replace(self, x=np.where(x, np.nan, self.x), levels=np.where(levels, UNSEEN, self.levels))
+
+    @cached_property
     def n_complete(self) -> int:
-        """The number of rows with no missing cell."""
+        """The number of rows with no missing cell in `x`."""
         return int((~np.isnan(self.x).any(axis=1)).sum())
 
     @cached_property

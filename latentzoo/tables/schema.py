@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import InputError
+from latentzoo.arrays import Bools, Floats, Ints, Labels
+from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.storage.registry import storable
-from latentzoo.tables.features import Features, as_features, as_frame, column_names
+from latentzoo.tables.coding import Coding
+from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
+from latentzoo.tables.kinds import Column
 from latentzoo.tables.labels import check_same_index, encode_labels
+from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import Rows
+from latentzoo.tables.text import Levels, as_numbers, tell, unseen_note
 from latentzoo.words import quoted
 
 
@@ -26,9 +30,13 @@ class Schema:
     kept: Ints
     """Positions of the columns that the model uses."""
     location: Floats
+    """With `scale`, what standardises each of the model's `axes`."""
     scale: Floats
     rebuild: Floats
-    """(1 + kept, columns): gives the left-out columns from (1, standardised row); NaN for text."""
+    """(1 + kept, columns): gives the left-out columns from (1, standardised row); NaN for text.
+
+    Under a `coding` it takes the cells themselves.
+    """
     left_out: dict[str, str]
     """Why each of the other columns is not used."""
     target: str
@@ -40,39 +48,91 @@ class Schema:
     notices: list[str]
     farthest: float = field(default=1e100, kw_only=True)
     """Values are held within this on the model's scale, so that their squares cannot overflow."""
+    coding: Coding | None = field(default=None, kw_only=True)
+    """How the cells become the model's rows, unless each is simply standardised."""
+    rebuilt: dict[str, Column] = field(default_factory=dict, kw_only=True)
+    """Under a coding, the columns that `rebuild` puts back."""
+    moments: Floats | None = field(default=None, kw_only=True)
+    """Under a coding, the mean and the standard deviation of each kept column's cells."""
 
     @property
     def features(self) -> list[str]:
         """Names of the columns that the model uses."""
         return [self.columns[j] for j in self.kept]
 
+    @property
+    def axes(self) -> list[str]:
+        """Names along the model's dim `feature`, where a category may have several or none."""
+        return self.features if self.coding is None else self.coding.features
+
+    @property
+    def described(self) -> dict[str, Column]:
+        """The kind and the levels of each column that the model uses; empty without a coding."""
+        return {} if self.coding is None else dict(zip(self.features, self.coding.columns, strict=True))
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return dict.fromkeys(self.features, "continuous") | {n: c.kind for n, c in self.described.items()}
+
+    @property
+    def categories(self) -> list[str]:
+        """The columns whose cells are names of levels."""
+        return [name for name, column in self.described.items() if column.text is not None]
+
     def select(self, table: Any, owner: str = "the model") -> Features:
-        """The model's columns of a new table: by name if both tables have names, else by position."""
+        """The cells of the model's columns: by name if both tables have names, else by position."""
         frame = as_frame(table)
         # The tables that impute returns have only the model's columns, named x0, x2, ... after an array.
         if frame is not None and (self.named or column_names(frame) == self.features):
             names = pd.Index(column_names(frame))
             absent = [name for name in self.features if name not in names]
+            if needed := [name for name in absent if name not in self.categories]:
+                raise InputError(f"X lacks {_listed(needed)}, which {owner} was fitted with.")
+            if len(absent) == len(self.features):
+                raise InputError(f"X has none of {_listed(absent)}, which {owner} was fitted with.")
             if absent:
-                raise InputError(f"X lacks {_listed(absent)}, which {owner} was fitted with.")
-            features = as_features(frame.iloc[:, names.get_indexer_for(self.features)])
+                warn(f"X lacks {_listed(absent)}. Every cell there counts as missing.", DataWarning)
+                frame, names = frame.assign(**dict.fromkeys(absent, np.nan)), names.append(pd.Index(absent))
+            features = self._as_features(frame.iloc[:, names.get_indexer_for(self.features)])
             used = np.arange(len(self.kept))
         else:
-            features, used = as_features(table), self.kept
-            if features.values.shape[1] != len(self.columns):
-                raise InputError(
-                    f"X has {features.values.shape[1]} features, but {owner} is expecting "
-                    f"{len(self.columns)} features as input."
-                )
+            frame, used = None if self.coding is None else any_frame(table), self.kept
+            if frame is not None and frame.shape[1] == len(self.columns):
+                features, used = self._as_features(frame.iloc[:, used]), np.arange(len(used))
+            else:
+                features = as_features(table)
+                if features.values.shape[1] != len(self.columns):
+                    raise InputError(
+                        f"X has {features.values.shape[1]} features, but {owner} is expecting "
+                        f"{len(self.columns)} features as input."
+                    )
         text = [features.name(j) for j in features.not_numeric if j in used]
         if text:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
             raise InputError("X has no rows.")
         whole = len(used) == features.values.shape[1]
-        return Features(
-            features.values if whole else features.values[:, used], self.features, features.index, []
-        )
+        values = features.values if whole else features.values[:, used]
+        return Features(self.known_cells(values), self.features, features.index, [])
+
+    def known_cells(self, cells: Floats) -> Floats:
+        """The cells, less any new value in a column of two numbers."""
+        for j, (name, column) in enumerate(self.described.items()):
+            if column.kind == "categorical" and column.text is None:
+                unseen = (column.level(cells[:, j]) == UNSEEN) & ~np.isnan(cells[:, j])
+                if unseen.any():
+                    tell([unseen_note(name, np.unique(cells[unseen, j]).tolist())])
+                    cells = np.where(unseen[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
+        return cells
+
+    def _as_features(self, frame: pd.DataFrame) -> Features:
+        """A frame of the model's columns, in order."""
+        if self.coding is not None and frame.shape[1] == len(self.kept):
+            columns = enumerate(self.coding.columns)
+            readers: dict[int, Levels | float] = {j: c.text or c.low for j, c in columns}
+            frame, notes = as_numbers(frame, readers)
+            tell(notes)
+        return as_features(frame)
 
     def standardize(self, values: Floats) -> Floats:
         """The model's columns, on the model's scale."""
@@ -81,10 +141,36 @@ class Schema:
             x /= self.scale
         return np.clip(x, -self.farthest, self.farthest, out=x)
 
+    def rows_of(self, cells: Floats) -> Rows:
+        """Unlabelled rows on the model's scale, from the cells of its columns."""
+        if self.coding is None:
+            return Rows.unlabelled(self.standardize(cells), len(self.classes))
+        with np.errstate(over="ignore"):
+            rows = self.coding.rows(cells, len(self.classes))
+        return replace(rows, x=np.clip(rows.x, -self.farthest, self.farthest))
+
+    def cells_of(self, rows: Rows) -> Floats:
+        """The reverse."""
+        return self.location + self.scale * rows.x if self.coding is None else self.coding.cells(rows)
+
+    def seen(self, rows: Rows) -> Bools:
+        """(row, column): whether each cell of the model's columns is there."""
+        return ~np.isnan(rows.x) if self.coding is None else self.coding.seen(rows)
+
+    def hide(self, rows: Rows, cells: Bools) -> Rows:
+        """The rows without these cells (row, column)."""
+        if self.coding is None:
+            return replace(rows, x=np.where(cells, np.nan, rows.x))
+        return rows.hiding(cells[:, self.coding.source], cells[:, self.coding.tabled])
+
+    def log_slope(self, rows: Rows) -> Floats:
+        """For each row, what its log density gains when it is written in the table's own units."""
+        return -(self.seen(rows) @ np.log(self.scale)) if self.coding is None else self.coding.log_slope(rows)
+
     def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
         """A new table's standardised rows, and its index."""
         features = self.select(table, owner)
-        return Rows.unlabelled(self.standardize(features.values), len(self.classes)), features.index
+        return self.rows_of(features.values), features.index
 
     def rows(self, table: Any, y: Any = None) -> Rows:
         """A new table with its labels, if it has any."""
@@ -92,10 +178,28 @@ class Schema:
         check_same_index(table, y, "y")
         return rows if y is None else replace(rows, y=encode_labels(y, self.classes, len(rows)))
 
-    def restore(self, x: Floats) -> pd.DataFrame:
-        """Standardised rows as a table in the user's units, with any constant or total put back."""
-        frame = pd.DataFrame(self.rebuild[0] + x @ self.rebuild[1:], columns=self.columns)
+    def frame(self, cells: Floats, index: pd.Index | None = None) -> pd.DataFrame:
+        """The cells of the model's columns as the user would write them."""
+        return _with_labels(pd.DataFrame(cells, index, self.features), self.described)
+
+    def restore(self, rows: Rows) -> pd.DataFrame:
+        """Rows as a table in the user's units, with any constant or total put back."""
+        known = rows.x if self.coding is None else self.coding.cells(rows)
+        frame = pd.DataFrame(self.rebuild[0] + known @ self.rebuild[1:], columns=self.columns)
+        if self.coding is not None:
+            frame[self.features] = known  # free of the product's rounding
+            for name, column in self.rebuilt.items():
+                if column.has_levels:  # such as the last of a set of 0/1 columns
+                    frame[name] = column.values[replace(column, kind="ordinal").level(frame[name].to_numpy())]
+        frame = _with_labels(frame, self.described | self.rebuilt)
         return frame.loc[:, ~np.isnan(self.rebuild[0])] if self.named else frame
+
+
+def _with_labels(frame: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:
+    for name, column in columns.items():
+        if column.text is not None:
+            frame[name] = column.text.cells(frame[name].to_numpy())
+    return frame
 
 
 def _listed(names: list[str]) -> str:

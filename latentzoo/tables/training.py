@@ -1,29 +1,83 @@
 """From a training table to a schema and standardised rows."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.tables import screening
-from latentzoo.tables.features import Features, as_features
+from latentzoo.tables.coding import Coding, Style
+from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
+from latentzoo.tables.kinds import Kinds, asked_kinds, chosen_note, describe, not_gaussian_note
 from latentzoo.tables.labels import check_same_index, lookalike_labels, read_labels, read_weights
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.screening import ColumnSums, Notice
+from latentzoo.tables.text import Levels, as_numbers, count_cells, needs_counting, read_text
+from latentzoo.words import quoted
+
+_ROWS_TO_GLANCE_AT = 1000
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a model takes columns of other kinds: in which style, and of what kind the user says they are.
+
+    Attributes:
+        style: The model's.
+        kinds: The argument.
+        rest: The kind of the columns that a dict leaves out.
+    """
+
+    style: Style
+    kinds: Kinds = None
+    rest: str | None = None
+
+    def text(
+        self, frame: pd.DataFrame, named: bool, count: Callable[[list[int]], list[pd.Series]]
+    ) -> tuple[list[Any], dict[int, Levels | float]]:
+        """What is asked of each column, and what reads those that are not plain numbers."""
+        names, dtypes = column_names(frame), list(frame.dtypes)
+        asked = asked_kinds(self.kinds, names, named, self.rest)
+        wanted = [j for j in range(len(names)) if needs_counting(dtypes[j], asked[j])]
+        found = {
+            j: read_text(names[j], n, dtypes[j], asked[j]) for j, n in zip(wanted, count(wanted), strict=True)
+        }
+        return asked, {j: reader for j, reader in found.items() if reader is not None}
 
 
 def read_training(
-    table: Any, y: Any, sample_weight: Any = None, *, standardize: bool = True, screen: bool = True
+    table: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    standardize: bool = True,
+    screen: bool = True,
+    reading: Reading | None = None,
 ) -> tuple[Schema, Rows]:
     """Check a training table, warn of what is odd in it, and standardise it.
 
     With `screen=False` every column is kept and no cell is questioned, as scores need.
+    Without a `reading`, text is left out and every number is continuous.
     Rows keep their order; those of weight zero are dropped.
     """
-    features = as_features(table)
+    asked, readers, notes = [], dict[int, Levels | float](), list[str]()
+    if reading is None:
+        features = as_features(table)
+    else:
+        frame, named = any_frame(table), as_frame(table) is not None
+
+        def count(columns: list[int]) -> list[pd.Series]:
+            return [count_cells(frame.iloc[:, j], read_weights(sample_weight, len(frame))) for j in columns]
+
+        asked, readers = reading.text(frame, named, count)
+        frame, notes = as_numbers(frame, readers)
+        notes = [note for note in notes if "not seen in training" not in note]  # those rows weigh nothing
+        features = as_features(frame) if named else replace(as_features(frame), names=None)
     n_rows = len(features.values)
     if not n_rows:
         raise InputError("X has no rows.")
@@ -47,14 +101,57 @@ def read_training(
         np.where(empty, 0.0, numeric) if empty.any() else numeric, weight, origin, unit, judge
     )
     schema = describe_columns(features, moments, origin, unit, classes, numbers, weight, y, screen=screen)
+    cells = numeric if len(schema.kept) == numeric.shape[1] else numeric[:, schema.kept]
+    if reading is not None:
+        chosen = spread_over_classes(numbers, SAMPLE_SIZE)
+        sample = Rows(numeric[chosen], numbers[chosen], weight[chosen], len(classes))
+        schema = with_kinds(replace(schema, notices=notes), sample, asked, readers, reading.style)
+        cells = schema.known_cells(cells)
     if not standardize:
         schema = _in_raw_units(schema)
-    x = schema.standardize(numeric if len(schema.kept) == numeric.shape[1] else numeric[:, schema.kept])
-    schema = replace(schema, n_missing=int(np.isnan(x).sum()))
-    oddities = (
-        screening.wild_cells(features, schema.kept.tolist()) + screening.repeated_rows(x) if screen else []
+    rows = replace(schema.rows_of(cells), y=numbers, weight=weight)
+    schema = replace(schema, n_missing=int(np.isnan(cells).sum()))
+    return announce(schema, oddities(schema, features, cells) if screen else []), rows
+
+
+def with_kinds(
+    schema: Schema, sample: Rows, asked: list[Any], readers: dict[int, Any], style: Style
+) -> Schema:
+    """The schema with a coding, if any column needs one. `sample` has the cells of all the columns."""
+    unasked = [j for j in schema.kept if asked[j] is None and j not in readers]
+    glance = sample.take(spread_over_classes(sample.y, _ROWS_TO_GLANCE_AT))
+    notes = not_gaussian_note(glance.x[:, unasked], glance.y, [schema.columns[j] for j in unasked])
+    if len(unasked) < len(schema.kept) or readers:
+        columns = {
+            name: describe(name, sample.x[:, j], sample.y, sample.weight, asked[j], readers.get(j))
+            for j, name in enumerate(schema.columns)
+        }
+        used = [columns.pop(name) for name in schema.features]
+        coding = Coding.of(schema.features, used, style, sample.x[:, schema.kept], sample.weight)
+        moments = np.array([schema.location, schema.scale])
+        schema = replace(
+            _in_raw_units(schema), location=coding.location, scale=coding.scale, coding=coding,
+            rebuilt=columns, moments=moments,
+        )  # fmt: skip
+        guessed = [schema.columns[j] for j in schema.kept if asked[j] in (None, "auto")]
+        notes = chosen_note({name: schema.kinds[name] for name in guessed}) + notes
+    notes += [
+        f"In column {name!r}, {quoted(column.text.merged, 5)} count as other levels that differ only in "
+        "case or spacing. Rename them if they are different."
+        for name, column in schema.described.items()
+        if column.text and column.text.merged
+    ]
+    return replace(schema, notices=notes + schema.notices)
+
+
+def oddities(schema: Schema, features: Features, cells: Floats) -> list[Notice]:
+    """Wild cells, and repeated rows unless the columns have too few values to tell rows apart."""
+    kinds = schema.kinds.values()
+    measured = [j for j, kind in zip(schema.kept.tolist(), kinds, strict=True) if kind != "categorical"]
+    is_coarse = any(column.has_levels for column in schema.described.values()) and all(
+        column.whole or column.has_levels for column in schema.described.values()
     )
-    return announce(schema, oddities), Rows(x, numbers, weight, len(classes))
+    return screening.wild_cells(features, measured) + ([] if is_coarse else screening.repeated_rows(cells))
 
 
 def describe_columns(
@@ -77,7 +174,7 @@ def describe_columns(
     blank = np.isnan(features.values).all(axis=0) & ~varies
     reasons = {int(j): "it is constant" for j in np.flatnonzero(~varies)} if screen else {}
     reasons |= {int(j): "it is empty" for j in np.flatnonzero(blank & screen)}
-    reasons |= dict.fromkeys(features.not_numeric, "it holds text or dates")
+    reasons |= dict.fromkeys(features.not_numeric, "it holds free text, identifiers or dates")
     if features.not_numeric and not screen:
         raise InputError(f"Column {names[features.not_numeric[0]]!r} holds text or dates, not numbers.")
     candidates = [j for j in range(len(names)) if j not in reasons]
@@ -89,7 +186,9 @@ def describe_columns(
         reasons[j] = f"it follows exactly from {parts}"
     kept = [j for j in range(len(names)) if j not in reasons]
     if not kept:
-        raise InputError("X has no numeric column that varies, so there is nothing to classify by.")
+        raise InputError(
+            "X has no column of numbers or categories that varies, so there is nothing to classify by."
+        )
 
     scale = np.where(varies, scale, 1.0)
     rebuild = np.zeros((1 + len(kept), len(names)))
@@ -125,6 +224,7 @@ def announce(schema: Schema, oddities: list[Notice]) -> Schema:
     notices: list[Notice] = [
         (f"Column {name!r} is left out: {reason}.", DataNotice) for name, reason in schema.left_out.items()
     ]
+    notices += [(note, DataNotice) for note in schema.notices]
     if schema.n_missing:
         notices.append(
             (f"Missing cells: {schema.n_missing:,}. Their rows are used without them.", DataNotice)
@@ -138,6 +238,10 @@ def announce(schema: Schema, oddities: list[Notice]) -> Schema:
 
 
 def _in_raw_units(schema: Schema) -> Schema:
+    if schema.coding is not None:
+        raw = np.zeros_like(schema.location), np.ones_like(schema.scale)
+        coding = replace(schema.coding, location=raw[0], scale=raw[1])
+        return replace(schema, location=raw[0], scale=raw[1], coding=coding)
     slopes = schema.rebuild[1:] / schema.scale[:, None]
     return replace(
         schema,

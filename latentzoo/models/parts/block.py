@@ -1,7 +1,7 @@
 """A classifier made of conjugate Gaussian components. Each model says how they are mixed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,9 +11,11 @@ from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
 from latentzoo.models.parts.gaussians import MixturePrior, gaussian_terms, top_level
 from latentzoo.models.parts.generative import GenerativeModel
+from latentzoo.models.parts.tables import table_coords, table_terms
 from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.scales import Dense, Factored
 from latentzoo.prior_settings import Flat
+from latentzoo.tables.layout import PLAIN, Layout
 from latentzoo.tables.rows import Data
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class BlockModel(GenerativeModel):
         dof: Those of the top-level Wishart, which come from the table.
         scatter: Likewise its inverse scale.
         tie_scatter: For each feature, what its tied values add to a pooled component's inverse scale.
+        layout: The columns that are not plain numbers.
     """
 
     sizes: Ints
@@ -41,6 +44,7 @@ class BlockModel(GenerativeModel):
     dof: float
     scatter: Floats
     tie_scatter: Floats
+    layout: Layout = field(default=PLAIN, kw_only=True)
 
     weight_variables: ClassVar[dict[str, Variable]]
     component_dims: ClassVar[tuple[str, ...]] = ("component",)
@@ -59,6 +63,9 @@ class BlockModel(GenerativeModel):
     ) -> Self:
         """The model with its covariance prior scaled to the data."""
         sizes, df = np.zeros(data.n_classes, np.int64) + sizes, None if df is None else float(df)
+        own["layout"] = data.layout
+        if not data.n_features:  # there is no Gaussian part, and this is the cheapest to carry empty
+            covariance_type, df = "tied", None
         if isinstance(prior, str):
             p = data.n_features
             return cls(sizes, covariance_type, df, prior, 0.0, np.eye(p), np.zeros(p), **own)
@@ -125,8 +132,14 @@ class BlockModel(GenerativeModel):
         """The Dirichlet prior of the (class, component) table."""
         return np.asarray(self.allowed / self.sizes[:, None] * self.alpha[:, None])
 
+    @property
+    def table_dims(self) -> tuple[str, ...]:
+        return self.component_dims
+
     @cached_property
     def variables(self) -> dict[str, Variable]:
+        if not self.n_features:
+            return self.weight_variables | self.table_variables
         matrix = ("feature",) if self.covariance_type == "diag" else ("feature", "feature_bis")
         each = () if self.covariance_type == "tied" else self.component_dims
         variables = self.weight_variables | {
@@ -139,32 +152,37 @@ class BlockModel(GenerativeModel):
             if self.covariance_type == "pooled":
                 variables["shared_precision"] = Variable(matrix, power=-1, is_hyperparameter=True)
                 variables["pooling"] = Variable((), is_hyperparameter=True)
-        return variables
+        return variables | self.table_variables
 
     def coords(self, classes: list[Any], features: list[str]) -> Coords:
-        return {"category": classes, "feature": features, "feature_bis": features}
+        return {"category": classes, "feature": features, "feature_bis": features} | table_coords(self.layout)
 
     def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
         yield from self.weight_terms()
-        yield from gaussian_terms(self, values)
+        yield from gaussian_terms(self, values) if self.n_features else ()
+        yield from table_terms(self.tables, values)
 
     def mixture(self, draws: Parameters) -> Mixture:
-        n_draws, p = len(draws["mean"]), len(self.scatter)
-        mean = draws["mean"].reshape(n_draws, -1, p)
+        cells = self.cells(draws)
+        tables = self.tables.joined(draws, (len(cells),)) if self.layout.tables else None
+        return Mixture(cells, self._gaussians(draws, len(cells)), self.df, tables, self.layout)
+
+    def _gaussians(self, draws: Parameters, n_draws: int) -> Dense | Factored:
+        p, empty = self.n_features, np.empty(0)
+        mean = draws.get("mean", empty).reshape(n_draws, self.n_components, p)
         if self.covariance_type != "diag":
-            return Mixture(
-                self.cells(draws), Dense(mean, draws["precision"].reshape(n_draws, -1, p, p)), self.df
-            )
+            return Dense(mean, draws.get("precision", empty).reshape(n_draws, self.n_scales, p, p))
         no_loadings, no_factors = np.empty((n_draws, 1, p, 0)), np.empty((*mean.shape[:2], 0))
-        diagonal = Factored(mean, no_loadings, no_factors, 1 / draws["precision"].reshape(mean.shape))
-        return Mixture(self.cells(draws), diagonal, self.df)
+        return Factored(mean, no_loadings, no_factors, 1 / draws["precision"].reshape(mean.shape))
 
     def traits(self, draws: Parameters) -> Floats:
         """(draw, component, trait): what tells the components apart. Empty ones are all alike."""
-        cells = self.cells(draws)
-        mean = draws["mean"].reshape(len(cells), self.n_components, -1)
+        mixture = self.mixture(draws)
+        cells, place = mixture.weights, mixture.components.mean
+        if mixture.tables is not None:
+            place = np.concatenate([place, 2 * (mixture.tables - self.layout.shares)], axis=2)
         weight = np.sqrt(cells.sum(axis=1))[..., None]
-        return np.concatenate([weight * mean, 2 * np.sqrt(cells).swapaxes(1, 2)], axis=2)
+        return np.concatenate([weight * place, 2 * np.sqrt(cells).swapaxes(1, 2)], axis=2)
 
     @cached_property
     def fitter(self) -> "BlockFitter[Any]":

@@ -10,7 +10,7 @@ The block is written twice: for PyMC, and then for NumPy.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -47,6 +47,8 @@ class MixturePrior(PriorSettings):
             Its distribution is exponential.
         centre_sd: The standard deviation of each centre about 0.
         ridge: Multiplies the weight of the top-level covariance prior, which is otherwise set from the data.
+        level_rows: The prior median, per level, of how many rows' worth of weight a categorical column's
+            overall shares have in each component's table.
     """
 
     concentration: Any = 2.0
@@ -55,8 +57,16 @@ class MixturePrior(PriorSettings):
     shrinkage: float = 5.0
     centre_sd: float = 1.0
     ridge: float = 1.0
+    level_rows: float = field(default=1.0, kw_only=True)
 
-    strength: ClassVar = {"concentration": 1, "pooling": 1, "shrinkage": 1, "centre_sd": -0.5, "ridge": 1}
+    strength: ClassVar = {
+        "concentration": 1,
+        "pooling": 1,
+        "shrinkage": 1,
+        "centre_sd": -0.5,
+        "ridge": 1,
+        "level_rows": 1,
+    }
 
 
 def gaussians(model: "BlockModel", table: Table, around: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
@@ -64,6 +74,8 @@ def gaussians(model: "BlockModel", table: Table, around: Any, dims: tuple[str, .
     import pymc as pm
     import pytensor.tensor as pt
 
+    if not model.n_features:  # a table of categories only
+        return pt.zeros((*model.tables.shape, 0)), pt.zeros((*model.tables.shape, 0, 0))
     chol = covariances(model, table, dims)
     shrinkage = pm.Exponential("shrinkage", 1 / model.numbers.shrinkage)
     mean = pm.MvNormal("mean", around, chol=chol / pt.sqrt(shrinkage), dims=(*dims, "feature"))

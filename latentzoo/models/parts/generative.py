@@ -8,8 +8,11 @@ import numpy as np
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.graphs import Table
 from latentzoo.inference.protocol import Chain, Classifying, Coords, EMStep, Parameters, Predictor, Variable
+from latentzoo.models.parts.tables import table_variables
 from latentzoo.numerics.form import Mixture
+from latentzoo.numerics.level_tables import LevelTables
 from latentzoo.numerics.partitions import roughly_complete
+from latentzoo.tables.layout import Layout
 from latentzoo.tables.rows import Data, Rows
 
 if TYPE_CHECKING:
@@ -22,6 +25,12 @@ class GenerativeModel:
     """A model with a mixture form. It predicts through that, and leaves EM and Gibbs to its `fitter`."""
 
     prior: Any
+    layout: Layout
+
+    @property
+    def table_dims(self) -> tuple[str, ...]:
+        """What has a table of its own for each column of levels."""
+        raise NotImplementedError
 
     @property
     def variables(self) -> dict[str, Variable]:
@@ -72,6 +81,16 @@ class GenerativeModel:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         coords = self.coords([0] * len(self.slots), [""] * self.n_features)
         return {name: variable.shape(coords) for name, variable in self.variables.items()}
+
+    @cached_property
+    def tables(self) -> LevelTables:
+        coords = self.coords([0] * len(self.slots), [])
+        shape = tuple(len(coords[dim]) for dim in self.table_dims)
+        return LevelTables(self.layout, shape, 0.0 if self.is_flat else self.prior.level_rows)
+
+    @cached_property
+    def table_variables(self) -> dict[str, Variable]:
+        return table_variables(self.tables, self.table_dims)
 
     def predictor(self, draws: Parameters) -> Predictor:
         return self.mixture(draws).score

@@ -87,7 +87,7 @@ def update_loadings(state: State, moments: FactorMoments, prior: Prior, rng: Gen
     """Regress each feature on the factors within each component, then update the noise."""
     n_components, n_features, q = state.loadings.shape
     n_noises = len(state.noise_variance)
-    size = q + 1 if n_components > 1 else q
+    size = q + 1 if prior.has_offset else q
     precision, linear = np.empty((size, size)), np.empty(size)
     residual, counts = np.zeros((n_noises, n_features)), np.zeros(n_noises)
     for m in range(n_components):

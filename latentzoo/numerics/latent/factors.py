@@ -7,7 +7,7 @@ import numpy as np
 from latentzoo.arrays import Floats, shares
 from latentzoo.inference.alignment import match, reorder
 from latentzoo.inference.protocol import Parameters
-from latentzoo.tables.rows import patterns
+from latentzoo.tables.rows import Rows, patterns
 
 if TYPE_CHECKING:
     from latentzoo.models.latent import LatentModel
@@ -35,10 +35,16 @@ def align_factors(model: "LatentModel", draws: Parameters) -> Parameters:
     )
 
 
-def factor_scores(model: "LatentModel", draws: Parameters, x: Floats) -> Floats:
+def factor_scores(model: "LatentModel", draws: Parameters, table: Rows) -> Floats:
     """E[z | x] for each row, averaged over the draws, with the class and the component unknown."""
-    parts = model.components(draws)
-    responsibility = model.mixture(draws).memberships(x)[0]
+    parts, mixture, x = model.components(draws), model.mixture(draws), table.x
+    responsibility = mixture.memberships(table)[0]
+    if table.layout.has_probit:
+        from latentzoo.numerics.latent.probit import factor_beliefs  # loads Numba
+
+        expected = factor_beliefs(parts, mixture.weights.sum(axis=1), *table.layout.bounds(x))[0]
+        expected += np.repeat(draws["factor_mean"], model.n_components, axis=1)[:, :, None]
+        return np.asarray(np.einsum("scn,scnq->nq", responsibility, expected) / len(expected))
     cells = np.arange(model.n_classes * model.n_components)
     loadings = parts.loadings[:, cells % model.n_components]
     noise = parts.noise_variance[:, cells % parts.noise_variance.shape[1]]

@@ -40,10 +40,12 @@ class LatentFitter(Fitter["LatentModel"]):
         leading = (axes * np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :q]
         leading = leading * np.sign(leading.T @ np.arange(1.0, len(axes) + 1) + 1e-6)
         loadings = leading @ np.linalg.qr(rng.standard_normal((q, q)))[0][: leading.shape[1]]
-        noise = np.maximum(1 - (leading**2).sum(axis=1), 0.1 * variances[-leading.shape[1]] + 1e-3)
+        noise = np.maximum(1 - (leading**2).sum(axis=1), 0.1 * variances[-leading.shape[1] :][:1] + 1e-3)
         start = {"factor_variance": 1.0, "loadings": loadings, "noise_variance": noise}
         parameters = {
-            name: np.zeros(shape) + start.get(name, 0.0) for name, shape in self.model.shapes.items()
+            name: np.zeros(shape) + start.get(name, 0.0)
+            for name, shape in self.model.shapes.items()
+            if name not in self.model.table_variables
         }
         if not self.model.is_linear:
             totals = stats.total.reshape(self.model.n_classes, self.model.n_components, -1).sum(axis=0)
@@ -52,8 +54,14 @@ class LatentFitter(Fitter["LatentModel"]):
             )
         return self.maximize(stats, parameters, learn=False)
 
+    def reads_rows_once(self, data: Data) -> bool:
+        """Whether the factors are the rows' only latent variables."""
+        return (
+            self.model.is_linear and data.is_complete and not (data.layout.tables or data.layout.has_probit)
+        )
+
     def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
-        if not (self.model.is_linear and data.is_complete):
+        if not self.reads_rows_once(data):
             return super().em_step(data, n_jobs)
         cells = _class_cells(data)
 
@@ -67,7 +75,12 @@ class LatentFitter(Fitter["LatentModel"]):
         return step
 
     def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
-        return self._maximize(compress(statistics), parameters)
+        tables = self.model.tables.maximize(self.by_class(statistics.levels), parameters, learn)
+        return self._maximize(compress(statistics), parameters) | tables
+
+    def by_class(self, counts: Floats) -> Floats:
+        """The cells' counts of levels, added up within each class."""
+        return np.asarray(counts.reshape(self.model.n_classes, self.model.n_components, -1).sum(axis=1))
 
     def _maximize(self, cells: Cells, parameters: Parameters) -> Parameters:
         parameters = {name: value.copy() for name, value in parameters.items()}
@@ -80,12 +93,12 @@ class LatentFitter(Fitter["LatentModel"]):
         return parameters
 
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
-        return _LatentChain(self, data, start, rng)
+        return LatentChain(self, data, start, rng)
 
     def sweep_work(self, data: Data) -> float:
         p, q = data.n_features, self.model.n_factors
         work = self.model.n_classes * self.model.n_components * (8 + (p + q + 8) ** 2 * (q + 2) / 600)
-        if self.model.is_linear and data.is_complete:
+        if self.reads_rows_once(data):
             return work
         return 150 + 2 * work + data.total_weight * self.model.n_components * (0.05 + p**2 / 3000)
 
@@ -96,8 +109,10 @@ class LatentFitter(Fitter["LatentModel"]):
             parameters["factor_mean"],
             parameters["factor_variance"],
             parameters["loadings"].reshape(self.model.n_components, n_features, self.model.n_factors),
-            parameters.get("offset", np.zeros((1, n_features))),
-            parameters["noise_variance"].reshape(-1, n_features),
+            parameters.get("offset", np.zeros(n_features)).reshape(self.model.n_components, n_features),
+            parameters["noise_variance"].reshape(
+                1 if self.model.tied else self.model.n_components, n_features
+            ),
         )
 
     def named_weights(self, cell_weights: Floats) -> Parameters:
@@ -111,12 +126,12 @@ class LatentFitter(Fitter["LatentModel"]):
 
     @cached_property
     def kernel_prior(self) -> Prior:
-        prior = self.model.prior
+        prior, own = self.model.prior, (self.model.noise_scale, self.model.has_offset)
         if isinstance(prior, str):  # a trace of precision picks one of the many equally likely solutions
-            return Prior(1e-9, 1e-9, 1e-9, -1.0, 0.0, -1.0, self.model.noise_scale)
+            return Prior(1e-9, 1e-9, 1e-9, -1.0, 0.0, -1.0, *own)
         shape = float(prior.factor_variance_shape)
         mean, loading, offset = (sd**-2.0 for sd in (prior.factor_mean_sd, prior.loading_sd, prior.offset_sd))
-        return Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), self.model.noise_scale)
+        return Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), *own)
 
 
 def _class_cells(data: Data) -> Cells:
@@ -126,14 +141,14 @@ def _class_cells(data: Data) -> Cells:
     return cells
 
 
-class _LatentChain:
+class LatentChain:
     """Alternates the rows' components and gaps with the parameters. Complete linear data need no rows."""
 
     def __init__(self, fitter: LatentFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
         self.fitter, self.rng = fitter, rng
         self.current = {name: np.array(value, order="C") for name, value in start.items()}
         self.state = fitter.state(self.current)
-        self.rows = None if fitter.model.is_linear and data.is_complete else RowSampler(data)
+        self.rows = None if fitter.reads_rows_once(data) else RowSampler(data)
         if self.rows is None:
             self.cells = _class_cells(data)
 
@@ -141,13 +156,20 @@ class _LatentChain:
         fitter, n_cells = self.fitter, len(self.fitter.cell_concentration)
         for _ in range(1 if self.rows is None else sweeps):
             if self.rows is not None:
-                self.rows.draw(fitter.model.mixture(as_draws(self.current)).first(), self.rng)
-                self.cells = compress(self.rows.tally(n_cells, n_cells))
+                self.draw_rows(self.rows)
+                stats = self.rows.tally(n_cells, n_cells)
+                self.cells = compress(stats)
+                self.current |= fitter.model.tables.draw(
+                    fitter.by_class(stats.levels), self.current, self.rng
+                )
             repeats = sweeps if self.rows is None else 2
             sweep(self.state, self.cells, fitter.kernel_prior, repeats, self.rng, True)
             self.current |= fitter.named_weights(
                 dirichlet(self.cells.counts + fitter.cell_concentration, self.rng)
             )
+
+    def draw_rows(self, rows: RowSampler) -> None:
+        rows.draw(self.fitter.model.mixture(as_draws(self.current)).first(), self.rng)
 
     def parameters(self) -> Parameters:
         return self.current

@@ -20,7 +20,7 @@ class State(NamedTuple):
     factor_mean: Floats  # mu: (class, factor)
     factor_variance: Floats  # Gamma: (class, factor)
     loadings: Floats  # L: (component, feature, factor)
-    offset: Floats  # eta: (component, feature); stays zero in the linear model
+    offset: Floats  # eta: (component, feature); stays zero in a model that has none
     noise_variance: Floats  # Theta: (component or 1, feature)
 
 
@@ -34,6 +34,7 @@ class Prior(NamedTuple):
     factor_scale: float
     noise_shape: float
     noise_scale: Floats
+    has_offset: bool
 
 
 class Cells(NamedTuple):

@@ -24,5 +24,5 @@ def sweep(state: State, cells: Cells, prior: Prior, repeats: int, rng: Generator
         shear(state, moments, prior, rng, draw)
         if prior.factor_scale > 0:  # without a prior, scale and origin are arbitrary
             rescale(state, prior, rng, draw)
-            if len(state.loadings) > 1:
+            if prior.has_offset:
                 translate(state, prior, rng, draw)

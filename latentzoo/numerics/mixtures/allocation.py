@@ -1,4 +1,4 @@
-"""Moving rows between components with the weights, means and precisions integrated out.
+"""Moving rows between components with the weights, means, precisions and tables integrated out.
 
 In many dimensions a component fits its own rows so well that none would ever leave it. Judging each row by
 the other rows alone frees them, and reallocating whole components can split one or merge two.
@@ -47,6 +47,8 @@ class _Collapsed(NamedTuple):
     dof: float  # of the prior
     gamma_terms: Floats  # the predictive's gamma functions, by number of rows; NaN until first needed
     work: Floats  # three vectors of scratch space
+    level_weight: Floats  # (component, level): count plus concentration
+    table_weight: Floats  # (component, table): their sum
 
 
 @inlined
@@ -73,7 +75,9 @@ def _distance(
 @inlined
 def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: Ints, out: Floats) -> None:
     """The log predictive weight of row i under each candidate. `own` still holds the row, unless it is -1."""
-    weight, confidence, mean, inverse, rows, log_dets, members, parent, prior_dof, gamma_terms, work = state
+    weight, confidence, mean, inverse, rows, log_dets, members, parent, prior_dof, gamma_terms, work = state[
+        :11
+    ]
     x, scale, label = latents.x, latents.scale[i], latents.label[i]
     n_features, tied = x.shape[1], len(inverse) == 1
     removal, left, log_left = 0.0, 1.0, 0.0  # left: the determinant without the row, over that with it
@@ -109,12 +113,29 @@ def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: In
             + (n_features * math.log(reach) - log_dets[b] - without * log_left) / 2
             - half * growth
         )
+        if latents.positions.shape[1]:
+            out[a] += _log_levels(state.level_weight, state.table_weight, latents.positions, i, c, c == own)
+
+
+@inlined
+def _log_levels(
+    level_weight: Floats, table_weight: Floats, positions: Ints, i: int, c: int, held: bool
+) -> float:
+    """The log predictive probability of row i's levels in component c, judged by its other rows."""
+    total, above, below = 0.0, 1.0, 1.0
+    for j in range(positions.shape[1]):
+        if positions[i, j] >= 0:
+            above *= max(level_weight[c, positions[i, j]] - held, 1e-14)
+            below *= max(table_weight[c, j] - held, 1e-14)
+            if not 1e-200 < above < 1e200 or not 1e-200 < below < 1e200:  # logarithms are dear
+                total, above, below = total + math.log(above) - math.log(below), 1.0, 1.0
+    return total + math.log(max(above / below, 1e-300))
 
 
 @inlined
 def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: int) -> None:
     """Add row i to component c, or with a sign of -1 take it out."""
-    weight, confidence, mean, inverse, rows, log_dets, members, _, _, _, work = state
+    weight, confidence, mean, inverse, rows, log_dets, members, _, _, _, work, levels, tables = state
     n_features, scale, b = mean.shape[1], sign * latents.scale[i], c % len(inverse)
     reach = scale * confidence[c] / (confidence[c] + scale)
     growth = max(1 + reach * _distance(mean, inverse, c, b, latents.x, i, work, 1), 1e-14)
@@ -129,6 +150,10 @@ def _change(state: _Collapsed, latents: Latents, i: int, c: int, sign: int) -> N
     rows[b] += sign
     members[c] += sign
     log_dets[b] += math.log(growth)
+    for j in range(latents.positions.shape[1]):
+        if latents.positions[i, j] >= 0:
+            levels[c, latents.positions[i, j]] += sign
+            tables[c, j] += sign
 
 
 @compiled
@@ -139,16 +164,33 @@ def collapsed_sweeps(
     choices: Ints,
     slots: Ints,
     latents: Latents,
+    level_prior: Floats,
+    starts: Ints,
     n_regroupings: int,
     n_sweeps: int,
     rng: Generator,
 ) -> Statistics:
-    """Reallocate the rows and redraw the block, in turn. Gives the statistics of the last allocation."""
+    """Reallocate the rows and redraw the block, in turn. Gives the statistics of the last allocation.
+
+    `level_prior` has the Dirichlet weights of the tables, which begin at `starts`.
+    """
     weight, n_components, n_scales = np.ones(len(latents.label)), len(block.mean), len(block.precision)
-    stats = tally(latents, weight, len(slots), n_components, n_scales)
+    stats = tally(latents, weight, len(slots), n_components, n_scales, len(level_prior))
     for _ in range(n_sweeps):
-        _reallocate(block, stats, prior, concentration, choices, slots, latents, n_regroupings, rng)
-        stats = tally(latents, weight, len(slots), n_components, n_scales)
+        _reallocate(
+            block,
+            stats,
+            prior,
+            concentration,
+            choices,
+            slots,
+            latents,
+            level_prior,
+            starts,
+            n_regroupings,
+            rng,
+        )
+        stats = tally(latents, weight, len(slots), n_components, n_scales, len(level_prior))
         draw_block(block, stats, prior, np.int64(1), rng)  # type: ignore[arg-type]
     return stats
 
@@ -162,6 +204,8 @@ def _reallocate(
     choices: Ints,
     slots: Ints,
     latents: Latents,
+    level_prior: Floats,
+    starts: Ints,
     n_regroupings: int,
     rng: Generator,
 ) -> None:
@@ -182,9 +226,15 @@ def _reallocate(
     members = np.zeros(len(block.mean), np.int64)
     for c in latents.component:
         members[c] += 1
+    level_weight, table_weight = stats.levels.copy(), np.zeros((len(members), len(starts) - 1))
+    for c in range(len(members)):
+        for j in range(len(starts) - 1):
+            for level in range(starts[j], starts[j + 1]):
+                level_weight[c, level] += level_prior[level]
+                table_weight[c, j] += level_weight[c, level]
     state = _Collapsed(
         weight, update.confidence, update.mean, inverse, rows, log_dets, members, prior.parent, dof,
-        gamma_terms, work,
+        gamma_terms, work, level_weight, table_weight,
     )  # fmt: skip
 
     scratch = np.empty(choices.shape[1])
@@ -229,6 +279,7 @@ def _regroup(old: _Collapsed, latents: Latents, candidates: Ints, rng: Generator
     new = _Collapsed(
         old.weight.copy(), old.confidence.copy(), old.mean.copy(), old.inverse.copy(), old.rows.copy(),
         old.log_det.copy(), old.members.copy(), old.parent, old.dof, old.gamma_terms, old.work,
+        old.level_weight.copy(), old.table_weight.copy(),
     )  # fmt: skip
     chances, proposal, log_ratio = np.empty(len(candidates)), np.empty(count, np.int64), 0.0
     for n in range(count - 1, -1, -1):

@@ -25,11 +25,12 @@ class BlockChain:
         model = self.model = fitter.model
         self.fitter, self.rng = fitter, rng
         self.block, self.cells = fitter.block(start), np.ascontiguousarray(model.cells(start))
+        self.tables = {name: start[name] for name in model.table_variables}
         self.rows = None if fitter.reads_rows_once(data) else RowSampler(data)
         if self.rows is None:
             self.stats = fitter.fixed_statistics(data)
             return
-        self.rows.draw(fitter.components(self.block, self.cells), rng)
+        self.rows.draw(fitter.components(self.block, self.cells, self.tables), rng)
         # With many rows no single one sways its component, and whole blocks of them are drawn much faster.
         self.collapses = (
             fitter.can_collapse
@@ -48,7 +49,7 @@ class BlockChain:
             self._collapsed(rows, sweeps)
             return
         for _ in range(sweeps):
-            components = self.fitter.components(self.block, self.cells)
+            components = self.fitter.components(self.block, self.cells, self.tables)
             rows.draw(components, self.rng, skip_known=self.collapses and model.df is None)
             if self.collapses:
                 self._collapsed(rows, 1)
@@ -58,9 +59,10 @@ class BlockChain:
 
     def _collapsed(self, rows: RowSampler, sweeps: int) -> None:
         model = self.model
+        level_prior = model.tables.concentration(self.tables.get("level_strength", np.empty(0)))
         self.stats = collapsed_sweeps(
             self.block, self.fitter.block_prior, model.concentration, model.choices, model.sizes,
-            rows.latents, self.regroupings, sweeps, self.rng,
+            rows.latents, level_prior, model.layout.starts, self.regroupings, sweeps, self.rng,
         )  # fmt: skip
         self._draw_weights()
 
@@ -74,6 +76,7 @@ class BlockChain:
 
     def _draw_weights(self) -> None:
         self.cells = dirichlet(self.stats.counts + self.model.concentration, self.rng)
+        self.tables = self.model.tables.draw(self.stats.levels, self.tables, self.rng)
 
     def parameters(self) -> Parameters:
-        return self.fitter.named(self.block, self.cells)
+        return self.fitter.named(self.block, self.cells) | self.tables

@@ -118,7 +118,7 @@ def posterior_factors(prior_scatter: Floats, update: Update) -> Floats:
 def draw_block(block: Block, stats: Statistics, prior: BlockPrior, repeats: int, rng: Generator) -> None:
     """Gibbs sweeps over the block. The means are integrated out of every step before their own."""
     n_features, n_scales = len(prior.scatter), len(block.precision)
-    for _ in range(repeats):
+    for _ in range(repeats if n_features else 0):
         update = conjugate_update(stats, block.centre, prior.parent, block.shrinkage[0])
         # If precision = (A' L^-1)' (A' L^-1), then L A^-1 is a square root of the covariance.
         triangles = np.zeros(block.precision.shape)

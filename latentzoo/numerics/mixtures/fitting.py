@@ -32,7 +32,7 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
             model.dof,
             np.ascontiguousarray(model.scatter),
             model.tie_scatter,
-            float(np.log(prior.pooling * len(model.scatter))),
+            float(np.log(prior.pooling * max(len(model.scatter), 1))),
             float(prior.pooling_log_sd),
             1 / prior.shrinkage,
             prior.centre_sd**-2.0,
@@ -80,11 +80,10 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
         }
         return own | self.model.name_weights(cells)
 
-    def components(self, block: Block, cells: Floats) -> Components:
+    def components(self, block: Block, cells: Floats, tables: Parameters) -> Components:
         """The block as the pass over the rows takes it."""
-        return Components(
-            cells, block.mean, block.precision, np.inf if self.model.df is None else self.model.df
-        )
+        df, log_table = self.model.df or np.inf, np.log(self.model.tables.joined(tables))
+        return Components(cells, block.mean, block.precision, df, log_table)
 
     def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
         return self.from_statistics(
@@ -105,11 +104,12 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
 
     def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
         block, weights = self.block(parameters), statistics.counts + self.model.concentration
-        if self.model.is_flat:
+        if self.model.n_features and self.model.is_flat:
             modes.maximize_likelihood(block, statistics, self.block_prior)
-        else:
+        elif self.model.n_features:
             modes.maximize_block(block, statistics, self.block_prior, learn)
-        return self.named(block, weights / weights.sum())
+        tables = self.model.tables.maximize(statistics.levels, parameters, learn)
+        return self.named(block, weights / weights.sum()) | tables
 
     def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
         if not self.reads_rows_once(data):
@@ -124,6 +124,7 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
             log_det = np.linalg.slogdet(block.precision)[1] - data.n_features * np.log(2 * np.pi)
             per_row = np.log(np.maximum(np.diag(self.model.cells(parameters)), 1e-300)) + log_det / 2
             objective = stats.mass @ per_row - distance / 2 + penalty(self.model, parameters)
+            objective += np.vdot(stats.levels, np.log(self.model.tables.joined(parameters)))
             return objective, self.maximize(stats, parameters, learn)
 
         return step
@@ -146,11 +147,12 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
         return self.model.covariance_type != "diag" and bool(self.model.sizes.max() > 1)
 
     def sweep_work(self, data: Data) -> float:
-        p = data.n_features
+        p, layout = data.n_features, data.layout
         work = 15 + (self.model.n_scales + 3) * (1 + p**2 / 60)
+        work += bool(layout.tables) * (100 + self.model.n_components * len(layout.shares) / 8)
         if self.reads_rows_once(data):
             return work
-        each, visited = 0.1 + p**2 / 2000, float(self.model.sizes.mean())
+        each, visited = 0.1 + p**2 / 2000 + len(layout.tables) / 400, float(self.model.sizes.mean())
         if data.total_weight > MOST_COLLAPSED_ROWS:
             each /= 4
         elif (

@@ -28,12 +28,13 @@ class ReducedRankFitter(BlockFitter["ReducedRankModel"]):
         return False
 
     def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
+        tables = self.model.tables.maximize(statistics.levels, parameters, learn)
         if self.model.is_flat or "directions" not in parameters:
             parameters = self._project(statistics)
         if not self.model.is_flat:
             parameters = self.cycle(statistics, parameters, None)
         weights = statistics.counts + self.model.concentration
-        return parameters | self.model.name_weights(weights / weights.sum())
+        return parameters | self.model.name_weights(weights / weights.sum()) | tables
 
     def _project(self, stats: Statistics) -> Parameters:
         """The maximum-likelihood step: project the free means, and add what is lost to the covariance."""
@@ -103,7 +104,7 @@ class _ReducedRankChain(BlockChain):
         self.block.mean[:], self.block.precision[0] = self.current["mean"], self.current["precision"]
 
     def parameters(self) -> Parameters:
-        return self.current | self.fitter.model.name_weights(self.cells)
+        return self.current | self.fitter.model.name_weights(self.cells) | self.tables
 
 
 def _named(centre: Floats, directions: Floats, coordinates: Floats, precision: Floats) -> Parameters:

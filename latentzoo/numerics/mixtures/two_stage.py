@@ -33,6 +33,7 @@ def second_stage(model: "HierarchicalModel", rows: Rows, groups: Components, pru
         np.concatenate([part.mass for part in parts]) * used,
         np.concatenate([part.total for part in parts]) * used[:, None],
         scatter.sum(axis=0, keepdims=True) if model.n_scales == 1 else scatter * used[:, None, None],
+        np.concatenate([part.levels for part in parts]) * used[:, None],
     )
     parameters = model.fitter.from_statistics(stats)
     for _ in range(0 if model.is_flat else 15):  # only the hyperparameters need iterating

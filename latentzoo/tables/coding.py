@@ -1,0 +1,233 @@
+"""From a table's cells to the rows that a model sees, and back.
+
+Each model has a style, which gives each kind of column one of these forms:
+
+    number     one column of `x`, after any power
+    score      a grade as one such number
+    table      a column of `levels`
+    hurdle     a column of `levels` for "at the floor", and a number that is missing there
+    codes      a 0/1 column of `x` for each level but the commonest
+    spike      a 0/1 column for "at the floor", and a number that is at its mean there
+    sticks     for each level but the last, whether it is the one, given that no earlier one is
+    grades     the level number, which stands for a latent value between two cuts
+    censored   a number, which at the floor stands for any latent value below
+"""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import ndtri
+
+from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Column
+from latentzoo.tables.layout import CODE_UNIT, UNSEEN, Layout, Tabled
+from latentzoo.tables.rows import Rows
+
+type Style = Literal["tables", "linear", "local", "probit", "cells"]
+
+_FORMS = {
+    "tables": {"categorical": "table", "ordinal": "score", "floored": "hurdle"},
+    "linear": {"categorical": "codes", "ordinal": "score", "floored": "hurdle"},
+    "local": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
+    "probit": {"categorical": "sticks", "ordinal": "grades", "floored": "censored"},
+}
+MOST_CODED_LEVELS = 20
+"""A column with more gets a table. Localized LDA has no tables, and tells only the commonest apart."""
+
+
+@storable("Coding")
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """The columns that a model uses, and the form of each.
+
+    Attributes:
+        names: The columns' names.
+        columns: Their kinds, levels and powers.
+        forms: One of this module's for each, or "cell" to pass it on untouched.
+        location: With `scale`, what standardises each column of `x`.
+        scale: See `location`.
+    """
+
+    names: list[str]
+    columns: list[Column]
+    forms: list[str]
+    location: Floats
+    scale: Floats
+
+    @staticmethod
+    def of(names: list[str], columns: list[Column], style: Style, cells: Floats, weight: Floats) -> "Coding":
+        """The coding in this style, standardised on these cells."""
+        forms = [_form(column, style) for column in columns]
+        units = [_units(*each, weight) for each in zip(columns, forms, cells.T, strict=True)]
+        return Coding(names, columns, forms, *np.hstack([np.reshape(pair, (2, -1)) for pair in units]))
+
+    @cached_property
+    def features(self) -> list[str]:
+        """The name of each column of `x`."""
+        each = zip(self.names, self.columns, self.forms, strict=True)
+        return [name + suffix for name, column, form in each for suffix in _suffixes(column, form)]
+
+    @cached_property
+    def source(self) -> Ints:
+        """Which of the table's columns each column of `x` comes from."""
+        widths = [len(_suffixes(*each)) for each in zip(self.columns, self.forms, strict=True)]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    @cached_property
+    def tabled(self) -> Ints:
+        """Likewise for each column of `levels`."""
+        return np.flatnonzero(np.isin(self.forms, ("table", "hurdle")))
+
+    @cached_property
+    def layout(self) -> Layout:
+        layout = Layout()
+        for j, (name, column, form) in enumerate(zip(self.names, self.columns, self.forms, strict=True)):
+            own = np.flatnonzero(self.source == j).tolist()
+            if form in ("table", "hurdle"):
+                plain = re.sub(r"\W", "_", name)
+                while plain in (table.name for table in layout.tables):
+                    plain += "_"
+                labels = ["above", "floor"] if form == "hurdle" else list(map(str, column.labels))
+                layout.tables.append(Tabled(plain, labels, column.shares))
+            elif form == "codes":
+                layout.codes[own[0]] = self.location[own]
+            elif form == "sticks":
+                layout.cuts.update({at: np.zeros(1) for at in own})
+                layout.sticks.extend(own[1:])
+            elif form == "grades":
+                layout.cuts[own[0]] = ndtri(np.cumsum(column.shares)[:-1])
+            elif form == "censored":
+                layout.floors[own[0]] = float((_cut(column) - self.location[own[0]]) / self.scale[own[0]])
+        return layout
+
+    def rows(self, cells: Floats, n_classes: int) -> Rows:
+        """Unlabelled rows with these cells."""
+        x, levels = (
+            np.empty((len(cells), len(self.source))),
+            np.empty((len(cells), len(self.tabled)), np.int64),
+        )
+        for j, (column, form) in enumerate(zip(self.columns, self.forms, strict=True)):
+            x[:, self.source == j], levels[:, self.tabled == j] = _encode(column, form, cells[:, j])
+        x = (x - self.location) / self.scale
+        for j in np.flatnonzero(np.equal(self.forms, "spike")):
+            x[cells[:, j] <= self.columns[j].low, np.flatnonzero(self.source == j)[1]] = 0.0
+        return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout)
+
+    def cells(self, rows: Rows) -> Floats:
+        """The reverse, which gives only cells that the columns can hold."""
+        x, cells = self.location + self.scale * rows.x, np.empty((len(rows), len(self.columns)))
+        for j, (column, form) in enumerate(zip(self.columns, self.forms, strict=True)):
+            cells[:, j] = decode(column, form, x[:, self.source == j], rows.levels[:, self.tabled == j])
+        return np.where(self.seen(rows), cells, np.nan)
+
+    def seen(self, rows: Rows) -> Bools:
+        """(row, column): whether the cell is there."""
+        seen = np.empty((len(rows), len(self.columns)), bool)
+        having, first = np.unique(self.source, return_index=True)
+        seen[:, having] = ~np.isnan(rows.x[:, first])
+        seen[:, self.tabled] = rows.levels != UNSEEN
+        return seen
+
+    def log_slope(self, rows: Rows) -> Floats:
+        """For each row, what its log density gains when it is written in the table's own units."""
+        lower, upper = self.layout.bounds(rows.x)
+        terms = np.zeros(rows.x.shape) - np.log(self.scale)
+        for at, j in enumerate(self.source):
+            if (power := self.columns[j].power) is not None:
+                terms[:, at] += np.log(
+                    power.slope(power.inverse(self.location[at] + self.scale[at] * rows.x[:, at]))
+                )
+        return np.asarray(terms.sum(axis=1, where=lower == upper))
+
+
+def _form(column: Column, style: Style) -> str:
+    if style == "cells":
+        return "cell"
+    import os
+
+    if column.kind == "ordinal" and os.environ.get("ORD") and style != "probit":
+        return _FORMS[style]["categorical"]
+    form = _FORMS[style].get(column.kind, "number")
+    too_many = form in ("codes", "sticks") and len(column.values) > MOST_CODED_LEVELS and style != "local"
+    return "table" if too_many else form
+
+
+def _suffixes(column: Column, form: str) -> list[str]:
+    """What follows the column's name in that of each of its columns of `x`."""
+    if form in ("codes", "sticks"):
+        labels = column.labels[1:MOST_CODED_LEVELS] if form == "codes" else column.labels[:-1]
+        return [f"={label}" for label in labels]
+    return {"table": [], "spike": ["=floor", ""]}.get(form, [""])
+
+
+def _cut(column: Column) -> float:
+    """Halfway between a floor and the next value, after the power."""
+    return float(column.bend(np.array((column.low + column.least) / 2)))
+
+
+def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
+    """The column's parts of `x`, not yet standardised, and of `levels`."""
+    missing, levels = np.isnan(cells), 0
+    if form == "cell":
+        x = cells[:, None]
+    elif column.has_levels:
+        levels = column.level(cells)[:, None]
+        missing, order = levels[:, 0] == UNSEEN, np.arange(len(_suffixes(column, form)))
+        if form == "sticks":
+            x = np.where(levels < order, np.nan, levels == order)
+        else:
+            x = {"score": column.values[levels], "grades": levels}.get(form, levels == order + 1)
+    else:
+        x, at_floor = column.bend(cells)[:, None], cells[:, None] <= column.low
+        if form == "censored":
+            x = np.maximum(x, _cut(column))
+        elif form == "hurdle":
+            x, levels = np.where(at_floor, np.nan, x), np.where(missing[:, None], UNSEEN, at_floor)
+        elif form == "spike":
+            x = np.c_[at_floor, np.where(at_floor, np.nan, x)]
+    return np.where(missing[:, None], np.nan, x), levels
+
+
+def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
+    """The reverse of `_encode`, for the cells that are seen."""
+    if form == "cell":
+        return x[:, 0]
+    if form == "table":
+        return np.asarray(column.values[levels[:, 0]])
+    if form == "codes":
+        return np.asarray(column.values[np.c_[np.full(len(x), 0.5), x].argmax(axis=1)])
+    if form == "sticks":
+        return np.asarray(column.values[np.c_[x > 0.5, np.ones(len(x))].argmax(axis=1)])
+    if column.has_levels:
+        level = column.level(x[:, 0]) if form == "score" else np.nan_to_num(x[:, 0]).round().astype(int)
+        return np.asarray(column.values[level])
+    cells = column.unbend(x[:, -1])
+    if form == "number":
+        return cells
+    if form == "censored":
+        return np.where(x[:, 0] <= _cut(column) + 1e-9 * (column.high - column.low), column.low, cells)
+    return np.where((levels if form == "hurdle" else x)[:, 0] > 0.5, column.low, cells)
+
+
+def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[Any, Any]:
+    """The location and the scale of each of the column's parts of `x`."""
+    width = len(_suffixes(column, form))
+    if form in ("cell", "table", "sticks", "grades"):
+        return np.zeros(width), np.ones(width)
+    if form == "codes":
+        return column.shares[1 : 1 + width], np.full(width, CODE_UNIT)
+    x = _encode(column, "hurdle" if column.kind == "floored" else form, cells)[0][:, 0]
+    x, weight = x[~np.isnan(x)], weight[~np.isnan(x)]
+    if not len(x):
+        return 0.0, 1.0
+    mean, reach = np.average(x, weights=weight), np.ptp(x) or 1.0
+    sd = reach * (np.sqrt(np.average(((x - mean) / reach) ** 2, weights=weight)) or 1.0)
+    if form == "censored":  # those of the normal that has this share at the floor, and this mean above it
+        cut = ndtri(column.shares[1])
+        sd = (mean - _cut(column)) / (np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi) / column.shares[0] - cut)
+        return _cut(column) - cut * sd, sd
+    return ([column.shares[1], mean], [CODE_UNIT, sd]) if form == "spike" else (mean, sd)

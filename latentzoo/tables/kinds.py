@@ -1,0 +1,178 @@
+"""The five kinds of column, and how "auto" tells them apart.
+
+No rule looks at a column's unit or origin, so that changing those changes no probability.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats, Ints, shares
+from latentzoo.errors import InputError
+from latentzoo.storage.registry import storable
+from latentzoo.tables.layout import UNSEEN
+from latentzoo.tables.powers import Power, fit_power
+from latentzoo.tables.text import MOST_LEVELS, Levels
+from latentzoo.words import grouped, quoted
+
+KINDS = ("continuous", "skewed", "categorical", "ordinal", "floored")
+
+type Kinds = str | Mapping[Any, Any] | None
+"""The argument: None, "auto", or by column one of `KINDS`, "auto", or a list of levels in order."""
+
+_MOST_GRADES, _ROWS_PER_GRADE = 7, 4
+_SPIKE_SHARE, _SPIKE_ROWS, _SPIKE_HEIGHT = 0.1, 5, 4  # the last is over any other value's count
+_LOPSIDED, _ROWS_TO_SEE_SKEW = 4, 100  # how much longer one tail is than the other
+
+
+@storable("Column")
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of the table, with its cells as numbers: a category's cells are its level numbers.
+
+    Attributes:
+        kind: One of `KINDS`.
+        low: The smallest cell, which is a floored column's floor.
+        least: The smallest cell above any floor.
+        high: The largest cell.
+        whole: Whether every cell was a whole number.
+        text: The names of the levels, if the cells were not numbers.
+        values: The cell of each level, for a categorical or ordinal column.
+        shares: Those levels' shares, or the shares above the floor and at it.
+        power: What is applied to a skewed or floored column, if anything.
+    """
+
+    kind: str
+    low: float
+    least: float
+    high: float
+    whole: bool
+    text: Levels | None = None
+    values: Floats = field(default_factory=lambda: np.empty(0))
+    shares: Floats = field(default_factory=lambda: np.empty(0))
+    power: Power | None = None
+
+    @property
+    def has_levels(self) -> bool:
+        return bool(len(self.values))
+
+    @property
+    def labels(self) -> list[Any]:
+        """The levels as the user knows them."""
+        if self.text is not None:
+            return [self.text.labels[int(value)] for value in self.values]
+        return [int(value) if self.whole else float(value) for value in self.values]
+
+    def level(self, cells: Floats) -> Ints:
+        """Each cell's level number, or `UNSEEN`. A new grade counts as the nearest one."""
+        order = np.argsort(self.values)
+        rising = self.values[order]
+        nearest = order[np.searchsorted(rising[1:] / 2 + rising[:-1] / 2, np.nan_to_num(cells))]
+        gap = np.abs(cells - self.values[nearest])
+        # Within the rounding of float32, in which the same table may come again.
+        reach = min(1e-6 * max(abs(self.low), abs(self.high)), (self.high - self.low) / 100)
+        reach = np.inf if self.kind == "ordinal" else reach
+        return np.where(gap <= reach, nearest, UNSEEN)
+
+    def bend(self, cells: Floats) -> Floats:
+        return cells if self.power is None else self.power(cells)
+
+    def unbend(self, bent: Floats) -> Floats:
+        """Cells that the column can hold, other than its floor."""
+        cells = np.clip(bent if self.power is None else self.power.inverse(bent), self.least, self.high)
+        return np.asarray(np.round(cells) if self.whole else cells)
+
+
+def asked_kinds(kinds: Kinds, names: list[str], named: bool, rest: str | None = None) -> list[Any]:
+    """What `kinds` asks of each column. Those that a dict leaves out get `rest`."""
+    if kinds is None or (isinstance(kinds, str) and kinds == "auto"):
+        return [kinds] * len(names)
+    if not isinstance(kinds, Mapping):
+        raise InputError(f'kinds must be None, "auto", or a dict by column, not {kinds!r}.')
+    asked: list[Any] = [rest] * len(names)
+    for column, kind in kinds.items():
+        name = f"x{column}" if isinstance(column, Integral) and not named else str(column)
+        if name not in names:
+            raise InputError(f"kinds names the column {column!r}, but X has only {quoted(names)}.")
+        is_order = isinstance(kind, list | tuple | np.ndarray | pd.Index)
+        if not is_order and not (isinstance(kind, str) and kind in (*KINDS, "auto")):
+            raise InputError(
+                f"The kind of {column!r} must be {quoted(KINDS)}, 'auto', or a list of its levels in order, "
+                f"not {kind!r}."
+            )
+        asked[names.index(name)] = list(kind) if is_order else kind
+    return asked
+
+
+def describe(name: str, cells: Floats, y: Ints, weight: Floats, asked: Any, reader: Any) -> Column:
+    """The column that has these cells. `reader` is what `read_text` made of it."""
+    seen = ~np.isnan(cells)
+    cells, y, weight = cells[seen], y[seen], weight[seen]
+    if isinstance(reader, Levels):
+        values = np.arange(float(len(reader.labels)))
+        counts = np.bincount(cells.astype(int), weight, len(values))
+        kind = "ordinal" if reader.ordered else "categorical"
+        return Column(kind, 0.0, 0.0, len(values) - 1.0, True, reader, values, shares(counts + 0.5))
+    if reader is not None:
+        cells, asked = np.maximum(cells, reader), "floored"
+    values, first, which = np.unique(cells, return_index=True, return_inverse=True)
+    if len(values) < 2:  # it is left out, or varies only beyond the sample
+        return Column("continuous", -np.inf, -np.inf, np.inf, False)
+    counts, (low, high) = np.bincount(which, weight), values[[0, -1]].tolist()
+    kind = _guess(np.bincount(which, np.maximum(weight, 1))) if asked == "auto" else asked or "continuous"
+    whole = bool((values[kind == "floored" :] % 1 == 0).all() and high - low < 2**53)
+    if kind in ("categorical", "ordinal") or (kind == "floored" and len(values) == 2):
+        if len(values) > MOST_LEVELS:
+            raise InputError(f"Column {name!r} has too many different values to be {kind}.")
+        order = np.lexsort((first, -counts.round(9))) if kind == "categorical" else np.arange(len(values))
+        whole = bool((values % 1 == 0).all())
+        kind = "categorical" if kind == "categorical" else "ordinal"
+        return Column(kind, low, low, high, whole, None, values[order], shares(counts[order] + 0.5))
+    if kind == "floored":
+        above, parts = cells > low, shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
+        power = fit_power(cells[above], y[above], weight[above], only_if_clear=True)
+        return Column(kind, low, float(values[1]), high, whole, shares=parts, power=power)
+    if kind == "continuous":
+        return Column(kind, low, low, high, whole)
+    power = fit_power(cells, y, weight, only_if_clear=asked == "auto")
+    return Column("continuous" if asked == "auto" and not power else kind, low, low, high, whole, power=power)
+
+
+def _guess(counts: Floats) -> str:
+    """From how often each value occurs, the smallest first. "skewed" stands until no power helps."""
+    if len(counts) <= _MOST_GRADES and counts.sum() >= _ROWS_PER_GRADE * len(counts):
+        return "categorical" if len(counts) == 2 else "ordinal"
+    spike = max(_SPIKE_SHARE * counts.sum(), _SPIKE_ROWS, _SPIKE_HEIGHT * counts[1:].max())
+    return "floored" if counts[0] >= spike else "skewed"
+
+
+def chosen_note(kinds: dict[str, str]) -> list[str]:
+    """Says which columns are not continuous."""
+    groups = grouped((name for name in kinds if kinds[name] != "continuous"), kinds.__getitem__)
+    parts = "; ".join(f"{quoted(names, 8)} as {kinds[names[0]]}" for names in groups)
+    return [f"Kinds of column: took {parts}."] if parts else []
+
+
+def not_gaussian_note(x: Floats, y: Ints, names: list[str]) -> list[str]:
+    """Points out the plainly binary or skewed ones among columns that were left Gaussian unasked."""
+    if len(x) < 2 * _ROWS_PER_GRADE or not names:
+        return []
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    binary, skewed = ~((x > low) & (x < high)).any(axis=0), np.zeros(len(names), bool)
+    if len(x) >= _ROWS_TO_SEE_SKEW:
+        spread = np.sort((x - pd.DataFrame(x).groupby(y).transform("mean").to_numpy()), axis=0)
+        last = np.maximum((~np.isnan(x)).sum(axis=0) - 1, 0)
+        ends = np.take_along_axis(spread, np.outer([0.02, 0.5, 0.98], last).round().astype(int), axis=0)
+        shorter, longer = np.sort(np.diff(ends, axis=0), axis=0)
+        skewed = (longer > _LOPSIDED * shorter) & ~binary & (last >= _ROWS_TO_SEE_SKEW - 1)
+    found = {"two values": binary, "skewed": skewed}
+    parts = "; ".join(
+        f"{quoted(np.array(names)[which].tolist(), 5)} ({what})"
+        for what, which in found.items()
+        if which.any()
+    )
+    return [f'A Gaussian suits these columns badly: {parts}. Try kinds="auto".'] if parts else []

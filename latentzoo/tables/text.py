@@ -1,0 +1,193 @@
+"""Columns that are not plain numbers: categories, and measurements with cells below a limit."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats
+from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.files.dates import looks_like_dates
+from latentzoo.files.names import is_free_text, names_an_identifier, tidy
+from latentzoo.files.spelling import NOT_DETECTED, plain_number
+from latentzoo.storage.registry import storable
+from latentzoo.words import counted, quoted
+
+MOST_LEVELS = 2000
+_BELOW = re.compile(rf"\s*(?:(?:<=?|≤)\s*({plain_number('.')})|{NOT_DETECTED})\s*")
+_MOST_NUMBERS_AMONG_WORDS = 20
+
+
+@storable("Levels")
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A category's levels: in their order if they have one, and otherwise the commonest first."""
+
+    labels: list[Any]
+    ordered: bool
+    merged: list[str] = field(default_factory=list)
+    """Other spellings that were met in training."""
+
+    def numbers(self, column: pd.Series) -> tuple[Floats, list[Any]]:
+        """Each cell's level number or NaN, and the cells that are no level."""
+        which, cells = pd.factorize(column.astype(object))
+        known = {_key(label): number for number, label in enumerate(self.labels)} | {"": np.nan}
+        numbers = [known.get(_key(cell), np.nan) for cell in cells]
+        return np.r_[numbers, np.nan][which], [cell for cell in cells if _key(cell) not in known]
+
+    def cells(self, numbers: Floats) -> Any:
+        """The reverse."""
+        level = np.where(np.isnan(numbers), -1, np.clip(np.round(numbers), 0, len(self.labels) - 1))
+        cells = pd.Categorical.from_codes(level.astype(int), pd.Index(self.labels), self.ordered)
+        return cells if self.ordered else pd.Series(cells.astype(object)).infer_objects().array
+
+
+def count_cells(column: pd.Series, weight: Floats | None = None) -> pd.Series:
+    """How often each cell occurs, in order of appearance. It is empty if they cannot be compared."""
+    try:
+        which, cells = pd.factorize(column.astype(object))
+    except TypeError:  # such as lists
+        return pd.Series(dtype=float)
+    counts = np.bincount(which + 1, weight, len(cells) + 1)[1:]
+    return pd.Series(counts, pd.Index(cells, dtype=object), dtype=float)[counts > 0]
+
+
+def needs_counting(dtype: Any, asked: Any) -> bool:
+    """Whether `read_text` must see a column."""
+    return bool(asked == "categorical" or isinstance(asked, list) or dtype.kind not in "fiubcmM")
+
+
+def read_text(name: str, counts: pd.Series, dtype: Any, asked: Any) -> Levels | float | None:
+    """A column's levels, or its floor if it has cells below a limit. None leaves it to `as_features`."""
+    keys = np.array([_key(cell) for cell in counts.index], object)
+    counts, keys = counts[keys != ""], keys[keys != ""]
+    is_number = np.array([isinstance(key, float) for key in keys], bool)
+    if asked == "categorical" or isinstance(asked, list):
+        return _levels(name, counts, keys, asked if isinstance(asked, list) else None)
+    if isinstance(dtype, pd.CategoricalDtype) and asked in (None, "auto", "ordinal"):
+        ordered = bool(dtype.ordered) or asked == "ordinal"
+        if ordered or not _is_no_category(name, counts, keys):
+            return _levels(name, counts, keys, list(dtype.categories) if ordered else None)
+    if is_number.all():
+        return None
+    limits = _limits(counts.index[~is_number])
+    if is_number.any() and not np.isnan(limits).any():
+        if asked not in (None, "auto", "floored"):
+            raise InputError(f"Column {name!r} has cells below a limit, so its kind must be 'floored'.")
+        return _floor(keys[is_number].astype(float), pd.Series(counts[~is_number].to_numpy(), limits))
+    if asked not in (None, "auto"):
+        remedy = "the list of its levels in order" if asked == "ordinal" else "'categorical'"
+        raise InputError(
+            f"Column {name!r} holds text such as {counts.index[~is_number][0]!r}, so it cannot be just "
+            f"{asked!r}. In kinds, give it {remedy}."
+        )
+    is_numeric = counts[is_number].sum() >= counts[~is_number].sum()  # as_features names the stray word
+    if is_numeric or is_number.sum() > _MOST_NUMBERS_AMONG_WORDS or _is_no_category(name, counts, keys):
+        return None
+    return _levels(name, counts, keys, None)
+
+
+def at_floor(column: pd.Series, floor: float) -> tuple[pd.Series, int, int]:
+    """The column with its cells below a limit at `floor`, their number, and how many became missing.
+
+    Those are the ones whose limit is above the floor, since they may lie on either side of it.
+    """
+    cells = column.astype(object)
+    words = (cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).to_numpy()
+    limits = np.full(len(cells), np.nan)
+    limits[words] = _limits(cells[words])
+    cells = cells.mask(limits <= floor, floor).mask(limits > floor, np.nan)
+    return cells, int((limits <= floor).sum()), int((limits > floor).sum())
+
+
+def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple[pd.DataFrame, list[str]]:
+    """The frame with these columns as level numbers or measurements, and what deserves a notice."""
+    frame, notes, below = frame.copy(deep=False), [], []
+    for position, reader in readers.items():
+        column, name = frame.iloc[:, position], str(frame.columns[position])
+        if isinstance(reader, Levels):
+            numbers, unseen = reader.numbers(column)
+            frame.isetitem(position, numbers)
+            notes += [unseen_note(name, unseen)] if unseen else []
+        elif column.dtype.kind not in "fiubcmM":
+            cells, n_below, n_vague = at_floor(column, reader)
+            frame.isetitem(position, cells.to_numpy())
+            vague = f", and {n_vague:,} with a higher limit count as missing" if n_vague else ""
+            below += [f"{n_below:,} in {name!r} count as at most {reader:g}{vague}"] * bool(n_below + n_vague)
+    return frame, notes + [f"Cells below a limit: {'; '.join(below)}."] * bool(below)
+
+
+def unseen_note(name: str, cells: list[Any]) -> str:
+    """What is said of levels that the model does not know."""
+    return (
+        f"Column {name!r} has {counted(len(cells), 'level')} not seen in training, {quoted(cells, 5)}. "
+        "Those cells count as missing."
+    )
+
+
+def tell(notes: list[str]) -> None:
+    """Issue each as a notice."""
+    for note in notes:
+        warn(note, DataNotice)
+
+
+def _key(cell: Any) -> Any:
+    """What spellings of one level share. A number is one level whether it is written as text or not."""
+    text = tidy(str(cell)).casefold()
+    try:
+        number = float(cell)
+    except (TypeError, ValueError):
+        return text
+    return number if np.isfinite(number) and "_" not in text else text
+
+
+def _limits(words: Any) -> Floats:
+    """The limit that each word states, minus infinity for one such as "ND", and NaN for any other word."""
+    found = [_BELOW.fullmatch(str(word)) for word in words]
+    return np.array([float(match[1] or -np.inf) if match else np.nan for match in found])
+
+
+def _floor(measured: Floats, counts_by_limit: pd.Series) -> float:
+    """The commonest limit that is stated, or else a little under the smallest measurement."""
+    stated = counts_by_limit[np.isfinite(counts_by_limit.index)]
+    if len(stated):
+        return float(stated.groupby(level=0).sum().idxmax())
+    least, step = measured.min(), np.ptp(measured) / len(measured) or 1.0
+    return float(least - (min(step, least / 2) if least > 0 else step))
+
+
+def _is_no_category(name: str, counts: pd.Series, keys: Any) -> bool:
+    n_levels = len(set(keys))
+    return (
+        n_levels > MOST_LEVELS
+        or is_free_text(n_levels, int(np.maximum(counts, 1).sum()))
+        or names_an_identifier(name)
+        or any(isinstance(cell, date) for cell in counts.index)
+        or looks_like_dates(pd.Series(counts.index[:100].map(str)))
+    )
+
+
+def _levels(name: str, counts: pd.Series, keys: Any, order: list[Any] | None) -> Levels:
+    spellings: dict[Any, list[int]] = {}
+    for position, key in enumerate(keys):
+        spellings.setdefault(key, []).append(position)
+    if len(spellings) > MOST_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(spellings):,} levels, and at most {MOST_LEVELS:,} are taken. "
+            "Merge its rare levels, or give it another kind."
+        )
+    cells, sizes = counts.index.tolist(), counts.to_numpy()
+    if order is None:  # ties go by first appearance, so the levels' names do not matter
+        ranked = sorted(spellings, key=lambda key: -round(sizes[spellings[key]].sum(), 9))
+    else:
+        ranked = [key for key in dict.fromkeys(map(_key, order)) if key in spellings]
+        if stray := [cells[own[0]] for key, own in spellings.items() if key not in ranked]:
+            raise InputError(f"Column {name!r} holds {quoted(stray, 5)}, which its list in kinds lacks.")
+    usual = [max(spellings[key], key=sizes.__getitem__) for key in ranked]
+    labels = [cells[at].item() if isinstance(cells[at], np.generic) else cells[at] for at in usual]
+    labels = [label if isinstance(label, str | int | float) else str(label) for label in labels]
+    others = sorted(set(range(len(cells))) - set(usual))
+    return Levels(labels, order is not None, [str(cells[at]) for at in others])
