@@ -95,7 +95,9 @@ def test_fit_holds_out_groups_and_does_not_classify_by_them(run, iris):
     groups = np.arange(150) % 6
     X.assign(species=y, plot=groups, a=X.index**2, b=X.index**3).to_csv("plots.csv", index=False)
     out = run("fit", "plots.csv", *LDA, "--groups", "Plot", "--ignore", "a,b", "--seed", "3").out
-    expected = lz.held_out(lz.GaussianClassifier("tied", inference="em"), X, y, groups=groups, random_state=3)
+    expected = lz.held_out(
+        lz.GaussianClassifier("tied", inference="em", kinds="auto"), X, y, groups=groups, random_state=3
+    )
     assert "4 features" in out
     assert figure("Log loss", out) == round(expected.log_loss, 3)
 
@@ -124,7 +126,14 @@ def test_settings_reach_the_constructor():
     settings = ["n_components=[2, 3]", "df=4.5", "rank=None", "covariance_type=diag", "progressbar=false"]
     found = build_model("mda", Recipe("em", settings, seed=7, jobs=1))
     expected = lz.MixtureDiscriminantClassifier(
-        [2, 3], df=4.5, covariance_type="diag", progressbar=False, inference="em", random_state=7, n_jobs=1
+        [2, 3],
+        df=4.5,
+        covariance_type="diag",
+        progressbar=False,
+        kinds="auto",
+        inference="em",
+        random_state=7,
+        n_jobs=1,
     )
     assert found.get_params() == expected.get_params()
     models = build_models(["lcm", "cc", "lda"], Recipe(None, ["n_components=2", "cc.n_components=5"], 0, 1))
@@ -181,12 +190,93 @@ def test_a_model_fitted_without_names_reads_by_position(run, iris):
     )
 
 
+@pytest.fixture
+def wells():
+    """A mixed table, also saved as a file with decimal commas."""
+    rng = np.random.default_rng(0)
+    y = pd.Series(rng.choice(["safe", "unsafe"], 120), name="class")
+    lead = np.exp(rng.normal(y == "safe")).round(2)
+    X = pd.DataFrame(
+        {
+            "lined": np.where(rng.random(120) < 0.2 + 0.6 * (y == "safe"), "yes", "no"),
+            "depth": rng.choice(["1", "2", ">=3"], 120),
+            "lead": pd.Series(lead, dtype=object).mask(lead < 0.5, "<0.5"),
+            "ph": rng.normal(7, 1, 120).round(2),
+        }
+    )
+    Path("wells.csv").write_text(X.join(y).to_csv(sep=";", index=False).replace(".", ","))
+    return X, y
+
+
+DEPTH = ["--kind", "Depth=ordinal:1,2,>=3"]
+
+
+def test_fit_says_the_kinds_once_and_predict_reads_them(run, wells):
+    X, y = wells
+    out, err = run("fit", "wells.csv", *LDA, *DEPTH, "--cv", "2", "--out", "new.nc")
+    assert "categorical: lined; ordinal: depth; floored: lead; continuous: ph" in out
+    assert "lined" not in err
+    kinds = dict.fromkeys(X, "auto") | {"depth": ["1", "2", ">=3"]}
+    model = lz.GaussianClassifier("tied", inference="em", kinds=kinds, random_state=0).fit(X, y)
+    found = pd.read_csv(io.StringIO(run("predict", "new.nc", "wells.csv").out))
+    np.testing.assert_allclose(found[["p_safe", "p_unsafe"]], model.predict_proba(X), atol=1e-6)
+
+    Path("few.csv").write_text("PH,lead,depth\n7.5,ND,2\n")
+    out, err = run("predict", "new.nc", "few.csv")
+    assert "lacks the column 'lined'" in err
+    row = pd.DataFrame({"lined": [None], "depth": ["2"], "lead": ["ND"], "ph": [7.5]})
+    assert pd.read_csv(io.StringIO(out))["p_safe"][0] == pytest.approx(model.predict_proba(row)[0, 0])
+
+
+@pytest.mark.parametrize("data", ["titanic", "titanic.csv"])
+def test_kinds_can_be_switched_off_or_set(run, data):
+    X, y = lz.datasets.load("titanic")
+    X.join(y).to_csv("titanic.csv", index=False)
+
+    def kinds(*options):
+        run("fit", data, *LDA, *options, "--no-held-out", "--out", "new.nc")
+        return lz.load("new.nc").kinds_
+
+    assert kinds("--kind", "continuous") == dict.fromkeys(["age", "sibsp", "parch"], "continuous")
+    found = kinds("--kind", "AGE=floored")
+    assert (found["sex"], found["age"]) == ("categorical", "floored") and found["sibsp"] != "continuous"
+    assert kinds("--kind", "age=floored", "--set", "kinds={'age': 'skewed'}")["age"] == "skewed"
+
+
+def test_compare_uses_the_categories_and_says_so_once(run):
+    err = run(
+        "compare", "titanic", "--model", "lda,nb", "--inference", "em", "--cv", "2", "--out", "out.csv"
+    ).err
+    assert err.count("'sex'") == 1
+    assert pd.read_csv("out.csv")["log_loss"].max() < 0.6  # the class shares alone give 0.665
+
+
+def test_a_partitioned_folder_keeps_its_categories(run):
+    X, y = lz.datasets.load("titanic")
+    for folder, table in (("all", X.join(y)), ("some", X.drop(columns="sex"))):
+        Path(folder).mkdir()
+        for part in range(2):
+            table[part::2].to_parquet(f"{folder}/{part}.parquet", index=False)
+    run("fit", "all", "--dask", *LDA, "--kind", "Age=continuous", "--cv", "2", "--out", "new.nc")
+    model = lz.load("new.nc")
+    assert [model.kinds_[name] for name in ("pclass", "sex", "age")] == [
+        "ordinal",
+        "categorical",
+        "continuous",
+    ]
+    for folder in ("all", "some"):
+        run("predict", "new.nc", folder, "--dask", "--out", f"{folder}.parquet")
+        expected = model.predict_proba(pd.read_parquet(folder))[:, 0]
+        np.testing.assert_allclose(pd.read_parquet(f"{folder}.parquet")["p_died"], expected)
+
+
 def test_compare_prints_and_writes_the_ranking(run):
     out, err = run("compare", "crabs", "--model", "nb,lda", "--model", "mda", "--inference", "em",
                    "--set", "mda.rank=99", "--set", "n_components=1", "--cv", "3",
                    "--out", "out.csv")  # fmt: skip
     models = {
-        name: lz.GaussianClassifier(kind, inference="em") for name, kind in [("lda", "tied"), ("nb", "diag")]
+        name: lz.GaussianClassifier(kind, inference="em", kinds="auto")
+        for name, kind in [("lda", "tied"), ("nb", "diag")]
     }
     expected = lz.compare(models, *lz.datasets.load("crabs"), cv=3)
     found = pd.read_csv("out.csv", index_col="model")
@@ -245,6 +335,13 @@ def test_fit_names_the_members_of_the_pool(run):
         ("fit iris --set n_factors=two", "n_factors must be"),
         ("fit iris --set prior.offset_sd=wide", "offset_sd"),
         ("fit iris --cv 3 --no-held-out", "--no-held-out"),
+        ("fit iris --kind colour=skewed", "no column 'colour'"),
+        ("fit iris.csv --kind species=categorical", "no column 'species' among its features"),
+        ("fit iris.csv --kind petal_width=wide", "The kinds are continuous, skewed"),
+        ("fit iris --kind continuous --kind petal_width=skewed", "on its own"),
+        ("fit iris --kind petal_width=skewed --kind petal_width=auto", "twice"),
+        ("fit titanic --kind sex=ordinal:male,other", "'female'"),
+        ("report iris --model loglinear --kind petal_width=skewed", "calibrator"),
         ("fit iris --dask", "Parquet"),
         ("fit absent.csv --out nowhere/model.nc", "nowhere does not exist"),
         ("fit iris --out table.csv", "not a table"),

@@ -39,6 +39,7 @@ def fit(
     target: shared.Target = None,
     id: shared.Id = None,
     ignore: shared.Ignore = None,
+    kinds: shared.Kinds = None,
     model: shared.Model = "lcm",
     inference: shared.Inference = None,
     settings: shared.Settings = None,
@@ -118,6 +119,7 @@ def compare(
     target: shared.Target = None,
     id: shared.Id = None,
     ignore: shared.Ignore = None,
+    kinds: shared.Kinds = None,
     model: Annotated[
         list[str] | None,
         Option(
@@ -161,6 +163,7 @@ def report(
     target: shared.Target = None,
     id: shared.Id = None,
     ignore: shared.Ignore = None,
+    kinds: shared.Kinds = None,
     model: Annotated[
         str,
         Option(

@@ -8,6 +8,7 @@ from latentzoo.catalogue import CALIBRATORS
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_table
 from latentzoo.cli.fitting import fit_and_show
+from latentzoo.cli.kinds import for_models
 from latentzoo.cli.options import CALIBRATOR_NAMES, Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.errors import InputError
@@ -21,7 +22,7 @@ def run(source: Source, name: str, recipe: Recipe, out: Path | None) -> None:
         raise InputError(f"There is no calibrator {name!r}. Choose one of: {CALIBRATOR_NAMES}.")
     calibrator = build_model(name, recipe)
     out = out and check_out(out, source.data, holds="the fitted calibrator")
-    scores, y, _ = labelled_table(source)
+    scores, y, _ = labelled_table(for_models(source, [name]))
     fit_and_show(calibrator, name, source, scores, y, out)
 
     say("Scoring held-out rows.")

@@ -8,10 +8,12 @@ from latentzoo.arguments import check_choice
 from latentzoo.catalogue import default_names
 from latentzoo.cli.building import build_models
 from latentzoo.cli.console import say, show, show_table
-from latentzoo.cli.options import Recipe, Source
-from latentzoo.cli.sources import check_out, commas_apart, labelled_table
+from latentzoo.cli.kinds import for_models, kinds_of
+from latentzoo.cli.options import Recipe, Source, commas_apart
+from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.evaluation import compare
 from latentzoo.files import write_table
+from latentzoo.tables.training import Reading, read_training
 from latentzoo.words import counted
 
 _COLUMNS = {
@@ -35,9 +37,16 @@ def run(
 ) -> None:
     """Print the ranking, and write all of its columns to `out`."""
     check_choice("--method", method, ("cv", "loo"))
-    models = build_models(commas_apart(names) or default_names(method), recipe)
+    names = commas_apart(names) or default_names(method)
+    build_models(names, recipe)  # bad settings are refused before the data is read
+    source = for_models(source, names)
     out = out and check_out(out, source.data)
     X, y, group = labelled_table(source, groups)
+    models = build_models(names, recipe, kinds_of(source, X.columns))
+    for model in models.values():
+        if hasattr(model, "kinds"):  # the folds are fitted quietly, so this says what the kinds are
+            read_training(X, y, reading=Reading("cells", model.kinds))
+            break
     say(f"Comparing {', '.join(models)}.")
     table = compare(
         models, X, y, method=method, cv=cv, groups=group, random_state=recipe.seed, n_jobs=recipe.jobs

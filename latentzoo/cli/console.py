@@ -72,4 +72,6 @@ def plain_notices() -> Iterator[None]:
 
     with warnings.catch_warnings(action="default"):
         warnings.showwarning = display
+        # The model goes on to say what it made of these columns.
+        warnings.filterwarnings("ignore", ".*: besides plain numbers, read", DataNotice)
         yield

@@ -3,7 +3,7 @@
 from typing import Any
 
 from latentzoo.arguments import is_auto
-from latentzoo.words import counted
+from latentzoo.words import counted, grouped, listed
 
 _FORM = ("rank", "covariance_type", "kernel", "df", "code", "method", "coupling")
 _LEAST_WEIGHT = 0.005
@@ -15,10 +15,20 @@ def describe(source: str, name: str, model: Any) -> dict[str, str]:
     return {
         "Data": f"{source}: {schema.n_rows:,} rows, {counted(len(schema.kept), 'feature')}, "
         f"{len(model.classes_)} classes in column {schema.target!r}",
+        **_kinds(model),
         "Model": f"{name} ({type(model).__name__})" + (f", fitted by {engine}" if engine else ""),
         "Structure": _members(model) if model.is_pool else _structure(model),
         "Convergence": model.diagnose().verdict,
     }
+
+
+def _kinds(model: Any) -> dict[str, str]:
+    """The columns of each kind, unless all are continuous."""
+    kinds = getattr(model, "kinds_", {})
+    if set(kinds.values()) <= {"continuous"}:
+        return {}
+    groups = grouped(kinds, kinds.__getitem__)
+    return {"Kinds": "; ".join(f"{kinds[names[0]]}: {listed(names, 8, last=', ')}" for names in groups)}
 
 
 def _structure(model: Any) -> str:

@@ -1,5 +1,6 @@
 """`latentzoo fit`."""
 
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_facts, show_table
 from latentzoo.cli.describing import describe
+from latentzoo.cli.kinds import for_models, kinds_of
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
-from latentzoo.errors import InputError
+from latentzoo.errors import DataNotice, InputError
 from latentzoo.evaluation import HeldOut, held_out
 from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.folds import Labelled, make_folds
@@ -35,8 +37,10 @@ def run(
     """Fit, save, describe, and then score on held-out rows."""
     if not score and (cv or groups):
         raise InputError("--cv and --groups set how rows are held out, so they cannot go with --no-held-out.")
-    model = build_model(name, recipe)
+    build_model(name, recipe)  # bad settings are refused before the data is read
+    source = for_models(source, [name])
     out = out and check_out(out, source.data, holds="the fitted model")
+    warnings.filterwarnings("ignore", "Kinds of column", DataNotice)  # the summary has them
     with ExitStack() as stack:
         on_dask, group = partitioned.uses_dask(source), None
         if not on_dask:
@@ -48,6 +52,7 @@ def run(
             raise InputError("--groups does not work with Dask. Use it on a sample that fits in memory.")
         else:
             X, y = partitioned.labelled_folder(stack.enter_context(partitioned.open_folder(source)), source)
+        model = build_model(name, recipe, kinds_of(source, X.columns))
         fit_and_show(model, name, source, X, y, out)
         if on_dask and score:
             X, y = partitioned.sample_of(X, y, model.schema_.n_rows, recipe.seed)

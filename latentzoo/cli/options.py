@@ -1,5 +1,7 @@
 """The options that several commands share."""
 
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +12,7 @@ from latentzoo.catalogue import CALIBRATORS, CLASSIFIERS
 
 CLASSIFIER_NAMES = ", ".join(CLASSIFIERS)
 CALIBRATOR_NAMES = ", ".join(CALIBRATORS)
+ONLY_NUMBERS = "continuous"
 
 
 def _option(metavar: str, description: str, *flags: str) -> Any:
@@ -26,6 +29,16 @@ Data = Annotated[
 Target = Annotated[str | None, _option("COLUMN", "The column of class labels; by default the last.")]
 Id = Annotated[str | None, _option("COLUMN", "The column that names the rows.", "--id")]
 Ignore = Annotated[list[str] | None, _option("COLUMN", "A column to leave out. Repeat it, or use commas.")]
+Kinds = Annotated[
+    list[str] | None,
+    _option(
+        "COLUMN=KIND",
+        "continuous, skewed, categorical, ordinal, floored, or levels in order as in ordinal:low,mid,high. "
+        f"Repeat it for more; the rest are chosen from the data. Just '{ONLY_NUMBERS}' takes every number as "
+        "continuous, and leaves out text.",
+        "--kind",
+    ),
+]
 Delimiter = Annotated[str | None, _option("CHAR", "What separates the cells, or 'tab'; detected by default.")]
 Decimal = Annotated[str | None, _option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
 Encoding = Annotated[str | None, _option("NAME", "The text encoding; detected by default.", "--encoding")]
@@ -62,6 +75,11 @@ class Source:
     """The reader's options that were given."""
     dask: bool = False
     scheduler: str | None = None
+    kinds: list[str] | None = None
+
+    @property
+    def only_numbers(self) -> bool:
+        return self.kinds == [ONLY_NUMBERS]
 
     @staticmethod
     def of(given: dict[str, Any]) -> "Source":
@@ -70,7 +88,7 @@ class Source:
         return Source(
             **{
                 name: given[name]
-                for name in ("data", "target", "id", "ignore", "dask", "scheduler")
+                for name in ("data", "target", "id", "ignore", "dask", "scheduler", "kinds")
                 if name in given
             },
             format={name: given[name] for name in names if given[name] is not None},
@@ -85,3 +103,9 @@ class Recipe:
     settings: list[str]
     seed: int
     jobs: int
+
+
+def commas_apart(given: Iterable[str], whole: Collection[str] = ()) -> list[str]:
+    r"""The names in a repeatable option. A comma parts two of them, unless it is written `\,`."""
+    parts = (part for text in given for part in ([text] if text in whole else re.split(r"(?<!\\),", text)))
+    return [part.replace(r"\,", ",").strip() for part in parts if part.strip()]

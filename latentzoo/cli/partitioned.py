@@ -12,7 +12,7 @@ import pyarrow as pa
 from latentzoo.atomic import check_writable
 from latentzoo.cli.console import say
 from latentzoo.cli.options import Source
-from latentzoo.cli.sources import column_named, ignored_columns, split_roles
+from latentzoo.cli.sources import column_named, ignored_columns, needed_part, split_roles
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.names import names_an_identifier
 from latentzoo.files.parquet import bytes_needed, folder_parts
@@ -59,6 +59,9 @@ def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
     identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
     if identifiers:
         warn(f"{source.data}: left out columns that are identifiers: {identifiers}.", DataNotice)
+    if any(getattr(dtype, "ordered", False) for dtype in X.dtypes):
+        # Dask does not know the order of a category's levels until it has read a partition.
+        X = X.map_partitions(pd.DataFrame.copy, meta=X.head(0))
     return _indexed(X.drop(columns=identifiers), table, source), _indexed(y, table, source)
 
 
@@ -72,11 +75,9 @@ def sample_of(X: Any, y: Any, n_rows: int, seed: int) -> tuple[pd.DataFrame, pd.
 def new_partitions(table: Any, source: Source, model: Any) -> Any:
     """The columns that a fitted model reads."""
     columns = [name for name in table.columns if name not in ignored_columns(source, table.columns)]
-    needed = needed_columns(model)
-    if needed is None:
+    if needed_columns(model) is None:
         return _indexed(table[[name for name in columns if name != source.id]], table, source)
-    renamed = {column_named(name, columns, source): name for name in needed}
-    return _indexed(table[list(renamed)].rename(columns=renamed), table, source)
+    return _indexed(needed_part(table[columns], source, model), table, source)
 
 
 def check_out_folder(out: Path | None) -> Path:

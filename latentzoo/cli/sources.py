@@ -1,7 +1,7 @@
 """From DATA and its options to tables in memory, and checks on `--out`."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ import pandas as pd
 
 from latentzoo import datasets, files
 from latentzoo.atomic import check_writable
-from latentzoo.cli.options import Source
+from latentzoo.cli.kinds import categories_to_read, usable
+from latentzoo.cli.options import Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, quietly, warn
-from latentzoo.files.names import assign_roles, find_columns
+from latentzoo.files.names import assign_roles, find_columns, without_absent
 from latentzoo.tables.lazy import needed_columns
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
@@ -33,7 +34,12 @@ def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFr
             index = files.read_features(source.data, [], id=groups, **source.format).index
         group, ignore = index.to_numpy(), [*ignore, str(index.name)]
     X, y = files.read_labelled(
-        source.data, target=source.target, id=source.id, ignore=ignore, **source.format
+        source.data,
+        target=source.target,
+        id=source.id,
+        ignore=ignore,
+        categories=categories_to_read(source),
+        **source.format,
     )
     return X, y, group
 
@@ -47,12 +53,13 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
     elif needed is not None:
         if clash := sorted(set(needed) & set(commas_apart(source.ignore or [], needed))):
             raise InputError(f"The model needs the column {clash[0]!r}, so it cannot be ignored.")
-        return files.read_features(source.data, needed, id=source.id, **source.format)
+        categories = model.schema_.categories if "kinds" in model.get_params() else False
+        return files.read_features(source.data, needed, id=source.id, categories=categories, **source.format)
     else:
         table = files.read_table(source.data, id=source.id, ignore=_ignored(source), **source.format)
     if needed is not None:
-        return table[[column_named(name, table.columns, source) for name in needed]]
-    numeric = table.select_dtypes("number")
+        return needed_part(table, source, model)
+    numeric = table if model.schema_.categories else table.select_dtypes("number")
     if numeric.shape[1] != model.n_features_in_:
         raise InputError(
             f"The model was fitted to {model.n_features_in_} columns without names, but {source.data} has "
@@ -64,6 +71,13 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
     return numeric
 
 
+def needed_part(table: Any, source: Source, model: Any) -> Any:
+    """The columns of a pandas or Dask table that a model reads by name, in the model's spelling."""
+    needed = without_absent(needed_columns(model) or [], model.schema_.categories, table.columns)
+    renamed = {column_named(name, table.columns, source): name for name in needed}
+    return table[list(renamed)].rename(columns=renamed)
+
+
 def split_roles(table: Any, source: Source) -> tuple[Any, Any]:
     """The features and the labels of a pandas or Dask table whose columns are already typed."""
     names = list(table.columns)
@@ -73,7 +87,7 @@ def split_roles(table: Any, source: Source) -> tuple[Any, Any]:
     if len(kept) < 2:
         raise InputError(f"{source.data} needs a column of labels and one of numbers. Ignore fewer columns.")
     target = kept[-1] if target is None else target
-    return table[[names[at] for at in kept if at != target]], table[names[target]]
+    return usable(table[[names[at] for at in kept if at != target]], source), table[names[target]]
 
 
 def column_named(name: str, columns: Collection[str], source: Source) -> str:
@@ -85,12 +99,6 @@ def column_named(name: str, columns: Collection[str], source: Source) -> str:
 def ignored_columns(source: Source, columns: Collection[str]) -> list[str]:
     """The columns that `--ignore` names."""
     return [column_named(name, columns, source) for name in commas_apart(source.ignore or [], columns)]
-
-
-def commas_apart(given: Iterable[str], whole: Collection[str] = ()) -> list[str]:
-    r"""The names in a repeatable option. A comma parts two of them, unless it is written `\,`."""
-    parts = (part for text in given for part in ([text] if text in whole else re.split(r"(?<!\\),", text)))
-    return [part.replace(r"\,", ",").strip() for part in parts if part.strip()]
 
 
 def check_out(out: Path, *inputs: str | Path | None, holds: str | None = None) -> Path:

@@ -1,0 +1,65 @@
+"""From `--kind` to the reader's `categories` and the models' `kinds`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from latentzoo.catalogue import CLASSIFIERS
+from latentzoo.cli.options import ONLY_NUMBERS, Source, commas_apart
+from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.files.names import find_columns
+from latentzoo.tables.kinds import KINDS
+from latentzoo.words import quoted
+
+# Both a column's name and its levels may hold an equals sign.
+_ASKED = re.compile(rf"(.+?)=\s*(?:ordinal:(.+)|({'|'.join(KINDS)}|auto))\s*", re.IGNORECASE)
+
+
+def for_models(source: Source, names: Iterable[str]) -> Source:
+    """The source as these models read it: a calibrator takes only numbers."""
+    if any(name in CLASSIFIERS for name in names):
+        return source
+    if source.kinds:
+        raise InputError("--kind is for features, and a calibrator takes scores. Omit it.")
+    return replace(source, kinds=[ONLY_NUMBERS])
+
+
+def categories_to_read(source: Source) -> list[str] | bool:
+    """The reader's argument."""
+    if source.only_numbers:
+        return False
+    return [name for name, kind in _asked(source).items() if kind == "categorical" or isinstance(kind, list)]
+
+
+def kinds_of(source: Source, columns: Iterable[str]) -> Any:
+    """The models' argument."""
+    if source.only_numbers:
+        return None
+    asked, names = _asked(source), list(columns)
+    found = find_columns(source.data, names, list(asked), " among its features, for --kind")
+    chosen = {names[at]: kind for at, kind in zip(found, asked.values(), strict=True)}
+    return dict.fromkeys(names, "auto") | chosen if chosen else "auto"
+
+
+def usable(X: Any, source: Source) -> Any:
+    """What the reader would have kept of a pandas or Dask table whose columns are already typed."""
+    others = [name for name, dtype in X.dtypes.items() if dtype.kind not in "fiub" and source.only_numbers]
+    if others:
+        warn(f"{source.data}: left out columns that are not measurements: {quoted(others)}.", DataNotice)
+    return X.drop(columns=others) if others else X
+
+
+def _asked(source: Source) -> dict[str, str | list[str]]:
+    asked: dict[str, str | list[str]] = {}
+    for text in source.kinds or []:
+        if not (match := _ASKED.fullmatch(text)):
+            raise InputError(
+                f"--kind takes COLUMN=KIND, COLUMN=ordinal:low,mid,high or, on its own, {ONLY_NUMBERS}; "
+                f"not {text!r}. The kinds are {', '.join(KINDS)} and auto."
+            )
+        name = match[1].strip()
+        if name in asked:
+            raise InputError(f"--kind names {name!r} twice.")
+        asked[name] = commas_apart([match[2]]) if match[2] else match[3].lower()
+    return asked
