@@ -16,6 +16,7 @@ from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.plots import replicates, style
 from latentzoo.plots.inputs import find_features, require, some_rows
+from latentzoo.plots.levels import draw_bars, draw_spike
 from latentzoo.tables.features import take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels
 from latentzoo.tables.rows import UNLABELLED
@@ -37,8 +38,8 @@ def posterior_predictive(
 ) -> Figure:
     """Compare the table with tables simulated from the fitted model. A good model's band holds the data.
 
-    A model of the features gets a histogram for each feature. Any other classifier is checked on its
-    labels: the share of each class, and of rows that carry the predicted label.
+    A model of the features gets a histogram for each feature, or bars for one with levels. Any other
+    classifier is checked on its labels: the share of each class, and of rows that carry the predicted label.
 
     Args:
         classifier: A fitted classifier of the zoo.
@@ -66,7 +67,7 @@ def prior_predictive(
     """Compare the table with tables simulated from the prior of the classifier's PyMC model.
 
     Each thin curve is one simulated table's distribution function. A sound prior spreads them around the
-    data without straying to absurd values. A calibrator is checked on its labels.
+    data without straying to absurd values. Levels get bars, and a calibrator is checked on its labels.
 
     The arguments are those of `posterior_predictive`, with the first six features as the default. The
     classifier need not be fitted: its sizes and the scale of its prior then come from this table.
@@ -79,20 +80,37 @@ def prior_predictive(
     return _check(twin, model if is_fitted else copy(twin), X, y, features, ci_prob, rng, ax)
 
 
+def draw_feature(
+    axes: Axes, tables: replicates.Replicates, j: int, ci_prob: float, *, prior: bool
+) -> list[tuple[Artist, Any]]:
+    """One feature's panel, in the way that suits its kind. Gives the entries for a legend."""
+    name, column, (observed, simulated) = tables.schema.features[j], tables.column(j), tables.feature(j)
+    if column and column.has_levels:
+        return draw_bars(axes, name, column, observed, simulated, ci_prob)
+    if prior:
+        return draw_distributions(axes, name, observed, simulated)
+    floor = column.low if column and column.kind == "floored" else -np.inf
+    return draw_histograms(axes, name, observed, simulated, ci_prob, floor)
+
+
 def draw_histograms(
-    axes: Axes, name: str, observed: Floats, simulated: Floats, ci_prob: float
+    axes: Axes, name: str, observed: Floats, simulated: Floats, ci_prob: float, floor: float = -np.inf
 ) -> list[tuple[Artist, Any]]:
     """One feature's histogram over the band of the simulated ones. Gives the entries for a legend."""
-    low, high = np.quantile(simulated, [0.002, 0.998])
-    low, high = min(low, observed.min()), max(high, observed.max())
-    width = (high - low) / np.clip(np.sqrt(len(observed)), 8, 24) or 1.0
-    if (observed == np.round(observed)).all():  # each bin must hold equally many whole numbers
+    above = observed[observed > floor]
+    pooled = simulated[simulated > floor]
+    reach = np.r_[above, np.quantile(pooled, [0.002, 0.998]) if len(pooled) else []]
+    low, high = (reach.min(), reach.max()) if len(reach) else (floor, floor)
+    width = (high - low) / np.clip(np.sqrt(len(above)), 8, 24) or 1.0
+    if (above == np.round(above)).all():  # each bin must hold equally many whole numbers
         low, width = np.floor(low) - 0.5, np.ceil(width)
     edges = low + width * np.arange(int((high - low) / width) + 2)
-    counts = [np.histogram(table, edges)[0] for table in simulated]
+    counts = [np.histogram(table[table > floor], edges)[0] for table in simulated]
     lower, upper = np.quantile(counts, interval_levels(ci_prob), axis=0)
     band = axes.stairs(upper, edges, baseline=lower, fill=True, color=style.BLUE, alpha=0.3, linewidth=0)
-    line = axes.stairs(np.histogram(observed, edges)[0], edges, color=style.INK, linewidth=1.5)
+    line = axes.stairs(np.histogram(above, edges)[0], edges, color=style.INK, linewidth=1.5)
+    if np.isfinite(floor):
+        draw_spike(axes, floor, observed, simulated, ci_prob)
     _label(axes, name, "Rows")
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     return [(line, "Observed"), (band, f"{100 * ci_prob:g}% of simulated tables")]
@@ -170,12 +188,12 @@ def _check(
     if not shown or not seen[shown].all():
         raise InputError("A feature to be checked has no value in X. Choose others in features=.")
     figure, grid = style.panels_or(ax, len(shown), 3, 3.0, 2.3, margins=(1.6 * (len(shown) == 1), 0.4))
+    keys: dict[str, Artist] = {}
     for axes, j in zip(grid, shown, strict=True):
-        if source is fitted:
-            entries = draw_histograms(axes, names[j], *tables.feature(j), ci_prob)
-        else:
-            entries = draw_distributions(axes, names[j], *tables.feature(j))
-    style.legend(ax or figure, entries)
+        keys |= {
+            name: key for key, name in draw_feature(axes, tables, j, ci_prob, prior=source is not fitted)
+        }
+    style.legend(ax or figure, [(key, name) for name, key in keys.items()])
     return figure
 
 

@@ -45,6 +45,11 @@ def find_features(wanted: Any, schema: Schema) -> list[int]:
     return positions
 
 
+def smooth_features(schema: Schema) -> list[int]:
+    """Positions of the features that have neither levels nor a floor."""
+    return [j for j, kind in enumerate(schema.kinds.values()) if kind in ("continuous", "skewed")]
+
+
 def most_separating_pair(rows: Rows) -> list[int]:
     """The two features with the smallest Wilks' lambda: spread within classes, against spread in all."""
     known = rows.y != UNLABELLED

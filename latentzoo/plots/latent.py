@@ -70,6 +70,7 @@ def loadings(
     """Draw each feature's loading on each factor, with its interval. A hollow point's interval holds zero.
 
     The factors are those of `idata_`. Of more than 60 features, the 60 with the largest loadings are shown.
+    A category has a line, such as "sex=male", for each level but its last.
 
     Args:
         classifier: A fitted `LatentClassifier`.
@@ -80,14 +81,16 @@ def loadings(
         ax: Where to draw, if there is one factor.
     """
     fitted = require(classifier, LatentClassifier, "loadings", "a LatentClassifier")
-    levels = interval_levels(ci_prob)
+    levels, schema = interval_levels(ci_prob), fitted.schema_
+    if not schema.axes:
+        raise InputError("No feature loads on the factors: each has too many levels, and so has a table.")
     default = list(range(min(fitted.n_factors_, _MOST_FACTORS)))
     shown = default if factors is None else _read_numbers("factors", factors, fitted.n_factors_)
     check_count("component", component, 0)
     _read_numbers("component", component, fitted.n_components_)
     draws = fitted.idata_["posterior"]["loadings"].isel(component=component, missing_dims="ignore").to_numpy()
     estimate = summarise(draws.reshape(-1, *draws.shape[2:])[..., shown], levels)
-    relative = estimate / fitted.schema_.scale[:, None]
+    relative = estimate / schema.scale[:, None]
     kept = np.sort(np.argsort(-np.abs(relative[0]).max(axis=1))[:_MOST_FEATURES])
     mean, lower, upper = (relative if standardize else estimate)[:, kept]
 
@@ -101,7 +104,7 @@ def loadings(
         axes.hlines(heights, lower[:, a], upper[:, a], color=style.BLUE, linewidth=1.5)
         faces = np.where((lower[:, a] < 0) & (upper[:, a] > 0), "white", style.BLUE)
         axes.scatter(mean[:, a], heights, s=20, c=faces, edgecolors=style.BLUE, zorder=3)
-        style.name_rows(axes, [fitted.schema_.features[j] for j in kept], fontsize="small")
+        style.name_rows(axes, [schema.axes[j] for j in kept], fontsize="small")
         axes.tick_params(labelleft=a == 0)
         axes.grid(axis="y", color="0.93")
         axes.set_axisbelow(True)
@@ -109,7 +112,10 @@ def loadings(
         axes.xaxis.set_major_locator(MaxNLocator(3))
     unit = "standard deviations" if standardize else "own units"
     interval = "" if np.isnan(lower).all() else f", with {100 * ci_prob:g}% interval"
-    (figure.supxlabel if ax is None else ax.set_xlabel)(f"Loading in {unit}{interval}", fontsize="medium")
+    label, columns = f"Loading in {unit}{interval}", schema.described.values()
+    label += "\nFor levels, on the probit scale" * any(column.has_levels for column in columns)
+    label += "\nFor skewed values, after their power" * any(column.power for column in columns)
+    (figure.supxlabel if ax is None else ax.set_xlabel)(label, fontsize="medium")
     return figure
 
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Ellipse, Patch
+from matplotlib.patches import Ellipse, Patch, Polygon
 from scipy import ndimage, stats
 from sklearn.utils import get_tags
 
@@ -20,11 +20,14 @@ from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.calibrators.scores import ScoreSchema
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.plots import style
-from latentzoo.plots.inputs import find_features, most_separating_pair, require
+from latentzoo.plots.inputs import find_features, most_separating_pair, require, smooth_features
 from latentzoo.plots.replicates import thinned
 from latentzoo.tables.features import as_frame
+from latentzoo.tables.powers import Power
+from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
+from latentzoo.words import quoted
 
 _HATCH, _HATCH_COLOUR = "///", "0.55"
 _DEEPEST_TINT = 0.38
@@ -44,14 +47,28 @@ class _Plane:
     numbers: Ints
 
     @staticmethod
-    def of(schema: Schema, X: Any, y: Any, features: Any) -> "_Plane":
+    def of(schema: Schema, X: Any, y: Any, features: Any, *, gaussian: bool = False) -> "_Plane":
+        """With `gaussian`, only features that the model itself holds as numbers will do."""
         if len(schema.features) < 2:
             raise InputError("This plot needs two features, but the model has only one.")
-        rows = schema.rows(X, y)
-        pair = most_separating_pair(rows) if features is None else find_features(features, schema)
+        rows, values, usable = schema.rows(X, y), schema.select(X).values, _numbers(schema, gaussian)
+        if len(usable) < 2:
+            count = "only one" if usable else "none"
+            raise InputError(
+                f"This plot needs two numeric features, but the model has {count}. "
+                "posterior_predictive shows features with levels."
+            )
+        pair = (
+            _best_pair(schema, rows, values, usable) if features is None else find_features(features, schema)
+        )
         if len(pair) != 2:
             raise InputError(f"features must name two features, not {len(pair)}.")
-        plane = _Plane(schema, pair, schema.select(X).values, rows.y)
+        for name in [schema.features[j] for j in pair if j not in usable]:
+            raise InputError(
+                f"{name!r} is {schema.kinds[name]}, so it cannot be an axis of this plot. Choose among "
+                f"{quoted(schema.features[j] for j in usable)}."
+            )
+        plane = _Plane(schema, pair, values, rows.y)
         if np.isnan(plane.points).any(axis=1).all():
             raise InputError(
                 f"No row has both {' and '.join(map(repr, plane.names))}. Choose other features."
@@ -69,7 +86,8 @@ class _Plane:
     def ticks(self, count: int) -> Floats:
         """(2, count): evenly spaced values of each feature, reaching a little beyond the rows."""
         low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
-        margin = 0.08 * np.where(high > low, high - low, self.schema.scale[self.pair])
+        spread = self.schema.scale if self.schema.moments is None else self.schema.moments[1]
+        margin = 0.08 * np.where(high > low, high - low, spread[self.pair])
         return np.asarray(np.linspace(low - margin, high + margin, count).T)
 
 
@@ -92,7 +110,7 @@ def decision_regions(
         classifier: A fitted classifier of the zoo.
         X: The rows to draw.
         y: Their labels, if known.
-        features: Two names or column numbers. By default the pair that best separates the labels in `y`.
+        features: Two numeric ones, by name or column number. By default those that best separate `y`.
         ci_prob: A place is hatched if a smaller share of the draws agree on its class.
         resolution: The number of grid points along each side.
         ax: Where to draw.
@@ -136,25 +154,31 @@ def components(
     """Draw each mixture component as an ellipse over the rows, with faint ones from single draws.
 
     A component takes its class's colour, or is dashed if classes share it. A heavier line means a larger
-    weight, and components with under 0.5% of the weight and little part in any class are left out.
+    weight, and components with under 0.5% of the weight and little part in any class are left out. A skewed
+    feature is drawn in its own units, which bends the ellipses.
 
     Args:
         classifier: A fitted latent, Gaussian or mixture classifier.
         X: The rows to draw.
         y: Their labels, if known.
-        features: Two names or column numbers. By default the pair that best separates the labels in `y`.
+        features: Two numeric ones, by name or column number. By default those that best separate `y`.
         mass: The share of a component that its ellipse holds.
         ax: Where to draw.
     """
     fitted = require(classifier, GenerativeClassifier, "components", "a model of the features")
     check_fraction("mass", mass)
-    plane = _Plane.of(fitted.schema_, X, y, features)
-    mixture = fitted.mixture(50, aligned=True)
-    location, scale = fitted.schema_.location[plane.pair], fitted.schema_.scale[plane.pair]
-    centres = location + scale * mixture.components.mean[..., plane.pair]
+    schema = fitted.schema_
+    plane = _Plane.of(schema, X, y, features, gaussian=True)
+    mixture, along = fitted.mixture(50, aligned=True), plane.pair
+    powers: list[Power | None] = []
+    if schema.coding is not None:
+        along = np.searchsorted(schema.coding.source, plane.pair).tolist()
+        powers = [schema.coding.columns[j].power for j in plane.pair]
+    location, scale = schema.location[along], schema.scale[along]
+    centres = location + scale * mixture.components.mean[..., along]
     shapes = np.outer(scale, scale) * np.concatenate(
         [
-            mixture.components.take([draw]).covariance()[..., plane.pair, :][..., plane.pair]
+            mixture.components.take([draw]).covariance()[..., along, :][..., along]
             for draw in range(mixture.n_draws)
         ]
     )
@@ -170,20 +194,51 @@ def components(
     for c in shown:
         colour = style.GREY if shared[c] else style.colour(int(cells[:, c].argmax()))
         for draw in np.linspace(0, mixture.n_draws - 1, n_faint).astype(int):
-            axes.add_artist(_ellipse(centres[draw, c], shapes[draw, c], colour, linewidth=0.5, alpha=0.25))
+            axes.add_artist(
+                _ellipse(centres[draw, c], shapes[draw, c], powers, colour, linewidth=0.5, alpha=0.25)
+            )
         # A draw in which the component is nearly empty says little of where it lies.
         presence = mixture.weights[:, :, c].sum(axis=1) + 1e-300
         centre, shape = (np.average(part[:, c], axis=0, weights=presence) for part in (centres, shapes))
         width, dashes = 0.6 + 1.4 * weights[c] / weights.max(), "--" if shared[c] else "-"
-        axes.add_patch(_ellipse(centre, shape, colour, linewidth=width, linestyle=dashes, zorder=4))
+        axes.add_patch(_ellipse(centre, shape, powers, colour, linewidth=width, linestyle=dashes, zorder=4))
     axes.autoscale_view()
+    if any(powers):  # a bent ellipse can reach far beyond the rows
+        axes.set(xlim=plane.ticks(2)[0], ylim=plane.ticks(2)[1])
     if shared[shown].any():
         entries.append((Line2D([], [], color=style.GREY, linestyle="--"), "Shared by classes"))
     style.legend(axes, entries)
     style.name_axes(axes, *plane.names)
     faint = " Faint: single draws." if n_faint else ""
-    style.subtitle(axes, f"Each holds {100 * mass:g}% of a component.{faint}")
+    hurdle = schema.coding is not None and "hurdle" in [schema.coding.forms[j] for j in plane.pair]
+    style.subtitle(axes, f"Each holds {100 * mass:g}% of a component{' above the floor' * hurdle}.{faint}")
     return figure
+
+
+def _numbers(schema: Schema, gaussian: bool) -> list[int]:
+    """The features that can be an axis of the plane."""
+    if schema.coding is None:
+        return list(range(len(schema.kept)))
+    unlike = ("table", "grades") if gaussian else ()
+    return [
+        j
+        for j, (column, form) in enumerate(zip(schema.coding.columns, schema.coding.forms, strict=True))
+        if column.kind != "categorical" and column.text is None and form not in unlike
+    ]
+
+
+def _best_pair(schema: Schema, rows: Rows, cells: Floats, usable: list[int]) -> list[int]:
+    """Floors and grades pile their rows on one another, so they are a last resort."""
+    if schema.coding is None or schema.moments is None:
+        return most_separating_pair(rows)
+    columns, spread = schema.coding.columns, schema.moments[1]
+    smooth = smooth_features(schema)
+
+    def best(among: list[int]) -> list[int]:
+        x = np.column_stack([columns[j].bend(cells[:, j]) / spread[j] for j in among])
+        return [among[at] for at in most_separating_pair(Rows(x, rows.y, rows.weight, rows.n_classes))]
+
+    return best(smooth) if len(smooth) > 1 else [*smooth, *(j for j in best(usable) if j not in smooth)][:2]
 
 
 def _feature_schema(classifier: ZooClassifier, X: Any) -> Schema:
@@ -233,9 +288,14 @@ def _name_regions(axes: Axes, across: Floats, up: Floats, winner: Ints, classes:
         text.set_bbox({"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 1})
 
 
-def _ellipse(centre: Floats, shape: Floats, colour: str, **look: Any) -> Ellipse:
-    """The points at a squared Mahalanobis distance of 1."""
+def _ellipse(centre: Floats, shape: Floats, powers: list[Power | None], colour: str, **look: Any) -> Patch:
+    """The points at a squared Mahalanobis distance of 1, with each feature's power undone."""
     variances, directions = np.linalg.eigh(shape)
-    width, height = 2 * np.sqrt(np.maximum(variances, 0))
-    angle = float(np.degrees(np.arctan2(directions[1, 0], directions[0, 0])))
-    return Ellipse((centre[0], centre[1]), width, height, angle=angle, fill=False, edgecolor=colour, **look)
+    radii, look = np.sqrt(np.maximum(variances, 0)), look | {"fill": False, "edgecolor": colour}
+    if not any(powers):
+        angle = float(np.degrees(np.arctan2(directions[1, 0], directions[0, 0])))
+        return Ellipse((centre[0], centre[1]), 2 * radii[0], 2 * radii[1], angle=angle, **look)
+    turn = np.linspace(0, 2 * np.pi, 120)
+    outline = centre[:, None] + directions * radii @ np.array([np.cos(turn), np.sin(turn)])
+    sides = [power.inverse(side) if power else side for power, side in zip(powers, outline, strict=True)]
+    return Polygon(np.column_stack(sides), **look)

@@ -9,6 +9,8 @@ from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.protocol import Posterior
 from latentzoo.plots.inputs import some_rows
 from latentzoo.predictive.decisions import draw_labels
+from latentzoo.tables.kinds import Column
+from latentzoo.tables.schema import Schema
 
 N_REPLICATES = 200
 _MOST_ROWS = 2000
@@ -22,20 +24,27 @@ class Replicates(NamedTuple):
     """(row, feature)."""
     simulated: Floats
     """(replicate, row, feature)."""
+    schema: Schema
 
     def misfit(self) -> tuple[Floats, Floats]:
         """For each feature, how far its distribution lies from the simulated ones, and how rare that is.
 
         The distance is the largest gap between two distribution functions, as in Kolmogorov and Smirnov's
-        test. The rarity is the share of simulated tables that lie as far from the pool of them all.
+        test, or for unordered levels the largest gap in one level's share. The rarity is the share of
+        simulated tables that lie as far from the pool of them all.
         """
         distance, rarity = np.zeros(self.observed.shape[1]), np.ones(self.observed.shape[1])
         for j in np.flatnonzero(~np.isnan(self.observed).all(axis=0)).tolist():
             observed, simulated = self.feature(j)
-            knots = np.quantile(simulated[:20], np.linspace(0.01, 0.99, 99))
-            curves = [
-                np.searchsorted(np.sort(table), knots) / len(observed) for table in (observed, *simulated)
-            ]
+            tables, column = np.vstack([observed, simulated]), self.column(j)
+            if column and column.has_levels:
+                curves = level_shares(column, tables)
+                curves = curves.cumsum(axis=1) if column.kind == "ordinal" else curves
+            else:
+                knots = np.quantile(simulated[:20], np.linspace(0.01, 0.99, 99))
+                curves = np.array([np.searchsorted(table, knots) for table in np.sort(tables)]) / len(
+                    observed
+                )
             gaps = np.abs(curves - np.mean(curves[1:], axis=0)).max(axis=1)
             distance[j], rarity[j] = gaps[0], np.mean(gaps >= gaps[0])
         return distance, rarity
@@ -44,6 +53,16 @@ class Replicates(NamedTuple):
         """One feature's seen cells (row), and their simulated twins (replicate, row)."""
         seen = ~np.isnan(self.observed[:, j])
         return self.observed[seen, j], self.simulated[:, seen, j]
+
+    def column(self, j: int) -> Column | None:
+        """One feature's kind and levels, where the schema records them."""
+        return self.schema.described.get(self.schema.features[j])
+
+
+def level_shares(column: Column, tables: Floats) -> Floats:
+    """(table, level), from cells (table, row) of which none is missing."""
+    counts = [np.bincount(levels, minlength=len(column.values)) for levels in column.level(tables)]
+    return np.asarray(np.array(counts) / tables.shape[1])
 
 
 def thinned(classifier: Any) -> Any:
@@ -61,10 +80,10 @@ def replicate_features(
     chosen = some_rows(len(rows), min(_MOST_ROWS, max(200, _MOST_CELLS // len(schema.kept))))
     observed = schema.select(X).values[chosen]
     simulated = classifier.replicate(rows.take(chosen), N_REPLICATES, rng)
-    # Counts and codes were recorded as whole numbers, so their twins are too.
-    whole = (np.isnan(observed) | (observed == np.round(observed))).all(axis=0)
-    simulated[..., whole] = np.round(simulated[..., whole])
-    return Replicates(observed, simulated)
+    if schema.coding is None:  # counts and codes were recorded as whole numbers, so their twins are too
+        whole = (np.isnan(observed) | (observed == np.round(observed))).all(axis=0)
+        simulated[..., whole] = np.round(simulated[..., whole])
+    return Replicates(observed, simulated, schema)
 
 
 def replicate_labels(probability: Floats, rng: np.random.Generator) -> Ints:

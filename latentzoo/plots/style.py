@@ -131,7 +131,8 @@ def name_rows(axes: Axes, names: Sequence[Any], **text: Any) -> None:
 
 def subtitle(axes: Axes, text: str) -> None:
     """A line or two above a panel that say how to read it."""
-    axes.set_title(textwrap.fill(text, 64), loc="left", fontsize="small", color="0.3", **LITERAL)
+    lines = "\n".join(textwrap.fill(line, 64) for line in text.splitlines())
+    axes.set_title(lines, loc="left", fontsize="small", color="0.3", **LITERAL)
 
 
 def legend(owner: Axes | Figure, entries: Sequence[tuple[Artist, Any]], **options: Any) -> None:
