@@ -1,7 +1,7 @@
 """Ranking classifiers by how well they predict the labels of held-out rows."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.evaluation.importance import doubt_about, loo, why_no_loo
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, progress
+from latentzoo.tables.kinds import Kinds
 
 type _Scorer = Callable[[Any, Progress], tuple[HeldOut, str]]
 """Gives a model's held-out probabilities, and any doubt about them in a sentence."""
@@ -28,6 +29,7 @@ def compare(
     X: Any,
     y: Any,
     *,
+    kinds: Kinds = None,
     method: str = "cv",
     cv: Any = 5,
     groups: Any = None,
@@ -44,6 +46,8 @@ def compare(
             None compares the zoo's classifiers at their defaults.
         X: The features.
         y: The labels, with None or NaN where there is none.
+        kinds: The kinds of column, as in `LatentClassifier`, for the models that go by a short name or by
+            default. None leaves each at its own default. A model that is passed as an object keeps its own.
         method: "cv" for cross-validation, or "loo" for PSIS-LOO, which needs one posterior fit of each model
             and reuses one that was fitted to these rows.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
@@ -58,7 +62,8 @@ def compare(
         `brier`; `seconds`; `converged`; and `note`. `attrs["method"]` says how the rows were held out.
     """
     check_choice("method", method, ("cv", "loo"))
-    candidates, data = named_models(default_names(method) if models is None else models), Labelled.read(X, y)
+    candidates = _candidates(default_names(method) if models is None else models, kinds)
+    data = Labelled.read(X, y)
     if method == "cv":
         score, steps = _by_folds(data, cv, groups, random_state, n_jobs)
     elif groups is not None or not (isinstance(cv, int) and cv == 5):
@@ -85,6 +90,24 @@ def compare(
         elif note:
             warn(f"{name!r}: {note} Cross-validation is safer here.", DataWarning)
     return _ranking(results, notes)
+
+
+def _candidates(models: Any, kinds: Kinds) -> dict[Any, Any]:
+    models = list(models) if isinstance(models, Iterator) else models
+    candidates = named_models(models)
+    if kinds is not None:
+        pairs = zip(
+            models.values() if isinstance(models, Mapping) else models, candidates.values(), strict=True
+        )
+        made = [model for given, model in pairs if isinstance(given, str) and hasattr(model, "kinds")]
+        if not made:
+            raise InputError(
+                "kinds holds for classifiers that go by a short name, such as 'lda', and there is none. "
+                "Give kinds to each model instead."
+            )
+        for model in made:
+            model.set_params(kinds=kinds)
+    return candidates
 
 
 def _by_folds(data: Labelled, cv: Any, groups: Any, seed: Seed, n_jobs: int | None) -> tuple[_Scorer, int]:

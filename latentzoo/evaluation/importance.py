@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_count
 from latentzoo.arrays import Bools, Floats, Ints
-from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import cross_validate
 from latentzoo.evaluation.folds import Folds, Labelled
 from latentzoo.evaluation.results import HeldOut
@@ -57,7 +57,8 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
         )
 
     rows = np.flatnonzero(data.numbers != UNLABELLED)
-    blocks = [_reweighted(clf, data, rows[i : i + _BLOCK_ROWS]) for i in range(0, len(rows), _BLOCK_ROWS)]
+    with quietly():  # the fit has given the notices on these rows
+        blocks = [_reweighted(clf, data, rows[i : i + _BLOCK_ROWS]) for i in range(0, len(rows), _BLOCK_ROWS)]
     probability, pareto_k = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     index = data.index[rows]
     result = HeldOut(
