@@ -20,7 +20,7 @@ from latentzoo.parallel import progress
 from latentzoo.plots.style import detached
 from latentzoo.reporting.blocks import Content, Finding, Paragraph
 from latentzoo.reporting.sections import checks, data, fit, model, performance, record, rows, sensitivity
-from latentzoo.reporting.study import Study, fitted_to
+from latentzoo.reporting.study import Study, fitted_to, own_columns
 from latentzoo.words import counted
 
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
@@ -83,7 +83,7 @@ def report(
     table = Labelled.read(X, y)
     folds = make_folds(table, cv, groups, seed)
     fitted, refitted = fitted_to(classifier, table, seed)
-    study = Study(fitted, table, folds, new, seed, ci_prob, n_jobs, refitted)
+    study = Study(fitted, own_columns(fitted, table), folds, new, seed, ci_prob, n_jobs, refitted)
     new_predictions = None if new is None else _predict_new(study)
     held = study.hold_out(fitted, progressbar)
 

@@ -1,5 +1,6 @@
 """The fits that a report rests on."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,8 @@ from latentzoo.estimators.describing import Part
 from latentzoo.evaluation import HeldOut, held_out
 from latentzoo.evaluation.folds import Folds, Labelled
 from latentzoo.plots import replicates
+from latentzoo.tables.features import as_frame, column_names
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import UNLABELLED
 
 REFITTED = (
@@ -58,6 +61,16 @@ class Study:
     def interval(self) -> str:
         """Such as "90% interval"."""
         return f"{100 * self.ci_prob:g}% interval"
+
+    @property
+    def kinds(self) -> Kinds:
+        """The argument under which another of the zoo's models reads the table as the classifier does."""
+        wrapped = self.classifier.wrapped()
+        reader = self.classifier if wrapped is None else wrapped
+        kinds: Kinds = getattr(reader, "kinds", None) if hasattr(reader, "is_pool") else None
+        if isinstance(kinds, Mapping) and reader.is_pool:
+            return dict.fromkeys(self.classifier.schema_.features, "auto") | dict(kinds)
+        return kinds
 
     def rng(self) -> np.random.Generator:
         """A fresh generator, so that no section's numbers depend on another's."""
@@ -113,6 +126,14 @@ class Study:
                         (part, model.under_prior(part.X, self.y, replicates.N_REPLICATES, self.rng()))
                     )
         return twins
+
+
+def own_columns(classifier: Any, data: Labelled) -> Labelled:
+    """The table without the columns that the fit never saw, which every refit would otherwise use."""
+    frame, names = as_frame(data.table), getattr(classifier, "feature_names_in_", None)
+    if frame is None or names is None or classifier.takes_scores:
+        return data
+    return replace(data, table=frame.loc[:, np.isin(column_names(frame), names)])
 
 
 def fitted_to(classifier: Any, data: Labelled, seed: int) -> tuple[Any, bool]:

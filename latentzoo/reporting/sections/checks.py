@@ -1,11 +1,14 @@
 """Whether the model, and its prior, could have produced the table."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from latentzoo.estimators.describing import Part
 from latentzoo.evaluation import HeldOut
 from latentzoo.plots import checks, replicates, style
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Paragraph, Picture
+from latentzoo.reporting.sections.data import with_levels
 from latentzoo.reporting.study import Study
 from latentzoo.words import counted, listed
 
@@ -17,21 +20,26 @@ def check(study: Study, held: HeldOut) -> Content:
     content = Content()
     content.add(Heading("After the fit"))
     if study.generative is None:
-        shown = []
+        numeric: list[int] = []
+        levelled: list[int] = []
         _check_labels(content, study, held)
     else:
-        shown = _check_features(content, study, study.generative)
+        numeric, levelled = _check_features(content, study, study.generative)
     if study.priors:
         content.add(Heading("Before the fit"))
     for part, twin in study.priors:
         whose = f"the prior of {part.name}" if part.name else "the prior"
         if twin.models_features:
             tables = replicates.replicate_features(twin, part.X, study.y, study.rng())
-            caption = (
+            curves = (
                 f"Tables simulated from {whose} (thin, blue) and the real one (thick, black). A sound prior "
                 "spreads its curves around the data without straying to absurd values."
             )
-            content.add(Gallery(caption, [_panel(tables, j, part, study, prior=True) for j in shown[:3]]))
+            curves += " Simulated values are held within the table's range." * bool(twin.schema_.coding)
+            bars = f"Each level's share of the rows (black), {_band(study)} under {whose} (blue)."
+            for caption, shown in ((curves, numeric), (bars, levelled)):
+                if shown:
+                    content.add(Gallery(caption, [_panel(tables, j, study, prior=True) for j in shown[:3]]))
         else:
             shares = checks.simulate_labels(twin, part.model, part.X, study.y, study.rng())
             content.show(
@@ -43,8 +51,8 @@ def check(study: Study, held: HeldOut) -> Content:
     return content
 
 
-def _check_features(content: Content, study: Study, part: Part) -> list[int]:
-    """Gives the features that are shown, worst first."""
+def _check_features(content: Content, study: Study, part: Part) -> tuple[list[int], list[int]]:
+    """Gives the numeric features that are shown and those with levels, each worst first."""
     tables = replicates.replicate_features(part.model, part.X, study.y, study.rng())
     distance, rarity = tables.misfit()
     order, names = np.argsort(-distance, kind="stable"), part.model.schema_.features
@@ -62,31 +70,40 @@ def _check_features(content: Content, study: Study, part: Part) -> list[int]:
     else:
         finding = Finding("good", f"{subject} reproduces the distribution of each feature.")
     content.findings.append(finding)
-    shown: list[int] = order[: checks.MOST_FEATURES].tolist()
-    which = "Every feature" if len(shown) == len(names) else f"The {len(shown)} worst-fitted features"
     content.add(
         Paragraph(
             f"The fitted model simulated {len(tables.simulated)} tables with the same labels as the real "
             f"one. A feature fails if under {_RARE:.0%} of them stray as far from their common distribution "
             f"as it does. {finding.headline} {finding.detail}"
         ),
-        Gallery(
-            f"{which}, worst first: the training rows (black line) and the band that holds "
-            f"{100 * study.ci_prob:g}% of the simulated tables (blue).",
-            [_panel(tables, j, part, study, prior=False) for j in shown],
-        ),
     )
-    return shown
+    levelled = with_levels(tables.schema)
+    numeric = [j for j in range(len(names)) if j not in levelled]
+
+    def show(among: Collection[int], words: str, what: str) -> list[int]:
+        shown = [j for j in order.tolist() if j in among][: checks.MOST_FEATURES]
+        every, worst = words.format("feature"), words.format("features")
+        which = f"Every {every}" if len(shown) == len(among) else f"The {len(shown)} worst-fitted {worst}"
+        if shown:
+            caption = f"{which}, worst first: {what} {_band(study)} (blue)."
+            content.add(Gallery(caption, [_panel(tables, j, study, prior=False) for j in shown]))
+        return shown
+
+    return (
+        show(numeric, "numeric {}" if levelled else "{}", "the training rows (black line)"),
+        show(levelled, "{} with levels", "each level's share of the training rows (black)"),
+    )
 
 
-def _panel(tables: replicates.Replicates, j: int, part: Part, study: Study, *, prior: bool) -> Picture:
+def _band(study: Study) -> str:
+    return f"and the band that holds {100 * study.ci_prob:g}% of the simulated tables"
+
+
+def _panel(tables: replicates.Replicates, j: int, study: Study, *, prior: bool) -> Picture:
     """One feature alone, so that the page can rearrange the panels to suit its width."""
     figure, axes = style.one_panel(None, 2.75, 2.0)
-    name = part.model.schema_.features[j]
-    if prior:
-        checks.draw_distributions(axes, name, *tables.feature(j))
-    else:
-        checks.draw_histograms(axes, name, *tables.feature(j), study.ci_prob)
+    checks.draw_feature(axes, tables, j, study.ci_prob, prior=prior)
+    name = tables.schema.features[j]
     return Picture.of(figure, f"The distribution of {name}, observed and simulated")
 
 

@@ -5,10 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
+from latentzoo.plots.replicates import level_shares
 from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Table
 from latentzoo.reporting.study import REFITTED, Study
-from latentzoo.reporting.wording import measurement, percent
+from latentzoo.reporting.wording import MISSING, measurement, percent
+from latentzoo.tables.kinds import Column
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
@@ -16,6 +19,8 @@ from latentzoo.words import counted, listed
 
 SMALL_CLASS = 5
 MOST_FEATURES = 20
+_MOST_LEVELS = 6
+_SHARES = "Levels and their shares"
 
 
 def describe(study: Study) -> Content:
@@ -76,18 +81,65 @@ def _schema(study: Study) -> Schema | None:
 
 
 def _summarise_columns(content: Content, schema: Schema, study: Study, noun: str) -> None:
-    values = pd.DataFrame(schema.select(study.X).values[:, :MOST_FEATURES])
-    spreads = [partial(measurement, spread=spread) for spread in values.std()]
-    figures = {"Mean": values.mean(), "SD": values.std(), "Lowest": values.min(), "Highest": values.max()}
-    columns = {noun.capitalize(): schema.features[:MOST_FEATURES]} | {
-        name: [write(value) for write, value in zip(spreads, column, strict=True)]
-        for name, column in figures.items()
-    }
-    if schema.n_missing:
-        columns["Missing"] = [f"{count:,}" for count in np.isnan(values.to_numpy()).sum(axis=0)]
-    content.add(Table(f"{first_of(len(schema.kept), noun)}, in their own units", columns))
+    cells, levelled, described = schema.select(study.X).values, with_levels(schema), schema.described
+    for among, caption in captioned(schema, noun):
+        names, values = [schema.features[j] for j in among], pd.DataFrame(cells[:, among])
+        seen = [values[at].dropna().to_numpy() for at in values]
+        columns = {noun.capitalize(): names}
+        if not is_continuous(schema):
+            columns["Kind"] = [_kind(described[name], own) for name, own in zip(names, seen, strict=True)]
+        if among[0] in levelled:
+            columns[_SHARES] = [_shares(levelled[j], own) for j, own in zip(among, seen, strict=True)]
+        else:
+            caption += ", in their own units"
+            spreads = [partial(measurement, spread=spread) for spread in values.std()]
+            for name, figure in {"Mean": "mean", "SD": "std", "Lowest": "min", "Highest": "max"}.items():
+                columns[name] = [write(x) for write, x in zip(spreads, values.agg(figure), strict=True)]
+        if schema.n_missing:
+            columns["Missing"] = [f"{len(values) - len(own):,}" for own in seen]
+        content.add(Table(caption, columns, words=["Kind", _SHARES]))
 
 
-def first_of(count: int, noun: str) -> str:
-    """How a caption names the columns that a table shows."""
-    return f"The {noun}s" if count <= MOST_FEATURES else f"The first {MOST_FEATURES} of {count:,} {noun}s"
+def _kind(column: Column, cells: Floats) -> str:
+    if column.kind == "floored" and len(cells):
+        return f"floored\n{percent(np.mean(cells <= column.low))} at {column.low:.4g}"
+    return column.kind
+
+
+def _shares(column: Column, cells: Floats) -> str:
+    """The commonest levels, in the column's own order."""
+    if not len(cells):
+        return MISSING
+    shares, labels = level_shares(column, cells[None])[0], column.labels
+    order = np.argsort(-shares, kind="stable")
+    shown, rest = np.split(order, [_MOST_LEVELS + (len(order) == _MOST_LEVELS + 1)])
+    parts = [(" ".join(str(labels[at]).split()), shares[at]) for at in sorted(shown)]
+    parts += [(f"{len(rest):,} others", shares[rest].sum())] * bool(len(rest))
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}({percent(share)})" for name, share in parts)
+
+
+def is_continuous(schema: Schema) -> bool:
+    """Whether every feature is."""
+    return set(schema.kinds.values()) == {"continuous"}
+
+
+def with_levels(schema: Schema) -> dict[int, Column]:
+    """The categorical and ordinal features, by position."""
+    return {j: column for j, column in enumerate(schema.described.values()) if column.has_levels}
+
+
+def captioned(schema: Schema, noun: str) -> list[tuple[list[int], str]]:
+    """The first few numeric columns, and those with levels: each table's positions, and its caption."""
+    levelled = with_levels(schema)
+    numeric = [j for j in range(len(schema.kept)) if j not in levelled]
+    groups = {f"{'numeric ' * bool(levelled)}{noun}s": numeric, f"{noun}s with levels": list(levelled)}
+    return [
+        (
+            own[:MOST_FEATURES],
+            f"The {nouns}"
+            if len(own) <= MOST_FEATURES
+            else f"The first {MOST_FEATURES} of {len(own):,} {nouns}",
+        )
+        for nouns, own in groups.items()
+        if own
+    ]

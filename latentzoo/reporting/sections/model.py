@@ -3,6 +3,8 @@
 import dataclasses
 import inspect
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import Any
@@ -12,17 +14,22 @@ import numpy as np
 from latentzoo import plots
 from latentzoo.arrays import Floats
 from latentzoo.auto.classifier import AutoClassifier
+from latentzoo.errors import InputError
 from latentzoo.estimators.describing import Part
 from latentzoo.estimators.explaining import summarise
 from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.plots.inputs import smooth_features
 from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting.blocks import Code, Content, Finding, Heading, Note, Paragraph, Table
-from latentzoo.reporting.sections.data import MOST_FEATURES, first_of
+from latentzoo.reporting.sections import kinds
+from latentzoo.reporting.sections.data import captioned, is_continuous, with_levels
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import arguments_of, decimal, estimate, measurement, span
 
 _MOST_PARAMETERS = 24
+_COMMONEST = "Commonest level"
+_SIMULATED_DRAWS, _SIMULATED_CELLS = 100, 5_000_000
 
 
 def describe(study: Study) -> Content:
@@ -33,6 +40,8 @@ def describe(study: Study) -> Content:
         _members(content, classifier)
     if classifier.wrapped() is not None:
         content.add(Paragraph("It wraps this classifier:"), Code(arguments_of(classifier.wrapped())))
+        if len(study.explained) == 1:  # it gets no heading of its own
+            kinds.describe(content, classifier.schema_)
     else:
         _list_prior(content, classifier)
     for part in study.explained:
@@ -46,7 +55,8 @@ def describe(study: Study) -> Content:
             else:
                 content.add(_prior_of_parameters(twin, part.model, study))
         if part.model.models_features:
-            _picture(content, part, study)
+            with suppress(InputError):  # too few of the features are numbers
+                _picture(content, part, study)
     return content
 
 
@@ -68,6 +78,8 @@ def _introduce(content: Content, model: Any) -> None:
         content.add(Paragraph(f"In this fit, {', '.join(sizes)}.{how}"))
     if getattr(model, "class_prior", None) is not None:
         content.add(Note(f"All predictions assume the class shares {model.class_prior}, not the table's."))
+    if model.wrapped() is None:
+        kinds.describe(content, model.schema_)
 
 
 def _members(content: Content, pool: AutoClassifier) -> None:
@@ -100,17 +112,25 @@ def _list_prior(content: Content, model: Any) -> None:
     _, _, attributes = (inspect.getdoc(type(prior)) or "").partition("Attributes:")
     meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
     settings = {field.name: getattr(prior, field.name) for field in dataclasses.fields(prior)}
+    if not (model.schema_.coding and model.schema_.coding.layout.tables):
+        settings.pop("level_rows", None)
     columns = {
         "Setting": list(settings),
         "Value": [f"{value:.3g}" if isinstance(value, float) else str(value) for value in settings.values()],
         "Meaning": [" ".join(meanings.get(name, "").replace("`", "").split()) for name in settings],
     }
-    scale = ", on features scaled to mean 0 and variance 1" if model.models_features else ""
+    what = "features" if is_continuous(model.schema_) else "numeric features, after any power,"
+    scale = f", on {what} scaled to mean 0 and variance 1" if model.models_features else ""
     content.add(Table(f"The {type(prior).__name__}{scale}", columns, words=["Meaning"]))
 
 
-def class_moments(model: GenerativeClassifier) -> tuple[Floats, Floats]:
-    """The mean and the spread of each feature in each class (draw, class, feature), in the user's units."""
+def class_moments(model: GenerativeClassifier, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The mean and the spread of each feature in each class (draw, class, feature), in the user's units.
+
+    For a feature with levels, the mean is the share of its commonest.
+    """
+    if not is_continuous(model.schema_):
+        return _simulated_moments(model, rng)
     mixture = model.mixture(N_REPLICATES)
     within = mixture.weights / np.maximum(mixture.weights.sum(axis=2, keepdims=True), 1e-300)
     variance = np.concatenate(
@@ -123,22 +143,47 @@ def class_moments(model: GenerativeClassifier) -> tuple[Floats, Floats]:
     return model.schema_.location + model.schema_.scale * mean, model.schema_.scale * spread
 
 
+def _simulated_moments(model: GenerativeClassifier, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Powers, floors and links leave no formula."""
+    schema, mixture, moments = model.schema_, model.mixture(_SIMULATED_DRAWS), []
+    size = np.clip(_SIMULATED_CELLS // (_SIMULATED_DRAWS * (len(schema.kept) + len(schema.axes))), 30, 400)
+    draws = np.arange(_SIMULATED_DRAWS).repeat(size) % mixture.n_draws
+    for label in range(len(schema.classes)):
+        cells = schema.cells_of(mixture.given(label).simulate(draws, rng))
+        for j, column in with_levels(schema).items():
+            cells[:, j] = column.level(cells[:, j]) == column.shares.argmax()
+        tables = cells.reshape(_SIMULATED_DRAWS, size, -1)
+        moments.append([tables.mean(axis=1), tables.std(axis=1, ddof=1)])
+    mean, spread = np.stack(moments, axis=2)
+    return mean, spread
+
+
 def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier, study: Study) -> None:
-    schema = model.schema_
-    writers = [partial(measurement, spread=4 * scale) for scale in schema.scale[:MOST_FEATURES]]
-    columns = {"Feature": schema.features[:MOST_FEATURES]}
-    for name, before, after in zip(("mean", "SD"), class_moments(twin), class_moments(model), strict=True):
-        fitted = after.mean(axis=0)
-        ranges = {
-            f"Class {name}, prior": np.quantile(before, study.levels, axis=(0, 1)),
-            f"Class {name}, fitted": np.array([fitted.min(axis=0), fitted.max(axis=0)]),
-        }
-        for header, ends in ranges.items():
-            columns[header] = [span(ends[0, j], ends[1, j], write) for j, write in enumerate(writers)]
+    schema, levelled = model.schema_, with_levels(model.schema_)
+    spread = schema.scale if schema.moments is None else schema.moments[1]
+    moments = list(zip(class_moments(twin, study.rng()), class_moments(model, study.rng()), strict=True))
+    for among, caption in captioned(schema, "feature"):
+        columns = {"Feature": [schema.features[j] for j in among]}
+        writers: list[Callable[[float], str]] = [partial(measurement, spread=4 * spread[j]) for j in among]
+        names, caption = ["mean", "SD"], f"{caption}: what the prior expects"
+        if among[0] in levelled:
+            columns[_COMMONEST] = [str(levelled[j].labels[levelled[j].shares.argmax()]) for j in among]
+            names, writers = ["share"], ["{:.0%}".format] * len(among)
+        else:
+            caption += ", in their own units"
+        for name, (before, after) in zip(names, moments, strict=False):
+            fitted = after.mean(axis=0)
+            title = "Its share in a class" if name == "share" else f"Class {name}"
+            ranges = {
+                f"{title}, prior": np.quantile(before, study.levels, axis=(0, 1)),
+                f"{title}, fitted": np.array([fitted.min(axis=0), fitted.max(axis=0)]),
+            }
+            for header, ends in ranges.items():
+                columns[header] = [
+                    span(ends[0, j], ends[1, j], w) for j, w in zip(among, writers, strict=True)
+                ]
+        content.add(Table(caption, columns, words=[_COMMONEST]))
     content.add(
-        Table(
-            f"{first_of(len(schema.kept), 'feature')}: what the prior expects, in their own units", columns
-        ),
         Note(
             f"A prior column is the {study.interval} for any one class before the fit, by simulation. A "
             "fitted column runs from the lowest class to the highest. The model's own prior takes its "
@@ -168,11 +213,15 @@ def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
 
 def _picture(content: Content, part: Part, study: Study) -> None:
     training = "These are training rows, so the classes may look better separated than new rows would."
+    coding = part.model.schema_.coding
+    if coding and coding.layout.tables:
+        training = f"The tables of level probabilities also bear on the class, and are not shown. {training}"
     if hasattr(part.model, "transform"):
         figure = plots.projection(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
         caption = "The rows along the model's own axes, on those that best separate the classes."
         content.show(figure, "The rows on the model's axes, by class", f"{caption} {training}")
-    elif len(part.model.schema_.kept) > 1:
+    elif len(smooth_features(part.model.schema_)) > 1:  # rows piled on floors or grades would show little
         figure = plots.components(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
-        caption = "The model's components, on the two features that best separate the classes."
+        two = "two features" if is_continuous(part.model.schema_) else "two continuous or skewed features"
+        caption = f"The model's components, on the {two} that best separate the classes."
         content.show(figure, "The rows by class, under the components' ellipses", f"{caption} {training}")

@@ -14,6 +14,7 @@ from latentzoo.estimators.gaussian import GaussianClassifier
 from latentzoo.evaluation import HeldOut
 from latentzoo.plots.proportions import jeffreys_interval
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Status, Table
+from latentzoo.reporting.sections.data import is_continuous
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import MISSING, decimal, estimate, percent, span
 from latentzoo.tables.score_columns import as_score_table
@@ -49,12 +50,13 @@ def measure(study: Study, held: HeldOut) -> Content:
         "Log loss above this classifier's": [MISSING, *(estimate(gap) for gap in gaps.values())],
     }
     units = "rows" if held.groups is None else "groups"
+    same = "folds" if is_continuous(study.classifier.schema_) else "folds and kinds of column"
     content.add(
         Table(f"Held-out scores, with {study.interval}s", columns),
         Note(
             f"The intervals show the luck of which {units} were sampled, and leave out that of refitting. "
             "The last column compares row by row, so it is sharper than the other intervals suggest. LDA "
-            "is linear discriminant analysis at its posterior mode, on the same folds. The last line "
+            f"is linear discriminant analysis at its posterior mode, on the same {same}. The last line "
             "ignores the features, and takes the class shares from the scored rows."
         ),
     )
@@ -125,7 +127,8 @@ def _baselines(content: Content, study: Study, held: HeldOut) -> dict[str, HeldO
             content.add(
                 Note(f"No row has the label {listed(absent)}, so the other classes are rescaled to sum to 1.")
             )
-    lda = GaussianClassifier("tied", inference="em", class_prior=getattr(classifier, "class_prior", None))
+    assumed = getattr(classifier, "class_prior", None)
+    lda = GaussianClassifier("tied", kinds=study.kinds, inference="em", class_prior=assumed)
     try:
         results[_LDA] = study.hold_out(lda)
     except (ValueError, TypeError) as error:

@@ -1,0 +1,34 @@
+"""How a model takes the columns that are not continuous."""
+
+from latentzoo.reporting.blocks import Content, Table
+from latentzoo.tables.schema import Schema
+from latentzoo.words import grouped, listed
+
+_ABOVE = "The other values are continuous, after any power."
+FORMS = {
+    "number": "Continuous, after any power that makes it more normal within classes.",
+    "score": "A number: its own value, or for text its level's place in the order.",
+    "table": "Each class or component has a table of the levels' chances, and within it the feature is "
+    "independent of the others.",
+    "hurdle": f"Each class or component has its own chance of the floor. {_ABOVE}",
+    "codes": "A 0/1 number for each level but the commonest, so that related features are not counted twice.",
+    "spike": f"A 0/1 number for being at the floor. {_ABOVE}",
+    "sticks": "A yes-or-no choice for each level in turn, each with a probit link to the factors.",
+    "grades": "A latent value that depends on the factors, cut into the levels (an ordered probit).",
+    "censored": f"A cell at the floor stands for any value at or below it. {_ABOVE}",
+}
+
+
+def describe(content: Content, schema: Schema) -> None:
+    """Add a line for each way in which the model takes a kind. A pool leaves that to its members."""
+    if schema.coding is None:
+        return
+    kinds, forms = schema.kinds, dict(zip(schema.features, schema.coding.forms, strict=True))
+    shown = (name for name in kinds if kinds[name] != "continuous" and forms[name] != "cell")
+    if groups := sorted(grouped(shown, lambda name: kinds[name] + forms[name]), key=lambda g: kinds[g[0]]):
+        columns = {
+            "Kind": [kinds[names[0]] for names in groups],
+            "Features": [listed(names, 4) for names in groups],
+            "In the model": [FORMS[forms[names[0]]] for names in groups],
+        }
+        content.add(Table("How it takes the features that are not continuous", columns, words=list(columns)))
