@@ -22,6 +22,7 @@ nav:
       - inference.md
       - pymc.md
       - input.md
+      - kinds.md
       - files.md
       - comparing.md
       - plots.md

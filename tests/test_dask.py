@@ -14,8 +14,9 @@ from sklearn.base import clone
 import latentzoo as lz
 from latentzoo.cli import main
 from latentzoo.parallel import parallel_map
-from latentzoo.tables import distributed, rows
-from latentzoo.tables.training import read_training
+from latentzoo.tables import distributed, rows, training
+from latentzoo.tables.training import Reading, read_training
+from tests.kinds.table import KINDS, mixed_table
 
 dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -42,7 +43,7 @@ ONE_PASS = {"lcm": lz.LatentClassifier(2, **GIBBS), "gaussian": lz.GaussianClass
 def small_sample():
     """A sample far smaller than the table, so that a fit to the sample alone cannot pass."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (rows, distributed):
+        for module in (rows, distributed, training):
             patch.setattr(module, "SAMPLE_SIZE", SAMPLE_SIZE)
         yield
 
@@ -60,7 +61,7 @@ def untidy(crabs):
     X, y = crabs
     rng = np.random.default_rng(0)
     X = X.assign(total=X.iloc[:, 0] + X.iloc[:, 1]).mask(rng.random((len(X), 6)) < 0.03)
-    return X.assign(site="bay", one=1.0, blank=np.nan), y.mask(rng.random(len(y)) < 0.1)
+    return X.assign(site="2024-05-01", one=1.0, blank=np.nan), y.mask(rng.random(len(y)) < 0.1)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +83,8 @@ def assert_same_fit(found, expected):
 def test_the_schema_and_the_sample_are_those_in_memory(untidy):
     weight = np.random.default_rng(1).integers(3, size=200).astype(float)
     weight[50:100] = 0  # a whole partition
-    schema, data = distributed.read_partitioned(*partitioned(*untidy, 4), weight)
-    expected, in_memory = read_training(*untidy, weight)
+    schema, data = distributed.read_partitioned(*partitioned(*untidy, 4), weight, Reading("tables"))
+    expected, in_memory = read_training(*untidy, weight, reading=Reading("tables"))
     assert list(schema.left_out) == ["total", "site", "one", "blank"]
     for name, value in vars(expected).items():
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
@@ -93,6 +94,17 @@ def test_the_schema_and_the_sample_are_those_in_memory(untidy):
     for name in ("x", "y", "weight"):
         np.testing.assert_allclose(getattr(data.sample, name), getattr(in_memory.sample, name), atol=1e-12)
     assert (data.total_weight, data.is_complete) == (weight.sum(), False)
+
+
+@pytest.mark.parametrize("name", ["lcm", "lcm-mixture", "gaussian", "hm", "lda"])
+def test_em_on_columns_of_every_kind_equals_the_fit_in_memory(name):
+    X, y = mixed_table(200, gaps=0.05)
+    model = clone(MIXTURES.get(name, lz.GaussianClassifier("tied", **EM))).set_params(kinds="auto")
+    expected, (table, labels) = clone(model).fit(X, y), partitioned(X, y)
+    found = model.fit(table, labels)
+    assert found.kinds_ == expected.kinds_ == KINDS
+    assert_same_fit(found, expected)
+    np.testing.assert_allclose(found.predict_proba(table).compute(), expected.predict_proba(X), atol=1e-6)
 
 
 def test_em_with_gaps_and_unlabelled_rows_equals_the_fit_in_memory(untidy):

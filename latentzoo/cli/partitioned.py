@@ -59,9 +59,6 @@ def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
     identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
     if identifiers:
         warn(f"{source.data}: left out columns that are identifiers: {identifiers}.", DataNotice)
-    if any(getattr(dtype, "ordered", False) for dtype in X.dtypes):
-        # Dask does not know the order of a category's levels until it has read a partition.
-        X = X.map_partitions(pd.DataFrame.copy, meta=X.head(0))
     return _indexed(X.drop(columns=identifiers), table, source), _indexed(y, table, source)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import multigammaln
+from scipy.special import logit, multigammaln
 
 from latentzoo.arrays import Floats
 from latentzoo.numerics.partitions import roughly_complete
@@ -13,11 +13,7 @@ from latentzoo.tables.rows import Data
 
 _SMALLEST_VARIANCE = 1e-6  # of a standardised column
 _NEGLIGIBLE_TIES = 1e-3  # as when a column has two dozen equally common values
-import os
-
-_CODE_ROWS = float(
-    os.environ.get("CODE", 4)
-)  # added to each 0/1 code's sum of squares, which shrinks the effect of a rarer level
+_CODE_ROWS = 2.0  # added to each 0/1 code's sum of squares, which shrinks the effect of a rare level
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,12 @@ def _measure(data: Data) -> DataScale:
     dof = max(rows.total_weight - present.sum(), 0.0)
     ties = np.array([_tie_variance(column, data.sample.weight) for column in data.sample.x.T])
     ties[ties < _NEGLIGIBLE_TIES] = 0
-    ties[data.layout.is_code(len(ties))] = _CODE_ROWS / CODE_UNIT**2 / data.total_weight
+    for first, centre in data.layout.codes.items():
+        own = slice(first, first + len(centre))
+        chances = centre + CODE_UNIT * stats.total[present, own] / stats.mass[present, None]
+        ties[own] = (
+            _code_variance(chances, stats.mass[present]) + _CODE_ROWS / data.total_weight
+        ) / CODE_UNIT**2
     # A tenth of a row at the overall variance stands in where classes are too small to show any spread.
     variance = (np.maximum(np.diag(scatter), 0) + 0.1) / (dof + 0.1)
     eigenvalues = np.maximum(np.linalg.eigvalsh(scatter / np.sqrt(np.outer(variance, variance))), 0)
@@ -72,6 +73,18 @@ def _tie_variance(column: Floats, weight: Floats) -> float:
     seen = ~np.isnan(column)
     counts = np.bincount(np.unique(column[seen], return_inverse=True)[1], weight[seen])
     return float(np.maximum(counts - 1, 0) ** 2 @ counts / max(counts.sum(), 1) ** 3 / 2)
+
+
+def _code_variance(chances: Floats, sizes: Floats) -> Floats:
+    """What each 0/1 code's variance lacks, given its mean in each class (class, code).
+
+    A Gaussian's log odds are the gap between the classes' means over the variance, which for a code that
+    nearly parts the classes is far more than the gap between their logits. This makes the two equal.
+    """
+    chances = (chances * sizes[:, None] + 0.5) / (sizes[:, None] + 1)
+    gaps = [np.sqrt(sizes @ (v - sizes @ v / sizes.sum()) ** 2) for v in (chances, logit(chances))]
+    within = sizes @ (chances * (1 - chances)) / sizes.sum()
+    return np.asarray(np.maximum(gaps[0] / np.maximum(gaps[1], 1e-9) - within, 0))
 
 
 def _fit_ridge(eigenvalues: Floats, dof: float) -> tuple[float, float]:

@@ -23,6 +23,7 @@ from scipy.special import ndtri
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.storage.registry import storable
+from latentzoo.tables.grades import scores_predict_better
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.layout import CODE_UNIT, UNSEEN, Layout, Tabled
 from latentzoo.tables.rows import Rows
@@ -30,7 +31,7 @@ from latentzoo.tables.rows import Rows
 type Style = Literal["tables", "linear", "local", "probit", "cells"]
 
 _FORMS = {
-    "tables": {"categorical": "table", "ordinal": "score", "floored": "hurdle"},
+    "tables": {"categorical": "table", "ordinal": "table", "floored": "hurdle"},
     "linear": {"categorical": "codes", "ordinal": "score", "floored": "hurdle"},
     "local": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
     "probit": {"categorical": "sticks", "ordinal": "grades", "floored": "censored"},
@@ -59,10 +60,12 @@ class Coding:
     scale: Floats
 
     @staticmethod
-    def of(names: list[str], columns: list[Column], style: Style, cells: Floats, weight: Floats) -> "Coding":
-        """The coding in this style, standardised on these cells."""
+    def of(names: list[str], columns: list[Column], style: Style, sample: Rows) -> "Coding":
+        """The coding in this style, settled on a sample whose `x` has the columns' cells."""
         forms = [_form(column, style) for column in columns]
-        units = [_units(*each, weight) for each in zip(columns, forms, cells.T, strict=True)]
+        if style == "tables" and scores_predict_better(columns, sample):
+            forms = ["score" if c.kind == "ordinal" else form for c, form in zip(columns, forms, strict=True)]
+        units = [_units(*each, sample.weight) for each in zip(columns, forms, sample.x.T, strict=True)]
         return Coding(names, columns, forms, *np.hstack([np.reshape(pair, (2, -1)) for pair in units]))
 
     @cached_property
@@ -147,10 +150,6 @@ class Coding:
 def _form(column: Column, style: Style) -> str:
     if style == "cells":
         return "cell"
-    import os
-
-    if column.kind == "ordinal" and os.environ.get("ORD") and style != "probit":
-        return _FORMS[style]["categorical"]
     form = _FORMS[style].get(column.kind, "number")
     too_many = form in ("codes", "sticks") and len(column.values) > MOST_CODED_LEVELS and style != "local"
     return "table" if too_many else form

@@ -112,9 +112,10 @@ def read_partitioned(
         counts = _compute([task(_count, block, columns=columns) for block in blocks]) if columns else []
         return [pd.concat(parts).groupby(level=0, sort=False).sum() for parts in zip(*counts, strict=True)]
 
-    asked, readers = reading.text(
-        table._meta if named else any_frame(np.empty((0, table.shape[1]))), named, count
-    )
+    outline = table._meta if named else any_frame(np.empty((0, table.shape[1])))
+    if any(isinstance(dtype, pd.CategoricalDtype) for dtype in outline.dtypes):
+        outline = table.head(0)  # Dask may not know the order of the levels until it has read a partition
+    asked, readers = reading.text(outline, named, count)
     if readers:
         blocks = [task(_as_numbers, block, readers=readers) for block in blocks]
     surveys, label_parts, weight_parts = import_dask().compute(

@@ -4,7 +4,7 @@ No rule looks at a column's unit or origin, so that changing those changes no pr
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +15,8 @@ from latentzoo.arrays import Floats, Ints, shares
 from latentzoo.errors import InputError
 from latentzoo.storage.registry import storable
 from latentzoo.tables.layout import UNSEEN
-from latentzoo.tables.powers import Power, fit_power
+from latentzoo.tables.powers import Power, fit_powers
+from latentzoo.tables.rows import Rows
 from latentzoo.tables.text import MOST_LEVELS, Levels
 from latentzoo.words import grouped, quoted
 
@@ -108,10 +109,31 @@ def asked_kinds(kinds: Kinds, names: list[str], named: bool, rest: str | None = 
     return asked
 
 
-def describe(name: str, cells: Floats, y: Ints, weight: Floats, asked: Any, reader: Any) -> Column:
-    """The column that has these cells. `reader` is what `read_text` made of it."""
+def describe(
+    names: list[str], sample: Rows, asked: list[Any], readers: dict[int, Any], kept: Ints
+) -> list[Column]:
+    """Every column of the table, from a sample of their cells. Only those that are `kept` get powers."""
+    columns = [
+        _describe(name, sample.x[:, j], sample.weight, asked[j], readers.get(j))
+        for j, name in enumerate(names)
+    ]
+    numeric = [j for j in kept if not columns[j].has_levels]
+    if all(columns[j].kind == "continuous" for j in numeric):
+        return columns
+    cells = np.array([np.where(sample.x[:, j] < columns[j].least, np.nan, sample.x[:, j]) for j in numeric]).T
+    hurdles = [np.inf if columns[j].kind == "continuous" else asked[j] != "skewed" for j in numeric]
+    for j, power in zip(
+        numeric, fit_powers(cells, sample.y, sample.weight, np.array(hurdles, float)), strict=True
+    ):
+        plain = power is None and columns[j].kind == "skewed" and asked[j] == "auto"
+        columns[j] = replace(columns[j], power=power, kind="continuous" if plain else columns[j].kind)
+    return columns
+
+
+def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any) -> Column:
+    """The column that has these cells, as yet without a power. `reader` is what `read_text` made of it."""
     seen = ~np.isnan(cells)
-    cells, y, weight = cells[seen], y[seen], weight[seen]
+    cells, weight = cells[seen], weight[seen]
     if isinstance(reader, Levels):
         values = np.arange(float(len(reader.labels)))
         counts = np.bincount(cells.astype(int), weight, len(values))
@@ -133,13 +155,9 @@ def describe(name: str, cells: Floats, y: Ints, weight: Floats, asked: Any, read
         kind = "categorical" if kind == "categorical" else "ordinal"
         return Column(kind, low, low, high, whole, None, values[order], shares(counts[order] + 0.5))
     if kind == "floored":
-        above, parts = cells > low, shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
-        power = fit_power(cells[above], y[above], weight[above], only_if_clear=True)
-        return Column(kind, low, float(values[1]), high, whole, shares=parts, power=power)
-    if kind == "continuous":
-        return Column(kind, low, low, high, whole)
-    power = fit_power(cells, y, weight, only_if_clear=asked == "auto")
-    return Column("continuous" if asked == "auto" and not power else kind, low, low, high, whole, power=power)
+        parts = shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
+        return Column(kind, low, float(values[1]), high, whole, shares=parts)
+    return Column(kind, low, low, high, whole)
 
 
 def _guess(counts: Floats) -> str:

@@ -162,6 +162,12 @@ def count_distinct_rows(x: Floats) -> int:
     return int(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).nunique())
 
 
+def repeats_by_chance(cells: Floats) -> bool:
+    """Whether the columns have so few values that rows would repeat even if they were independent."""
+    matches = [(pd.Series(column).value_counts(True, dropna=False) ** 2).sum() for column in cells[:2000].T]
+    return bool(np.prod(matches) * len(cells) > 0.01)
+
+
 def repeated_rows(x: Floats) -> list[Notice]:
     """A notice if many rows are exact copies of others."""
     copies = len(x) - count_distinct_rows(x)

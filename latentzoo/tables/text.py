@@ -115,8 +115,8 @@ def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple
         elif column.dtype.kind not in "fiubcmM":
             cells, n_below, n_vague = at_floor(column, reader)
             frame.isetitem(position, cells.to_numpy())
-            vague = f", and {n_vague:,} with a higher limit count as missing" if n_vague else ""
-            below += [f"{n_below:,} in {name!r} count as at most {reader:g}{vague}"] * bool(n_below + n_vague)
+            below += [f"{n_below:,} in {name!r} count as at most {reader:g}"] * bool(n_below)
+            below += [f"{n_vague:,} in {name!r} with a higher limit count as missing"] * bool(n_vague)
     return frame, notes + [f"Cells below a limit: {'; '.join(below)}."] * bool(below)
 
 
@@ -138,7 +138,7 @@ def _key(cell: Any) -> Any:
     """What spellings of one level share. A number is one level whether it is written as text or not."""
     text = tidy(str(cell)).casefold()
     try:
-        number = float(cell)
+        number = float({"true": 1, "false": 0}.get(text, cell))
     except (TypeError, ValueError):
         return text
     return number if np.isfinite(number) and "_" not in text else text

@@ -122,12 +122,11 @@ def with_kinds(
     glance = sample.take(spread_over_classes(sample.y, _ROWS_TO_GLANCE_AT))
     notes = not_gaussian_note(glance.x[:, unasked], glance.y, [schema.columns[j] for j in unasked])
     if len(unasked) < len(schema.kept) or readers:
-        columns = {
-            name: describe(name, sample.x[:, j], sample.y, sample.weight, asked[j], readers.get(j))
-            for j, name in enumerate(schema.columns)
-        }
+        columns = dict(
+            zip(schema.columns, describe(schema.columns, sample, asked, readers, schema.kept), strict=True)
+        )
         used = [columns.pop(name) for name in schema.features]
-        coding = Coding.of(schema.features, used, style, sample.x[:, schema.kept], sample.weight)
+        coding = Coding.of(schema.features, used, style, replace(sample, x=sample.x[:, schema.kept]))
         moments = np.array([schema.location, schema.scale])
         schema = replace(
             _in_raw_units(schema), location=coding.location, scale=coding.scale, coding=coding,
@@ -148,10 +147,8 @@ def oddities(schema: Schema, features: Features, cells: Floats) -> list[Notice]:
     """Wild cells, and repeated rows unless the columns have too few values to tell rows apart."""
     kinds = schema.kinds.values()
     measured = [j for j, kind in zip(schema.kept.tolist(), kinds, strict=True) if kind != "categorical"]
-    is_coarse = any(column.has_levels for column in schema.described.values()) and all(
-        column.whole or column.has_levels for column in schema.described.values()
-    )
-    return screening.wild_cells(features, measured) + ([] if is_coarse else screening.repeated_rows(cells))
+    by_chance = schema.coding is not None and screening.repeats_by_chance(cells)
+    return screening.wild_cells(features, measured) + ([] if by_chance else screening.repeated_rows(cells))
 
 
 def describe_columns(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from sklearn.base import clone
 
@@ -14,6 +15,7 @@ import latentzoo as lz
 from latentzoo.errors import quietly
 from latentzoo.inference.graphs import Table, build_graph
 from latentzoo.inference.protocol import as_draws
+from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import UNLABELLED
 
 INTERPRETED = {"mode": "FAST_COMPILE"}
@@ -78,15 +80,58 @@ class GenerativeCase:
 
     def simulate(self, parameters, rng):
         """New rows from the model, with the same cells and labels hidden as in the table."""
-        x, y = self.model.mixture(as_draws(parameters)).simulate(np.zeros(len(self.rows), int), rng)
-        x, y = np.where(np.isnan(self.rows.x), np.nan, x), np.where(self.rows.y == UNLABELLED, UNLABELLED, y)
-        return replace(self.rows, x=x, y=y)
+        # Codes are fitted as Gaussian, though `simulate` gives them as 0 and 1.
+        mixture = replace(
+            self.model.mixture(as_draws(parameters)), layout=replace(self.rows.layout, codes={})
+        )
+        new = mixture.simulate(np.zeros(len(self.rows), int), rng)
+        gaps = np.isnan(self.rows.x)
+        if self.rows.layout.sticks:  # which of those are missing follows from the level
+            gaps[:, self.rows.layout.sticks] = False
+        new = new.hiding(gaps, self.rows.levels == UNSEEN)
+        return replace(new, y=np.where(self.rows.y == UNLABELLED, UNLABELLED, new.y))
 
     def with_planted_error(self):
         """A model whose sampler is a little wrong: one number of its prior is off."""
         if hasattr(self.model, "dof"):
             return replace(self.model, dof=self.model.dof + 2)
         return replace(self.model, prior=replace(self.model.prior, factor_variance_shape=6.0, loading_sd=0.4))
+
+
+@dataclass
+class MixedCase(GenerativeCase):
+    """A model of a table with columns of these kinds. "crowded" is a category with very many levels."""
+
+    columns: tuple = ("continuous", "skewed", "categorical", "binary", "ordinal", "floored")
+
+    def __post_init__(self):
+        kinds = {"binary": "categorical", "crowded": "categorical"}
+        self.estimator.set_params(kinds={name: kinds.get(name, name) for name in self.columns})
+
+    def table(self, n_rows=None):
+        n_rows, rng = n_rows or self.n_rows, np.random.default_rng(3)
+        y = classes(n_rows)
+        latent = (rng.normal(size=(n_rows, 6)) + rng.normal(size=(n_rows, 1)) + y[:, None] - 0.7).T
+        X = pd.DataFrame(
+            {
+                "continuous": 3 * latent[0] + 2,
+                "skewed": np.exp(latent[1] / 1.5),
+                "categorical": np.array(list("dbca"))[np.searchsorted([-1, 0, 1], latent[2])],
+                "binary": np.where(latent[3] > 0.3, "yes", "no"),
+                "ordinal": np.searchsorted([-0.8, 0.8], latent[4]),
+                "floored": np.maximum(latent[5], -0.4) + 1,
+                "crowded": [f"level {i % 21}" for i in range(n_rows)],
+            }
+        )[list(self.columns)]
+        y = y.astype(float)
+        if self.gaps:
+            X, y[::5] = X.mask(rng.random(X.shape) < 0.15), np.nan
+        return X, y
+
+    def with_planted_error(self):
+        if not self.model.layout.has_probit and self.model.layout.tables:
+            return replace(self.model, prior=replace(self.model.prior, level_rows=4.0))
+        return super().with_planted_error()
 
 
 @dataclass
@@ -154,5 +199,21 @@ CASES = {
     "mda-gaps": Case(lz.MixtureDiscriminantClassifier([2, 3, 1], prior=BY_CLASS), gaps=True),
     "mda-t": Case(lz.MixtureDiscriminantClassifier(2, df=5), nuts=True),
     "mda-rank": Case(lz.MixtureDiscriminantClassifier([2, 1, 2], rank=2), nuts=True),
+    "mixed-pooled": MixedCase(lz.GaussianClassifier(), columns=("continuous", "categorical", "binary")),
+    "mixed-lda": MixedCase(lz.GaussianClassifier("tied"), columns=("skewed", "categorical", "floored")),
+    "mixed-hierarchical-gaps": MixedCase(lz.HierarchicalMixtureClassifier(2), gaps=True, nuts=True),
+    "mixed-mda-rank": MixedCase(lz.MixtureDiscriminantClassifier([2, 1, 2], rank=2)),
+    "categories-common-components": MixedCase(
+        lz.CommonComponentsClassifier(5), columns=("categorical", "binary"), nuts=True
+    ),
+    "probit-linear": MixedCase(lz.LatentClassifier(2), nuts=True),
+    "probit-non-linear-gaps": MixedCase(
+        lz.LatentClassifier(1, 2, noise="untied"),
+        gaps=True,
+        n_rows=30,
+        columns=("continuous", "binary", "ordinal", "floored", "crowded"),
+    ),
 }
+PROBIT = {name: CASES.pop(name) for name in list(CASES) if name.startswith("probit")}
+"""Their likelihood is approximate in NumPy, so test_probit.py holds them to the graph in other ways."""
 GENERATIVE = {name: case for name, case in CASES.items() if not isinstance(case, CalibrationCase)}

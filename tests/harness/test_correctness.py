@@ -13,7 +13,7 @@ from sklearn.base import clone
 from latentzoo.inference import curvature
 from latentzoo.inference.em import fit_em
 from tests.harness import geweke
-from tests.harness.cases import CASES
+from tests.harness.cases import CASES, PROBIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
@@ -49,7 +49,7 @@ def test_pymc_gradient_vanishes_where_em_stops(case):
         assert np.abs(slope).max() < 1e-3, rv.name
 
 
-@every_case
+@pytest.mark.parametrize("case", (CASES | PROBIT).values(), ids=(CASES | PROBIT).keys())
 @pytest.mark.slow
 def test_gibbs_passes_geweke_and_a_planted_error_fails(case):
     draws = case.prior_draws(1000, seed=2)
@@ -100,13 +100,14 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_kernels(tmp_path, pytes
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.nuts])
+@pytest.mark.parametrize("name", [name for name, case in (CASES | PROBIT).items() if case.nuts])
 def test_gibbs_and_nuts_agree(name):
-    X, y = CASES[name].table()
+    case = (CASES | PROBIT)[name]
+    X, y = case.table()
     means, errors = [], []
     for inference in ("gibbs", "nuts"):
         settings = {"inference": inference, "chains": 2, "draws": 800, "tune": 400, "random_state": 0}
-        draws = clone(CASES[name].estimator).set_params(**settings).fit(X, y).predict_draws(X)
+        draws = clone(case.estimator).set_params(**settings).fit(X, y).predict_draws(X)
         means.append(draws.mean(("chain", "draw")).to_numpy())
         errors.append(az.mcse(draws.to_dataset())["probability"].to_numpy())
     assert (np.abs(means[0] - means[1]) < 4.5 * np.hypot(*errors) + 1e-6).all()

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from pymc.model.transform.conditioning import remove_value_transforms
 from scipy import stats
@@ -12,8 +13,9 @@ from sklearn.base import clone
 import latentzoo as lz
 from latentzoo.inference.priors import draw_prior, log_prior
 from latentzoo.inference.protocol import as_draws
+from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import UNLABELLED
-from tests.harness.cases import CASES, GENERATIVE, INTERPRETED
+from tests.harness.cases import CASES, GENERATIVE, INTERPRETED, PROBIT
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::latentzoo.DataNotice",
@@ -50,7 +52,7 @@ def test_numpy_and_pymc_have_one_density(case, form):
         assert ours == pytest.approx(density(parameters), rel=1e-8)
 
 
-def row_latents(model, parameters, x, y, slot, rng):
+def row_latents(model, parameters, x, levels, y, slot, rng):
     """Each row's latent variables at random, and log p(y, x, latents) from the predictive form.
 
     That is p(y, component) p(x | component), times the conditional density of z or u given the row.
@@ -60,7 +62,9 @@ def row_latents(model, parameters, x, y, slot, rng):
     mean, covariance = mixture.components.mean[0, component], mixture.components.covariance()[0, component]
     total, df = np.log(mixture.weights[0, y, component]).sum(), mixture.df
     latents = {"j": slot, "m": slot if "loadings" in parameters else component}
-    for i in range(n_rows):
+    for name, column in zip(model.tables.names, levels.T, strict=True):
+        total += np.log(parameters[name].reshape(-1, parameters[name].shape[-1])[component, column]).sum()
+    for i in range(n_rows if x.size else 0):
         shape = mean[i], covariance[i]
         total += (stats.multivariate_t(*shape, df) if df else stats.multivariate_normal(*shape)).logpdf(x[i])
     pull = np.linalg.solve(covariance, (x - mean)[..., None])[..., 0]
@@ -93,7 +97,10 @@ def test_the_textbook_graph_has_that_density_too(case):
     for parameters in case.prior_draws(2, seed=1):
         x = np.where(gaps, rng.normal(size=gaps.shape), rows.x)
         y = np.where(unknown, rng.integers(3, size=len(x)), rows.y)
-        latents, ours = row_latents(model, parameters, x, y, rng.integers(model.slots[y]), rng)
+        levels = np.where(rows.levels == UNSEEN, rng.integers(2, size=rows.levels.shape), rows.levels)
+        latents, ours = row_latents(model, parameters, x, levels, y, rng.integers(model.slots[y]), rng)
+        for column, given, whole in zip(rows.layout.tables, rows.levels.T, levels.T, strict=True):
+            latents[f"level_{column.name}_unobserved"] = whole[given == UNSEEN]
         theirs = density(parameters | latents | {"x_unobserved": x[gaps], "y_unobserved": y[unknown]})
         assert ours + sum(log_prior(model, parameters).values()) == pytest.approx(theirs, rel=1e-7)
 
@@ -110,7 +117,15 @@ def assert_same_means(first, second):
     assert (np.abs(first.mean(axis=0) - second.mean(axis=0)) <= LIMIT * error).all()
 
 
-@every_generative_case
+def forward_cells(graph, rows):
+    """The graph's tensor of the rows' `x`, with their level numbers beside it."""
+    names = ["x", "levels", *(f"level_{column.name}" for column in rows.layout.tables)]
+    return pt.concatenate(
+        [graph[name].reshape((len(rows), -1)) for name in names if name in graph.named_vars], 1
+    )
+
+
+@pytest.mark.parametrize("case", (GENERATIVE | PROBIT).values(), ids=(GENERATIVE | PROBIT).keys())
 @pytest.mark.parametrize("form", ["collapsed", "weighted", "textbook"])
 @pytest.mark.slow
 def test_pairs_sampled_forwards_are_those_of_simulate(case, form):
@@ -119,8 +134,13 @@ def test_pairs_sampled_forwards_are_those_of_simulate(case, form):
     parameters = case.model.initial(case.rows, rng)  # its classes lie apart, which a prior draw's may not
     graph = case.graph(rows, latents=form == "textbook")
     graph = pm.do(graph, {rv.name: parameters[rv.name] for rv in graph.free_RVs if rv.name in parameters})
-    x, y = pm.draw([graph["x"], graph["y"]], 10, 0, **INTERPRETED)
-    our_x, our_y = case.model.mixture(as_draws(parameters)).simulate(np.zeros(20_000, int), rng)
+    x, y = pm.draw([forward_cells(graph, rows), graph["y"]], 10, 0, **INTERPRETED)
+    mixture = replace(case.model.mixture(as_draws(parameters)), layout=replace(rows.layout, codes={}))
+    ours = mixture.simulate(np.zeros(20_000, int), rng)
+    our_x, our_y = np.c_[np.nan_to_num(ours.x), ours.levels], ours.y
+    if form != "textbook":  # there, the components were drawn given the levels that are seen
+        whole = (rows.levels != UNSEEN).all(axis=1)
+        x, y, rows = x[:, whole], y[:, whole[rows.y != UNLABELLED]], rows.take(whole)
     known = np.ones(len(rows), bool) if form == "textbook" else rows.y != UNLABELLED
     assert_same_means(pair_statistics(np.vstack(x[:, known]), y.ravel()), pair_statistics(our_x, our_y))
     if not known.all():
@@ -177,12 +197,18 @@ def numpy_prior(model, coords, size):
     return stacked(model, [{name: values[i] for name, values in draws.items()} for i in range(size)])
 
 
-@every_case
+@pytest.mark.parametrize("case", (CASES | PROBIT).values(), ids=(CASES | PROBIT).keys())
 @pytest.mark.slow
 def test_numpy_and_pymc_draw_from_one_prior(case):
     """The Geweke test shows that PyMC's draws are from the prior that is fitted."""
     graph = case.graph()
-    assert {rv.name for rv in graph.observed_RVs} <= {"x", "y", "support", "side"} and not graph.potentials
+    assert {rv.name for rv in graph.observed_RVs} <= {
+        "x",
+        "y",
+        "levels",
+        "support",
+        "side",
+    } and not graph.potentials
     theirs = stacked(case.model, case.prior_draws(600, seed=5))
     assert_same_distributions(numpy_prior(case.model, case.coords, 600), theirs)
 

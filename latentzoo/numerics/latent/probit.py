@@ -7,7 +7,6 @@ and it is exact if all the cells are.
 """
 
 import math
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from latentzoo.compiling import compiled, inlined, inner
 from latentzoo.numerics.latent.bounded import HALF_LOG_TWO_PI, bounded_moments
 from latentzoo.numerics.scales import Factored, Geometry
 
-REVISITS = int(os.environ.get("REV", 1))
+REVISITS = 1
 _WORTH_REVISITING, _HOPELESS = 8.0, 20.0  # in log density below the best component
 
 
@@ -78,8 +77,8 @@ def _term_mass(mean: float, variance: float, linear: float, precision: float) ->
 
 @inner
 def propagate(
-    parts: Analysers, c: int, lower: Floats, upper: Floats, belief: Belief, first: int, last: int, again: bool,
-    least: float,
+    parts: Analysers, c: int, lower: Floats, upper: Floats, belief: Belief, first: int, last: int,
+    again: bool, least: float,
 ) -> None:  # fmt: skip
     """One pass over the cells `order[first:last]`: from the prior, or `again` over terms that are in place.
 

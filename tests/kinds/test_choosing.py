@@ -1,0 +1,112 @@
+"""Which kind each column is taken for, and what is said of it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import latentzoo as lz
+from latentzoo.tables.powers import fit_powers
+from tests.kinds.table import KINDS, STAGES, mixed_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
+
+
+def fit(X, y, kinds="auto"):
+    return lz.GaussianClassifier(kinds=kinds, inference="em", random_state=0).fit(X, y)
+
+
+def notices(fitted):
+    return "\n".join(fitted.schema_.notices)
+
+
+def test_auto_finds_the_five_kinds_and_says_so():
+    fitted = fit(*mixed_table())
+    assert fitted.kinds_ == KINDS
+    assert "'income' as skewed" in notices(fitted) and "'lead' as floored" in notices(fitted)
+
+
+def test_without_kinds_the_dtype_decides_and_a_notice_points_at_the_rest():
+    fitted = fit(*mixed_table(), kinds=None)
+    numbers = ["height", "income", "insured", "rating", "lead"]
+    assert fitted.kinds_ == KINDS | dict.fromkeys(numbers, "continuous")
+    assert set(numbers) <= set(fitted.idata_["posterior"]["feature"].to_numpy())
+    assert "'insured' (two values)" in notices(fitted) and "'income' (skewed)" in notices(fitted)
+    assert "height" not in notices(fitted)
+
+
+def test_normal_columns_are_left_alone():
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=300)
+    X = rng.normal(size=(300, 40)) + 4 * (y == 2)[:, None]  # lopsided overall, but not within a class
+    fitted = fit(X, y)
+    assert set(fitted.kinds_.values()) == {"continuous"} and not fit(X, y, None).schema_.notices
+    np.testing.assert_allclose(fitted.predict_proba(X), fit(X, y, None).predict_proba(X), atol=1e-8)
+
+
+def test_a_dict_names_columns_and_orders_levels():
+    X, y = mixed_table()
+    plain = X.assign(stage=X["stage"].astype(str))
+    given = fit(plain, y, KINDS | {"stage": STAGES})
+    np.testing.assert_allclose(given.predict_proba(plain), fit(X, y).predict_proba(X), atol=1e-8)
+    by_position = fit(X[["height", "rating"]].to_numpy(), y, {1: "categorical"})
+    assert by_position.kinds_ == {"x0": "continuous", "x1": "categorical"}
+    assert np.isfinite(by_position.predict_proba(X[["height", "rating"]].to_numpy())).all()
+
+
+@pytest.mark.parametrize(
+    ("kinds", "message"),
+    [
+        ("automatic", "kinds must be"),
+        ({"weight": "skewed"}, "names the column 'weight'"),
+        ({"income": "count"}, "kind of 'income' must be"),
+        ({"colour": "skewed"}, "'colour' holds text"),
+        ({"colour": "ordinal"}, "list of its levels in order"),
+        ({"stage": ["early", "late"]}, "holds 'middle'"),
+    ],
+)
+def test_kinds_that_do_not_suit_the_table_are_refused(kinds, message):
+    with pytest.raises(lz.InputError, match=message):
+        fit(*mixed_table(), kinds)
+
+
+def test_free_text_identifiers_and_dates_are_left_out():
+    X, y = mixed_table()
+    rows = np.arange(len(X))
+    extra = X.assign(
+        remark=[f"seen by {i}" for i in rows],
+        patient_id=[f"P{i // 3}" for i in rows],
+        visit=[f"2024-03-{1 + i % 9:02}" for i in rows],
+    )
+    fitted = fit(extra, y)
+    assert list(fitted.schema_.left_out) == ["remark", "patient_id", "visit"]
+    np.testing.assert_allclose(fitted.predict_proba(X), fit(X, y).predict_proba(X))
+
+
+def test_cells_below_a_limit_are_at_the_floor():
+    X, y = mixed_table()
+    low = X["lead"] == 0
+    words = pd.Series(np.resize(["<0.8", "ND", "n.d.", "< LOD"], len(X)))
+    written, numbers = (
+        X.assign(lead=X["lead"].astype(object).mask(low, words)),
+        X.assign(lead=X["lead"].mask(low, 0.8)),
+    )
+    fitted = fit(written, y, {"height": "auto"})
+    assert fitted.kinds_["lead"] == "floored" and f"{low.sum()} in 'lead'" in notices(fitted)
+    expected = fit(numbers, y, {"lead": "floored"}).predict_proba(numbers)
+    np.testing.assert_allclose(fitted.predict_proba(written), expected, atol=1e-8)
+    with pytest.warns(lz.DataNotice, match="higher limit count as missing"):
+        vague = fitted.predict_proba(X.assign(lead="<5"))
+    np.testing.assert_allclose(vague, fitted.predict_proba(X.assign(lead=np.nan)))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_power_makes_a_lognormal_column_normal_and_can_be_undone(sign):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    values = 40 + sign * np.exp(rng.normal(size=2000) * 0.7 + y)
+    (power,) = fit_powers(values[:, None], y, np.ones(2000), np.ones(1))
+    assert abs(stats.skew(power(values)[y == 0])) < 4 * np.sqrt(6 / 1000)
+    grid = np.linspace(values.min() - 5, values.max() + 5, 301)
+    np.testing.assert_allclose(power.inverse(power(grid)), grid, rtol=1e-9)
+    np.testing.assert_allclose((power(grid + 1e-6) - power(grid - 1e-6)) / 2e-6, power.slope(grid), rtol=1e-4)
