@@ -52,8 +52,8 @@ class AutoClassifier(Explaining):
             versions of the pooled Gaussian model, the hierarchical mixture and MDA, and localized LDA.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
             Given a number, a large table uses only as many of its folds as hold out 1,500 rows.
-        ranks: Whether each candidate also enters on the normal scores of the numeric features. One with
-            `priors` does not, since those are in the table's units.
+        ranks: Whether each candidate also enters on the normal scores of the numeric features, if those
+            are most of the columns. One with `priors` does not, since those are in the table's units.
         kinds: As in `LatentClassifier`, but the columns that a dict leaves out are "auto". It holds for every
             candidate that has neither `kinds` nor `priors` of its own.
         inference: "gibbs", or "em" for point estimates of the weights and of every candidate.
@@ -116,7 +116,7 @@ class AutoClassifier(Explaining):
         splits = self._splits(rows, rng, sample_weight)
         self._start_fit(schema)
         self.normal_scores_ = (
-            NormalScores.of(rows.x, rows.weight) if self.ranks and self._ranked().any() else None
+            NormalScores.of(rows.x, rows.weight) if self.ranks and self._ranked().mean() > 0.5 else None
         )
         entries = {
             name + suffix: model

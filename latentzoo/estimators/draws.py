@@ -142,7 +142,7 @@ class HoldsDraws(ZooClassifier):
         watched = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS)
         whole = len(rows) == self.schema_.n_rows and posterior.size * len(rows) <= _KEPT_LOG_LIKELIHOODS
         if rows.layout.has_probit:  # each row costs many times more
-            watched, whole = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS // 4), False
+            watched, whole = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS // 6), False
         if not whole:
             rows, watched = rows.take(watched), np.arange(len(watched))
         scores = self._predictor()(rows)

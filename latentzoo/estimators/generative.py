@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +17,7 @@ from latentzoo.estimators.explaining import Estimate, Explaining, Imputed, summa
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.em import fit_em
 from latentzoo.inference.engines import Start
+from latentzoo.inference.gibbs import sample_gibbs
 from latentzoo.inference.protocol import HasGibbs, Parameters, Predictor, as_draws
 from latentzoo.inference.structure import QuickFit, Sizes, SizeSearch
 from latentzoo.memory import require_memory
@@ -34,6 +36,12 @@ from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import Reading, read_training
 
 _SEARCH_ROWS = 6000
+
+
+def short_chain(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
+    """A few draws, to judge a size by."""
+    start = partial(model.initial, rows)
+    return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
 
 
 class GenerativeClassifier(ModelClassifier, Explaining):

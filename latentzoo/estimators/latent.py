@@ -8,7 +8,7 @@ from sklearn.base import TransformerMixin
 
 from latentzoo.arguments import check_choice, check_count, is_auto
 from latentzoo.arrays import Floats, Labels, Seed
-from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.estimators.generative import GenerativeClassifier, short_chain
 from latentzoo.inference.graphs import OwnPriors
 from latentzoo.inference.structure import Sizes, SizeSearch, ladder
 from latentzoo.models.latent import LatentModel, LatentPrior
@@ -145,6 +145,9 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         sizes = {"n_factors": factors[0], "n_components": components[0]}
         if is_auto(self.n_factors) or is_auto(self.n_components):
             restarts = 1 if components == [1] else 2
-            sizes = self._choose_sizes(data, rng, build, self._short_em(restarts, max_iter=40), explore)
+            # Under a probit link, a sweep costs far less than an iteration of EM.
+            samples = data.layout.has_probit and self.inference != "em"
+            fit = short_chain if samples else self._short_em(restarts, max_iter=40)
+            sizes = self._choose_sizes(data, rng, build, fit, explore)
         self.n_factors_, self.n_components_ = sizes["n_factors"], sizes["n_components"]
         return build(data, sizes)

@@ -1,27 +1,19 @@
 """What the Gaussian classifier and the three mixture classifiers share."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.inference.gibbs import sample_gibbs
-from latentzoo.inference.protocol import HasGibbs, Parameters
+from latentzoo.estimators.generative import GenerativeClassifier, short_chain
 from latentzoo.inference.structure import Sizes
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import COVARIANCE_TYPES, MixturePrior
 from latentzoo.prior_settings import Flat
-from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.rows import Data
 
 SIZES_PER_CLASS = (1, 2, 3, 5, 8)
-
-
-def _short_chain(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
-    start = partial(model.initial, rows)
-    return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
 
 
 class BlockClassifier(GenerativeClassifier):
@@ -74,7 +66,7 @@ class MixtureClassifier(BlockClassifier):
 
             ladder = [{"n_components": size} for size in self._ladder(data)]
             # Spare components hurt a point estimate and help a posterior, so each is judged by its own kind.
-            fit = self._short_em(restarts=1, max_iter=8) if self.inference == "em" else _short_chain
+            fit = self._short_em(restarts=1, max_iter=8) if self.inference == "em" else short_chain
             # They also slow the chains, so a size must earn its place by a standard error.
             sizes = self._choose_sizes(
                 data, rng, build, fit, lambda search: search.climb(ladder, 3), margin=1

@@ -100,9 +100,11 @@ def run_em(job: Job) -> Posterior:
 
 def _search(job: Job, stream: np.random.Generator) -> Parameters:
     """A chain's start. Each searches on its own, so chains agree only if they found one mode unaided."""
-    settings = job.settings
+    settings, rows = job.settings, job.table.data.sample
+    # Under a probit link, the warm-up's sweeps get there at a fraction of EM's cost.
+    most = 3 if rows.layout.has_probit and settings.tune else 25
     return fit_em(
-        job.model, job.table.data.sample, stream, n_init=settings.n_init, max_iter=min(settings.max_iter, 25),
+        job.model, rows, stream, n_init=settings.n_init, max_iter=min(settings.max_iter, most),
         tol=max(settings.tol, 1e-3), start=job.start,
     ).at(0)  # fmt: skip
 

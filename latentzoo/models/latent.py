@@ -67,7 +67,7 @@ class LatentPrior(PriorSettings):
     offset_sd: float = 1.0
     noise_shape: float = 1.5
     noise_share: float = 0.4
-    level_rows: float = field(default=1.0, kw_only=True)
+    level_rows: float = field(default=4.0, kw_only=True)
 
     strength: ClassVar = {
         "concentration": 1,

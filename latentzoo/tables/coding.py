@@ -164,8 +164,12 @@ def _suffixes(column: Column, form: str) -> list[str]:
 
 
 def _cut(column: Column) -> float:
-    """Halfway between a floor and the next value, after the power."""
-    return float(column.bend(np.array((column.low + column.least) / 2)))
+    """Where a floored column is censored, after the power: just under its smallest measurement.
+
+    The floor itself may be only a code, such as 0 for "too little to measure".
+    """
+    low, least, high = column.bend(np.array([column.low, column.least, column.high]))
+    return float(least - min((least - low) / 2, 0.02 * (high - low)))
 
 
 def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:

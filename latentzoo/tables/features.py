@@ -156,6 +156,6 @@ def _as_numbers(column: pd.Series, name: str) -> Any:
         row = int(words.argmax())
         raise InputError(
             f"Column {name!r} holds numbers, but row {column.index[row]} has {cells.iloc[row]!r}. "
-            "Correct it, or make it NaN if it is unknown. To fit such a column as categorical, say so in kinds."
+            "Correct it, or make it NaN if it is unknown. To fit a category, name it in kinds."
         )
     return numbers

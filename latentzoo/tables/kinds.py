@@ -27,7 +27,7 @@ type Kinds = str | Mapping[Any, Any] | None
 
 _MOST_GRADES, _ROWS_PER_GRADE = 7, 4
 _SPIKE_SHARE, _SPIKE_ROWS, _SPIKE_HEIGHT = 0.1, 5, 4  # the last is over any other value's count
-_LOPSIDED, _ROWS_TO_SEE_SKEW = 4, 100  # how much longer one tail is than the other
+_LOPSIDED, _ROWS_TO_SEE_SKEW = 3, 100  # how much longer one tail is than the other
 
 
 @storable("Column")

@@ -68,18 +68,24 @@ class Layout:
 
     def is_code(self, n_features: int) -> Bools:
         codes = [first + np.arange(len(shares)) for first, shares in self.codes.items()]
-        return np.isin(np.arange(n_features), np.concatenate([[], *codes]))
+        return np.isin(np.arange(n_features), np.concatenate([np.empty(0, int), *codes]))
 
     def bounds(self, x: Floats) -> tuple[Floats, Floats]:
         """Between which values each cell's latent value lies. They are equal for an exact cell."""
         lower, upper = x.copy(), x.copy()
-        for j, cuts in self.cuts.items():
-            edges, level = np.r_[-np.inf, cuts, np.inf], np.nan_to_num(x[:, j]).astype(int)
-            lower[:, j], upper[:, j] = edges[level], edges[level + 1]
+        if self.cuts:
+            edges, firsts = self._edges
+            at = firsts + np.fmax(x[:, list(self.cuts)], 0).astype(int)
+            lower[:, list(self.cuts)], upper[:, list(self.cuts)] = edges[at], edges[at + 1]
         for j, floor in self.floors.items():
             lower[x[:, j] <= floor + 1e-9, j] = -np.inf
-        lower[np.isnan(x)], upper[np.isnan(x)] = -np.inf, np.inf
-        return lower, upper
+        return np.where(np.isnan(x), -np.inf, lower), np.where(np.isnan(x), np.inf, upper)
+
+    @cached_property
+    def _edges(self) -> tuple[Floats, Ints]:
+        """All the columns' cuts side by side, each between two infinities, and where each column's begin."""
+        edges = [np.r_[-np.inf, cuts, np.inf] for cuts in self.cuts.values()]
+        return np.concatenate(edges), np.cumsum([0, *map(len, edges[:-1])])
 
     def coarsen(self, latent: Floats) -> Floats:
         """The cells that these latent values show."""

@@ -130,7 +130,7 @@ class MixedCase(GenerativeCase):
 
     def with_planted_error(self):
         if not self.model.layout.has_probit and self.model.layout.tables:
-            return replace(self.model, prior=replace(self.model.prior, level_rows=4.0))
+            return replace(self.model, prior=replace(self.model.prior, level_rows=1.0))
         return super().with_planted_error()
 
 

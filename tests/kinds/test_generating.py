@@ -35,7 +35,7 @@ def assert_possible(table):
 def test_prediction_with_tables_equals_enumeration():
     table = X[["height", "colour", "smoker"]]
     model = lz.HierarchicalMixtureClassifier(2, covariance_type="full", inference="em", random_state=0)
-    point = model.fit(table, y).idata_["posterior"].squeeze(("chain", "draw"))
+    point = model.fit(table, y).idata_["posterior"].to_dataset().squeeze(("chain", "draw"))
     new = table[:12].assign(colour=table["colour"][:12].mask(np.arange(12) % 2 == 0))
     expected = np.zeros((len(new), 3))
     for (i, row), (k, label), j in product(new.iterrows(), enumerate("abc"), range(2)):

@@ -88,7 +88,9 @@ def test_500_levels_fit_in_bounded_memory(fitted):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert refit.kinds_["town"] == "categorical" and peak < 200e6
-    assert log_loss(labels[1200:], refit.predict_proba(table[1200:])) < 0.8  # the class shares have 1.03
+    without = clone(fitted).fit(table[:1200].drop(columns="town"), labels[:1200])
+    noisy, clean = (log_loss(labels[1200:], model.predict_proba(table[1200:])) for model in (refit, without))
+    assert noisy < 1.05 * clean  # the towns say nothing, and must be shrunk away
 
 
 @pytest.mark.parametrize("name", [name for name in MIXED if name != "mda-rank"])

@@ -57,7 +57,7 @@ class MixturePrior(PriorSettings):
     shrinkage: float = 5.0
     centre_sd: float = 1.0
     ridge: float = 1.0
-    level_rows: float = field(default=1.0, kw_only=True)
+    level_rows: float = field(default=4.0, kw_only=True)
 
     strength: ClassVar = {
         "concentration": 1,

@@ -184,7 +184,7 @@ def component_weights(table: Table, joint: Any, tables: Sequence[Any]) -> Any:
 
     # The density ignores the missing cells, so the level that stands in for them has no effect.
     levels = pm.CustomDist(
-        "levels", weights, side_by_side, random=random, signature=f"(c),(c,l)->({len(tables)})", dtype="int64",
+        "levels", weights, side_by_side, random=random, signature="(c),(c,l)->(t)", dtype="int64",
         logp=lambda *given: rows.weight * pt.logsumexp(log_joint(*given), axis=1),
         observed=np.maximum(rows.levels, 0), dims=("obs", "table"),
     )  # fmt: skip

@@ -35,12 +35,12 @@ def draw_bounded(low: float, high: float, rng: Generator) -> float:
     if low + high < 0:
         low, high, sign = -high, -low, -1.0
     nearest = max(low, 0.0)
-    rate = (low + math.sqrt(low**2 + 4)) / 2 if low > 0 else 0.0
     while True:
         if (high - low) * max(nearest, 1.0) < 1.5:
             value = low + (high - low) * rng.random()
             cost = (value**2 - nearest**2) / 2
         elif low > 0:
+            rate = (low + math.sqrt(low**2 + 4)) / 2
             value = low + rng.standard_exponential() / rate
             cost = (value - rate) ** 2 / 2
         else:

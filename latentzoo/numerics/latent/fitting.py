@@ -144,6 +144,8 @@ def _class_cells(data: Data) -> Cells:
 class LatentChain:
     """Alternates the rows' components and gaps with the parameters. Complete linear data need no rows."""
 
+    cycles = 2  # of the parameters, for each pass over the rows
+
     def __init__(self, fitter: LatentFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
         self.fitter, self.rng = fitter, rng
         self.current = {name: np.array(value, order="C") for name, value in start.items()}
@@ -162,7 +164,7 @@ class LatentChain:
                 self.current |= fitter.model.tables.draw(
                     fitter.by_class(stats.levels), self.current, self.rng
                 )
-            repeats = sweeps if self.rows is None else 2
+            repeats = sweeps if self.rows is None else self.cycles
             sweep(self.state, self.cells, fitter.kernel_prior, repeats, self.rng, True)
             self.current |= fitter.named_weights(
                 dirichlet(self.cells.counts + fitter.cell_concentration, self.rng)

@@ -16,7 +16,6 @@ from latentzoo.compiling import compiled, inlined, inner
 from latentzoo.numerics.latent.bounded import HALF_LOG_TWO_PI, bounded_moments
 from latentzoo.numerics.scales import Factored, Geometry
 
-REVISITS = 1
 _WORTH_REVISITING, _HOPELESS = 8.0, 20.0  # in log density below the best component
 
 
@@ -85,14 +84,14 @@ def propagate(
     A bounded cell can only lower the evidence, so a first pass gives up once that is under `least`.
     """
     mean, covariance, terms, evidence, distance, order, gain = belief
-    loadings, q = parts.loadings, len(gain)
-    m, n = c % len(loadings), c % len(parts.noise_variance)
+    (centres, loadings, factor_variance, noise), q = parts, len(gain)
+    m, n = c % len(loadings), c % len(noise)
     if not again:
         evidence[c] = distance[c] = 0.0
         for a in range(q):
             mean[c, a] = 0.0
             for b in range(q):
-                covariance[c, a, b] = parts.factor_variance[c, a] if a == b else 0.0
+                covariance[c, a, b] = factor_variance[c, a] if a == b else 0.0
     for at in range(first, last):
         j = order[at]
         if evidence[c] < least and lower[j] < upper[j]:
@@ -111,15 +110,15 @@ def propagate(
             left = max(1 - old_precision * spread, 1e-12)
             own_centre, own_spread = (centre - old_linear * spread) / left, spread / left
             evidence[c] -= terms[c, j, 0] + _term_mass(own_centre, own_spread, old_linear, old_precision)
-        variance = own_spread + parts.noise_variance[n, j]
-        unit, origin = 1 / math.sqrt(variance), parts.mean[c, j] + own_centre
+        variance = own_spread + noise[n, j]
+        unit, origin = 1 / math.sqrt(variance), centres[c, j] + own_centre
         if lower[j] == upper[j]:
             shift, shrink = (lower[j] - origin) * unit, 1.0
             log_mass, surprise = math.log(unit) - shift**2 / 2 - HALF_LOG_TWO_PI, shift**2
         else:
             log_mass, shift, shrink = bounded_moments((lower[j] - origin) * unit, (upper[j] - origin) * unit)
             surprise = -2 * log_mass
-        precision = shrink / (parts.noise_variance[n, j] + own_spread * (1 - shrink))
+        precision = shrink / (noise[n, j] + own_spread * (1 - shrink))
         linear = shift * unit * (1 + precision * own_spread) + precision * own_centre
         terms[c, j, 1], terms[c, j, 2] = linear, precision
         if lower[j] < upper[j]:
@@ -143,7 +142,6 @@ def weigh_row(
     lower: Floats,
     upper: Floats,
     belief: Belief,
-    revisits: int,
     lead: int,
 ) -> int:
     """Fill in the belief under every component that matters. Gives the best, which is a good next `lead`.
@@ -163,7 +161,7 @@ def weigh_row(
         if log_prior[c] > -np.inf and n_seen > n_exact:
             behind = top - belief.evidence[c] - log_prior[c]
             belief.evidence[c] += max(behind - _HOPELESS, 0.0)
-            for _ in range(revisits if behind < _WORTH_REVISITING and n_seen > n_exact + 1 else 0):
+            if behind < _WORTH_REVISITING and n_seen > n_exact + 1:
                 propagate(parts, c, lower, upper, belief, n_exact, n_seen, True, -np.inf)
     return best
 
@@ -182,7 +180,7 @@ def _weigh_rows(
     for s in range(n_draws):
         parts = Analysers(mean[s], loadings[s], factor_variance[s], noise_variance[s])
         for i in range(n_rows):
-            lead[i] = weigh_row(parts, log_prior[s], lower[i], upper[i], belief, REVISITS, lead[i])
+            lead[i] = weigh_row(parts, log_prior[s], lower[i], upper[i], belief, lead[i])
             for c in range(n_components):
                 evidence[s, c, i], distance[s, c, i] = belief.evidence[c], belief.distance[c]
                 for a in range(q if keep and log_prior[s, c] > -np.inf else 0):

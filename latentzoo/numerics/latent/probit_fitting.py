@@ -12,6 +12,7 @@ from latentzoo.numerics.form import Mixture, summing_levels
 from latentzoo.numerics.latent import probit_pass
 from latentzoo.numerics.latent.fitting import LatentChain, LatentFitter
 from latentzoo.numerics.latent.probit import Analysers
+from latentzoo.numerics.scales import Dense, Factored
 from latentzoo.numerics.statistics import Expectation, RowSampler
 from latentzoo.tables.rows import Data, Rows
 
@@ -40,12 +41,12 @@ class ProbitFitter(LatentFitter):
         return _ProbitChain(self, data, start, rng)
 
     def sweep_work(self, data: Data) -> float:
-        each = data.n_features * (0.04 + self.model.n_factors**2 / 3000)
+        each = data.n_features * (0.03 + self.model.n_factors**2 / 10_000)
         return super().sweep_work(data) + data.total_weight * self.model.n_components * each
 
 
-def _analysers(mixture: Mixture) -> Analysers:
-    return Analysers(*(np.array(part[0], order="C") for part in vars(mixture.components).values()))
+def _analysers(components: Dense | Factored) -> Analysers:
+    return Analysers(*(np.array(part[0], order="C") for part in vars(components).values()))
 
 
 def _log_prior(rows: Rows, mixture: Mixture) -> Floats:
@@ -59,7 +60,7 @@ def _log_prior(rows: Rows, mixture: Mixture) -> Floats:
 
 def _expect(rows: Rows, mixture: Mixture) -> Expectation:
     parts, log_prior, sizes = (
-        _analysers(mixture),
+        _analysers(mixture.components),
         _log_prior(rows, mixture),
         (rows.n_classes, len(rows.layout.shares)),
     )
@@ -73,29 +74,40 @@ def _expect(rows: Rows, mixture: Mixture) -> Expectation:
 class _ProbitChain(LatentChain):
     """Draws the latent values within their bounds, and then sweeps as if they had been seen."""
 
+    cycles = 1
+
     def __init__(self, fitter: LatentFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
         super().__init__(fitter, data, start, rng)
         assert self.rows is not None
         rows = self.rows.rows
         self.bounds, self.missing = rows.layout.bounds(rows.x), np.isnan(rows.x)
         self.sparse = np.flatnonzero(self.missing.mean(axis=0) > _SPARSE)
-        self.rows.latents = self.rows.latents._replace(x=np.zeros(rows.x.shape))
-        self.factors = np.ones((len(rows), fitter.model.n_factors + 1))  # the last is the offset's
-        for sweep in range(_SETTLING_SWEEPS):
-            self._draw_seen(self.rows, afresh=sweep == 0)
+        self.seen = 1.0 * ~self.missing
+        # A first cell and factors from the approximation, which the first sweeps then make exact.
+        mixture = fitter.model.mixture(as_draws(self.current))
+        parts, log_prior = _analysers(mixture.components), _log_prior(rows, mixture)
+        cell, self.gaps = probit_pass.approximate_factors(parts, log_prior, *self.bounds, rng)
+        self.rows.latents = self.rows.latents._replace(x=np.zeros(rows.x.shape), component=cell)
+        probit_pass.draw_values(parts, *self.bounds, cell, self.gaps, self.rows.latents.x, rng)
+        for _ in range(_SETTLING_SWEEPS):
+            self._draw_seen(self.rows)
 
     def draw_rows(self, rows: RowSampler) -> None:
-        self._draw_seen(rows, afresh=False)
+        self._draw_seen(rows)
         latent, label, cell = rows.latents[:3]
         label[:] = cell // self.fitter.model.n_components
+        factors = np.c_[
+            self.state.factor_mean[label] + self.gaps, np.ones(len(cell))
+        ]  # the last is the offset's
         probit_pass.fill_gaps(
-            self.state, self.fitter.kernel_prior, self.missing, self.sparse, latent, cell, self.factors,
+            self.state, self.fitter.kernel_prior, self.missing, self.sparse, latent, cell, factors,
             rows.rows.weight, self.rng,
         )  # fmt: skip
 
-    def _draw_seen(self, rows: RowSampler, afresh: bool) -> None:
+    def _draw_seen(self, rows: RowSampler) -> None:
         mixture = self.fitter.model.mixture(as_draws(self.current))
-        probit_pass.draw_rows(
-            _analysers(mixture), self.state.factor_mean, _log_prior(rows.rows, mixture), *self.bounds,
-            rows.latents.x, rows.latents.component, self.factors, afresh, self.rng,
-        )  # fmt: skip
+        parts, latent, cell = _analysers(mixture.components), rows.latents.x, rows.latents.component
+        probit_pass.draw_factors(
+            parts, _log_prior(rows.rows, mixture), self.seen, latent, cell, self.gaps, self.rng
+        )
+        probit_pass.draw_values(parts, *self.bounds, cell, self.gaps, latent, self.rng)
