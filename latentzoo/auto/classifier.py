@@ -1,5 +1,6 @@
 """One call to a good classifier: a pool of the zoo's models."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -53,7 +54,8 @@ class AutoClassifier(Explaining):
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
             Given a number, a large table uses only as many of its folds as hold out 1,500 rows.
         ranks: Whether each candidate also enters on the normal scores of the numeric features, if those
-            are most of the columns. One with `priors` does not, since those are in the table's units.
+            are most of the columns. One with `priors` or `kinds` by column does not, since those speak of the
+            table's own cells.
         kinds: As in `LatentClassifier`, but the columns that a dict leaves out are "auto". It holds for every
             candidate that has neither `kinds` nor `priors` of its own.
         inference: "gibbs", or "em" for point estimates of the weights and of every candidate.
@@ -122,7 +124,7 @@ class AutoClassifier(Explaining):
             name + suffix: model
             for suffix in ("", RANKS)[: 1 + (self.normal_scores_ is not None)]
             for name, model in candidates.items()
-            if not (suffix and getattr(model, "priors", None))  # those speak of the table's own units
+            if not (suffix and _speaks_of_the_cells(model))
         }
         held_out = self._fit_members(entries, rows, splits, int(rng.integers(2**31)))
 
@@ -370,3 +372,7 @@ class AutoClassifier(Explaining):
             if member.models_features:
                 return member
         raise InputError("No member of this pool is a generative model. Add one, such as 'gaussian'.")
+
+
+def _speaks_of_the_cells(model: Any) -> bool:
+    return bool(getattr(model, "priors", None)) or isinstance(getattr(model, "kinds", None), Mapping)

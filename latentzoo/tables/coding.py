@@ -7,7 +7,7 @@ Each model has a style, which gives each kind of column one of these forms:
     table      a column of `levels`
     hurdle     a column of `levels` for "at the floor", and a number that is missing there
     codes      a 0/1 column of `x` for each level but the commonest
-    spike      a 0/1 column for "at the floor", and a number that is at its mean there
+    spike      a 0/1 column for "at the floor", and a number that is at its least there
     sticks     for each level but the last, whether it is the one, given that no earlier one is
     grades     the level number, which stands for a latent value between two cuts
     censored   a number, which at the floor stands for any latent value below
@@ -60,12 +60,18 @@ class Coding:
     scale: Floats
 
     @staticmethod
-    def of(names: list[str], columns: list[Column], style: Style, sample: Rows) -> "Coding":
-        """The coding in this style, settled on a sample whose `x` has the columns' cells."""
+    def of(names: list[str], columns: list[Column], style: Style, sample: Rows, moments: Floats) -> "Coding":
+        """The coding in this style, settled on a sample whose `x` has the columns' cells.
+
+        A number without a power is standardised by `moments`, its mean and spread over the whole table.
+        """
         forms = [_form(column, style) for column in columns]
         if style == "tables" and scores_predict_better(columns, sample):
             forms = ["score" if c.kind == "ordinal" else form for c, form in zip(columns, forms, strict=True)]
-        units = [_units(*each, sample.weight) for each in zip(columns, forms, sample.x.T, strict=True)]
+        units = [
+            own if form == "number" and column.power is None else _units(column, form, cells, sample.weight)
+            for column, form, cells, own in zip(columns, forms, sample.x.T, moments.T, strict=True)
+        ]
         return Coding(names, columns, forms, *np.hstack([np.reshape(pair, (2, -1)) for pair in units]))
 
     @cached_property
@@ -116,8 +122,6 @@ class Coding:
         for j, (column, form) in enumerate(zip(self.columns, self.forms, strict=True)):
             x[:, self.source == j], levels[:, self.tabled == j] = _encode(column, form, cells[:, j])
         x = (x - self.location) / self.scale
-        for j in np.flatnonzero(np.equal(self.forms, "spike")):
-            x[cells[:, j] <= self.columns[j].low, np.flatnonzero(self.source == j)[1]] = 0.0
         return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout)
 
     def cells(self, rows: Rows) -> Floats:
@@ -174,7 +178,8 @@ def _cut(column: Column) -> float:
 
 def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
     """The column's parts of `x`, not yet standardised, and of `levels`."""
-    missing, levels = np.isnan(cells), 0
+    missing = np.isnan(cells)
+    levels: Any = 0
     if form == "cell":
         x = cells[:, None]
     elif column.has_levels:
@@ -185,13 +190,13 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
         else:
             x = {"score": column.values[levels], "grades": levels}.get(form, levels == order + 1)
     else:
-        x, at_floor = column.bend(cells)[:, None], cells[:, None] <= column.low
+        x, at_floor = column.bend(cells)[:, None], column.at_floor(cells)[:, None]
         if form == "censored":
             x = np.maximum(x, _cut(column))
         elif form == "hurdle":
             x, levels = np.where(at_floor, np.nan, x), np.where(missing[:, None], UNSEEN, at_floor)
         elif form == "spike":
-            x = np.c_[at_floor, np.where(at_floor, np.nan, x)]
+            x = np.c_[at_floor, np.maximum(x, _cut(column))]
     return np.where(missing[:, None], np.nan, x), levels
 
 
@@ -206,7 +211,7 @@ def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
     if form == "sticks":
         return np.asarray(column.values[np.c_[x > 0.5, np.ones(len(x))].argmax(axis=1)])
     if column.has_levels:
-        level = column.level(x[:, 0]) if form == "score" else np.nan_to_num(x[:, 0]).round().astype(int)
+        level = column.nearest(x[:, 0]) if form == "score" else np.nan_to_num(x[:, 0]).round().astype(int)
         return np.asarray(column.values[level])
     cells = column.unbend(x[:, -1])
     if form == "number":
@@ -223,7 +228,7 @@ def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[An
         return np.zeros(width), np.ones(width)
     if form == "codes":
         return column.shares[1 : 1 + width], np.full(width, CODE_UNIT)
-    x = _encode(column, "hurdle" if column.kind == "floored" else form, cells)[0][:, 0]
+    x = _encode(column, "hurdle" if form == "censored" else form, cells)[0][:, -1]
     x, weight = x[~np.isnan(x)], weight[~np.isnan(x)]
     if not len(x):
         return 0.0, 1.0

@@ -26,6 +26,7 @@ from latentzoo.tables.text import as_numbers, count_cells
 from latentzoo.tables.training import Reading, announce, describe_columns, oddities, with_kinds
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
+_MOST_COUNTED = 20_000
 
 type _Arrays = dict[str, Any]
 """`Rows.arrays`. Dask can tell the size of a dict, and so when to spill it."""
@@ -108,14 +109,14 @@ def read_partitioned(
         raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
     blocks, named = partitions(table), hasattr(table, "columns")
 
-    def count(columns: list[int]) -> list[pd.Series]:
+    def count(columns: list[int]) -> list[pd.DataFrame]:
         counts = _compute([task(_count, block, columns=columns) for block in blocks]) if columns else []
         return [pd.concat(parts).groupby(level=0, sort=False).sum() for parts in zip(*counts, strict=True)]
 
     outline = table._meta if named else any_frame(np.empty((0, table.shape[1])))
     if any(isinstance(dtype, pd.CategoricalDtype) for dtype in outline.dtypes):
         outline = table.head(0)  # Dask may not know the order of the levels until it has read a partition
-    asked, readers = reading.text(outline, named, count)
+    asked, readers, notes = reading.text(outline, named, count)
     if readers:
         blocks = [task(_as_numbers, block, readers=readers) for block in blocks]
     surveys, label_parts, weight_parts = import_dask().compute(
@@ -159,8 +160,10 @@ def read_partitioned(
         ),
         strict=True,
     )
-    schema = describe_columns(features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y)
-    schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
+    schema = describe_columns(
+        features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y, readers
+    )
+    schema = replace(schema, notices=notes, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
     sample = Rows(features.values, sample_y, sample_weight, len(classes))
     schema, cells = with_kinds(schema, sample, asked, readers, reading.style), sample.x[:, schema.kept]
 
@@ -223,11 +226,11 @@ def _gather(parts: list[Any], chosen: Ints, starts: Ints) -> tuple[Features, Int
 type _Part = tuple[Features, Ints, Floats]
 
 
-def _count(block: Any, columns: list[int]) -> list[pd.Series]:
+def _count(block: Any, columns: list[int]) -> list[pd.DataFrame]:
     """Only so many different cells are kept, which is enough to tell free text from a category."""
     frame = any_frame(block)
     counts = [count_cells(frame.iloc[:, j]) for j in columns]
-    return [each.nlargest(SAMPLE_SIZE) if len(each) > SAMPLE_SIZE else each for each in counts]
+    return [each.nlargest(_MOST_COUNTED, "rows") if len(each) > _MOST_COUNTED else each for each in counts]
 
 
 def _as_numbers(block: Any, readers: dict[int, Any]) -> Any:

@@ -1,6 +1,6 @@
 """The five kinds of column, and how "auto" tells them apart.
 
-No rule looks at a column's unit or origin, so that changing those changes no probability.
+No kind depends on a column's unit or origin, so that changing those changes no probability.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints, shares
+from latentzoo.arrays import Bools, Floats, Ints, shares
 from latentzoo.errors import InputError
 from latentzoo.storage.registry import storable
 from latentzoo.tables.layout import UNSEEN
@@ -27,6 +27,7 @@ type Kinds = str | Mapping[Any, Any] | None
 
 _MOST_GRADES, _ROWS_PER_GRADE = 7, 4
 _SPIKE_SHARE, _SPIKE_ROWS, _SPIKE_HEIGHT = 0.1, 5, 4  # the last is over any other value's count
+_ROWS_AT_A_BOUND = 5
 _LOPSIDED, _ROWS_TO_SEE_SKEW = 3, 100  # how much longer one tail is than the other
 
 
@@ -45,6 +46,8 @@ class Column:
         values: The cell of each level, for a categorical or ordinal column.
         shares: Those levels' shares, or the shares above the floor and at it.
         power: What is applied to a skewed or floored column, if anything.
+        bounds: What a number cannot pass, as far as the cells show.
+        had_words: Whether any cell was text, such as "ND".
     """
 
     kind: str
@@ -56,6 +59,8 @@ class Column:
     values: Floats = field(default_factory=lambda: np.empty(0))
     shares: Floats = field(default_factory=lambda: np.empty(0))
     power: Power | None = None
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    had_words: bool = False
 
     @property
     def has_levels(self) -> bool:
@@ -68,23 +73,39 @@ class Column:
             return [self.text.labels[int(value)] for value in self.values]
         return [int(value) if self.whole else float(value) for value in self.values]
 
-    def level(self, cells: Floats) -> Ints:
-        """Each cell's level number, or `UNSEEN`. A new grade counts as the nearest one."""
+    def nearest(self, cells: Floats) -> Ints:
+        """The number of the level that is nearest to each cell."""
         order = np.argsort(self.values)
         rising = self.values[order]
-        nearest = order[np.searchsorted(rising[1:] / 2 + rising[:-1] / 2, np.nan_to_num(cells))]
-        gap = np.abs(cells - self.values[nearest])
-        # Within the rounding of float32, in which the same table may come again.
-        reach = min(1e-6 * max(abs(self.low), abs(self.high)), (self.high - self.low) / 100)
-        reach = np.inf if self.kind == "ordinal" else reach
-        return np.where(gap <= reach, nearest, UNSEEN)
+        return np.asarray(order[np.searchsorted(rising[1:] / 2 + rising[:-1] / 2, np.nan_to_num(cells))])
+
+    def level(self, cells: Floats) -> Ints:
+        """Each cell's level number, or `UNSEEN`. A new grade within a step of a known one counts as that."""
+        nearest, steps = self.nearest(cells), np.diff(np.sort(self.values))
+        reach = (
+            1.001 * steps.max(initial=0) if self.kind == "ordinal" else self._rounding(steps.min(initial=1))
+        )
+        return np.where(np.abs(cells - self.values[nearest]) <= reach, nearest, UNSEEN)
+
+    def at_floor(self, cells: Floats) -> Bools:
+        return cells <= self.low + self._rounding(self.least - self.low)
+
+    def is_strange(self, cells: Floats) -> Bools:
+        """The cells that are no level of the column, or too far under its floor to be small measurements."""
+        if self.has_levels:
+            return np.asarray((self.level(cells) == UNSEEN) & ~np.isnan(cells))
+        return (cells < min(2 * self.low - self.high, 0)) & (self.kind == "floored")
+
+    def _rounding(self, step: float) -> float:
+        """That of float32, in which the same table may come again."""
+        return min(2e-7 * max(abs(self.low), abs(self.high)), step / 4)
 
     def bend(self, cells: Floats) -> Floats:
         return cells if self.power is None else self.power(cells)
 
     def unbend(self, bent: Floats) -> Floats:
         """Cells that the column can hold, other than its floor."""
-        cells = np.clip(bent if self.power is None else self.power.inverse(bent), self.least, self.high)
+        cells = np.clip(bent if self.power is None else self.power.inverse(bent), *self.bounds)
         return np.asarray(np.round(cells) if self.whole else cells)
 
 
@@ -138,7 +159,9 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         values = np.arange(float(len(reader.labels)))
         counts = np.bincount(cells.astype(int), weight, len(values))
         kind = "ordinal" if reader.ordered else "categorical"
-        return Column(kind, 0.0, 0.0, len(values) - 1.0, True, reader, values, shares(counts + 0.5))
+        return Column(
+            kind, 0.0, 0.0, len(values) - 1.0, True, reader, values, shares(counts + 0.5), had_words=True
+        )
     if reader is not None:
         cells, asked = np.maximum(cells, reader), "floored"
     values, first, which = np.unique(cells, return_index=True, return_inverse=True)
@@ -153,11 +176,26 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         order = np.lexsort((first, -counts.round(9))) if kind == "categorical" else np.arange(len(values))
         whole = bool((values % 1 == 0).all())
         kind = "categorical" if kind == "categorical" else "ordinal"
-        return Column(kind, low, low, high, whole, None, values[order], shares(counts[order] + 0.5))
-    if kind == "floored":
-        parts = shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
-        return Column(kind, low, float(values[1]), high, whole, shares=parts)
-    return Column(kind, low, low, high, whole)
+        parts = shares(counts[order] + 0.5)
+        return Column(kind, low, low, high, whole, None, values[order], parts, had_words=reader is not None)
+    if asked is None:  # it is left as it would be in a table of numbers alone
+        return Column(kind, low, low, high, False)
+    lowest, highest = _bounds(low, high, whole, np.bincount(which, np.maximum(weight, 1)))
+    if kind != "floored":
+        return Column(kind, low, low, high, whole, bounds=(lowest, highest))
+    least, parts = float(values[1]), shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
+    return Column(
+        kind, low, least, high, whole, shares=parts, bounds=(least, highest), had_words=reader is not None
+    )
+
+
+def _bounds(low: float, high: float, whole: bool, counts: Floats) -> tuple[float, float]:
+    """An end that several rows share is a bound. A column without negative cells stays so."""
+    lowest = -np.inf if low < 0 else float(np.ceil(low / 2)) if whole else low / 2
+    highest = 1.0 if 0 <= low < high <= 1 else np.inf
+    return low if counts[0] >= _ROWS_AT_A_BOUND else lowest, high if counts[
+        -1
+    ] >= _ROWS_AT_A_BOUND else highest
 
 
 def _guess(counts: Floats) -> str:

@@ -13,7 +13,6 @@ from latentzoo.tables.coding import Coding
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.labels import check_same_index, encode_labels
-from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.text import Levels, as_numbers, tell, unseen_note
 from latentzoo.words import quoted
@@ -79,6 +78,11 @@ class Schema:
         """The columns whose cells are names of levels."""
         return [name for name, column in self.described.items() if column.text is not None]
 
+    @property
+    def optional(self) -> list[str]:
+        """The columns that a new table may lack: those that held text."""
+        return [name for name, column in self.described.items() if column.had_words]
+
     def select(self, table: Any, owner: str = "the model") -> Features:
         """The cells of the model's columns: by name if both tables have names, else by position."""
         frame = as_frame(table)
@@ -86,13 +90,16 @@ class Schema:
         if frame is not None and (self.named or column_names(frame) == self.features):
             names = pd.Index(column_names(frame))
             absent = [name for name in self.features if name not in names]
-            if needed := [name for name in absent if name not in self.categories]:
+            if needed := [name for name in absent if name not in self.optional]:
                 raise InputError(f"X lacks {_listed(needed)}, which {owner} was fitted with.")
             if len(absent) == len(self.features):
                 raise InputError(f"X has none of {_listed(absent)}, which {owner} was fitted with.")
             if absent:
                 warn(f"X lacks {_listed(absent)}. Every cell there counts as missing.", DataWarning)
-                frame, names = frame.assign(**dict.fromkeys(absent, np.nan)), names.append(pd.Index(absent))
+                frame, names = (
+                    pd.concat([frame, pd.DataFrame(np.nan, frame.index, absent)], axis=1),
+                    names.append(pd.Index(absent)),
+                )
             features = self._as_features(frame.iloc[:, names.get_indexer_for(self.features)])
             used = np.arange(len(self.kept))
         else:
@@ -116,20 +123,22 @@ class Schema:
         return Features(self.known_cells(values), self.features, features.index, [])
 
     def known_cells(self, cells: Floats) -> Floats:
-        """The cells, less any new value in a column of two numbers."""
+        """The cells, less any number that a column of levels or with a floor cannot hold."""
         for j, (name, column) in enumerate(self.described.items()):
-            if column.kind == "categorical" and column.text is None:
-                unseen = (column.level(cells[:, j]) == UNSEEN) & ~np.isnan(cells[:, j])
-                if unseen.any():
-                    tell([unseen_note(name, np.unique(cells[unseen, j]).tolist())])
-                    cells = np.where(unseen[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
+            if (strange := column.is_strange(cells[:, j])).any():
+                tell([unseen_note(name, np.unique(cells[strange, j]).tolist(), column.has_levels)])
+                cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
 
     def _as_features(self, frame: pd.DataFrame) -> Features:
         """A frame of the model's columns, in order."""
         if self.coding is not None and frame.shape[1] == len(self.kept):
-            columns = enumerate(self.coding.columns)
-            readers: dict[int, Levels | float] = {j: c.text or c.low for j, c in columns}
+            # Any amount may turn out to be below a limit, even if none was in training.
+            readers: dict[int, Levels | float] = {
+                j: column.text or column.low
+                for j, column in enumerate(self.coding.columns)
+                if column.had_words or column.kind == "floored" or (column.low >= 0 and not column.has_levels)
+            }
             frame, notes = as_numbers(frame, readers)
             tell(notes)
         return as_features(frame)
@@ -165,7 +174,9 @@ class Schema:
 
     def log_slope(self, rows: Rows) -> Floats:
         """For each row, what its log density gains when it is written in the table's own units."""
-        return -(self.seen(rows) @ np.log(self.scale)) if self.coding is None else self.coding.log_slope(rows)
+        if self.coding is None:
+            return np.asarray(self.seen(rows) @ -np.log(self.scale))
+        return self.coding.log_slope(rows)
 
     def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
         """A new table's standardised rows, and its index."""
@@ -190,7 +201,7 @@ class Schema:
             frame[self.features] = known  # free of the product's rounding
             for name, column in self.rebuilt.items():
                 if column.has_levels:  # such as the last of a set of 0/1 columns
-                    frame[name] = column.values[replace(column, kind="ordinal").level(frame[name].to_numpy())]
+                    frame[name] = column.values[column.nearest(frame[name].to_numpy())]
         frame = _with_labels(frame, self.described | self.rebuilt)
         return frame.loc[:, ~np.isnan(self.rebuild[0])] if self.named else frame
 

@@ -164,7 +164,8 @@ def count_distinct_rows(x: Floats) -> int:
 
 def repeats_by_chance(cells: Floats) -> bool:
     """Whether the columns have so few values that rows would repeat even if they were independent."""
-    matches = [(pd.Series(column).value_counts(True, dropna=False) ** 2).sum() for column in cells[:2000].T]
+    distinct = pd.DataFrame(cells[:2000]).drop_duplicates()
+    matches = [(column.value_counts(True, dropna=False) ** 2).sum() for _, column in distinct.items()]
     return bool(np.prod(matches) * len(cells) > 0.01)
 
 

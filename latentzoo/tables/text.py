@@ -18,7 +18,7 @@ from latentzoo.words import counted, quoted
 
 MOST_LEVELS = 2000
 _BELOW = re.compile(rf"\s*(?:(?:<=?|≤)\s*({plain_number('.')})|{NOT_DETECTED})\s*")
-_MOST_NUMBERS_AMONG_WORDS = 20
+_FEW = 20  # different cells
 
 
 @storable("Levels")
@@ -45,67 +45,70 @@ class Levels:
         return cells if self.ordered else pd.Series(cells.astype(object)).infer_objects().array
 
 
-def count_cells(column: pd.Series, weight: Floats | None = None) -> pd.Series:
-    """How often each cell occurs, in order of appearance. It is empty if they cannot be compared."""
+def count_cells(column: pd.Series, weight: Floats | None = None) -> pd.DataFrame:
+    """The `rows` and the `weight` of each cell, in order of appearance. Empty if they cannot be compared."""
+    weight = np.ones(len(column)) if weight is None else weight
     try:
-        which, cells = pd.factorize(column.astype(object))
+        which, cells = pd.factorize(column[weight > 0].astype(object))
     except TypeError:  # such as lists
-        return pd.Series(dtype=float)
-    counts = np.bincount(which + 1, weight, len(cells) + 1)[1:]
-    return pd.Series(counts, pd.Index(cells, dtype=object), dtype=float)[counts > 0]
+        return pd.DataFrame({"rows": [], "weight": []})
+    rows, mass = (np.bincount(which + 1, each, len(cells) + 1)[1:] for each in (None, weight[weight > 0]))
+    return pd.DataFrame({"rows": rows, "weight": mass}, pd.Index(cells, dtype=object))
 
 
 def needs_counting(dtype: Any, asked: Any) -> bool:
     """Whether `read_text` must see a column."""
-    return bool(asked == "categorical" or isinstance(asked, list) or dtype.kind not in "fiubcmM")
+    return isinstance(asked, list) or dtype.kind not in "fiubcmM"
 
 
-def read_text(name: str, counts: pd.Series, dtype: Any, asked: Any) -> Levels | float | None:
+def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels | float | None:
     """A column's levels, or its floor if it has cells below a limit. None leaves it to `as_features`."""
     keys = np.array([_key(cell) for cell in counts.index], object)
-    counts, keys = counts[keys != ""], keys[keys != ""]
-    is_number = np.array([isinstance(key, float) for key in keys], bool)
+    counts, keys = counts.loc[keys != ""], keys[keys != ""]
     if asked == "categorical" or isinstance(asked, list):
         return _levels(name, counts, keys, asked if isinstance(asked, list) else None)
-    if isinstance(dtype, pd.CategoricalDtype) and asked in (None, "auto", "ordinal"):
-        ordered = bool(dtype.ordered) or asked == "ordinal"
-        if ordered or not _is_no_category(name, counts, keys):
-            return _levels(name, counts, keys, list(dtype.categories) if ordered else None)
-    if is_number.all():
-        return None
-    limits = _limits(counts.index[~is_number])
-    if is_number.any() and not np.isnan(limits).any():
+    is_number = pd.to_numeric(pd.Series(counts.index, dtype=object), errors="coerce").notna().to_numpy()
+    rows, limits = counts["rows"].to_numpy(), _limits(counts.index[~is_number])
+    is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    if is_categorical and (asked == "ordinal" or (dtype.ordered and asked in (None, "auto"))):
+        return _levels(name, counts, keys, list(dtype.categories))
+    if 0 < len(limits) < len(keys) and not np.isnan(limits).any():
         if asked not in (None, "auto", "floored"):
             raise InputError(f"Column {name!r} has cells below a limit, so its kind must be 'floored'.")
-        return _floor(keys[is_number].astype(float), pd.Series(counts[~is_number].to_numpy(), limits))
+        measured = pd.Series(rows[is_number], keys[is_number].astype(float))
+        return _floor(measured, pd.Series(rows[~is_number], limits))
     if asked not in (None, "auto"):
+        if is_number.all():
+            return None
         remedy = "the list of its levels in order" if asked == "ordinal" else "'categorical'"
         raise InputError(
             f"Column {name!r} holds text such as {counts.index[~is_number][0]!r}, so it cannot be just "
             f"{asked!r}. In kinds, give it {remedy}."
         )
-    is_numeric = counts[is_number].sum() >= counts[~is_number].sum()  # as_features names the stray word
-    if is_numeric or is_number.sum() > _MOST_NUMBERS_AMONG_WORDS or _is_no_category(name, counts, keys):
+    # Among numbers, `as_features` names the stray word.
+    is_numeric = rows[is_number].sum() >= rows[~is_number].sum() or is_number.sum() > _FEW
+    if (is_numeric and not is_categorical) or _is_no_category(name, counts, keys):
         return None
     return _levels(name, counts, keys, None)
 
 
-def at_floor(column: pd.Series, floor: float) -> tuple[pd.Series, int, int]:
-    """The column with its cells below a limit at `floor`, their number, and how many became missing.
-
-    Those are the ones whose limit is above the floor, since they may lie on either side of it.
-    """
-    cells = column.astype(object)
-    words = (cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).to_numpy()
-    limits = np.full(len(cells), np.nan)
-    limits[words] = _limits(cells[words])
-    cells = cells.mask(limits <= floor, floor).mask(limits > floor, np.nan)
-    return cells, int((limits <= floor).sum()), int((limits > floor).sum())
+def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[str]:
+    """One notice for all the columns, from each one's floor and its number of rows with each cell."""
+    parts = []
+    for name, (floor, rows) in floors.items():
+        limits = _limits(rows.index)
+        n_below, n_vague = int(rows[limits <= floor].sum()), int(rows[limits > floor].sum())
+        parts += [f"{n_below:,} in {name!r} count as at most {floor:g}"] * bool(n_below)
+        parts += [f"{n_vague:,} in {name!r} with a higher limit count as missing"] * bool(n_vague)
+    return [f"Cells below a limit: {'; '.join(parts)}."] * bool(parts)
 
 
 def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple[pd.DataFrame, list[str]]:
-    """The frame with these columns as level numbers or measurements, and what deserves a notice."""
-    frame, notes, below = frame.copy(deep=False), [], []
+    """The frame with these columns as level numbers or measurements, and what deserves a notice.
+
+    A cell below a limit goes to the floor. With a higher limit it may lie on either side, so it is missing.
+    """
+    frame, notes, floors = frame.copy(deep=False), [], {}
     for position, reader in readers.items():
         column, name = frame.iloc[:, position], str(frame.columns[position])
         if isinstance(reader, Levels):
@@ -113,19 +116,19 @@ def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple
             frame.isetitem(position, numbers)
             notes += [unseen_note(name, unseen)] if unseen else []
         elif column.dtype.kind not in "fiubcmM":
-            cells, n_below, n_vague = at_floor(column, reader)
-            frame.isetitem(position, cells.to_numpy())
-            below += [f"{n_below:,} in {name!r} count as at most {reader:g}"] * bool(n_below)
-            below += [f"{n_vague:,} in {name!r} with a higher limit count as missing"] * bool(n_vague)
-    return frame, notes + [f"Cells below a limit: {'; '.join(below)}."] * bool(below)
+            cells, limits = column.astype(object), np.full(len(column), np.nan)
+            words = (cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).to_numpy()
+            limits[words], floors[name] = _limits(cells[words]), (reader, count_cells(cells[words])["rows"])
+            frame.isetitem(position, cells.mask(limits <= reader, reader).mask(limits > reader).to_numpy())
+    return frame, notes + limit_notes(floors)
 
 
-def unseen_note(name: str, cells: list[Any]) -> str:
-    """What is said of levels that the model does not know."""
-    return (
-        f"Column {name!r} has {counted(len(cells), 'level')} not seen in training, {quoted(cells, 5)}. "
-        "Those cells count as missing."
+def unseen_note(name: str, cells: list[Any], are_levels: bool = True) -> str:
+    """What is said of cells that the model cannot take."""
+    what = (
+        f"{counted(len(cells), 'level')} not seen in training" if are_levels else "values far below its floor"
     )
+    return f"Column {name!r} has {what}, {quoted(cells, 5)}. Those cells count as missing."
 
 
 def tell(notes: list[str]) -> None:
@@ -150,27 +153,34 @@ def _limits(words: Any) -> Floats:
     return np.array([float(match[1] or -np.inf) if match else np.nan for match in found])
 
 
-def _floor(measured: Floats, counts_by_limit: pd.Series) -> float:
-    """The commonest limit that is stated, or else a little under the smallest measurement."""
-    stated = counts_by_limit[np.isfinite(counts_by_limit.index)]
+def _floor(measured: pd.Series, below: pd.Series) -> float:
+    """The commonest limit that is stated, or else a little under the smallest measurement.
+
+    Both are numbers of rows, by value and by limit. A limit with many measurements under it is that of some
+    odd specimens, and not the instrument's.
+    """
+    stated, values = below[np.isfinite(below.index)].groupby(level=0).sum(), measured.index.to_numpy()
+    stated = stated[[measured[values < limit].sum() < rows for limit, rows in stated.items()]]
     if len(stated):
-        return float(stated.groupby(level=0).sum().idxmax())
-    least, step = measured.min(), np.ptp(measured) / len(measured) or 1.0
+        return float(stated.idxmax())
+    least, step = values.min(), np.ptp(values) / len(values) or 1.0
     return float(least - (min(step, least / 2) if least > 0 else step))
 
 
-def _is_no_category(name: str, counts: pd.Series, keys: Any) -> bool:
+def _is_no_category(name: str, counts: pd.DataFrame, keys: Any) -> bool:
     n_levels = len(set(keys))
+    # A short table of frequencies has each level once, with its count as the weight.
+    n_filled = counts.sum().max() if n_levels <= _FEW else counts["rows"].sum()
     return (
         n_levels > MOST_LEVELS
-        or is_free_text(n_levels, int(np.maximum(counts, 1).sum()))
+        or is_free_text(n_levels, int(n_filled))
         or names_an_identifier(name)
         or any(isinstance(cell, date) for cell in counts.index)
         or looks_like_dates(pd.Series(counts.index[:100].map(str)))
     )
 
 
-def _levels(name: str, counts: pd.Series, keys: Any, order: list[Any] | None) -> Levels:
+def _levels(name: str, counts: pd.DataFrame, keys: Any, order: list[Any] | None) -> Levels:
     spellings: dict[Any, list[int]] = {}
     for position, key in enumerate(keys):
         spellings.setdefault(key, []).append(position)
@@ -179,7 +189,7 @@ def _levels(name: str, counts: pd.Series, keys: Any, order: list[Any] | None) ->
             f"Column {name!r} has {len(spellings):,} levels, and at most {MOST_LEVELS:,} are taken. "
             "Merge its rare levels, or give it another kind."
         )
-    cells, sizes = counts.index.tolist(), counts.to_numpy()
+    cells, sizes = counts.index.tolist(), counts["weight"].to_numpy()
     if order is None:  # ties go by first appearance, so the levels' names do not matter
         ranked = sorted(spellings, key=lambda key: -round(sizes[spellings[key]].sum(), 9))
     else:

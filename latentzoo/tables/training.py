@@ -1,6 +1,6 @@
 """From a training table to a schema and standardised rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from latentzoo.tables.labels import check_same_index, lookalike_labels, read_lab
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.screening import ColumnSums, Notice
-from latentzoo.tables.text import Levels, as_numbers, count_cells, needs_counting, read_text
+from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, needs_counting, read_text
 from latentzoo.words import quoted
 
 _ROWS_TO_GLANCE_AT = 1000
@@ -38,16 +38,16 @@ class Reading:
     rest: str | None = None
 
     def text(
-        self, frame: pd.DataFrame, named: bool, count: Callable[[list[int]], list[pd.Series]]
-    ) -> tuple[list[Any], dict[int, Levels | float]]:
-        """What is asked of each column, and what reads those that are not plain numbers."""
+        self, frame: pd.DataFrame, named: bool, count: Callable[[list[int]], list[pd.DataFrame]]
+    ) -> tuple[list[Any], dict[int, Levels | float], list[str]]:
+        """What is asked of each column, what reads those that are not plain numbers, and any notices."""
         names, dtypes = column_names(frame), list(frame.dtypes)
         asked = asked_kinds(self.kinds, names, named, self.rest)
         wanted = [j for j in range(len(names)) if needs_counting(dtypes[j], asked[j])]
-        found = {
-            j: read_text(names[j], n, dtypes[j], asked[j]) for j, n in zip(wanted, count(wanted), strict=True)
-        }
-        return asked, {j: reader for j, reader in found.items() if reader is not None}
+        counts = dict(zip(wanted, count(wanted), strict=True))
+        found = {j: read_text(names[j], counts[j], dtypes[j], asked[j]) for j in wanted}
+        floors = {names[j]: (at, counts[j]["rows"]) for j, at in found.items() if isinstance(at, float)}
+        return asked, {j: reader for j, reader in found.items() if reader is not None}, limit_notes(floors)
 
 
 def read_training(
@@ -65,18 +65,17 @@ def read_training(
     Without a `reading`, text is left out and every number is continuous.
     Rows keep their order; those of weight zero are dropped.
     """
-    asked, readers, notes = [], dict[int, Levels | float](), list[str]()
+    asked, readers, notes = list[Any](), dict[int, Levels | float](), list[str]()
     if reading is None:
         features = as_features(table)
     else:
         frame, named = any_frame(table), as_frame(table) is not None
 
-        def count(columns: list[int]) -> list[pd.Series]:
+        def count(columns: list[int]) -> list[pd.DataFrame]:
             return [count_cells(frame.iloc[:, j], read_weights(sample_weight, len(frame))) for j in columns]
 
-        asked, readers = reading.text(frame, named, count)
-        frame, notes = as_numbers(frame, readers)
-        notes = [note for note in notes if "not seen in training" not in note]  # those rows weigh nothing
+        asked, readers, notes = reading.text(frame, named, count)
+        frame, _ = as_numbers(frame, readers)
         features = as_features(frame) if named else replace(as_features(frame), names=None)
     n_rows = len(features.values)
     if not n_rows:
@@ -100,7 +99,9 @@ def read_training(
     moments = ColumnSums.of(
         np.where(empty, 0.0, numeric) if empty.any() else numeric, weight, origin, unit, judge
     )
-    schema = describe_columns(features, moments, origin, unit, classes, numbers, weight, y, screen=screen)
+    schema = describe_columns(
+        features, moments, origin, unit, classes, numbers, weight, y, readers, screen=screen
+    )
     cells = numeric if len(schema.kept) == numeric.shape[1] else numeric[:, schema.kept]
     if reading is not None:
         chosen = spread_over_classes(numbers, SAMPLE_SIZE)
@@ -126,11 +127,11 @@ def with_kinds(
             zip(schema.columns, describe(schema.columns, sample, asked, readers, schema.kept), strict=True)
         )
         used = [columns.pop(name) for name in schema.features]
-        coding = Coding.of(schema.features, used, style, replace(sample, x=sample.x[:, schema.kept]))
-        moments = np.array([schema.location, schema.scale])
+        moments, raw = np.array([schema.location, schema.scale]), _in_raw_units(schema)
+        coding = Coding.of(schema.features, used, style, replace(sample, x=sample.x[:, schema.kept]), moments)
         schema = replace(
-            _in_raw_units(schema), location=coding.location, scale=coding.scale, coding=coding,
-            rebuilt=columns, moments=moments,
+            raw, location=coding.location, scale=coding.scale, coding=coding,
+            rebuilt=columns, moments=moments, farthest=(raw if style == "cells" else schema).farthest,
         )  # fmt: skip
         guessed = [schema.columns[j] for j in schema.kept if asked[j] in (None, "auto")]
         notes = chosen_note({name: schema.kinds[name] for name in guessed}) + notes
@@ -160,6 +161,7 @@ def describe_columns(
     numbers: Ints,
     weight: Floats,
     y: Any,
+    from_text: Collection[int],
     *,
     screen: bool = True,
 ) -> Schema:
@@ -174,7 +176,8 @@ def describe_columns(
     reasons |= dict.fromkeys(features.not_numeric, "it holds free text, identifiers or dates")
     if features.not_numeric and not screen:
         raise InputError(f"Column {names[features.not_numeric[0]]!r} holds text or dates, not numbers.")
-    candidates = [j for j in range(len(names)) if j not in reasons]
+    # Of two columns that say the same, the later is left out, and a text column may be omitted anyway.
+    candidates = sorted((j for j in range(len(names)) if j not in reasons), key=lambda j: j in from_text)
     dependent = screening.dependent_columns(moments, candidates)
     if dependent and screening.too_few_distinct_rows(features.values[:, candidates]):
         dependent = {}
@@ -235,15 +238,10 @@ def announce(schema: Schema, oddities: list[Notice]) -> Schema:
 
 
 def _in_raw_units(schema: Schema) -> Schema:
+    raw: dict[str, Any] = {"location": np.zeros_like(schema.location), "scale": np.ones_like(schema.scale)}
+    farthest = schema.farthest * float(schema.scale.max(initial=1.0))
     if schema.coding is not None:
-        raw = np.zeros_like(schema.location), np.ones_like(schema.scale)
-        coding = replace(schema.coding, location=raw[0], scale=raw[1])
-        return replace(schema, location=raw[0], scale=raw[1], coding=coding)
+        return replace(schema, farthest=farthest, coding=replace(schema.coding, **raw), **raw)
     slopes = schema.rebuild[1:] / schema.scale[:, None]
-    return replace(
-        schema,
-        farthest=schema.farthest * max(1.0, float(schema.scale.max())),
-        location=np.zeros_like(schema.location),
-        scale=np.ones_like(schema.scale),
-        rebuild=np.vstack([schema.rebuild[0] - schema.location @ slopes, slopes]),
-    )
+    rebuild = np.vstack([schema.rebuild[0] - schema.location @ slopes, slopes])
+    return replace(schema, farthest=farthest, rebuild=rebuild, **raw)

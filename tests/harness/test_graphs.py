@@ -100,7 +100,7 @@ def test_the_textbook_graph_has_that_density_too(case):
         levels = np.where(rows.levels == UNSEEN, rng.integers(2, size=rows.levels.shape), rows.levels)
         latents, ours = row_latents(model, parameters, x, levels, y, rng.integers(model.slots[y]), rng)
         for column, given, whole in zip(rows.layout.tables, rows.levels.T, levels.T, strict=True):
-            latents[f"level_{column.name}_unobserved"] = whole[given == UNSEEN]
+            latents[f"cells_{column.name}_unobserved"] = whole[given == UNSEEN]
         theirs = density(parameters | latents | {"x_unobserved": x[gaps], "y_unobserved": y[unknown]})
         assert ours + sum(log_prior(model, parameters).values()) == pytest.approx(theirs, rel=1e-7)
 
@@ -119,7 +119,7 @@ def assert_same_means(first, second):
 
 def forward_cells(graph, rows):
     """The graph's tensor of the rows' `x`, with their level numbers beside it."""
-    names = ["x", "levels", *(f"level_{column.name}" for column in rows.layout.tables)]
+    names = ["x", "levels", *(f"cells_{column.name}" for column in rows.layout.tables)]
     return pt.concatenate(
         [graph[name].reshape((len(rows), -1)) for name in names if name in graph.named_vars], 1
     )

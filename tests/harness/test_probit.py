@@ -103,7 +103,7 @@ def test_the_textbook_graph_has_it_too(case):
     m, white = rng.integers(model.n_components, size=len(rows)), rng.normal(size=(len(rows), model.n_factors))
     latents = {"m": m, "y_unobserved": y[rows.y == UNLABELLED]}
     for column, levels in zip(rows.layout.tables, rows.levels.T, strict=True):
-        latents[f"level_{column.name}_unobserved"] = np.zeros((levels == UNSEEN).sum(), int)
+        latents[f"cells_{column.name}_unobserved"] = np.zeros((levels == UNSEEN).sum(), int)
     for parameters in case.prior_draws(2, seed=1):
         mean, sd = parameters["factor_mean"][y], np.sqrt(parameters["factor_variance"][y])
         ours = log_joint(model, parameters, replace(rows, levels=np.maximum(rows.levels, 0)), white)[

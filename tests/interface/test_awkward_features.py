@@ -44,9 +44,9 @@ def test_idle_columns_are_left_out_with_a_notice_and_change_nothing(case):
     assert {str(notice.message) for notice in notices} >= {
         "Column 'total' is left out: it follows exactly from 'length', 'tint'.",
         "Column 'site' is left out: it is constant.",
-        "Column 'note' is left out: it holds text or dates.",
+        "Column 'note' is left out: it holds free text, identifiers or dates.",
         "Column 'blank' is left out: it is empty.",
-        "Column 'day' is left out: it holds text or dates.",
+        "Column 'day' is left out: it holds free text, identifiers or dates.",
     }
     expected = case.briefly_fitted.predict_proba(new_rows())
     assert_same_answers(classifier.predict_proba(with_idle_columns(new_rows())), expected)
@@ -207,9 +207,9 @@ def test_no_rows_are_refused(point):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        (np.ones((6, 2)), "no numeric column that varies"),
-        (pd.DataFrame({"name": list("abcdef")}), "no numeric column that varies"),
-        (pd.DataFrame(index=range(6)), "no numeric column that varies"),
+        (np.ones((6, 2)), "no column of numbers or categories that varies"),
+        (pd.DataFrame({"name": list("abcdef")}), "no column of numbers or categories that varies"),
+        (pd.DataFrame(index=range(6)), "no column of numbers or categories that varies"),
         (np.arange(6.0), "Reshape"),
         (np.ones((6, 2, 2)), "dim 3"),
         (pd.DataFrame({"wave": np.arange(6) * 1j}), "'wave' is complex"),

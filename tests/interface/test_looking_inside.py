@@ -45,7 +45,7 @@ def test_simulated_rows_have_the_fitted_moments(generative):
 
 def test_simulation_is_seeded_and_puts_back_constants_and_totals():
     X, y = specimens()
-    X = with_gaps(X.assign(total=X["length"] + X["tint"], site=7.0), 0.05).assign(note="text")
+    X = with_gaps(X.assign(total=X["length"] + X["tint"], site=7.0), 0.05).assign(note="2024-05-01")
     classifier = Case("gaussian", "em").make().fit(X, y)
     rows, _ = classifier.simulate(10)
     assert rows.columns.tolist() == [*COLUMNS, "total", "site"]

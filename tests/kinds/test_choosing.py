@@ -110,3 +110,45 @@ def test_a_power_makes_a_lognormal_column_normal_and_can_be_undone(sign):
     grid = np.linspace(values.min() - 5, values.max() + 5, 301)
     np.testing.assert_allclose(power.inverse(power(grid)), grid, rtol=1e-9)
     np.testing.assert_allclose((power(grid + 1e-6) - power(grid - 1e-6)) / 2e-6, power.slope(grid), rtol=1e-4)
+
+
+def test_one_odd_limit_does_not_become_the_floor():
+    X, y = mixed_table()
+    odd = X.assign(height=X["height"].astype(object).mask(X.index == 0, "<180"))
+    fitted = fit(odd, y)
+    assert "1 in 'height' with a higher limit count as missing" in notices(fitted)
+    assert fitted.schema_.described["height"].low < X["height"].quantile(0.01)
+
+
+def test_true_and_false_as_text_are_levels_that_booleans_match():
+    X, y = mixed_table()
+    flags = X.assign(smoker=X["smoker"] == "yes")
+    fitted = fit(X.assign(smoker=np.where(flags["smoker"], "true", "false")), y)
+    np.testing.assert_allclose(fitted.predict_proba(flags), fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("weight", [0.004, 3.0])
+def test_weights_do_not_decide_what_is_free_text(weight):
+    X, y = mixed_table()
+    X["name"] = [f"person {i}" for i in X.index]
+    fitted = lz.GaussianClassifier(inference="em").fit(X, y, np.full(len(X), weight))
+    assert list(fitted.schema_.left_out) == ["name"]
+
+
+def test_a_program_that_omits_its_text_columns_keeps_its_numeric_ones():
+    X, y = mixed_table()
+    X = X.assign(
+        smokes=1.0 * (X["smoker"] == "yes"), lead=X["lead"].astype(object).mask(X["lead"] < 1.3, "ND")
+    )
+    fitted = fit(X, y, None)
+    assert list(fitted.schema_.left_out) == ["smoker"]
+    with pytest.warns(lz.DataWarning, match="counts as missing"):
+        assert np.isfinite(fitted.predict_proba(X.select_dtypes("number"))).all()
+
+
+def test_a_text_column_does_not_narrow_the_imputation_of_numbers():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=200), "c": rng.choice(["u", "v"], 200)})
+    fitted = fit(X.assign(b=X["a"] + 0.3 * rng.normal(size=200)), np.arange(200) % 2, None)
+    mean, lower, upper = (part["b"].item() for part in fitted.impute(X[:1].assign(a=5.0, b=np.nan)))
+    assert mean == pytest.approx(5, abs=0.5) and upper - lower == pytest.approx(2 * 1.645 * 0.3, rel=0.2)

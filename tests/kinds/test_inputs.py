@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import latentzoo as lz
-from tests.kinds.table import MIXED, ONE_OF_EACH_STYLE, mixed_table
+from tests.kinds.table import MIXED, ONE_OF_EACH_STYLE, STAGES, mixed_table
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::latentzoo.DataNotice", "ignore::sklearn.exceptions.ConvergenceWarning"
@@ -33,14 +33,25 @@ def test_other_dtypes_names_and_orders_of_levels_give_one_answer(fitted):
     names = {"red": "z", "green": "y", "blue": "x", "grey": "w"}
     unused = pd.CategoricalDtype(["unused", "yes", "no"])
     assert_same(fitted, X.assign(colour=X["colour"].map(names), smoker=X["smoker"].astype(unused)))
-    assert_same(fitted, pl.from_pandas(X).with_columns(
-        pl.col("colour").cast(pl.Categorical), pl.col("stage").cast(pl.String).cast(pl.Enum(X["stage"].cat.categories))
-    ))  # fmt: skip
+    stage = pl.col("stage").cast(pl.String).cast(pl.Enum(STAGES))
+    assert_same(fitted, pl.from_pandas(X).with_columns(pl.col("colour").cast(pl.Categorical), stage))
 
 
 def test_a_columns_unit_and_origin_do_not_matter(fitted):
     moved = {name: 2.5 * X[name] - 7 for name in ("height", "income", "insured", "rating", "lead")}
     assert_same(fitted, X.assign(**moved))
+
+
+def test_float32_keeps_a_floor_and_the_levels_of_a_number(fitted):
+    table = X.assign(lead=X["lead"] + 0.05, insured=X["insured"] / 5 + 0.1)
+    refit, single = clone(fitted).fit(table, y), table.astype({"lead": "float32", "insured": "float32"})
+    np.testing.assert_allclose(refit.predict_proba(single), refit.predict_proba(table), atol=1e-4)
+
+
+def test_a_code_far_below_a_floor_is_missing(fitted):
+    with pytest.warns(lz.DataNotice, match="'lead' has values far below its floor"):
+        coded = fitted.predict_proba(X.assign(lead=-999))
+    np.testing.assert_allclose(coded, fitted.predict_proba(X.assign(lead=np.nan)))
 
 
 def test_spellings_that_differ_in_case_or_space_are_merged(fitted):
@@ -49,7 +60,7 @@ def test_spellings_that_differ_in_case_or_space_are_merged(fitted):
     np.testing.assert_allclose(fitted.predict_proba(untidy), fitted.predict_proba(X))
 
 
-@pytest.mark.parametrize(("column", "level"), [("colour", "mauve"), ("insured", 2.0)])
+@pytest.mark.parametrize(("column", "level"), [("colour", "mauve"), ("insured", 2.0), ("rating", 400)])
 def test_a_level_not_seen_in_training_is_missing(fitted, column, level):
     with pytest.warns(lz.DataNotice, match=f"'{column}' has 1 level not seen"):
         unseen = fitted.predict_proba(X.assign(**{column: level}))
@@ -103,6 +114,8 @@ def test_a_table_of_categories_only_fits(name, columns):
     shares = np.tile(labels.value_counts(normalize=True).sort_index(), (100, 1))
     assert log_loss(labels[300:], results[["p_a", "p_b", "p_c"]]) < log_loss(labels[300:], shares) + 0.02
     assert results["typicality"].between(0, 1).all()
+    if refit.has_graph:
+        assert set(refit.idata_["posterior"].data_vars) == set(refit.model_.variables)
 
 
 def test_a_saved_model_predicts_identically(fitted, tmp_path):

@@ -21,6 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 import latentzoo as lz
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.storage.netcdf import FORMAT_VERSION
+from tests.kinds.table import ONE_OF_EACH_STYLE
 from tests.zoo import CLASSIFIERS
 
 FOLDER = Path(__file__).parent / f"v{FORMAT_VERSION}"
@@ -51,6 +52,12 @@ def jobs() -> Iterator[tuple[str, Any, pd.DataFrame, Any]]:
     y = np.take(CLASSES, numbers)
     for name, estimator in CLASSIFIERS.items():
         yield name, estimator, features, y
+    mixed = features.assign(
+        mass=np.exp(margins["green"]), depth=margins["red"].clip(lower=-1), grade=np.arange(30) % 4,
+        colour=np.take(["dark", "pale", "plain"], np.maximum(numbers - np.arange(30) % 2, 0)),
+    )  # fmt: skip
+    for name, estimator in ONE_OF_EACH_STYLE.items():
+        yield f"{name}-mixed", estimator, mixed, y
     yield "loglinear", lz.LogLinearCalibrator(), pd.DataFrame(softmax(margins, axis=1), columns=CLASSES), y
     yield "dirichlet", lz.DirichletCalibrator(), margins, y
     yield "coupling", lz.CouplingCalibrator(), margins, y

@@ -39,7 +39,7 @@ class GenerativeModel:
     def coords(self, classes: list[Any], features: list[str]) -> Coords:
         raise NotImplementedError
 
-    def graph(self, table: Table) -> Classifying:
+    def graph(self, table: Table) -> Classifying | None:
         raise NotImplementedError
 
     @property

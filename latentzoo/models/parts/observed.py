@@ -174,19 +174,19 @@ def component_weights(table: Table, joint: Any, tables: Sequence[Any]) -> Any:
         return weights
     side_by_side, starts = pt.concatenate(tables, axis=1), rows.layout.starts
 
-    def log_joint(levels: Any, weights: Any, chances: Any) -> Any:
+    def log_joint(levels: Any, weights: Any, chances: Any, *_: Any) -> Any:
         log_chances = pt.log(pt.maximum(chances[(0,) * (chances.ndim - 2)], 1e-300)).T
         return pt.log(weights) + (log_chances[levels + starts[:-1]] * seen[:, :, None]).sum(axis=1)
 
-    def random(weights: Floats, chances: Floats, rng: Any, size: Any) -> Any:
+    def random(weights: Floats, chances: Floats, _: Any, rng: Any, size: Any) -> Any:
         own = chances.reshape(chances.shape[-2:])[draw_component(weights, rng)]
         return np.stack([draw_component(part, rng) for part in np.split(own, starts[1:-1], axis=-1)], axis=-1)
 
     # The density ignores the missing cells, so the level that stands in for them has no effect.
     levels = pm.CustomDist(
-        "levels", weights, side_by_side, random=random, signature="(c),(c,l)->(t)", dtype="int64",
+        "levels", weights, side_by_side, starts[:-1], signature="(c),(c,l),(t)->(t)", dtype="int64",
         logp=lambda *given: rows.weight * pt.logsumexp(log_joint(*given), axis=1),
-        observed=np.maximum(rows.levels, 0), dims=("obs", "table"),
+        random=random, observed=np.maximum(rows.levels, 0), dims=("obs", "table"),
     )  # fmt: skip
     return pt.maximum(pt.special.softmax(log_joint(levels, weights, side_by_side), axis=1), 1e-300)
 

@@ -28,16 +28,21 @@ def observe_bounds(table: Table, weights: Any, mean: Any, sd: Any) -> None:
     low, high = np.isfinite(lower), np.isfinite(upper)
 
     def logp(value: Any, weights: Any, mean: Any, sd: Any) -> Any:
-        total = pt.log(weights)
-        for cells, term in (
-            (lower == upper, lambda at, mu, sigma: pm.logp(pm.Normal.dist(mu, sigma), value[at][:, None])),
-            (low & ~high, lambda at, mu, sigma: normal_lccdf(mu, sigma, lower[at][:, None])),
-            (high & ~low, lambda at, mu, sigma: normal_lcdf(mu, sigma, upper[at][:, None])),
-            (
-                low & high & (lower < upper),
-                lambda at, mu, sigma: log_diff_normal_cdf(mu, sigma, upper[at][:, None], lower[at][:, None]),
-            ),
-        ):
+        def exact(at: Any, mu: Any, sigma: Any) -> Any:
+            return pm.logp(pm.Normal.dist(mu, sigma), value[at][:, None])
+
+        def above(at: Any, mu: Any, sigma: Any) -> Any:
+            return normal_lccdf(mu, sigma, lower[at][:, None])
+
+        def below(at: Any, mu: Any, sigma: Any) -> Any:
+            return normal_lcdf(mu, sigma, upper[at][:, None])
+
+        def between(at: Any, mu: Any, sigma: Any) -> Any:
+            return log_diff_normal_cdf(mu, sigma, upper[at][:, None], lower[at][:, None])
+
+        total, bounded = pt.log(weights), lower < upper
+        cases = {exact: ~bounded, above: low & ~high, below: high & ~low, between: low & high & bounded}
+        for term, cells in cases.items():
             if cells.any():
                 row, column = np.nonzero(cells)
                 total = total[row].inc(term((row, column), mean[row, :, column], sd[row, :, column]))

@@ -41,7 +41,7 @@ def observe_levels(table: Table, chances: list[Any]) -> None:
 
     for column, levels, own in zip(table.data.layout.tables, table.rows.levels.T, chances, strict=True):
         observed = np.ma.masked_equal(levels, UNSEEN) if UNSEEN in levels else levels
-        pm.Categorical(f"level_{column.name}", own, observed=observed, dims="obs")
+        pm.Categorical(f"cells_{column.name}", own, observed=observed, dims="obs")
 
 
 # The same in NumPy.

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 def align_factors(model: "LatentModel", draws: Parameters) -> Parameters:
     """Match the components; give each factor unit variance within classes; match orders and signs."""
+    if not model.n_features:  # every column has a table, so the factors have nothing to agree on
+        return draws
     if not model.is_linear:
         joint = draws["class_prob"][..., None] * draws["weights"]
         means = model.components(draws).mean.reshape(*joint.shape, -1)

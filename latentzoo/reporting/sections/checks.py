@@ -35,7 +35,7 @@ def check(study: Study, held: HeldOut) -> Content:
                 f"Tables simulated from {whose} (thin, blue) and the real one (thick, black). A sound prior "
                 "spreads its curves around the data without straying to absurd values."
             )
-            curves += " Simulated values are held within the table's range." * bool(twin.schema_.coding)
+            curves += " Simulated values are held to what a column can hold." * bool(twin.schema_.coding)
             bars = f"Each level's share of the rows (black), {_band(study)} under {whose} (blue)."
             for caption, shown in ((curves, numeric), (bars, levelled)):
                 if shown:
