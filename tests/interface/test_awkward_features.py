@@ -44,7 +44,7 @@ def test_idle_columns_are_left_out_with_a_notice_and_change_nothing(case):
     assert {str(notice.message) for notice in notices} >= {
         "Column 'total' is left out: it follows exactly from 'length', 'tint'.",
         "Column 'site' is left out: it is constant.",
-        "Column 'note' is left out: it holds free text, identifiers or dates.",
+        "Column 'note' is left out: it is constant.",
         "Column 'blank' is left out: it is empty.",
         "Column 'day' is left out: it holds free text, identifiers or dates.",
     }
