@@ -46,7 +46,10 @@ def by_chain(arrays: Mapping[str, tuple[tuple[str, ...], Any]], chains: int, coo
     """A group of a DataTree, from each variable's dims and its draws, which have chains end to end."""
     group = xr.Dataset(
         {
-            name: (("chain", "draw", *dims), np.reshape(values, (chains, -1, *np.shape(values)[1:])))
+            name: (
+                ("chain", "draw", *dims),
+                np.reshape(values, (chains, len(values) // chains, *np.shape(values)[1:])),
+            )
             for name, (dims, values) in arrays.items()
         }
     )
