@@ -36,6 +36,7 @@ class GenerativeCase:
     n_rows: int = 24
     n_features: int = 4
     nuts: bool = False  # compiling for NUTS is slow, so only one case of each model is compared with it
+    draws: int = 800  # in each chain of that comparison
 
     def table(self, n_rows=None):
         n_rows, rng = n_rows or self.n_rows, np.random.default_rng(3)
@@ -201,7 +202,9 @@ CASES = {
     "mda-rank": Case(lz.MixtureDiscriminantClassifier([2, 1, 2], rank=2), nuts=True),
     "mixed-pooled": MixedCase(lz.GaussianClassifier(), columns=("continuous", "categorical", "binary")),
     "mixed-lda": MixedCase(lz.GaussianClassifier("tied"), columns=("skewed", "categorical", "floored")),
-    "mixed-hierarchical-gaps": MixedCase(lz.HierarchicalMixtureClassifier(2), gaps=True, nuts=True),
+    "mixed-hierarchical-gaps": MixedCase(
+        lz.HierarchicalMixtureClassifier(2), gaps=True, nuts=True, draws=2400
+    ),
     "mixed-mda-rank": MixedCase(lz.MixtureDiscriminantClassifier([2, 1, 2], rank=2)),
     "categories-common-components": MixedCase(
         lz.CommonComponentsClassifier(5), columns=("categorical", "binary"), nuts=True

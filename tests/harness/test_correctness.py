@@ -106,7 +106,7 @@ def test_gibbs_and_nuts_agree(name):
     X, y = case.table()
     means, errors = [], []
     for inference in ("gibbs", "nuts"):
-        settings = {"inference": inference, "chains": 2, "draws": 800, "tune": 400, "random_state": 0}
+        settings = {"inference": inference, "chains": 2, "draws": case.draws, "tune": 400, "random_state": 0}
         draws = clone(case.estimator).set_params(**settings).fit(X, y).predict_draws(X)
         means.append(draws.mean(("chain", "draw")).to_numpy())
         errors.append(az.mcse(draws.to_dataset())["probability"].to_numpy())
