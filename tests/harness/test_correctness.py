@@ -17,6 +17,13 @@ from tests.harness.cases import CASES, PROBIT
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
+# Each graph takes minutes to compile, so CI compares one of each family.
+IN_CI = ("calibration-log-linear", "linear", "lda", "categories-common-components", "probit-linear")
+NUTS_CASES = [
+    pytest.param(name, marks=() if name in IN_CI else pytest.mark.exhaustive)
+    for name, case in (CASES | PROBIT).items()
+    if case.nuts
+]
 
 
 @every_case
@@ -100,7 +107,7 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_kernels(tmp_path, pytes
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", [name for name, case in (CASES | PROBIT).items() if case.nuts])
+@pytest.mark.parametrize("name", NUTS_CASES)
 def test_gibbs_and_nuts_agree(name):
     case = (CASES | PROBIT)[name]
     X, y = case.table()
