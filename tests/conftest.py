@@ -1,9 +1,17 @@
 """Settings for the whole suite."""
 
+import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib import pyplot as plt
 
 # The same examples on every run, and no verdict that depends on the machine's speed.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")

@@ -6,7 +6,6 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression
@@ -41,12 +40,6 @@ MODELS = {
         MODELS["tables"](k), lz.LogLinearCalibrator(**EM), cv=2, n_jobs=1, random_state=0
     ),
 }
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +133,7 @@ def test_every_classifier_gets_a_whole_report(table, tmp_path, name, only_catego
     assert "How it takes the features" in page.text("model")
     if name in ("tables", "latent"):
         assert ("level_rows" in page.text("model")) == (name == "tables")
+        assert ("Categorical(table_c)" in page.text("model")) == (name == "tables")
     assert "LDA" in page.tables("performance")[0].index
     if not only_categories:
         assert plots.decision_regions(fitted, X, y, resolution=5).axes[0].get_xlabel() == "size"

@@ -30,12 +30,6 @@ MAXIMUM_LIKELIHOOD = {"inference": "em", "prior": "flat", "n_jobs": 1}
 FORMULA = r"$\cost$"  # drawing this as a formula raises
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 @pytest.fixture(scope="module")
 def two_classes():
     """Only `a` and `b` tell the classes apart, and their units are far from standard."""

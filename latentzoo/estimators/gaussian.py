@@ -21,13 +21,14 @@ class GaussianClassifier(BlockClassifier):
 
     ```text
     y ~ Categorical(pi)        x | y=k ~ Normal(mu_k, Sigma_k)
-    Sigma_k^-1 ~ Wishart(nu, shared / nu), with nu and the shared matrix learnt
+    pooled: Sigma_k^-1 ~ Wishart(nu, shared / nu), with nu and the shared matrix learnt
+    tied: one Sigma        full: unrelated Sigma_k        diag: diagonal Sigma_k
     ```
 
     The arguments not listed here are as in `LatentClassifier`, with a `MixturePrior` as the prior.
 
     Args:
-        covariance_type: "pooled" as above, "tied" for LDA, "full" for QDA, or "diag" for naive Bayes.
+        covariance_type: "pooled", "tied" for LDA, "full" for QDA, or "diag" for naive Bayes.
         df: Degrees of freedom for Student-t classes, which resist outliers. None for Gaussian ones.
     """
 

@@ -108,8 +108,7 @@ def workflow_tree(
         raise InputError("y has no labelled rows to check.")
     dim = "obs" if len(labelled) == len(rows) else "labelled_obs"
     coords = clf.coords() | {"obs": index, "labelled_obs": index[labelled]}
-    schema = clf.schema_
-    across = "feature" if schema.axes == schema.features else "column"
+    schema, across = clf.schema_, clf.schema_.cell_dim
     coords, cells = coords | {"column": schema.features}, (("obs", across), schema.select(X).values)
     labels = {"y": (dim, rows.y[labelled])}
     groups = {"observed_data": xr.Dataset(labels | ({"x": cells} if clf.models_features else {}))}

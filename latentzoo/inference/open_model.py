@@ -87,8 +87,8 @@ class OpenModel(pm.Model):
                 self.coords.pop("obs")
             self.add_coord("obs", range(len(values)))
             across = "feature"
-            if self.schema is not None and self.schema.axes != self.schema.features:
-                self.add_coord(across := "column", self.schema.features)
+            if self.schema is not None and self.schema.cell_dim != across:
+                self.add_coord(across := self.schema.cell_dim, self.schema.features)
             pm.Data("x_data", np.zeros_like(values), dims=("obs", across), model=self).set_value(values)
         return self["x_data"]
 

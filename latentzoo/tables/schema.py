@@ -65,6 +65,11 @@ class Schema:
         return self.features if self.coding is None else self.coding.features
 
     @property
+    def cell_dim(self) -> str:
+        """The dim along `features`, which is the model's own unless its `axes` differ."""
+        return "feature" if self.axes == self.features else "column"
+
+    @property
     def described(self) -> dict[str, Column]:
         """The kind and the levels of each column that the model uses; empty without a coding."""
         return {} if self.coding is None else dict(zip(self.features, self.coding.columns, strict=True))

@@ -35,8 +35,12 @@ class Levels:
         """Each cell's level number or NaN, and the cells that are no level."""
         which, cells = pd.factorize(column.astype(object))
         known = {_key(label): number for number, label in enumerate(self.labels)} | {"": np.nan}
-        numbers = [known.get(_key(cell), np.nan) for cell in cells]
-        return np.r_[numbers, np.nan][which], [cell for cell in cells if _key(cell) not in known]
+        # A code such as "01" may come back as the number 1, which serves if it fits only that level.
+        values = pd.Series([_value(label) for label in self.labels], dtype=object).drop_duplicates(keep=False)
+        alike = dict(zip(values, values.index, strict=True))
+        found = [known.get(_key(cell), alike.get(_value(cell))) for cell in cells]
+        unseen = [cell for cell, number in zip(cells, found, strict=True) if number is None]
+        return np.array([*found, None], float)[which], unseen
 
     def cells(self, numbers: Floats) -> Any:
         """The reverse."""
@@ -138,7 +142,16 @@ def tell(notes: list[str]) -> None:
 
 
 def _key(cell: Any) -> Any:
-    """What spellings of one level share. A number is one level whether it is written as text or not."""
+    """What spellings of one level share. Codes such as "1.1" and "1.10" stay apart."""
+    value = _value(cell)
+    if isinstance(cell, str) and isinstance(value, float):
+        text = tidy(cell).casefold()
+        return value if text in ("true", "false", str(value), str(int(value))) else text
+    return value
+
+
+def _value(cell: Any) -> Any:
+    """The number that a cell stands for, or else its text without case or spare spaces."""
     text = tidy(str(cell)).casefold()
     try:
         number = float({"true": 1, "false": 0}.get(text, cell))

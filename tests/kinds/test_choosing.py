@@ -127,6 +127,16 @@ def test_true_and_false_as_text_are_levels_that_booleans_match():
     np.testing.assert_allclose(fitted.predict_proba(flags), fit(X, y).predict_proba(X))
 
 
+def test_codes_that_are_equal_only_as_numbers_are_different_levels():
+    X, y = mixed_table()
+    codes = dict(zip(X["colour"].dropna().unique(), ["1.1", "1.10", "02", "x", "y"], strict=False))
+    coded = X.assign(colour=X["colour"].astype(object).map(codes))
+    fitted, expected = fit(coded, y, {"colour": "categorical"}), fit(X, y, None).predict_proba(X)
+    np.testing.assert_allclose(fitted.predict_proba(coded), expected)
+    as_number = coded.assign(colour=coded["colour"].astype(object).mask(coded["colour"] == "02", 2))
+    np.testing.assert_allclose(fitted.predict_proba(as_number), expected)
+
+
 @pytest.mark.parametrize("weight", [0.004, 3.0])
 def test_weights_do_not_decide_what_is_free_text(weight):
     X, y = mixed_table()

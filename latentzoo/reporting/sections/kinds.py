@@ -1,6 +1,6 @@
 """How a model takes the columns that are not continuous."""
 
-from latentzoo.reporting.blocks import Content, Table
+from latentzoo.reporting.blocks import Code, Content, Paragraph, Table
 from latentzoo.tables.schema import Schema
 from latentzoo.words import grouped, listed
 
@@ -17,6 +17,17 @@ FORMS = {
     "grades": "A latent value that depends on the factors, cut into the levels (an ordered probit).",
     "censored": f"A cell at the floor stands for any value at or below it. {_ABOVE}",
 }
+_TABLE = (
+    "level | class or component c ~ Categorical(table_c)",
+    "table_c ~ Dirichlet(strength × overall shares), with strength learnt",
+)
+_EQUATIONS = {
+    "table": _TABLE,
+    "hurdle": (*_TABLE, 'a floored feature has the levels "floor" and "above"'),
+    "sticks": ("category = the first level, from the commonest, whose x is above 0; or else the rarest",),
+    "grades": ("grade = g where cut_(g-1) < x <= cut_g, with cuts fixed by the overall shares",),
+    "censored": ("floored cell = the floor where x <= its limit, and otherwise x",),
+}
 
 
 def describe(content: Content, schema: Schema) -> None:
@@ -32,3 +43,5 @@ def describe(content: Content, schema: Schema) -> None:
             "In the model": [FORMS[forms[names[0]]] for names in groups],
         }
         content.add(Table("How it takes the features that are not continuous", columns, words=list(columns)))
+    if lines := [line for form, own in _EQUATIONS.items() if form in forms.values() for line in own]:
+        content.add(Paragraph("So the equations go on:"), Code("\n".join(dict.fromkeys(lines))))
