@@ -135,6 +135,15 @@ def test_an_ellipse_is_the_class_gaussians_contour(two_classes):
         assert_allclose(stats.chi2.cdf(distance, 2), 0.8, atol=1e-4)
 
 
+def test_features_that_few_rows_have_are_not_chosen_as_axes():
+    rng = np.random.default_rng(0)
+    y = np.arange(300) % 2
+    X = pd.DataFrame(rng.normal(size=(300, 4)) + np.outer(y, [4, 4, 1, 1]), columns=list("abcd"))
+    X.loc[20:, ["a", "b"]] = np.nan
+    ax = plots.components(lz.GaussianClassifier("tied", inference="em").fit(X, y), X, y).axes[0]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("c", "d")
+
+
 def test_one_discriminant_gives_a_strip_for_each_class(two_classes):
     X, y = two_classes
     fitted = lz.MixtureDiscriminantClassifier(1, **MAXIMUM_LIKELIHOOD).fit(X, y)

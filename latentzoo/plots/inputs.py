@@ -51,7 +51,10 @@ def smooth_features(schema: Schema) -> list[int]:
 
 
 def most_separating_pair(rows: Rows) -> list[int]:
-    """The two features with the smallest Wilks' lambda: spread within classes, against spread in all."""
+    """The two features with the smallest Wilks' lambda: spread within classes, against spread in all.
+
+    A pair's separation counts by the rows that have both, since only those can be drawn.
+    """
     known = rows.y != UNLABELLED
     x, y = rows.x[known], rows.y[known]
     if len(np.unique(y)) < 2:
@@ -59,7 +62,9 @@ def most_separating_pair(rows: Rows) -> list[int]:
     within = _pair_volumes(np.vstack([_centred(x[y == k]) for k in np.unique(y)]))
     total = _pair_volumes(_centred(x))
     first, second = np.triu_indices(rows.n_features, 1)
-    best = int(np.argmin(((within + 1e-9) / (total + 1e-9))[first, second]))
+    seen = (~np.isnan(x)).astype(float)
+    separation = (seen.T @ seen) * (1 - (within + 1e-9) / (total + 1e-9))
+    best = int(np.argmax(separation[first, second]))
     return [int(first[best]), int(second[best])]
 
 
