@@ -1,6 +1,7 @@
 """The pool of the zoo's models."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn.ensemble import RandomForestClassifier
@@ -53,6 +54,19 @@ def test_normal_scores_follow_the_ranks_and_keep_going_beyond_them():
     scores = NormalScores.of(x, np.ones(500))
     np.testing.assert_allclose(scores(x), special.ndtri((stats.rankdata(x)[:, None] - 0.5) / 500), atol=0.15)
     assert np.all(np.diff(scores(np.array([[x.max()], [100.0], [1000.0]]))[:, 0]) > 0)
+
+
+@pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
+def test_members_on_ranks_take_grades_and_floors_as_numbers():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    X = pd.DataFrame(
+        {"grade": rng.binomial(4, 0.3 + 0.3 * y), "dose": np.maximum(rng.normal(5 + y), 5).round(1)}
+    ).assign(ward=rng.choice(["a", "b", "c"], 200))
+    pool = lz.AutoClassifier(["lda"], cv=2, inference="em", random_state=0).fit(X, y)
+    assert list(pool.members_["lda"].kinds_.values()) == ["ordinal", "floored", "categorical"]
+    assert list(pool.members_["lda on ranks"].kinds_.values()) == ["continuous", "continuous", "categorical"]
+    at_floor, under = (pool.predict_proba(X.assign(dose=dose)) for dose in (5.0, 3.0))
+    np.testing.assert_allclose(under, at_floor)
 
 
 def test_the_weight_goes_to_the_model_that_suits_the_data():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -248,7 +249,7 @@ class AutoClassifier(Explaining):
         schema, views, kinds = self.schema_, {False: rows}, {False: self.kinds_}
         if self.normal_scores_ is not None:
             views[True] = replace(rows, x=self._on_ranks(rows.x))
-            kinds[True] = {name: kind.replace("skewed", "continuous") for name, kind in self.kinds_.items()}
+            kinds[True] = self.kinds_ | dict.fromkeys(compress(self.kinds_, self._ranked()), "continuous")
 
         def run(task: tuple[str, Split | None]) -> Any:
             name, split = task
@@ -342,12 +343,15 @@ class AutoClassifier(Explaining):
         return predict
 
     def _ranked(self) -> Bools:
-        """The columns that have normal scores: those without levels."""
-        return ~np.isin(list(self.kinds_.values()), ("categorical", "ordinal"))
+        """The columns that have normal scores: the numbers, grades among them, that are not categories."""
+        words = self.schema_.categories
+        return np.array([kind != "categorical" and name not in words for name, kind in self.kinds_.items()])
 
     def _on_ranks(self, cells: Floats) -> Floats:
         assert self.normal_scores_ is not None
-        return np.where(self._ranked(), self.normal_scores_(cells), cells)
+        described = self.schema_.described
+        floors = [described[name].low if kind == "floored" else -np.inf for name, kind in self.kinds_.items()]
+        return np.where(self._ranked(), self.normal_scores_(np.maximum(cells, floors)), cells)
 
     def _as_seen_by(self, name: str, rows: Rows) -> Rows:
         cells, member = self._on_ranks(rows.x) if name.endswith(RANKS) else rows.x, self.members_[name]
