@@ -2,8 +2,9 @@
 
     python -m benchmarks.budgets DATA
 
-DATA is a folder that holds vehicle.csv and satimage.csv. A fit is timed without imports or loading kernels,
-and a command is timed whole.
+DATA is a folder that holds vehicle.csv, satimage.csv and mixed/credit_g.csv. The last is fitted with
+`kinds="auto"`, and the others with every column continuous. A fit is timed without imports or loading
+kernels, and a command is timed whole.
 """
 
 import os
@@ -19,6 +20,7 @@ from benchmarks.data_folder import load_set
 from benchmarks.scaling import in_new_processes, peak_gigabytes
 
 MIXTURES = ("HierarchicalMixtureClassifier", "MixtureDiscriminantClassifier", "CommonComponentsClassifier")
+OTHERS = ("GaussianClassifier", "LatentClassifier", "LocalizedLDA", "AutoClassifier")
 FITS = [
     ("LatentClassifier", "crabs"),
     *((name, table) for table in ("thyroid", "vehicle") for name in MIXTURES),
@@ -27,12 +29,13 @@ FITS = [
 ]
 
 
-def fit(name: str, table: str, folder: Path) -> str:
+def fit(name: str, table: str, folder: Path, kinds: str | None) -> str:
     warnings.simplefilter("ignore")
     data, estimator = load_set(folder, table), getattr(lz, name)
-    estimator(draws=8, tune=1).fit(data.X.iloc[:: len(data.y) // 40, :3], data.y[:: len(data.y) // 40])
+    few = slice(None, None, len(data.y) // 40)
+    estimator(kinds=kinds, draws=8, tune=1).fit(data.X.iloc[few, :3], data.y[few])
     start = time.perf_counter()
-    diagnosis = estimator(random_state=0).fit(data.X, data.y).diagnose()
+    diagnosis = estimator(kinds=kinds, random_state=0).fit(data.X, data.y).diagnose()
     return (
         f"{name} on {table}: {time.perf_counter() - start:.1f} s, {peak_gigabytes():.2f} GB, "
         f"R-hat {diagnosis.r_hat:.3f}, ESS {diagnosis.ess:.0f}"
@@ -46,7 +49,10 @@ def command(words: str, folder: str, **variables: str) -> str:
 
 
 if __name__ == "__main__":
-    for line in in_new_processes(fit, [(*job, Path(sys.argv[1])) for job in FITS]):
+    folder = Path(sys.argv[1])
+    jobs = [(*job, folder, None) for job in FITS]
+    jobs += [(name, "credit_g", folder / "mixed", "auto") for name in (*MIXTURES, *OTHERS)]
+    for line in in_new_processes(fit, jobs):
         print(line, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         for words in ("--help", "fit crabs", "report crabs"):
