@@ -113,7 +113,9 @@ def _weigh(state: _Collapsed, latents: Latents, i: int, own: int, candidates: In
             + (n_features * math.log(reach) - log_dets[b] - without * log_left) / 2
             - half * growth
         )
-        if latents.positions.shape[1]:
+    if latents.positions.shape[1]:
+        for a in range(len(candidates)):
+            c = candidates[a]
             out[a] += _log_levels(state.level_weight, state.table_weight, latents.positions, i, c, c == own)
 
 
