@@ -162,3 +162,23 @@ def test_compare_gives_kinds_to_the_models_that_go_by_name(table, monkeypatch):
     assert loss["name"] == loss["same"] != loss["own"]
     with pytest.raises(lz.InputError, match="Give kinds to each model"):
         lz.compare([lz.GaussianClassifier()], *table, kinds="auto")
+
+
+@pytest.mark.parametrize("inference", ["em", "gibbs"])
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        lz.GaussianClassifier,
+        lz.CommonComponentsClassifier,
+        lz.HierarchicalMixtureClassifier,
+        lz.MixtureDiscriminantClassifier,
+        lz.LatentClassifier,
+        lz.LocalizedLDA,
+    ],
+)
+def test_default_sizes_are_found_without_any_number_in_the_table(table, classifier, inference):
+    X, y = table[0][["colour"]], table[1]
+    fitted = classifier(kinds="auto", inference=inference, draws=50, n_jobs=1, random_state=0).fit(X, y)
+    shares, rows = (y.groupby(X.colour).transform(what) for what in ("mean", "size"))
+    # Two standard errors of a share, at their largest.
+    assert (abs(fitted.predict_proba(X)[:, 1] - shares) < 2 * 0.5 / np.sqrt(rows)).all()

@@ -68,7 +68,7 @@ class CommonComponentsClassifier(MixtureClassifier):
         # share, and predicts well only with plenty to spare; but each draw keeps a matrix for every one.
         if self.inference == "em":
             return [size * data.n_classes for size in SIZES_PER_CLASS]
-        room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * data.n_features**2)
+        room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * max(data.n_features, 1) ** 2)
         return sorted({data.n_classes * min(size, max(room, 3)) for size in _SIZES_FOR_SAMPLING})
 
     def _model(self, data: Data, size: Any) -> CommonComponentsModel:
