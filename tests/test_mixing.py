@@ -5,7 +5,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from latentzoo.inference.mixing import r_hat_and_ess
+from latentzoo.inference.mixing import r_hat_and_ess, tail_ess
 
 
 @pytest.mark.parametrize("memory", [-0.3, 0, 0.6, 0.95])
@@ -21,6 +21,8 @@ def test_they_equal_arvizs(memory, fault):
     np.testing.assert_allclose(r_hat, array_stats.rhat(traces, chain_axis=1, draw_axis=2), rtol=1e-3)
     # Where the correlations never turn negative, ArviZ stops a few lags before the end.
     np.testing.assert_allclose(ess, array_stats.ess(traces, chain_axis=1, draw_axis=2), rtol=0.03)
+    tails = array_stats.ess(traces, chain_axis=1, draw_axis=2, method="tail", prob=(0.05, 0.95))
+    np.testing.assert_allclose(tail_ess(traces), tails, rtol=0.05)
 
 
 def test_still_chains_agree_only_if_they_stand_on_one_value():

@@ -23,8 +23,8 @@ from latentzoo.estimators.explaining import Explaining, Imputed, summarise
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.inference.diagnostics import MONITORED_ROWS, Diagnosis, diagnose_draws
-from latentzoo.inference.engines import Settings
 from latentzoo.inference.protocol import Predictor, Scores
+from latentzoo.inference.settings import Settings
 from latentzoo.metrics import row_losses
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.predictive.decisions import shift_prior

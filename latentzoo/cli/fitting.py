@@ -100,7 +100,7 @@ def _show_scores(result: HeldOut, model: Any, n_rows: int) -> None:
             f"the class shares alone give {-shares @ np.log(shares):.3f})",
         }
     )
-    fits = result.converged if result.pareto_k is None else result.converged[1:]
+    fits = result.repeatable if result.pareto_k is None else result.repeatable[1:]
     if failed := np.sum(~fits):
         say(f"Warning: {failed} of {len(fits)} held-out fits did not converge, so these figures are rough.")
 

@@ -12,7 +12,8 @@ from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
-_SIZES_FOR_SAMPLING = (12, 20)
+_SIZES_FOR_SAMPLING, _SIZE_FOR_LONG_TABLES = (1, 2, 12), 20
+_ROWS_A_COMPONENT = 25
 _MOST_NUMBERS_PER_DRAW = 60_000
 
 
@@ -65,11 +66,17 @@ class CommonComponentsClassifier(MixtureClassifier):
 
     def _ladder(self, data: Data) -> Iterable[int]:
         # EM keeps the classes on components of their own, so it is content with few. A sampler lets them
-        # share, and predicts well only with plenty to spare; but each draw keeps a matrix for every one.
+        # share, and most tables then need plenty to spare; but each draw keeps a matrix for every one.
         if self.inference == "em":
             return [size * data.n_classes for size in SIZES_PER_CLASS]
         room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * max(data.n_features, 1) ** 2)
-        return sorted({data.n_classes * min(size, max(room, 3)) for size in _SIZES_FOR_SAMPLING})
+        is_long = data.total_weight >= _ROWS_A_COMPONENT * _SIZE_FOR_LONG_TABLES * data.n_classes
+        sizes = [*_SIZES_FOR_SAMPLING, *[_SIZE_FOR_LONG_TABLES] * is_long]
+        return sorted({data.n_classes * min(size, max(room, 3)) for size in sizes})
+
+    def _tolerance(self) -> dict[str, float]:
+        # Quick fits flatter few components, which the classes have not begun to share.
+        return super()._tolerance() if self.inference == "em" else {"slack": 0.003}
 
     def _model(self, data: Data, size: Any) -> CommonComponentsModel:
         return CommonComponentsModel.for_data(data, size, *self._settings(data))

@@ -107,7 +107,9 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
                 raise InputError('A reduced rank needs one covariance for all. Use covariance_type="tied".')
 
     def _ladder(self, data: Data) -> Iterable[int]:
-        enough = [size for size in _SIZES if size * data.n_classes > (self.rank or 0)]
+        # A sampler gets between modes by way of a spare subclass, and two seldom leave one.
+        sizes = [size for size in _SIZES if size != 2 or self.inference != "gibbs" or self.rank]
+        enough = [size for size in sizes if size * data.n_classes > (self.rank or 0)]
         return enough or [(self.rank or 0) // data.n_classes + 1]
 
     def _model(self, data: Data, size: Any) -> DiscriminantModel:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from latentzoo.arrays import Floats
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.inference import diagnostics
+from latentzoo.inference.advice import Advice
 from latentzoo.inference.protocol import Aligns, Coords, Parameters, Posterior, Predictor, Scores
 from latentzoo.inference.results import by_chain, change_units, named_draws
 from latentzoo.memory import require_memory
@@ -27,7 +28,7 @@ class HoldsDraws(ZooClassifier):
         classes_: The class labels, sorted.
         idata_: The draws for ArviZ, aligned across chains and in the user's units.
         raw_idata_: The same draws as the sampler made them.
-        converged_: Whether `diagnose()` found nothing wrong.
+        converged_: Whether `diagnose()` found nothing wrong. A fit that is only repeatable has not converged.
         n_iter_: EM's iterations, or each chain's number of draws.
         thin_: The Gibbs sweeps between kept draws.
         history_: EM's objective at each iteration; empty after sampling.
@@ -122,7 +123,7 @@ class HoldsDraws(ZooClassifier):
         # scikit-learn's notebook display reads every fitted attribute, and these take time to build.
         return [name for name in super().__dir__() if name not in ("idata_", "raw_idata_")]
 
-    def _judge(self, posterior: Posterior, data: Data) -> None:
+    def _judge(self, posterior: Posterior, data: Data, advice: Advice | None = None) -> diagnostics.Diagnosis:
         """Take these draws, and give the verdict on them."""
         self.posterior_ = posterior
         self.n_iter_ = len(posterior.history) or posterior.size // posterior.chains
@@ -134,10 +135,11 @@ class HoldsDraws(ZooClassifier):
         if posterior.size == 1:
             self.diagnosis_ = diagnostics.diagnose_em(posterior.history, posterior.stopped_early)
         else:
-            self.diagnosis_ = self._diagnose_draws(data.sample)
+            self.diagnosis_ = self._diagnose_draws(data.sample, advice)
         self.converged_ = self.diagnosis_.converged
+        return self.diagnosis_
 
-    def _diagnose_draws(self, rows: Rows) -> diagnostics.Diagnosis:
+    def _diagnose_draws(self, rows: Rows, advice: Advice | None) -> diagnostics.Diagnosis:
         posterior = self.posterior_
         watched = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS)
         whole = len(rows) == self.schema_.n_rows and posterior.size * len(rows) <= _KEPT_LOG_LIKELIHOODS
@@ -145,7 +147,8 @@ class HoldsDraws(ZooClassifier):
             watched, whole = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS // 6), False
         if not whole:
             rows, watched = rows.take(watched), np.arange(len(watched))
-        scores = self._predictor()(rows)
+        predictor = self._predictor()
+        scores, unseen = predictor(rows), self._unseen_rows(len(watched))
         joint = self._pointwise(scores, rows)[0]
         if whole:
             self._cached_pointwise = {"joint": joint}
@@ -155,8 +158,13 @@ class HoldsDraws(ZooClassifier):
         )
         divergences = int(np.sum(posterior.sample_stats.get("diverging", 0)))
         return diagnostics.diagnose_draws(
-            scores.probability[..., watched], log_density, posterior.chains, divergences
-        )
+            scores.probability[..., watched], log_density, posterior.chains, divergences, runs=posterior.runs,
+            unseen=None if unseen is None else predictor(unseen).probability, advice=advice,
+        )  # fmt: skip
+
+    def _unseen_rows(self, n_watched: int) -> Rows | None:
+        """Rows like new ones, for a model whose runs agree more on the rows that they were fitted to."""
+        return None
 
     def _pointwise(self, scores: Scores, rows: Rows) -> Floats:
         """The joint and the conditional log likelihood, each (draw, row)."""

@@ -15,10 +15,13 @@ from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.estimators import workflow
 from latentzoo.estimators.draws import HoldsDraws
 from latentzoo.inference import diagnostics, nuts
-from latentzoo.inference.engines import ENGINES, Engine, Job, Settings, Start
+from latentzoo.inference.advice import Advice
+from latentzoo.inference.engines import ENGINES, Engine, Job
 from latentzoo.inference.graphs import OwnPriors, Table
-from latentzoo.inference.protocol import Model, Parameters, Posterior
+from latentzoo.inference.pace import Pace
+from latentzoo.inference.protocol import Model, Parameters, Posterior, Start
 from latentzoo.inference.results import standardise
+from latentzoo.inference.settings import Settings
 from latentzoo.prior_settings import check_prior
 from latentzoo.storage.codec import UnsavedFunction
 from latentzoo.tables.rows import Data, Rows
@@ -60,11 +63,16 @@ class ModelClassifier(HoldsDraws):
         job, engine = self._prepare(X, y, sample_weight), self._engines()[self.inference]
         if not isinstance(self.model_, engine.needs):
             raise InputError(f'This model cannot be fitted by {engine.title}. Use inference="nuts".')
-        posterior: Posterior | None = engine.run(job)
-        while posterior is not None:
-            self._judge(posterior, job.table.data)
-            posterior = engine.run_longer(job, posterior, self.diagnosis_) if engine.run_longer else None
-        return self._warn_unless_converged()
+        pace = Pace.of(self.model_, job.table.data)
+
+        def judge(posterior: Posterior) -> diagnostics.Diagnosis:
+            advice = Advice(job.settings, pace, posterior.thin) if pace and posterior.thin else None
+            return self._judge(posterior, job.table.data, advice)
+
+        posterior = engine.run(replace(job, judge=judge))
+        if not hasattr(self, "posterior_") or self.posterior_.draws is not posterior.draws:
+            judge(posterior)
+        return self._warn_unless_repeatable()
 
     def fit_from_draws(self, X: Any, y: Any, idata: xr.DataTree) -> Self:
         """Take the posterior from draws that you sampled yourself, in place of running an engine.
@@ -92,7 +100,7 @@ class ModelClassifier(HoldsDraws):
                 raise InputError(f"The draws must list {dim} as {labels}, in that order.")
         draws = standardise(posterior.draws, variables, schema.location, schema.scale)
         self._judge(replace(posterior, draws=draws, prior_is_known=False), data)
-        return self._warn_unless_converged()
+        return self._warn_unless_repeatable()
 
     def to_pymc(
         self, X: Any, y: Any, sample_weight: Any = None, *, latents: bool = False, predictive: bool = False
@@ -251,8 +259,8 @@ class ModelClassifier(HoldsDraws):
         source.diagnosis_ = diagnostics.Diagnosis(False, "Not fitted.")  # so that it can encode rows
         return source, rows
 
-    def _warn_unless_converged(self) -> Self:
-        if not self.converged_:
+    def _warn_unless_repeatable(self) -> Self:
+        if not self.diagnosis_.repeatable:
             warn(self.diagnosis_.verdict, ConvergenceWarning)
         return self
 

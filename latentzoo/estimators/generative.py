@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -16,9 +15,7 @@ from latentzoo.errors import InputError
 from latentzoo.estimators.explaining import Estimate, Explaining, Imputed, summarise
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.em import fit_em
-from latentzoo.inference.engines import Start
-from latentzoo.inference.gibbs import sample_gibbs
-from latentzoo.inference.protocol import HasGibbs, Parameters, Predictor, as_draws
+from latentzoo.inference.protocol import HasGibbs, Parameters, Predictor, Start, as_draws
 from latentzoo.inference.structure import QuickFit, Sizes, SizeSearch
 from latentzoo.memory import require_memory
 from latentzoo.numerics.form import Mixture
@@ -36,12 +33,7 @@ from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import Reading, read_training
 
 _SEARCH_ROWS = 6000
-
-
-def short_chain(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
-    """A few draws, to judge a size by."""
-    start = partial(model.initial, rows)
-    return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
+_UNSEEN_ROWS = 240
 
 
 class GenerativeClassifier(ModelClassifier, Explaining):
@@ -187,6 +179,14 @@ class GenerativeClassifier(ModelClassifier, Explaining):
     def _predictor_under(self, class_prior: Floats) -> Predictor:
         return self.mixture().with_class_prior(class_prior).score
 
+    def _unseen_rows(self, n_watched: int) -> Rows | None:
+        if not self.model_.has_modes:
+            return None
+        # Each run has fitted the training rows closely, but knows nothing of rows simulated by another.
+        mixture: Mixture = self.model_.mixture(self.posterior_.thinned(_UNSEEN_ROWS // 4))
+        n_rows = min(2 * n_watched, _UNSEEN_ROWS)
+        return mixture.simulate(np.arange(n_rows) % mixture.n_draws, np.random.default_rng(0))
+
     def _check_arguments(self) -> None:
         super()._check_arguments()
         if isinstance(getattr(self, "init", None), str):
@@ -242,12 +242,12 @@ class GenerativeClassifier(ModelClassifier, Explaining):
     def _choose_sizes(
         self,
         data: Data,
-        rng: np.random.Generator,
         build: Callable[[Rows, Sizes], HasGibbs],
         fit: QuickFit,
         explore: Callable[[SizeSearch], object],
         *,
         margin: float = 0.0,
+        slack: float = 0.0,
     ) -> Sizes:
         """Let `explore` try sizes by cross-validation, and keep the scores in `search_`."""
         if not isinstance(self.init, str):
@@ -256,7 +256,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
             )
         rows = data.sample.take(spread_over_classes(data.sample.y, _SEARCH_ROWS))
         with progress("Choosing sizes", None, self.progressbar) as bar:
-            search = SizeSearch(build, fit, rows, rng, select_by=self.select_by, n_jobs=self.n_jobs, bar=bar)
+            search = SizeSearch(build, fit, rows, select_by=self.select_by, n_jobs=self.n_jobs, bar=bar)
             explore(search)
-        sizes, self.search_ = search.choose(margin)
+        sizes, self.search_ = search.choose(margin, slack)
         return sizes

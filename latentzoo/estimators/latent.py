@@ -8,9 +8,9 @@ from sklearn.base import TransformerMixin
 
 from latentzoo.arguments import check_choice, check_count, is_auto
 from latentzoo.arrays import Floats, Labels, Seed
-from latentzoo.estimators.generative import GenerativeClassifier, short_chain
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.inference.structure import Sizes, SizeSearch, ladder
+from latentzoo.inference.structure import Sizes, SizeSearch, ladder, short_chain
 from latentzoo.models.latent import LatentModel, LatentPrior
 from latentzoo.numerics.latent.factors import factor_scores
 from latentzoo.storage.registry import storable
@@ -148,6 +148,6 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
             # Under a probit link, a sweep costs far less than an iteration of EM.
             samples = data.layout.has_probit and self.inference != "em"
             fit = short_chain if samples else self._short_em(restarts, max_iter=40)
-            sizes = self._choose_sizes(data, rng, build, fit, explore)
+            sizes = self._choose_sizes(data, build, fit, explore)
         self.n_factors_, self.n_components_ = sizes["n_factors"], sizes["n_components"]
         return build(data, sizes)

@@ -12,8 +12,8 @@ from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import InputError, warn
 from latentzoo.estimators.explaining import Explaining
 from latentzoo.inference.diagnostics import ESS_LIMIT, Diagnosis
-from latentzoo.inference.engines import Settings
 from latentzoo.inference.protocol import Predictor, Scores
+from latentzoo.inference.settings import Settings
 from latentzoo.memory import require_memory
 from latentzoo.numerics.localized import search
 from latentzoo.numerics.localized.draws import CommonNumbers

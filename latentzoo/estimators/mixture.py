@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, check_positive, is_auto
-from latentzoo.estimators.generative import GenerativeClassifier, short_chain
-from latentzoo.inference.structure import Sizes
+from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.inference.structure import Sizes, short_chain
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import COVARIANCE_TYPES, MixturePrior
 from latentzoo.prior_settings import Flat
@@ -50,6 +50,10 @@ class MixtureClassifier(BlockClassifier):
         """The sizes that "auto" tries, in order."""
         return SIZES_PER_CLASS
 
+    def _tolerance(self) -> dict[str, float]:
+        """By how much a larger size must win, since more components slow the chains."""
+        return {"margin": 1}
+
     def _check_arguments(self) -> None:
         super()._check_arguments()
         self._check_size()
@@ -67,9 +71,8 @@ class MixtureClassifier(BlockClassifier):
             ladder = [{"n_components": size} for size in self._ladder(data)]
             # Spare components hurt a point estimate and help a posterior, so each is judged by its own kind.
             fit = self._short_em(restarts=1, max_iter=8) if self.inference == "em" else short_chain
-            # They also slow the chains, so a size must earn its place by a standard error.
             sizes = self._choose_sizes(
-                data, rng, build, fit, lambda search: search.climb(ladder, 3), margin=1
+                data, build, fit, lambda search: search.climb(ladder, 3), **self._tolerance()
             )
             self.n_components_ = sizes["n_components"]
         return self._model(data, self.n_components_)

@@ -19,6 +19,7 @@ from latentzoo.evaluation.importance import doubt_about, loo, why_no_loo
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, progress
 from latentzoo.tables.kinds import Kinds
+from latentzoo.words import counted
 
 type _Scorer = Callable[[Any, Progress], tuple[HeldOut, str]]
 """Gives a model's held-out probabilities, and any doubt about them in a sentence."""
@@ -146,8 +147,10 @@ def _ranking(results: dict[Any, HeldOut], notes: dict[Any, str]) -> pd.DataFrame
     records = []
     for rank, name in enumerate(order, 1):
         result, excess = results[name], losses[name] - losses[order[0]]
-        failed, fits = np.sum(~result.converged), len(result.converged)
-        unsettled = f"Not converged in {failed} of {fits} fit{'s' * (fits > 1)}." if failed else ""
+        failed, fits = np.sum(~result.repeatable), counted(len(result.converged), "fit")
+        unsettled = f"Not converged in {failed} of {fits}. " if failed else ""
+        if averaged := np.sum(result.repeatable & ~result.converged):
+            unsettled += f"A repeatable average over modes in {averaged} of {fits}."
         records.append(
             {
                 "rank": rank,
@@ -159,7 +162,7 @@ def _ranking(results: dict[Any, HeldOut], notes: dict[Any, str]) -> pd.DataFrame
                 "accuracy": result.accuracy,
                 "brier": result.brier,
                 "seconds": result.seconds,
-                "converged": not failed,
+                "converged": bool(result.converged.all()),
                 "note": f"{notes[name]} {unsettled}".strip(),
             }
         )

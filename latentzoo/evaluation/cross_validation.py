@@ -85,6 +85,7 @@ def cross_validate(template: Any, data: Labelled, folds: Folds, n_jobs: int | No
         labels=pd.Series(data.labels(rows), data.index[rows], name=data.target),
         seconds=sum(result.seconds for result in results),
         converged=np.array([result.converged for result in results]),
+        repeatable=np.array([result.repeatable for result in results]),
         method=folds.method,
         positions=rows,
         groups=None if folds.groups is None else folds.groups[rows],
@@ -96,6 +97,7 @@ class _FoldResult:
     probability: Floats
     seconds: float
     converged: bool
+    repeatable: bool
 
 
 def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints) -> _FoldResult:
@@ -109,7 +111,7 @@ def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints) -> _FoldRe
     probability = np.full((len(test), n_classes), unseen_share)
     if len(seen) == 1:  # nothing to tell apart
         probability[:, seen] = seen_share
-        return _FoldResult(probability, 0.0, True)
+        return _FoldResult(probability, 0.0, True, True)
 
     if not isinstance(_last_step(template), ZooClassifier):
         train = labelled
@@ -128,8 +130,10 @@ def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints) -> _FoldRe
     columns = pd.Index(data.classes).get_indexer(fitted.classes_)
     probability[:, columns[columns >= 0]] = seen_share * predicted[:, columns >= 0]
     probability /= probability.sum(axis=1, keepdims=True)
-    converged = bool(getattr(_last_step(fitted), "converged_", True))
-    return _FoldResult(probability, time.perf_counter() - start, converged)
+    last = _last_step(fitted)
+    converged = bool(getattr(last, "converged_", True))
+    repeatable = last.diagnose().repeatable if isinstance(last, ZooClassifier) else converged
+    return _FoldResult(probability, time.perf_counter() - start, converged, repeatable)
 
 
 def _last_step(estimator: Any) -> Any:

@@ -66,6 +66,7 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
         labels=pd.Series(data.labels(rows), index, name=data.target),
         seconds=time.perf_counter() - start,
         converged=np.array([clf.converged_]),
+        repeatable=np.array([clf.diagnose().repeatable]),
         method="PSIS-LOO",
         positions=rows,
         pareto_k=pd.Series(pareto_k, index, name="pareto_k"),
@@ -120,6 +121,7 @@ def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> 
         probabilities=probabilities,
         seconds=result.seconds + exact.seconds,
         converged=np.r_[result.converged, exact.converged],
+        repeatable=np.r_[result.repeatable, exact.repeatable],
         method=f"PSIS-LOO, with refits for {len(rows)} influential row{'s' * (len(rows) > 1)}",
         pareto_k=pd.Series(pareto_k, probabilities.index, name="pareto_k"),
     )

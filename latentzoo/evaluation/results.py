@@ -23,6 +23,7 @@ class HeldOut:
         positions: Where the scored rows stand in `X`.
         groups: The scored rows' group numbers, if whole groups were held out.
         pareto_k: For importance sampling, each row's Pareto shape; above 0.7 its weights are unreliable.
+        repeatable: Whether each fit converged, or is at least a steady average over modes.
     """
 
     probabilities: pd.DataFrame
@@ -33,6 +34,11 @@ class HeldOut:
     positions: Any = None
     groups: Any = None
     pareto_k: pd.Series | None = None
+    repeatable: Any = None
+
+    def __post_init__(self) -> None:
+        if self.repeatable is None:
+            object.__setattr__(self, "repeatable", self.converged)
 
     @property
     def pointwise(self) -> pd.DataFrame:

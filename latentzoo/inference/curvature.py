@@ -72,9 +72,6 @@ class SmoothModel:
         pairs = zip(self.densities(data, True), self.pack(start), strict=True)
         return _SideBySide([Walker(density, state, rng) for density, state in pairs], self.unpack)
 
-    def sweeps_per_draw(self, data: Data) -> tuple[int, int]:
-        return 1, 1
-
 
 class _Frame(NamedTuple):
     """The approximate conditional of the point at some scales: `centre + axes @ Normal(0, I)`."""

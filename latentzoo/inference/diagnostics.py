@@ -1,17 +1,24 @@
 """Whether a fit can be trusted, judged on quantities that ignore component labels and factor rotation."""
 
 import html
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
-from latentzoo.arrays import Floats
-from latentzoo.inference.mixing import r_hat_and_ess
+from latentzoo.arrays import Floats, Ints
+from latentzoo.inference.advice import Advice, rounded_up
+from latentzoo.inference.mixing import r_hat_and_ess, tail_ess
+from latentzoo.inference.monte_carlo import mc_error
+from latentzoo.inference.pace import FEWEST_RUNS
 from latentzoo.storage.registry import storable
 
 R_HAT_LIMIT = 1.05
+NEAR_R_HAT = 1.25  # beyond it, a few chains say too little about the modes that they missed
 ESS_LIMIT = 100
+MC_ERROR_LIMIT = 0.025  # so that two seeds differ by under 0.05, with a margin
 MONITORED_ROWS = 400
+_FEWEST_DRAWS = 8
+_BATCHES_A_CHAIN = 5
 _SETTLED = 0.999
 
 
@@ -28,8 +35,13 @@ class Diagnosis:
         median_ess: The median one.
         log_density_r_hat: R-hat of the rows' log density.
         log_density_ess: Its bulk effective sample size.
-        chain_gap: The largest difference between two chains' mean probability for one row.
+        chain_gap: The largest difference between two runs' mean probability for one row.
         divergences: The number of divergent NUTS transitions.
+        repeatable: Whether another seed should give the same probabilities. A converged fit is repeatable,
+            and so may be an average over modes.
+        mc_error: The Monte Carlo error in a class probability that 95% of rows stay within.
+        tail_ess: The smallest effective sample size for an end of a row's 90% interval.
+        runs: The number of independent runs: the chains, or the short runs that they hold.
     """
 
     converged: bool
@@ -41,6 +53,30 @@ class Diagnosis:
     log_density_ess: float = np.nan
     chain_gap: float = np.nan
     divergences: int = 0
+    _: KW_ONLY
+    repeatable: bool = False
+    mc_error: float = np.nan
+    tail_ess: float = np.nan
+    runs: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "repeatable", self.repeatable or self.converged)
+
+    @property
+    def outcome(self) -> str:
+        """One of "converged", "repeatable" and "neither"."""
+        return "converged" if self.converged else "repeatable" if self.repeatable else "neither"
+
+    def shortfall(self) -> float:
+        """How many times longer the chains must be to converge, if they mix at all; infinite if unknown."""
+        # R-hat squared, less one, falls in proportion to the length.
+        needs = [
+            (np.fmax(self.r_hat, self.log_density_r_hat) ** 2 - 1) / (R_HAT_LIMIT**2 - 1),
+            ESS_LIMIT / np.fmin(self.ess, self.tail_ess),
+        ]
+        if needs[0] <= 1:  # the error among chains that disagree is too rough to go by
+            needs.append((self.mc_error / MC_ERROR_LIMIT) ** 2)
+        return np.inf if np.isnan(self.r_hat) else float(np.nanmax([*needs, 1.0]))
 
     def __str__(self) -> str:
         return self.verdict
@@ -49,12 +85,14 @@ class Diagnosis:
         figures = {
             "Worst R-hat of a class probability": f"{self.r_hat:.3f}",
             "Smallest effective sample size": f"{self.ess:.0f}",
+            "Smallest in the tails": f"{self.tail_ess:.0f}",
             "Median effective sample size": f"{self.median_ess:.0f}",
             "R-hat of the log density": f"{self.log_density_r_hat:.3f}",
-            "Largest gap between chains": f"{self.chain_gap:.3f}",
+            "Largest gap between runs": f"{self.chain_gap:.3f}",
+            "Monte Carlo error of a probability": f"{self.mc_error:.3f}",
         }
         rows = "".join(f"<tr><th>{k}</th><td>{v}</td></tr>" for k, v in figures.items() if v != "nan")
-        colour = "#0072B2" if self.converged else "#D55E00"
+        colour = {"converged": "#0072B2", "repeatable": "#56B4E9", "neither": "#D55E00"}[self.outcome]
         return (
             f'<div style="border-left: 4px solid {colour}; padding-left: 0.8em">'
             f"<p>{html.escape(self.verdict)}</p><table>{rows}</table></div>"
@@ -74,48 +112,108 @@ def diagnose_em(history: Floats, stopped_early: bool) -> Diagnosis:
     )
 
 
-def diagnose_draws(probability: Floats, log_density: Floats, chains: int, divergences: int = 0) -> Diagnosis:
-    """The verdict on a sampler, from `probability` (draw, class, row) and `log_density` (draw)."""
-    per_chain = len(probability) // chains
-    if per_chain < 8:
-        return Diagnosis(False, f"Not checked: {per_chain} draws a chain are too few to judge. Raise draws.")
-    leading = probability.mean(axis=0).argmax(axis=0)
-    traces = probability[:, leading, np.arange(len(leading))].T.reshape(-1, chains, per_chain)
-    chain_means = traces.mean(axis=2)
-    # Ranks would magnify differences between 0.9999 and 0.99999, on which no decision rests.
-    doubtful = traces[chain_means.min(axis=1) < _SETTLED]
-    r_hats, sizes = r_hat_and_ess(np.concatenate([doubtful, log_density.reshape(1, chains, per_chain)]))
-    watched = slice(-1) if len(doubtful) else slice(None)
-    r_hat, ess, gap = r_hats[watched].max(), sizes[watched].min(), np.ptp(chain_means, axis=1).max()
+def diagnose_draws(
+    probability: Floats,
+    log_density: Floats,
+    chains: int,
+    divergences: int = 0,
+    *,
+    runs: Ints | None = None,
+    unseen: Floats | None = None,
+    advice: Advice | None = None,
+) -> Diagnosis:
+    """The verdict on a sampler.
 
-    figures = f"R-hat is at most {r_hat:.3f} and the effective sample size at least {ess:.0f}"
-    if r_hat > R_HAT_LIMIT:
-        problem = (
-            f"the chains disagree. R-hat reaches {r_hat:.2f} on the class probabilities, and two chains "
-            f"differ by up to {gap:.2f} for one row. Predictions pool all chains, so treat the intervals as "
-            "rough. Raise draws and tune, or use a smaller model."
-        )
-    elif r_hats[-1] > R_HAT_LIMIT:
-        problem = (
-            f"the chains agree on the class probabilities ({figures}), but not on the log density, whose "
-            f"R-hat is {r_hats[-1]:.2f}. Raise draws and tune, or use a smaller model."
-        )
-    elif ess < ESS_LIMIT:
-        problem = f"the effective sample size is only {ess:.0f} for some row. Raise draws."
-    elif divergences > 0.01 * len(probability):
-        problem = f"{divergences} NUTS transitions diverged. Raise tune, or use Gibbs if the prior allows."
-    else:
-        problem = ""
-    return Diagnosis(
-        converged=not problem,
-        verdict=f"Not converged: {problem}"
-        if problem
-        else f"Converged: on the class probabilities, {figures}.",
-        r_hat=float(r_hat),
-        ess=float(ess),
-        median_ess=float(np.median(sizes[watched])),
+    Args:
+        probability: (draw, class, row), for training rows.
+        log_density: That of the rows under each draw.
+        chains: How many lie end to end.
+        divergences: NUTS's count.
+        runs: The run of each draw, if a chain holds several. They are judged as chains in their own right.
+        unseen: The same as `probability` for rows that the fit has not seen, on which runs differ more.
+        advice: For a Gibbs fit whose cost is known.
+    """
+    per_chain = len(probability) // chains
+    if per_chain < _FEWEST_DRAWS:
+        return Diagnosis(False, f"Not checked: {per_chain} draws a chain are too few to judge. Raise draws.")
+    runs = np.repeat(np.arange(chains), per_chain) if runs is None else runs
+    sizes = np.bincount(runs)
+    at = (np.cumsum(sizes) - sizes.min())[:, None] + np.arange(sizes.min())  # (run, draw), of one length
+    leading = probability.mean(axis=0).argmax(axis=0)
+    traces = probability[:, leading, np.arange(len(leading))].T[:, at]
+    run_means = traces.mean(axis=2)
+    # Ranks would magnify differences between 0.9999 and 0.99999, on which no decision rests.
+    doubtful = traces[run_means.min(axis=1) < _SETTLED]
+    judged = np.concatenate([doubtful, log_density[at][None]])
+    (r_hats, ess), watched = r_hat_and_ess(judged), slice(-1) if len(doubtful) else slice(None)
+
+    batches = runs
+    if r_hats.max() <= R_HAT_LIMIT and len(sizes) == chains:  # they mix, so their parts are independent too
+        batches = np.arange(len(runs)) * (chains * _BATCHES_A_CHAIN) // len(runs)
+    found = Diagnosis(
+        converged=False,
+        verdict="",
+        r_hat=float(r_hats[watched].max()),
+        ess=float(ess[watched].min()),
+        median_ess=float(np.median(ess[watched])),
         log_density_r_hat=float(r_hats[-1]),
-        log_density_ess=float(sizes[-1]),
-        chain_gap=float(gap),
+        log_density_ess=float(ess[-1]),
+        chain_gap=float(np.ptp(run_means, axis=1).max()),
         divergences=divergences,
+        tail_ess=float(tail_ess(judged[watched]).min()),
+        mc_error=max(mc_error(each, batches) for each in (probability, unseen) if each is not None),
+        runs=len(sizes),
     )
+    return _with_verdict(found, chains, len(runs), advice)
+
+
+def _with_verdict(found: Diagnosis, chains: int, n_draws: int, advice: Advice | None) -> Diagnosis:
+    figures = f"R-hat is at most {found.r_hat:.3f} and the effective sample size at least {found.ess:.0f}"
+    error = f"the Monte Carlo error of a probability is within {found.mc_error:.3f} for 95% of rows"
+    are_runs, diverged = found.runs > chains, found.divergences > 0.01 * n_draws
+    what = f"{found.runs} short runs" if are_runs else "chains"
+    if found.r_hat > R_HAT_LIMIT:
+        problem = (
+            f"the {what} disagree. R-hat reaches {found.r_hat:.2f} on the class probabilities, and two "
+            f"of them differ by up to {found.chain_gap:.2f} for one row"
+        )
+    elif found.log_density_r_hat > R_HAT_LIMIT:
+        problem = (
+            f"the {what} agree on the class probabilities ({figures}), but not on the log density, whose "
+            f"R-hat is {found.log_density_r_hat:.2f}"
+        )
+    elif found.ess < ESS_LIMIT:
+        problem = f"the effective sample size is only {found.ess:.0f} for some row"
+    elif found.tail_ess < ESS_LIMIT:
+        problem = f"the effective sample size is only {found.tail_ess:.0f} for the end of some row's interval"
+    elif found.mc_error > MC_ERROR_LIMIT:
+        problem = "the draws are too few for steady probabilities"
+    elif n_draws < _FEWEST_DRAWS * found.runs:
+        problem = f"the {what} are too short to judge"
+    elif diverged:
+        problem = f"{found.divergences} NUTS transitions diverged"
+        remedy = "Raise tune, or use Gibbs if the prior allows."
+        return replace(found, verdict=f"Not converged: {problem}. {remedy}")
+    else:
+        verdict = f"Converged: on the class probabilities, {figures}."
+        return replace(found, converged=True, verdict=verdict)
+
+    enough_runs = found.runs >= FEWEST_RUNS or found.r_hat <= NEAR_R_HAT
+    if advice and advice.pace.has_modes and enough_runs and found.mc_error <= MC_ERROR_LIMIT:
+        verdict = (
+            f"Repeatable, but an average over modes: another seed should give the same answers, as {error}. "
+            f"It is not the exact posterior, since {problem}. A mode counts by how often it was found."
+        )
+        return replace(found, repeatable=True, verdict=verdict)
+    if advice is None:
+        factor = rounded_up(2 * found.shortfall())
+        remedy = (
+            f"Raise draws and tune: {factor} times as many may be enough, and take {factor} times as long."
+        )
+    elif are_runs:
+        remedy = advice.for_runs((found.mc_error / MC_ERROR_LIMIT) ** 2)
+    else:
+        remedy = advice.for_chains(found.shortfall())
+    if found.mc_error > MC_ERROR_LIMIT:
+        problem += f". Another seed may give other answers, with a Monte Carlo error of {found.mc_error:.3f}"
+    return replace(found, verdict=f"Not converged: {problem}. {remedy}")

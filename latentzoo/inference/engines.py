@@ -1,52 +1,22 @@
-"""The engines by name, and the settings that they share."""
+"""The engines by name."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.arguments import check_count, check_n_jobs, check_positive, is_auto
 from latentzoo.inference import nuts
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.em import fit_em
-from latentzoo.inference.gibbs import longer_thin, sample_gibbs
 from latentzoo.inference.graphs import OwnPriors, Table, build_graph, graph_settings
-from latentzoo.inference.protocol import HasEM, HasGibbs, HasPrior, Parameters, Posterior, as_draws
+from latentzoo.inference.protocol import HasEM, HasGibbs, HasPrior, Parameters, Posterior, Start, as_draws
 from latentzoo.inference.results import change_units, standardise
+from latentzoo.inference.schedule import Schedule
+from latentzoo.inference.settings import Settings
 from latentzoo.memory import require_memory
 from latentzoo.parallel import progress
-
-type Start = Callable[[np.random.Generator], Parameters]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How long the engines run, and on how many threads. `LatentClassifier` describes each field."""
-
-    n_init: int = 1
-    max_iter: int = 1000
-    tol: float = 1e-6
-    chains: int = 4
-    draws: int = 500
-    tune: int = 500
-    thin: int | str = "auto"
-    n_jobs: int | None = -1
-    progressbar: bool | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("n_init", "max_iter", "chains", "draws"):
-            check_count(name, getattr(self, name))
-        check_count("tune", self.tune, 0)
-        check_count("thin", self.thin, auto=True)
-        check_positive("tol", self.tol, zero=True)
-        check_n_jobs(self.n_jobs)
-
-    @staticmethod
-    def of(estimator: Any) -> "Settings":
-        """Those that the estimator has as arguments, checked."""
-        names = [field.name for field in fields(Settings) if hasattr(estimator, field.name)]
-        return Settings(**{name: getattr(estimator, name) for name in names})
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +31,7 @@ class Job:
         start: Where each EM run begins, if not at the model's `initial`.
         merit: What ranks EM's restarts, if not the objective.
         priors: The user's own.
+        judge: Gives the verdict on some draws, for an engine that can do more if it is poor.
     """
 
     model: Any
@@ -70,6 +41,7 @@ class Job:
     start: Start | None = None
     merit: Callable[[Parameters], float] | None = None
     priors: OwnPriors | None = None
+    judge: Callable[[Posterior], Diagnosis] | None = None
 
 
 class Engine(NamedTuple):
@@ -79,13 +51,11 @@ class Engine(NamedTuple):
         title: Its name in a sentence.
         run: Gives the draws, or a point as one draw.
         needs: The protocol that a model must meet.
-        run_longer: Gives more draws in place of some that were judged, or None if that would not help.
     """
 
     title: str
     run: Callable[[Job], Posterior]
     needs: type = object
-    run_longer: Callable[[Job, Posterior, Diagnosis], Posterior | None] | None = None
 
 
 def run_em(job: Job) -> Posterior:
@@ -121,26 +91,9 @@ def _require_room(job: Job) -> None:
 
 def _run_gibbs(job: Job) -> Posterior:
     _require_room(job)
-    thin = job.settings.thin
-    thin = job.model.sweeps_per_draw(job.table.data)[0] if is_auto(thin) else int(thin)
-    return _sample(job, "Sampling", lambda stream: _search(job, stream), job.settings.tune, thin)
-
-
-def _run_gibbs_longer(job: Job, earlier: Posterior, diagnosis: Diagnosis) -> Posterior | None:
-    if not is_auto(job.settings.thin) or earlier.thin is None:
-        return None
-    thin = longer_thin(diagnosis, earlier.thin, job.model.sweeps_per_draw(job.table.data)[1])
-    # Chains that go on have had the whole earlier run as their warm-up.
-    return None if thin is None else _sample(job, "Sampling longer", earlier, 0, thin)
-
-
-def _sample(job: Job, title: str, start: Start | Posterior, tune: int, thin: int) -> Posterior:
-    settings = job.settings
-    with progress(title, settings.chains * (tune + settings.draws), settings.progressbar) as bar:
-        return sample_gibbs(
-            job.model, job.table.data, job.rng, start, chains=settings.chains, draws=settings.draws,
-            tune=tune, thin=thin, n_jobs=settings.n_jobs, bar=bar,
-        )  # fmt: skip
+    data = job.table.data
+    plain = job.start or partial(job.model.initial, data)
+    return Schedule(job.model, data, job.settings, job.rng, partial(_search, job), plain, job.judge).run()
 
 
 def _run_nuts(job: Job) -> Posterior:
@@ -169,7 +122,7 @@ def _run_nuts(job: Job) -> Posterior:
 
 
 ENGINES: Mapping[str, Engine] = {
-    "gibbs": Engine("Gibbs sampling", _run_gibbs, HasGibbs, _run_gibbs_longer),
+    "gibbs": Engine("Gibbs sampling", _run_gibbs, HasGibbs),
     "em": Engine("EM", run_em, HasEM),
     "nuts": Engine("NUTS", _run_nuts),
 }

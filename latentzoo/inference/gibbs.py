@@ -1,20 +1,19 @@
 """Running a model's Gibbs sampler: chains side by side, each with its own stream and its own start."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from latentzoo.inference.diagnostics import ESS_LIMIT, R_HAT_LIMIT, Diagnosis
-from latentzoo.inference.protocol import HasGibbs, Parameters, Posterior
+from latentzoo.inference.protocol import HasGibbs, Parameters, Posterior, Start
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Data
+
+_WARM_UP_STEP = 10  # draws at a time: a chain skips some work for those that are not kept
 
 
 def sample_gibbs(
     model: HasGibbs,
     data: Data,
     rng: np.random.Generator,
-    start: Callable[[np.random.Generator], Parameters] | Posterior,
+    start: Start | Posterior,
     *,
     chains: int,
     draws: int,
@@ -39,11 +38,14 @@ def sample_gibbs(
         stream = streams[number]
         chain = model.chain(data, ends[number] if find is None else find(stream), stream)
         kept = {name: np.empty((draws, *np.shape(value))) for name, value in chain.parameters().items()}
-        for draw in range(-tune, draws):
+        for done in range(0, tune, _WARM_UP_STEP):
+            step = min(_WARM_UP_STEP, tune - done)
+            chain.advance(step * thin)
+            bar.advance(step)
+        for draw in range(draws):
             chain.advance(thin)
-            if draw >= 0:
-                for name, value in chain.parameters().items():
-                    kept[name][draw] = value
+            for name, value in chain.parameters().items():
+                kept[name][draw] = value
             bar.advance()
         return kept
 
@@ -55,11 +57,16 @@ def sample_gibbs(
     return Posterior(joined, chains, thin=thin)
 
 
-def longer_thin(diagnosis: Diagnosis, thin: int, most: int) -> int | None:
-    """The thinning for another run of chains that have not converged, or None if `most` would not do."""
-    # R-hat squared, less one, falls in proportion to the length of chains that mix at all.
-    r_hat = max(diagnosis.r_hat, diagnosis.log_density_r_hat)
-    needed = max((r_hat**2 - 1) / (R_HAT_LIMIT**2 - 1), ESS_LIMIT / diagnosis.ess / 10)
-    if diagnosis.converged or not np.isfinite(needed) or max(2, needed / 2) * thin > most:
-        return None
-    return int(min(most, thin * max(3, 2 * needed)))
+def deal_runs(earlier: Posterior | None, new: Posterior, chains: int, draws: int) -> Posterior:
+    """The earlier runs and the chains of `new` as runs too, shared equally among `chains` chains of `draws`.
+
+    Each run keeps draws spread evenly over its length. `sample_stats["run"]` says whose each one is.
+    """
+    parts = [new] if earlier is None else [earlier, new]
+    sizes = np.concatenate([np.bincount(part.runs) for part in parts])
+    edges = np.arange(len(sizes) // chains + 1) * draws // (len(sizes) // chains)
+    kept = np.tile(np.diff(edges), chains)
+    ends = zip(sizes.cumsum(), sizes, kept, strict=True)
+    chosen = np.concatenate([end - 1 - np.arange(n)[::-1] * size // n for end, size, n in ends])
+    joined = {name: np.concatenate([part.draws[name] for part in parts])[chosen] for name in new.draws}
+    return Posterior(joined, chains, {"run": np.repeat(np.arange(len(kept)), kept)}, thin=new.thin)

@@ -1,4 +1,4 @@
-"""Rank-normalised split R-hat and bulk effective sample size (Vehtari and others 2021), for many traces.
+"""Rank-normalised split R-hat and the effective sample sizes (Vehtari and others 2021), for many traces.
 
 ArviZ works through traces one at a time, which took a quarter of a quick fit. The tests hold these to its.
 """
@@ -13,8 +13,7 @@ _WORST_R_HAT = 10.0  # chains that each sit on their own value would give infini
 
 def r_hat_and_ess(traces: Floats) -> tuple[Floats, Floats]:
     """For traces (trace, chain, draw). A trace that never moves has nothing to disagree about."""
-    half = traces.shape[2] // 2
-    halves = np.concatenate([traces[..., :half], traces[..., -half:]], axis=1)
+    halves = _halves(traces)
     bulk = _normal_scores(halves)
     tails = _normal_scores(np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True)))
     with np.errstate(all="ignore"):
@@ -22,6 +21,22 @@ def r_hat_and_ess(traces: Floats) -> tuple[Floats, Floats]:
         ess = halves[0].size / _autocorrelation_time(bulk)
     moves = np.ptp(halves, axis=(1, 2)) > 0
     return np.where(moves, np.minimum(r_hat, _WORST_R_HAT), 1.0), np.where(moves, ess, halves[0].size)
+
+
+def tail_ess(traces: Floats) -> Floats:
+    """The effective sample size of the 5% or the 95% quantile, whichever is smaller."""
+    sizes = []
+    for quantile in np.quantile(traces, [0.05, 0.95], axis=(1, 2), keepdims=True):
+        below = _halves(1.0 * (traces <= quantile))
+        with np.errstate(all="ignore"):
+            time = _autocorrelation_time(below)
+        sizes.append(below[0].size / np.where(np.ptp(below, axis=(1, 2)) > 0, time, 1))
+    return np.asarray(np.minimum(*sizes))
+
+
+def _halves(traces: Floats) -> Floats:
+    half = traces.shape[2] // 2
+    return np.concatenate([traces[..., :half], traces[..., -half:]], axis=1)
 
 
 def _normal_scores(traces: Floats) -> Floats:

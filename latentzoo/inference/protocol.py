@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import xarray as xr
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Ints
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 type Parameters = dict[str, Floats]
 """Arrays under the names of the PyMC model. As draws, they have one more axis in front."""
+
+type Start = Callable[[np.random.Generator], Parameters]
+"""Finds a starting point."""
 
 type Coords = dict[str, list[Any]]
 
@@ -111,8 +114,17 @@ class HasGibbs(HasEM, Protocol):
 
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain: ...
 
-    def sweeps_per_draw(self, data: Data) -> tuple[int, int]:
-        """The thinning that `thin="auto"` starts from, and the most that it may rise to."""
+
+@runtime_checkable
+class KnowsCost(HasGibbs, Protocol):
+    """Lets `thin="auto"` decide how long to sample."""
+
+    @property
+    def has_modes(self) -> bool:
+        """Whether runs from different starts may settle in different places."""
+
+    def sweep_work(self, data: Data) -> float:
+        """The cost of one sweep, in about microseconds of a fast core."""
 
 
 class Distribution(Protocol):
@@ -171,6 +183,11 @@ class Posterior:
     @property
     def size(self) -> int:
         return len(next(iter(self.draws.values())))
+
+    @property
+    def runs(self) -> Ints:
+        """The independent run that each draw came from. That is its chain, unless a chain holds several."""
+        return np.asarray(self.sample_stats.get("run", np.arange(self.size) * self.chains // self.size))
 
     def at(self, draw: int) -> Parameters:
         return {name: values[draw] for name, values in self.draws.items()}

@@ -1,12 +1,14 @@
 """Choosing a model's sizes by cross-validation of quick fits."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import SingularFitError
+from latentzoo.inference.gibbs import sample_gibbs
 from latentzoo.inference.protocol import HasGibbs, Parameters
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Rows, stratified_folds
@@ -15,9 +17,19 @@ type Sizes = dict[str, int]
 type QuickFit = Callable[[HasGibbs, Rows, np.random.Generator], Parameters]
 """Gives a few draws, or point estimates, to average over."""
 
+# Sizes that score alike may still predict a row differently, so the choice must not move with random_state.
+_SEED = 0
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 1500
-_FLOOR = 1e-3  # so that one hopeless row cannot choose the size
+# So that one hopeless row cannot choose the size. A point estimate has such rows by accident, but where a
+# sampler has them, the model is too simple.
+_FLOOR_OF_POINTS, _FLOOR_OF_DRAWS = 1e-3, 1e-6
+
+
+def short_chain(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
+    """A few draws, to judge a size by."""
+    start = partial(model.initial, rows)
+    return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
 
 
 class SizeSearch:
@@ -28,15 +40,13 @@ class SizeSearch:
         build: Callable[[Rows, Sizes], HasGibbs],
         fit: QuickFit,
         rows: Rows,
-        rng: np.random.Generator,
         *,
         select_by: str,
         n_jobs: int | None,
         bar: Progress,
     ) -> None:
         self.build, self.fit, self.select_by, self.n_jobs, self.bar = build, fit, select_by, n_jobs, bar
-        self.seed = int(rng.integers(2**31))
-        folds = stratified_folds(rows.y, _FOLDS, rng)
+        folds = stratified_folds(rows.y, _FOLDS, np.random.default_rng(_SEED))
         # A large table needs only some of its folds for a steady score.
         needed = max(2, int(np.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(rows))))
         used = np.unique(folds[folds >= 0])[:needed]
@@ -56,8 +66,8 @@ class SizeSearch:
                 break
         return best
 
-    def choose(self, margin: float) -> tuple[Sizes, pd.DataFrame]:
-        """The first sizes tried that are within `margin` standard errors of the best, and the table.
+    def choose(self, margin: float, slack: float) -> tuple[Sizes, pd.DataFrame]:
+        """The first sizes tried within `margin` standard errors of the best, or `slack`; and the table.
 
         The standard error is that of the difference between the two, paired by row.
         """
@@ -68,7 +78,7 @@ class SizeSearch:
         for earlier in range(best):
             if earlier in self.costs:
                 gap = self.costs[earlier] - self.costs[best]
-                if scores[earlier] - scores[best] < margin * gap.std() / np.sqrt(len(gap)):
+                if scores[earlier] - scores[best] < max(margin * gap.std() / np.sqrt(len(gap)), slack):
                     best = earlier
                     break
         table = pd.DataFrame([sizes | record for sizes, record in zip(self.tried, self.records, strict=True)])
@@ -97,11 +107,12 @@ class SizeSearch:
 
     def _held_out(self, sizes: Sizes, fold: int) -> Floats:
         train, test = self.splits[fold]
-        model, rng = self.build(train, sizes), np.random.default_rng([self.seed, fold])
+        model, rng = self.build(train, sizes), np.random.default_rng([_SEED, fold])
         probability = model.predictor(self.fit(model, train, rng))(test).probability.mean(axis=0)
         truth = probability[test.y, np.arange(len(test))]
+        floor = _FLOOR_OF_DRAWS if self.fit is short_chain else _FLOOR_OF_POINTS
         return np.array(
-            [-np.log(np.maximum(truth, _FLOOR)), probability.argmax(axis=0) == test.y, test.weight]
+            [-np.log(np.maximum(truth, floor)), probability.argmax(axis=0) == test.y, test.weight]
         )
 
 

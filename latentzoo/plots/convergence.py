@@ -63,5 +63,7 @@ def chains(classifier: Any, *, ax: Axes | None = None) -> Figure:
     axes.set(xlabel="Draw", ylabel="Log density of the rows")
     axes.ticklabel_format(axis="y", useOffset=False)
     style.legend(axes, [(style.class_key(c), f"Chain {c}") for c in range(len(traces))])
-    style.subtitle(axes, "Markers on the right are the chains' means.")
+    each = fitted.diagnose().runs // posterior.chains
+    runs = f"Each chain holds {each} short runs. " if each > 1 else ""
+    style.subtitle(axes, f"{runs}Markers on the right are the chains' means.")
     return figure

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.words import listed
 
 MISSING = "\N{EN DASH}"
@@ -14,6 +15,11 @@ MISSING = "\N{EN DASH}"
 def decimal(value: float, digits: int = 3) -> str:
     """A number with a true minus sign, and none on zero."""
     return MISSING if np.isnan(value) else f"{value:z,.{digits}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def convergence(diagnosis: Diagnosis) -> str:
+    """Whether a fit converged, for a table's cell."""
+    return {"converged": "yes", "repeatable": "no, but repeatable", "neither": "no"}[diagnosis.outcome]
 
 
 def measurement(value: float, spread: float) -> str:

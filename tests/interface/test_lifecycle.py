@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from latentzoo.inference import engines
+from latentzoo.inference import schedule
 from tests.interface.support import Case, assert_same_answers, new_rows, refused, specimens
 
 WITHOUT_PYMC = """
@@ -87,7 +87,7 @@ def test_an_interrupted_fit_changes_nothing(monkeypatch):
     X, y = specimens()
     blank, fitted = Case("cc", "gibbs").brief(), Case("cc", "gibbs").brief().fit(X, y)
     expected = fitted.predict_table(X)
-    monkeypatch.setattr(engines, "sample_gibbs", interrupt)
+    monkeypatch.setattr(schedule, "sample_gibbs", interrupt)
     for classifier in (blank, fitted):
         with pytest.raises(KeyboardInterrupt):
             classifier.fit(X.iloc[:, :2], y == "red")

@@ -108,7 +108,7 @@ class CalibratedClassifier(ZooClassifier):
             if hasattr(first, name):
                 setattr(self, name, getattr(first, name))
         diagnoses = [m.diagnose() for m in (calibrator, *self.estimators_) if isinstance(m, ZooClassifier)]
-        worst = next((diagnosis for diagnosis in diagnoses if not diagnosis.converged), diagnoses[0])
+        worst = min(diagnoses, key=lambda diagnosis: (diagnosis.repeatable, diagnosis.converged))
         self.converged_ = worst.converged
         self.diagnosis_ = replace(worst, verdict=f"{worst.verdict} {benefit}")
         return self

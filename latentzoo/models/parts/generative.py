@@ -18,8 +18,6 @@ from latentzoo.tables.rows import Data, Rows
 if TYPE_CHECKING:
     from latentzoo.numerics.fitting import Fitter
 
-_USUAL_WORK, _MOST_WORK = 400, 3500  # for each draw, in the units of `sweep_work`
-
 
 class GenerativeModel:
     """A model with a mixture form. It predicts through that, and leaves EM and Gibbs to its `fitter`."""
@@ -105,7 +103,9 @@ class GenerativeModel:
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
         return self.fitter.chain(data, start, rng)
 
-    def sweeps_per_draw(self, data: Data) -> tuple[int, int]:
-        """More where sweeps are cheap."""
-        work = self.fitter.sweep_work(data)
-        return int(np.clip(_USUAL_WORK // work, 1, 6)), int(_MOST_WORK // work)
+    def sweep_work(self, data: Data) -> float:
+        return self.fitter.sweep_work(data)
+
+    @property
+    def has_modes(self) -> bool:
+        return bool(self.slots.max() > 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from latentzoo.inference.protocol import Parameters
 from latentzoo.numerics.mixtures.allocation import collapsed_sweeps
+from latentzoo.numerics.mixtures.collapsed import Mixing
 from latentzoo.numerics.mixtures.conjugate import draw_block
 from latentzoo.numerics.statistics import RowSampler, dirichlet
 from latentzoo.tables.rows import Data
@@ -37,7 +38,7 @@ class BlockChain:
             and len(self.rows.rows) <= MOST_COLLAPSED_ROWS
             and (self.rows.rows.weight == 1).all()
         )
-        self.regroupings = int(np.clip(model.n_components // 4, 1, 16))  # about the cost of the scan
+        self.regroupings = max(3, data.n_classes)  # about the cost of the scan
         self.only_allocations = data.is_complete and model.df is None
 
     def advance(self, sweeps: int) -> None:
@@ -60,15 +61,15 @@ class BlockChain:
     def _collapsed(self, rows: RowSampler, sweeps: int) -> None:
         model = self.model
         level_prior = model.tables.concentration(self.tables.get("level_strength", np.empty(0)))
+        mixing = Mixing(model.concentration, model.choices, model.sizes, level_prior, model.layout.starts)
         self.stats = collapsed_sweeps(
-            self.block, self.fitter.block_prior, model.concentration, model.choices, model.sizes,
-            rows.latents, level_prior, model.layout.starts, self.regroupings, sweeps, self.rng,
-        )  # fmt: skip
+            self.block, self.fitter.block_prior, mixing, rows.latents, self.regroupings, sweeps, self.rng
+        )
         self._draw_weights()
 
     def draw_block(self, repeats: int) -> None:
         """Redraw the means, the precisions and all above them, given the statistics."""
-        draw_block(self.block, self.stats, self.fitter.block_prior, repeats, self.rng)
+        draw_block(self.block, self.stats, self.fitter.block_prior, repeats, True, self.rng)
 
     def _draw_parameters(self, repeats: int) -> None:
         self.draw_block(repeats)

@@ -79,8 +79,9 @@ def conjugate_update(stats: Statistics, centre: Floats, parent: Ints, shrinkage:
         confidence = update.confidence[c] = shrinkage + stats.mass[c]
         add_scaled(mean, 1 / max(confidence, 1e-300), stats.total[c])
         add_scaled(mean, shrinkage / max(confidence, 1e-300), own_centre)
-        add_outer(update.scatter[b], shrinkage, own_centre, own_centre)
-        add_outer(update.scatter[b], -confidence, mean, mean)
+        if stats.mass[c] > 0:
+            add_outer(update.scatter[b], shrinkage, own_centre, own_centre)
+            add_outer(update.scatter[b], -confidence, mean, mean)
         for k in range(len(stats.counts)):
             update.rows[b] += stats.counts[k, c]
     return update
@@ -107,18 +108,25 @@ def _pooled_scatter(nu: float, shared_covariance: Floats, prior: BlockPrior) -> 
 @inner
 def posterior_factors(prior_scatter: Floats, update: Update) -> Floats:
     """The Cholesky factor of each posterior inverse scale."""
-    factors = update.scatter.copy()
+    factors, unused = update.scatter.copy(), cholesky(prior_scatter)
     for b in range(len(factors)):
-        add_matrix(factors[b], 1.0, prior_scatter)
-        assign(factors[b], cholesky(factors[b]))
+        if update.rows[b] > 0:
+            add_matrix(factors[b], 1.0, prior_scatter)
+        assign(factors[b], cholesky(factors[b]) if update.rows[b] > 0 else unused)
     return factors
 
 
 @compiled
-def draw_block(block: Block, stats: Statistics, prior: BlockPrior, repeats: int, rng: Generator) -> None:
-    """Gibbs sweeps over the block. The means are integrated out of every step before their own."""
+def draw_block(
+    block: Block, stats: Statistics, prior: BlockPrior, repeats: int, whole: bool, rng: Generator
+) -> None:
+    """Gibbs sweeps over the block.
+
+    The means and the empty components are integrated out of every step before their own, since they would
+    only tie the hyperparameters to their last values. They are drawn at the end, if the `whole` is wanted.
+    """
     n_features, n_scales = len(prior.scatter), len(block.precision)
-    for _ in range(repeats if n_features else 0):
+    for repeat in range(repeats if n_features else 0):
         update = conjugate_update(stats, block.centre, prior.parent, block.shrinkage[0])
         # If precision = (A' L^-1)' (A' L^-1), then L A^-1 is a square root of the covariance.
         triangles = np.zeros(block.precision.shape)
@@ -135,13 +143,34 @@ def draw_block(block: Block, stats: Statistics, prior: BlockPrior, repeats: int,
             else:
                 dof, factors = prior.dof, posterior_factors(prior.scatter, update)
             for b in range(n_scales):
-                assign(triangles[b], bartlett(dof + update.rows[b], n_features, rng))
-                assign(block.precision[b], gram(np.dot(triangles[b], invert_lower(factors[b]))))
+                if update.rows[b] > 0:
+                    assign(triangles[b], bartlett(dof + update.rows[b], n_features, rng))
+                    assign(block.precision[b], gram(np.dot(triangles[b], invert_lower(factors[b]))))
         update_centres(block, stats, prior, rng, True)
         _draw_shrinkage(block, stats, prior, rng)
-        _draw_means(block, stats, prior, factors, triangles, rng)
         if prior.kind == POOLED:
-            _draw_shared_precision(block, prior, rng)
+            _draw_shared_precision(block, update.rows, prior, rng)
+        if whole and repeat == repeats - 1:
+            if prior.kind != DIAG:
+                _draw_unused(block, update.rows, prior, factors, triangles, rng)
+            _draw_means(block, stats, prior, factors, triangles, rng)
+
+
+@inner
+def _draw_unused(
+    block: Block, rows: Floats, prior: BlockPrior, factors: Floats, triangles: Floats, rng: Generator
+) -> None:
+    """The precisions that no row uses, from their prior."""
+    if rows.min() > 0:
+        return
+    dof, scatter = component_prior(block, prior)
+    factor = cholesky(scatter)
+    inverted = invert_lower(factor)
+    for b in range(len(rows)):
+        if rows[b] == 0:
+            assign(factors[b], factor)
+            assign(triangles[b], bartlett(dof, len(factor), rng))
+            assign(block.precision[b], gram(np.dot(triangles[b], inverted)))
 
 
 @inner
@@ -167,33 +196,39 @@ def _pooling_log_density(
     factors = posterior_factors(_pooled_scatter(nu, shared_covariance, prior), update)
     each = nu / 2 * (p * math.log(nu) + log_det(cholesky(shared_covariance))) - log_gamma_sum(nu / 2, p)
     total = -(((math.log(pooling) - prior.pooling_log_median) / prior.pooling_log_sd) ** 2) / 2
+    unused = np.nan
     for b in range(len(factors)):
-        half = (nu + update.rows[b]) / 2
-        total += each + log_gamma_sum(half, p) - half * log_det(factors[b])
+        half, term = (nu + update.rows[b]) / 2, unused
+        if update.rows[b] > 0 or math.isnan(unused):
+            term = each + log_gamma_sum(half, p) - half * log_det(factors[b])
+        total, unused = total + term, unused if update.rows[b] > 0 else term
     return total, factors
 
 
 @compiled
 def update_centres(block: Block, stats: Statistics, prior: BlockPrior, rng: Generator, draw: bool) -> None:
     """Each centre given the precisions, with the means integrated out: a draw, or else the mode."""
-    n_features, shrinkage = len(prior.scatter), block.shrinkage[0]
-    pull = np.empty(n_features)
     for g in range(len(block.centre)):
-        precision, linear = np.zeros((n_features, n_features)), np.zeros(n_features)
-        for j in range(n_features):
-            precision[j, j] = prior.centre_precision
-        for c in range(len(stats.mass)):
-            if prior.parent[c] == g and stats.mass[c] > 0:
-                own, share = (
-                    block.precision[c % len(block.precision)],
-                    shrinkage / (shrinkage + stats.mass[c]),
-                )
-                add_matrix(precision, share * stats.mass[c], own)
-                multiply(own, stats.total[c], pull)
-                add_scaled(linear, share, pull)
-        centre = gaussian(precision, linear, rng, draw)
-        for j in range(n_features):
-            block.centre[g, j] = centre[j]
+        precision, linear = centre_conditional(block, stats, prior, prior.parent, g)
+        assign(block.centre[g], gaussian(precision, linear, rng, draw))
+
+
+@inner
+def centre_conditional(
+    block: Block, stats: Statistics, prior: BlockPrior, parent: Ints, g: int
+) -> tuple[Floats, Floats]:
+    """The precision and the linear term of centre g, if the components had these parents."""
+    n_features, shrinkage = len(prior.scatter), block.shrinkage[0]
+    precision, linear, pull = np.zeros((n_features, n_features)), np.zeros(n_features), np.empty(n_features)
+    for j in range(n_features):
+        precision[j, j] = prior.centre_precision
+    for c in range(len(stats.mass)):
+        if parent[c] == g and stats.mass[c] > 0:
+            own, share = block.precision[c % len(block.precision)], shrinkage / (shrinkage + stats.mass[c])
+            add_matrix(precision, share * stats.mass[c], own)
+            multiply(own, stats.total[c], pull)
+            add_scaled(linear, share, pull)
+    return precision, linear
 
 
 @inner
@@ -238,7 +273,7 @@ def _draw_means(
 
 
 @inner
-def _draw_shared_precision(block: Block, prior: BlockPrior, rng: Generator) -> None:
+def _draw_shared_precision(block: Block, rows: Floats, prior: BlockPrior, rng: Generator) -> None:
     """Its conditional is a matrix generalised inverse Gaussian, for which there is no direct sampler.
 
     But X -> (W2 + (W1 + X)^-1)^-1 leaves that law unchanged for two suitable Wishart matrices (the
@@ -247,15 +282,35 @@ def _draw_shared_precision(block: Block, prior: BlockPrior, rng: Generator) -> N
     """
     n_features = len(prior.scatter)
     nu = n_features + 1 + block.pooling[0]
-    total, dof = np.zeros(prior.scatter.shape), len(block.precision) * nu - prior.dof
-    for precision in block.precision:
-        add_matrix(total, nu, precision)
+    total, dof, scatter, spare = np.zeros(prior.scatter.shape), -prior.dof, prior.scatter.copy(), 0
+    for b in range(len(rows)):
+        if rows[b] > 0:
+            add_matrix(total, nu, block.precision[b])
+            dof += nu
+        else:
+            spare += 1
+    if spare and prior.tie_scatter.max() > 0:
+        add_matrix(
+            scatter, 1.0, _tilt_of_unused(block.shared_precision, prior.tie_scatter / nu, spare * nu, rng)
+        )
     if dof < n_features + 1:
         extra = math.ceil((n_features + 1 - dof) / nu) * nu
         add_matrix(total, 1.0, wishart(extra, cholesky(inverse(block.shared_precision)), rng))
         dof += extra
-    first = wishart(dof, cholesky(prior.scatter), rng)
+    first = wishart(dof, cholesky(scatter), rng)
     add_matrix(first, 1.0, block.shared_precision)
     second = wishart(dof, cholesky(total), rng)
     add_matrix(second, 1.0, inverse(first))
     assign(block.shared_precision, inverse(second))
+
+
+@inner
+def _tilt_of_unused(shared: Floats, ties: Floats, dof: float, rng: Generator) -> Floats:
+    """What the empty components add to the shared precision's inverse scale, where values are tied.
+
+    Integrated out, they leave their part of the prior's tilt, |M|^(-dof / 2) for M = I + R shared R and
+    R = sqrt(ties). That is the integral of a Wishart(dof, M^-1) variable, given which the rest is conjugate.
+    """
+    roots = np.zeros(shared.shape)
+    add_outer(roots, 1.0, np.sqrt(ties), np.sqrt(ties))
+    return roots * wishart(dof, cholesky(np.eye(len(ties)) + roots * shared), rng)

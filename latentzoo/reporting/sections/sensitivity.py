@@ -11,7 +11,7 @@ from latentzoo.evaluation.cross_validation import seeded_copy
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
 from latentzoo.reporting.sections.rows import add_rows, with_chances
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import decimal
+from latentzoo.reporting.wording import convergence, decimal
 from latentzoo.words import counted, listed
 
 _FACTOR = 4
@@ -44,7 +44,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     changed = changed[np.argsort(-largest[changed], kind="stable")]
 
     finding = _finding(
-        len(changed), len(base), largest.max(), all(m.diagnose().converged for m in refits.values())
+        len(changed), len(base), largest.max(), all(m.diagnose().repeatable for m in refits.values())
     )
     content.findings.append(finding)
     summary = {
@@ -52,7 +52,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         "Labels changed": [f"{flip.sum():,}" for flip in flips.values()],
         "Mean shift": [decimal(shift.mean()) for shift in shifts.values()],
         "Largest shift": [decimal(shift.max()) for shift in shifts.values()],
-        "Converged": ["yes" if model.diagnose().converged else "no" for model in refits.values()],
+        "Converged": [convergence(model.diagnose()) for model in refits.values()],
     }
     scope = "the training rows" if new is None else "the training rows and the new ones"
     how = "for the members and for their weights" if classifier.is_pool else "with its sizes unchanged"
@@ -81,9 +81,9 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     return content
 
 
-def _finding(n_changed: int, n_rows: int, largest: float, converged: bool) -> Finding:
+def _finding(n_changed: int, n_rows: int, largest: float, repeatable: bool) -> Finding:
     detail = f"The largest shift in a probability is {largest:.2f}."
-    if not converged:
+    if not repeatable:
         detail += " A refit did not converge, so some of that may be noise."
     if not n_changed:
         return Finding("good", "A weaker or a stronger prior changes no predicted label.", detail)

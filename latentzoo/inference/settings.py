@@ -1,0 +1,35 @@
+"""The settings that the engines share."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from latentzoo.arguments import check_count, check_n_jobs, check_positive
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How long the engines run, and on how many threads. `LatentClassifier` describes each field."""
+
+    n_init: int = 1
+    max_iter: int = 1000
+    tol: float = 1e-6
+    chains: int = 4
+    draws: int = 500
+    tune: int = 500
+    thin: int | str = "auto"
+    n_jobs: int | None = -1
+    progressbar: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("n_init", "max_iter", "chains", "draws"):
+            check_count(name, getattr(self, name))
+        check_count("tune", self.tune, 0)
+        check_count("thin", self.thin, auto=True)
+        check_positive("tol", self.tol, zero=True)
+        check_n_jobs(self.n_jobs)
+
+    @staticmethod
+    def of(estimator: Any) -> "Settings":
+        """Those that the estimator has as arguments, checked."""
+        names = [field.name for field in fields(Settings) if hasattr(estimator, field.name)]
+        return Settings(**{name: getattr(estimator, name) for name in names})

@@ -1,0 +1,174 @@
+"""Posteriors with many modes: exact weights where they are in reach, and repeatable averages elsewhere."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from scipy import special, stats
+from sklearn.exceptions import ConvergenceWarning
+
+import latentzoo as lz
+from latentzoo.inference import pace
+from latentzoo.inference.gibbs import deal_runs
+from latentzoo.inference.protocol import Posterior
+
+pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
+
+GLASS2_HELD_OUT = [
+    0, 1, 10, 14, 15, 21, 29, 39, 40, 41, 44, 47, 50, 54, 59, 62, 73, 76, 80, 81, 85, 88, 95, 105, 111, 116,
+    118, 130, 135, 139, 144, 153, 157,
+]  # fmt: skip
+
+
+def gap(first, second):
+    """The difference in a probability that 95% of rows stay within."""
+    return np.quantile(np.abs(first - second).max(axis=1), 0.95)
+
+
+def enumerate_allocations(model, x, y):
+    """Every way to put rows of one feature in two components, and its posterior probability.
+
+    A component's mean and precision integrate out in closed form. The centre and the shrinkage go on a grid.
+    """
+    prior = model.fitter.block_prior
+    member = np.array(list(itertools.product([0.0, 1.0], repeat=len(x))))
+    n, total, squares = member.sum(axis=1), member @ x, member @ x**2
+    shape, rate = (prior.dof + n) / 2, prior.scatter[0, 0] / 2
+    by_class = member @ np.eye(2)[y]
+    one = special.gammaln(by_class + model.concentration[:, 0]).sum(axis=1) + special.gammaln(shape)
+    chance = np.zeros(len(member))
+    for centre, shrinkage in itertools.product(np.linspace(-8, 8, 81), np.geomspace(1e-5, 100, 40)):
+        spread = squares + shrinkage * centre**2 - (total + shrinkage * centre) ** 2 / (n + shrinkage)
+        part = one + np.log(shrinkage / (shrinkage + n)) / 2 - shape * np.log(rate + spread / 2)
+        above = np.log(shrinkage) - prior.shrinkage_rate * shrinkage - prior.centre_precision * centre**2 / 2
+        chance += np.exp(part + part[::-1] + above)  # reversed, the rows are those of the other component
+    return member, chance / chance.sum()
+
+
+def test_two_modes_of_unequal_mass_get_their_exact_weights():
+    """Two components for three clumps: the middle one joins the left or the right."""
+    x = np.repeat([-1.0, 0.08, 1.0], [6, 4, 6]) + 0.02 * np.random.default_rng(0).normal(size=16)
+    y, middle = np.arange(16) % 2, 7
+    classifier = lz.CommonComponentsClassifier(
+        2, covariance_type="tied" * 0 + "full", draws=4000, thin=5, random_state=0
+    ).fit(x[:, None], y)
+    x = (x - classifier.schema_.location) / classifier.schema_.scale
+    member, chance = enumerate_allocations(classifier.model_, x, y)
+    joined = (member[:, 6:10] == member[:, :1]).sum(axis=1)
+    left, right = chance[joined == 4].sum(), chance[joined == 0].sum()
+    print(left, right)
+    assert left + right > 0.85 and 1.5 < right / left < 6
+
+    draws = classifier.posterior_.draws
+    density = stats.norm.pdf(x[:, None, None], draws["mean"][..., 0], draws["precision"][..., 0, 0] ** -0.5)
+    share = density * draws["weights"][:, y].swapaxes(0, 1)
+    share /= share.sum(axis=2, keepdims=True)
+    with_left = (share[0] * share[middle]).sum(axis=1).reshape(4, -1)
+    error = array_stats.mcse(with_left, chain_axis=0, draw_axis=1)
+    assert error < 0.01
+    assert abs(with_left.mean() - chance[member[:, 0] == member[:, middle]].sum()) < 4 * error
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_common_components_converges_on_three_plain_clusters(seed):
+    rng, y = np.random.default_rng(seed), np.arange(300) % 3
+    X = rng.normal(size=(300, 2)) + np.array([[0, 0], [4, 0], [0, 4]])[y]
+    classifier = lz.CommonComponentsClassifier(random_state=seed).fit(X, y)
+    print(classifier.search_)
+    assert classifier.converged_, classifier.diagnose()
+
+
+def test_common_components_takes_few_where_few_are_enough():
+    y = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(size=(300, 2)) + np.array([[0, 0], [9, 0], [0, 9]])[y]
+    assert lz.CommonComponentsClassifier(random_state=0).fit(X, y).n_components_ == 3
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_trusted_fits_of_glass2_agree_whatever_the_seed():
+    """Chains can linger here in a state far denser than the typical one, which predicts differently."""
+    X, y = lz.datasets.load("glass2")
+    held = np.isin(np.arange(len(y)), GLASS2_HELD_OUT)
+    fits = [lz.CommonComponentsClassifier(random_state=seed).fit(X[~held], y[~held]) for seed in range(10)]
+    trusted = [fit.predict_proba(X[held]) for fit in fits if fit.diagnose().repeatable]
+    print(
+        [fit.diagnose().outcome for fit in fits],
+        max(gap(*pair) for pair in itertools.combinations(trusted, 2)),
+    )
+    assert len(trusted) >= 5
+    assert max(gap(*pair) for pair in itertools.combinations(trusted, 2)) <= 0.05
+
+
+def rings(n_rows, seed):
+    """Components can be laid round a ring in many ways, and a long table holds them where they fell."""
+    rng, y = np.random.default_rng(seed), np.arange(n_rows) % 2
+    angle, radius = rng.uniform(0, 2 * np.pi, n_rows), 1 + 0.3 * y + 0.1 * rng.normal(size=n_rows)
+    return np.c_[
+        radius * np.cos(angle), radius * np.sin(angle), np.cos(3 * angle) + rng.normal(size=n_rows) / 9
+    ], y
+
+
+@pytest.fixture(scope="module")
+def averaged():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", ConvergenceWarning)
+        return [
+            lz.MixtureDiscriminantClassifier(5, random_state=seed).fit(*rings(2000, 0)) for seed in (0, 1)
+        ]
+
+
+def test_short_runs_repeat_within_their_stated_error_and_are_not_called_converged(averaged):
+    X, _ = rings(1000, 1)
+    first, second = (fit.diagnose() for fit in averaged)
+    assert first.outcome == second.outcome == "repeatable"
+    assert not averaged[0].converged_ and first.r_hat > 1.2
+    assert "average over modes" in first.verdict
+    found, stated = (
+        gap(*(fit.predict_proba(X) for fit in averaged)),
+        np.hypot(first.mc_error, second.mc_error),
+    )
+    assert stated / 2 < found < min(1.5 * stated, 0.05)
+
+
+def test_short_runs_keep_the_shape_of_the_draws_and_are_saved(averaged, tmp_path):
+    classifier = averaged[0]
+    run = classifier.idata_["sample_stats"]["run"]
+    assert run.shape == classifier.predict_draws(rings(3, 1)[0]).shape[:2] == (4, 250)
+    assert len(np.unique(run)) == classifier.diagnose().runs >= 16
+    classifier.save(tmp_path / "model.lz")
+    loaded = lz.load(tmp_path / "model.lz")
+    assert loaded.diagnose() == classifier.diagnose()
+    np.testing.assert_array_equal(loaded.posterior_.runs, classifier.posterior_.runs)
+
+
+def test_the_report_and_the_comparison_tell_an_average_from_convergence(averaged, tmp_path):
+    X, y = rings(2000, 0)
+    held = lz.held_out(averaged[0], X, y, cv=[(np.arange(1800), np.arange(1800, 2000))], random_state=0)
+    assert held.repeatable.all() and not held.converged.any()
+
+
+def test_four_chains_in_different_modes_warn_and_say_what_would_help():
+    with pytest.warns(ConvergenceWarning, match=r'chains disagree.*thin=\d+.*thin="auto".*about \d+ seconds'):
+        classifier = lz.MixtureDiscriminantClassifier(5, thin=1, random_state=0).fit(*rings(2000, 0))
+    assert classifier.diagnose().outcome == "neither"
+
+
+def test_the_work_limit_ends_short_runs_with_a_warning(monkeypatch):
+    monkeypatch.setattr(pace, "_WORK_OF_RUNS", 1)
+    with pytest.warns(ConvergenceWarning, match=r"short runs disagree.*Try draws=\d+"):
+        lz.MixtureDiscriminantClassifier(5, draws=32, random_state=0).fit(*rings(2000, 0))
+
+
+def test_dealing_gives_each_chain_whole_runs_and_each_run_an_even_share():
+    def runs(first, count, length):
+        number, step = np.divmod(np.arange(count * length), length)
+        return Posterior({"number": first + number, "step": step}, count, thin=1)
+
+    dealt = deal_runs(deal_runs(None, runs(0, 4, 25), 2, 50), runs(4, 10, 8), 2, 50)
+    assert (dealt.chains, dealt.size) == (2, 100)
+    np.testing.assert_array_equal(dealt.draws["number"], dealt.runs)
+    assert set(np.bincount(dealt.runs)) == {7, 8} and dealt.runs[49] != dealt.runs[50]
+    assert len(set(zip(dealt.runs, dealt.draws["step"], strict=True))) == 100
