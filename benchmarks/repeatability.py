@@ -22,6 +22,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.data_folder import Split, load_set, set_names
 from benchmarks.score import R_HAT_LIMIT, Method, measures, parse_methods
+from latentzoo import DataNotice
 from latentzoo.arrays import Floats
 
 MIXTURES = ["HierarchicalMixtureClassifier", "CommonComponentsClassifier", "MixtureDiscriminantClassifier"]
@@ -34,6 +35,7 @@ def fit_once(method: Method, split: Split, seed: int) -> tuple[Floats, dict[str,
     estimator, start = method.build().set_params(random_state=seed), time.process_time()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", DataNotice)
         estimator.fit(split.X_train, split.y_train)
     seconds, diagnosis = time.process_time() - start, estimator.diagnose()
     draws = estimator.predict_draws(split.X_test).to_numpy()

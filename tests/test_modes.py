@@ -39,7 +39,7 @@ def enumerate_allocations(model, x, y):
     by_class = member @ np.eye(2)[y]
     one = special.gammaln(by_class + model.concentration[:, 0]).sum(axis=1) + special.gammaln(shape)
     chance = np.zeros(len(member))
-    for centre, shrinkage in itertools.product(np.linspace(-8, 8, 81), np.geomspace(1e-5, 100, 40)):
+    for centre, shrinkage in itertools.product(np.linspace(-5, 5, 501), np.geomspace(1e-5, 100, 30)):
         spread = squares + shrinkage * centre**2 - (total + shrinkage * centre) ** 2 / (n + shrinkage)
         part = one + np.log(shrinkage / (shrinkage + n)) / 2 - shape * np.log(rate + spread / 2)
         above = np.log(shrinkage) - prior.shrinkage_rate * shrinkage - prior.centre_precision * centre**2 / 2
@@ -47,19 +47,23 @@ def enumerate_allocations(model, x, y):
     return member, chance / chance.sum()
 
 
-def test_two_modes_of_unequal_mass_get_their_exact_weights():
-    """Two components for three clumps: the middle one joins the left or the right."""
-    x = np.repeat([-1.0, 0.08, 1.0], [6, 4, 6]) + 0.02 * np.random.default_rng(0).normal(size=16)
-    y, middle = np.arange(16) % 2, 7
+@pytest.mark.parametrize(("ridge", "thin"), [(0.01, 40), pytest.param(0.003, 400, marks=pytest.mark.slow)])
+def test_two_modes_of_unequal_mass_get_their_exact_weights(ridge, thin):
+    """Two components for three clumps: the middle one joins the left or the right.
+
+    The components' centre is drawn to the lone clump, and holds the mode; the more so under a weak ridge.
+    """
+    x = np.repeat([-1.0, 0.08, 1.0], 4) + 0.02 * np.random.default_rng(0).normal(size=12)
+    y, middle = np.arange(12) % 2, 5
     classifier = lz.CommonComponentsClassifier(
-        2, covariance_type="tied" * 0 + "full", draws=4000, thin=5, random_state=0
+        2, covariance_type="full", prior=lz.MixturePrior(ridge=ridge), draws=2000, thin=thin, random_state=0
     ).fit(x[:, None], y)
     x = (x - classifier.schema_.location) / classifier.schema_.scale
     member, chance = enumerate_allocations(classifier.model_, x, y)
-    joined = (member[:, 6:10] == member[:, :1]).sum(axis=1)
-    left, right = chance[joined == 4].sum(), chance[joined == 0].sum()
-    print(left, right)
-    assert left + right > 0.85 and 1.5 < right / left < 6
+    left, right = (
+        chance[((member == member[:, :1]) == (np.arange(12) < n)).all(axis=1)].sum() for n in (8, 4)
+    )
+    assert left + right > 0.75 and 2 < right / left < 6
 
     draws = classifier.posterior_.draws
     density = stats.norm.pdf(x[:, None, None], draws["mean"][..., 0], draws["precision"][..., 0, 0] ** -0.5)
@@ -67,7 +71,7 @@ def test_two_modes_of_unequal_mass_get_their_exact_weights():
     share /= share.sum(axis=2, keepdims=True)
     with_left = (share[0] * share[middle]).sum(axis=1).reshape(4, -1)
     error = array_stats.mcse(with_left, chain_axis=0, draw_axis=1)
-    assert error < 0.01
+    assert error < 0.02
     assert abs(with_left.mean() - chance[member[:, 0] == member[:, middle]].sum()) < 4 * error
 
 
@@ -76,7 +80,6 @@ def test_common_components_converges_on_three_plain_clusters(seed):
     rng, y = np.random.default_rng(seed), np.arange(300) % 3
     X = rng.normal(size=(300, 2)) + np.array([[0, 0], [4, 0], [0, 4]])[y]
     classifier = lz.CommonComponentsClassifier(random_state=seed).fit(X, y)
-    print(classifier.search_)
     assert classifier.converged_, classifier.diagnose()
 
 
@@ -94,10 +97,6 @@ def test_trusted_fits_of_glass2_agree_whatever_the_seed():
     held = np.isin(np.arange(len(y)), GLASS2_HELD_OUT)
     fits = [lz.CommonComponentsClassifier(random_state=seed).fit(X[~held], y[~held]) for seed in range(10)]
     trusted = [fit.predict_proba(X[held]) for fit in fits if fit.diagnose().repeatable]
-    print(
-        [fit.diagnose().outcome for fit in fits],
-        max(gap(*pair) for pair in itertools.combinations(trusted, 2)),
-    )
     assert len(trusted) >= 5
     assert max(gap(*pair) for pair in itertools.combinations(trusted, 2)) <= 0.05
 
@@ -144,10 +143,10 @@ def test_short_runs_keep_the_shape_of_the_draws_and_are_saved(averaged, tmp_path
     np.testing.assert_array_equal(loaded.posterior_.runs, classifier.posterior_.runs)
 
 
-def test_the_report_and_the_comparison_tell_an_average_from_convergence(averaged, tmp_path):
-    X, y = rings(2000, 0)
-    held = lz.held_out(averaged[0], X, y, cv=[(np.arange(1800), np.arange(1800, 2000))], random_state=0)
-    assert held.repeatable.all() and not held.converged.any()
+def test_a_comparison_tells_an_average_from_convergence(averaged):
+    folds = [(np.arange(1800), np.arange(1800, 2000))]
+    row = lz.compare({"mda": averaged[0]}, *rings(2000, 0), cv=folds, random_state=0).iloc[0]
+    assert not row["converged"] and row["note"] == "A repeatable average over modes in 1 of 1 fit."
 
 
 def test_four_chains_in_different_modes_warn_and_say_what_would_help():

@@ -66,6 +66,5 @@ def test_a_sticky_tail_is_not_converged():
     first = rng.uniform(0.5, 0.6, (8, 250))
     first[:, 100:113] -= 0.1
     found = diagnose_draws(two_classes(first.reshape(-1, 1)), rng.normal(size=2000), 4)
-    print(found.tail_ess, found.ess)
     assert found.r_hat <= 1.05 and found.tail_ess < 100 < found.ess
     assert not found.converged and "end of some row's interval" in found.verdict

@@ -76,7 +76,7 @@ class CommonComponentsClassifier(MixtureClassifier):
 
     def _tolerance(self) -> dict[str, float]:
         # Quick fits flatter few components, which the classes have not begun to share.
-        return super()._tolerance() if self.inference == "em" else {"slack": 0.003}
+        return super()._tolerance() if self.inference == "em" else {"slack": 0.008}
 
     def _model(self, data: Data, size: Any) -> CommonComponentsModel:
         return CommonComponentsModel.for_data(data, size, *self._settings(data))

@@ -56,18 +56,14 @@ class Schedule:
             return self._sample("Sampling", start, chains, settings.tune, settings.draws, thin)
         runs = pace.short_runs(settings.chains * settings.draws)
         if not runs:
-            return self._long_chains(pace, judge)[0]
+            return self._long_chains(pace, judge)
         # Chains and short runs can give different answers, so random_state must not decide between them.
-        need, trial = replace(self, rng=np.random.default_rng(0))._try_chains(pace, judge)
-        if need <= 1:
-            posterior, diagnosis = self._long_chains(pace, judge)
-            # If the trial came near, other seeds keep their chains, and short runs could not claim to repeat.
-            if not min(diagnosis.r_hat, trial.r_hat) > NEAR_R_HAT:
-                return posterior
+        if replace(self, rng=np.random.default_rng(0))._chains_are_in_reach(pace, judge):
+            return self._long_chains(pace, judge)
         return self._short_runs(runs, judge)
 
-    def _try_chains(self, pace: Pace, judge: Judge) -> tuple[float, Diagnosis]:
-        """The work that convergence seems to need, over what is worth trying; and the trial's verdict."""
+    def _chains_are_in_reach(self, pace: Pace, judge: Judge) -> bool:
+        """Whether trial chains look likely to converge with the work that a fit can afford."""
         settings, thin = self.settings, pace.usual_thin
         start: Start | Posterior = self.plain_start
         for tune, draws in _TRIALS:
@@ -76,9 +72,19 @@ class Schedule:
             need = thin * share * diagnosis.shortfall() / (_OPTIMISM * pace.most_thin)
             if not _PLAINLY_WITHIN < need < _PLAINLY_BEYOND:
                 break
-        return need, diagnosis
+        return need <= 1 and (diagnosis.r_hat <= NEAR_R_HAT or self._chains_come_near(pace, judge))
 
-    def _long_chains(self, pace: Pace, judge: Judge) -> tuple[Posterior, Diagnosis]:
+    def _chains_come_near(self, pace: Pace, judge: Judge) -> bool:
+        """Tell slow chains from stuck ones, which only a longer trial from good starts can."""
+        thin, (tune, draws) = pace.usual_thin, _TRIALS[-1]
+        chains = self._sample("Trial chains", self.searched_start, _TRIAL_CHAINS, tune, draws, thin)
+        excess = (judge(chains).r_hat ** 2 - 1) / (NEAR_R_HAT**2 - 1)
+        if not 1 < excess < pace.most_thin / thin:
+            return excess <= 1
+        thin = min(int(3 * excess * thin), pace.most_thin)
+        return judge(self._sample("Trial chains", chains, _TRIAL_CHAINS, 0, draws, thin)).r_hat <= NEAR_R_HAT
+
+    def _long_chains(self, pace: Pace, judge: Judge) -> Posterior:
         """Run on with more sweeps between draws, until the chains converge or the work is spent."""
         settings, thin, allowed = self.settings, pace.usual_thin, pace.most_thin
         start: Start | Posterior = self.searched_start
@@ -88,7 +94,7 @@ class Schedule:
             diagnosis, allowed = judge(start), allowed - thin
             wanted = thin * diagnosis.shortfall()
             if diagnosis.converged or not wanted <= 2 * _OPTIMISM * allowed or allowed < 2 * thin:
-                return start, diagnosis
+                return start
             # Each stage is the warm-up of the next. One that would leave too little for another takes it all.
             thin = int(max(3 * thin, 2 * wanted))
             title, tune, thin = "Sampling longer", 0, allowed if 3 * thin > allowed else thin
