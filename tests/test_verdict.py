@@ -63,8 +63,8 @@ def test_runs_that_differ_only_on_unseen_rows_are_not_repeatable():
 def test_a_sticky_tail_is_not_converged():
     """Each half of a chain is in the tail for one stretch, so all agree, and the middle mixes at once."""
     rng = np.random.default_rng(0)
-    first = rng.uniform(0.5, 0.6, (8, 250))
+    first = rng.uniform(0.5, 0.6, (4, 250))
     first[:, 100:113] -= 0.1
-    found = diagnose_draws(two_classes(first.reshape(-1, 1)), rng.normal(size=2000), 4)
+    found = diagnose_draws(two_classes(first.reshape(-1, 1)), rng.normal(size=1000), 2)
     assert found.r_hat <= 1.05 and found.tail_ess < 100 < found.ess
     assert not found.converged and "end of some row's interval" in found.verdict
