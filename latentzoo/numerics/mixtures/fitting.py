@@ -153,10 +153,9 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
         if self.reads_rows_once(data):
             return work
         each, visited = 0.1 + p**2 / 2000 + len(layout.tables) / 400, float(self.model.sizes.mean())
+        each *= 1 + 2.5 * float(np.isnan(data.sample.x).any(axis=1).mean())  # gaps are redrawn in every sweep
         if data.total_weight > MOST_COLLAPSED_ROWS:
             each /= 4
-        elif (
-            self.can_collapse and np.ptp(self.model.parent[self.model.choices[0]]) == 0
-        ):  # empty ones count as one
-            visited = min(visited, 2 * visited**0.5)
+        elif self.can_collapse and np.ptp(self.model.parent[self.model.choices[0]]) == 0:
+            visited = min(visited, 2 * visited**0.5)  # empty ones count as one
         return 40 + work + data.total_weight * (1 + visited) * each
