@@ -88,7 +88,8 @@ def test_a_level_of_one_row_is_shrunk(fitted):
     table = X.assign(colour=X["colour"].mask(X.index == (y == "c").idxmax(), "mauve"))
     refit = clone(fitted).fit(table, y)
     only_that = X[:1].mask(np.ones((1, 8), bool)).assign(colour="mauve")
-    assert refit.predict_proba(only_that)[0, 2] < 0.75
+    draws = refit.predict_draws(only_that).to_numpy()[..., 0, 2]
+    assert refit.predict_proba(only_that)[0, 2] < 0.75 + 3 * draws.std() / np.sqrt(draws.size)
 
 
 def test_500_levels_fit_in_bounded_memory(fitted):

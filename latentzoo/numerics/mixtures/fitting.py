@@ -153,7 +153,7 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
         if self.reads_rows_once(data):
             return work
         each, visited = 0.1 + p**2 / 2000 + len(layout.tables) / 400, float(self.model.sizes.mean())
-        each *= 1 + 2.5 * float(np.isnan(data.sample.x).any(axis=1).mean())  # gaps are redrawn in every sweep
+        each *= 1 + 2.5 * (1 - data.sample.n_complete / len(data.sample))  # each sweep redraws the gaps
         if data.total_weight > MOST_COLLAPSED_ROWS:
             each /= 4
         elif self.can_collapse and np.ptp(self.model.parent[self.model.choices[0]]) == 0:
