@@ -1,8 +1,10 @@
 """The verdict and the Monte Carlo error, on draws whose truth is known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from benchmarks.repeatability import report
 from latentzoo.inference.advice import Advice
 from latentzoo.inference.diagnostics import MC_ERROR_LIMIT, diagnose_draws
 from latentzoo.inference.monte_carlo import mc_error
@@ -68,3 +70,17 @@ def test_a_sticky_tail_is_not_converged():
     found = diagnose_draws(two_classes(first.reshape(-1, 1)), rng.normal(size=1000), 2)
     assert found.r_hat <= 1.05 and found.tail_ess < 100 < found.ess
     assert not found.converged and "end of some row's interval" in found.verdict
+
+
+def test_the_benchmark_names_only_a_wide_gap_that_both_seeds_trusted():
+    pairs = pd.DataFrame(
+        {
+            "dataset": ["close", "loose ends", "warned", "misled"],
+            "gap": [0.01, 0.01, 0.2, 0.2],
+            "gap_at_ends": [0.05, 0.2, 0.05, 0.05],
+            "outcome_2": ["converged", "converged", "neither", "repeatable"],
+        }
+    ).assign(method="mda", rows=100, outcome_1="converged", r_hat_1=1.0, r_hat_2=1.3)
+    words = report(pairs)
+    assert "1 of 4 pairs agree" in words and "in 4 of 8 fits" in words
+    assert "trusted under both seeds: mda on misled." in words
