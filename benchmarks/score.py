@@ -162,11 +162,11 @@ def report(results: pd.DataFrame, peers: pd.DataFrame) -> str:
         sections.append(f"{label}\n{_text(table.dropna(axis=1, how='all'))}")
         if len(checked := rows[rows.r_hat.notna()]):
             high = checked.r_hat > R_HAT_LIMIT
-            silent = checked.dataset[high & ~checked.warned.astype(bool)].tolist()
+            warned = checked.dataset[checked.warned.astype(bool)].tolist()
             sections.append(
                 f"R-hat is at most {R_HAT_LIMIT} in {checked.agreeing.mean():.0%} of the fits, and in every "
                 f"fold of {(~high).sum()} of {len(checked)} sets. "
-                f"Above it without a warning: {', '.join(silent) or 'none'}."
+                f"Some fit warned on: {', '.join(warned) or 'none'}."
             )
     by_method = pd.concat([scored, peers]).astype(dict.fromkeys(SCORES, float)).groupby("method")
     means = by_method[SCORES].mean().assign(sets=by_method.size()).sort_values("log_loss")
