@@ -89,16 +89,16 @@ table[[*COLUMNS, "difference", "difference_se"]].round(3)
 # Our linear model has priors and is chosen by log loss, and our folds are not the paper's, so its accuracy
 # is not exactly the published one. With 163 rows, an accuracy has a standard error of about 3.5 points.
 #
-# The better predictions have a price. There are many ways to cover this table with a few Gaussians, and the
-# chains settle on different ones. The fit says so:
+# The better predictions have a price. There are many ways to cover this table with a few Gaussians, and no
+# chain moves between them. So the fit averages many short runs, and says so:
 
 # %%
 print(mixture.diagnose())
 lz.plots.chains(mixture)
 
 # %% [markdown]
-# Averaging over the chains still predicts well, as the held-out figures show. But the intervals are rough,
-# and a report should say that.
+# The average predicts well, as the held-out figures show, and another seed would repeat it. But it is not the
+# exact posterior, and a report should say that.
 #
 # ## To try
 #
