@@ -108,7 +108,7 @@ plt.show()
 
 # %%
 X, y = lz.datasets.make_local_processes(300, n_classes=2, n_features=2, random_state=0)
-mixture = lz.HierarchicalMixtureClassifier(2, chains=6, random_state=0).fit(X, y)
+mixture = lz.HierarchicalMixtureClassifier(2, chains=6, random_state=3).fit(X, y)
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharey=True, layout="constrained")
 versions = {"As sampled: raw_idata_": mixture.raw_idata_, "Aligned: idata_": mixture.idata_}
