@@ -22,6 +22,11 @@ _BATCHES_A_CHAIN = 5
 _SETTLED = 0.999
 
 
+def lengthening(r_hat: float, aim: float) -> float:
+    """How many times longer chains must be for R-hat to reach `aim`: its square, less one, falls in step."""
+    return (r_hat**2 - 1) / (aim**2 - 1)
+
+
 @storable("Diagnosis")
 @dataclass(frozen=True)
 class Diagnosis:
@@ -69,9 +74,8 @@ class Diagnosis:
 
     def shortfall(self) -> float:
         """How many times longer the chains must be to converge, if they mix at all; infinite if unknown."""
-        # R-hat squared, less one, falls in proportion to the length.
         needs = [
-            (np.fmax(self.r_hat, self.log_density_r_hat) ** 2 - 1) / (R_HAT_LIMIT**2 - 1),
+            lengthening(np.fmax(self.r_hat, self.log_density_r_hat), R_HAT_LIMIT),
             ESS_LIMIT / np.fmin(self.ess, self.tail_ess),
         ]
         if needs[0] <= 1:  # the error among chains that disagree is too rough to go by

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latentzoo.arguments import is_auto
-from latentzoo.inference.diagnostics import MC_ERROR_LIMIT, NEAR_R_HAT, Diagnosis
+from latentzoo.inference.diagnostics import MC_ERROR_LIMIT, NEAR_R_HAT, Diagnosis, lengthening
 from latentzoo.inference.gibbs import deal_runs, sample_gibbs
 from latentzoo.inference.pace import FEWEST_RUNS, Pace, ShortRuns
 from latentzoo.inference.protocol import HasGibbs, Posterior, Start
@@ -78,7 +78,7 @@ class Schedule:
         """Tell slow chains from stuck ones, which only a longer trial from good starts can."""
         thin, (tune, draws) = pace.usual_thin, _TRIALS[-1]
         chains = self._sample("Trial chains", self.searched_start, _TRIAL_CHAINS, tune, draws, thin)
-        excess = (judge(chains).r_hat ** 2 - 1) / (NEAR_R_HAT**2 - 1)
+        excess = lengthening(judge(chains).r_hat, NEAR_R_HAT)
         if not 1 < excess < pace.most_thin / thin:
             return excess <= 1
         thin = min(int(3 * excess * thin), pace.most_thin)
