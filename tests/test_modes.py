@@ -20,6 +20,10 @@ GLASS2_HELD_OUT = [
     0, 1, 10, 14, 15, 21, 29, 39, 40, 41, 44, 47, 50, 54, 59, 62, 73, 76, 80, 81, 85, 88, 95, 105, 111, 116,
     118, 130, 135, 139, 144, 153, 157,
 ]  # fmt: skip
+GLASS_HELD_OUT = [
+    6, 19, 22, 24, 25, 28, 41, 43, 47, 48, 57, 59, 62, 66, 70, 87, 88, 90, 91, 103, 105, 107, 123, 128, 134,
+    136, 139, 142, 144, 145, 147, 157, 162, 164, 169, 174, 181, 185, 191, 192, 209, 210, 212,
+]  # fmt: skip
 
 
 def gap(first, second):
@@ -99,6 +103,17 @@ def test_trusted_fits_of_glass2_agree_whatever_the_seed():
     trusted = [fit.predict_proba(X[held]) for fit in fits if fit.diagnose().repeatable]
     assert len(trusted) >= 5
     assert max(gap(*pair) for pair in itertools.combinations(trusted, 2)) <= 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_seed_does_not_choose_between_chains_and_short_runs():
+    """Chains come near each other here under some seeds only, and then predict unlike the short runs."""
+    X, y = lz.datasets.load("glass")
+    held = np.isin(np.arange(len(y)), GLASS_HELD_OUT)
+    fits = [lz.CommonComponentsClassifier(random_state=seed).fit(X[~held], y[~held]) for seed in (3, 4)]
+    assert len({fit.diagnose().runs > fit.chains for fit in fits}) == 1
+    assert gap(*(fit.predict_proba(X[held]) for fit in fits)) <= 0.05
 
 
 def rings(n_rows, seed):
