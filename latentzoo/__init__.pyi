@@ -3,7 +3,6 @@ from . import kernels as kernels
 from . import metrics as metrics
 from . import plots as plots
 from .auto.classifier import AutoClassifier as AutoClassifier
-from .auto.pool import PoolPrior as PoolPrior
 from .errors import DataNotice as DataNotice
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
@@ -20,7 +19,11 @@ from .estimators.gaussian import GaussianClassifier as GaussianClassifier
 from .estimators.hierarchical import HierarchicalMixtureClassifier as HierarchicalMixtureClassifier
 from .estimators.latent import LatentClassifier as LatentClassifier
 from .estimators.localized import LocalizedLDA as LocalizedLDA
+from .estimators.logistic import LogisticClassifier as LogisticClassifier
+from .estimators.process import GPClassifier as GPClassifier
+from .evaluation import FitCheck as FitCheck
 from .evaluation import HeldOut as HeldOut
+from .evaluation import check_fit as check_fit
 from .evaluation import compare as compare
 from .evaluation import held_out as held_out
 from .evaluation import loo as loo
@@ -34,6 +37,9 @@ from .models.dirichlet import DirichletPrior as DirichletPrior
 from .models.latent import LatentPrior as LatentPrior
 from .models.loglinear import LogLinearPrior as LogLinearPrior
 from .models.parts.gaussians import MixturePrior as MixturePrior
+from .models.regression import GPPrior as GPPrior
+from .models.regression import LogisticPrior as LogisticPrior
+from .models.regression import PoolPrior as PoolPrior
 from .numerics.calibration.codes import code_matrix as code_matrix
 from .numerics.localized.prior import LocalPrior as LocalPrior
 from .reporting import report as report

@@ -18,6 +18,8 @@ CLASSIFIERS: dict[str, tuple[str, dict[str, Any]]] = {
     "qda": ("GaussianClassifier", {"covariance_type": "full"}),
     "nb": ("GaussianClassifier", {"covariance_type": "diag"}),
     "llda": ("LocalizedLDA", {}),
+    "logistic": ("LogisticClassifier", {}),
+    "gp": ("GPClassifier", {}),
     "auto": ("AutoClassifier", {}),
 }
 CALIBRATORS: dict[str, tuple[str, dict[str, Any]]] = {

@@ -33,6 +33,12 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], n_jobs: i
             job.halt()
 
 
+def on_one_thread[R](function: Callable[[], R]) -> R:
+    """Its result, with BLAS held as in `parallel_map`."""
+    with _single_threaded_blas:
+        return function()
+
+
 def checkpoint() -> None:
     """End this worker's task if its map was interrupted. Long loops call this often."""
     stop = _STOP.get()

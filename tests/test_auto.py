@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss
 
 import latentzoo as lz
 from latentzoo.auto.pool import Pool, spread_around
-from latentzoo.auto.ranks import NormalScores
+from latentzoo.tables.ranks import NormalScores
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = {"chains": 2, "draws": 50, "tune": 20, "thin": 1}

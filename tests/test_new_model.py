@@ -103,9 +103,9 @@ def test_rows_that_its_graph_does_not_allow_for_are_refused():
 def test_a_row_keeps_its_discrete_cells_and_its_site():
     number = np.arange(12)
     x = np.c_[number, np.where(number % 3, 1.0, np.nan)]
-    rows = replace(Rows(x, number % 2, 1.0 + number % 4, 2), levels=np.c_[number, -number], site=10 * number)
+    rows = replace(Rows(x, number % 2, 1.0 + number % 4, 2), levels=np.c_[number, -number], evidence=10 * x)
     for part in (rows.take([5, 2]), rows.grouped, rows.repeated()):
-        assert (part.levels[:, 0] == part.x[:, 0]).all() and (part.site == 10 * part.x[:, 0]).all()
+        assert (part.levels[:, 0] == part.x[:, 0]).all() and (part.evidence == 10 * part.x).all()
 
 
 LIGHT = """

@@ -27,5 +27,7 @@ CLASSIFIERS = GENERATIVE | {
         chains=2,
         draws=40,
     ),
+    "logistic": lz.LogisticClassifier(**SHORT),
+    "gp": lz.GPClassifier(n_basis=12, **SHORT),
     "llda": lz.LocalizedLDA(chains=2, draws=40),
 }

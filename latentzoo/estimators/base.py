@@ -266,8 +266,7 @@ class ZooClassifier(ClassifierMixin, Described):
 
     def _trained_shares(self) -> Floats:
         """The class shares that `_predictor` assumes."""
-        counts = self.schema_.class_counts
-        return np.asarray(np.maximum(counts, 0.5) / counts.sum())
+        return self.schema_.class_shares
 
     def _class_prior(self, given: Any = None) -> Floats | None:
         """The shares to predict under: those given, or else the classifier's own, if there are any."""

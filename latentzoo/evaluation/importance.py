@@ -136,7 +136,12 @@ def _reweighted(clf: Any, data: Labelled, rows: Ints) -> tuple[Floats, Floats]:
     X = take_rows(data.table, rows)
     joint = clf.log_likelihood(X, data.labels(rows))["joint"].to_numpy().reshape(-1, len(rows))
     draws = clf.predict_draws(X).to_numpy().reshape(len(joint), len(rows), -1)
-    weights, pareto_k = zip(*map(_smoothed_weights, joint.T), strict=True)
+    return leaving_out(draws, joint)
+
+
+def leaving_out(draws: Floats, log_likelihood: Floats) -> tuple[Floats, Floats]:
+    """The same, from probabilities (draw, row, class) and the rows' log likelihoods (draw, row)."""
+    weights, pareto_k = zip(*map(_smoothed_weights, log_likelihood.T), strict=True)
     return np.einsum("ns,snk->nk", np.array(weights), draws), np.array(pareto_k)
 
 

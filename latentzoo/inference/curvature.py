@@ -1,4 +1,4 @@
-"""The one sampler for smooth densities. It takes the curvature at the mode as its guide.
+"""The sampler for smooth densities of a few dozen coordinates, guided by the curvature at the mode.
 
 Every move is corrected by a Metropolis decision, so the guide sets only the speed. The guide depends on the
 data alone, never on a chain's start or its past.
@@ -92,10 +92,8 @@ class Walker:
     def __init__(self, density: Density, state: State, rng: np.random.Generator) -> None:
         self.density, self.point, self.rng = density, state.point, rng
         mode = find_mode(density, tolerance=0.02).point
-        _, gradient, information = density.expansion(mode)
+        _, gradient, self.information = density.expansion(mode)
         gradient = gradient + density.prior(mode)[1]
-        # Against the bound the density falls exponentially, at a rate that the curvature does not show.
-        self.information = with_precision(information, (mode <= density.lowest) * gradient**2)
         self.pull = self.information @ mode + gradient
         self.frame = self._frame(state.scales)
         self.slope = density.slope if isinstance(density, HasSlope) else None
@@ -148,7 +146,8 @@ class Walker:
         step = self.rng.uniform(0.3, 1.4) * np.pi / 2 / _LEAPS
         before = self.height - momentum @ momentum / 2
         for _ in range(_LEAPS):
-            point, momentum = self._drift(point, momentum + step / 2 * force @ axes, step)
+            momentum = momentum + step / 2 * force @ axes
+            point = point + step * (axes @ momentum)
             prior, prior_gradient = self.density.whole_prior(point, self.frame.precision)
             if not prior > -np.inf:
                 return
@@ -158,20 +157,6 @@ class Walker:
         if _accepts(float(likelihood + prior - momentum @ momentum / 2 - before), self.rng):
             self.point, self.kept = point, gradient
             self.height, self.prior_gradient = likelihood + prior, prior_gradient
-
-    def _drift(self, point: Floats, momentum: Floats, time: float) -> tuple[Floats, Floats]:
-        """Move in a straight line, bouncing off the bound."""
-        axes, lowest = self.frame.axes, self.density.lowest
-        while True:
-            velocity = axes @ momentum
-            end = point + time * velocity
-            if not end.min() < lowest:
-                return end, momentum
-            walls = np.flatnonzero(end < lowest)
-            times = (lowest - point[walls]) / velocity[walls]
-            normal = axes[walls[times.argmin()]]
-            point, time = np.maximum(point + times.min() * velocity, lowest), time - times.min()
-            momentum = momentum - 2 * (momentum @ normal) / (normal @ normal) * normal
 
     def _guide_blocks(self) -> None:
         """For each block, the precision of its approximate conditional, and its regression on the rest."""
@@ -207,7 +192,7 @@ class Walker:
         self, point: Floats, correction: float, block: int | None = None, frame: _Frame | None = None
     ) -> bool:
         prior, prior_gradient = self.density.whole_prior(point, (frame or self.frame).precision)
-        if not prior > -np.inf or (self.density.lowest > -np.inf and point.min() < self.density.lowest):
+        if not prior > -np.inf:
             return False
         likelihood, kept = self._measure(point, block)
         if not _accepts(likelihood + prior - self.height + correction, self.rng):

@@ -79,7 +79,7 @@ def _search(job: Job, stream: np.random.Generator) -> Parameters:
     ).at(0)  # fmt: skip
 
 
-def _require_room(job: Job) -> None:
+def require_room(job: Job) -> None:
     numbers = sum(np.prod(variable.shape(job.table.coords)) for variable in job.model.variables.values())
     n_draws = job.settings.chains * job.settings.draws
     require_memory(
@@ -90,7 +90,7 @@ def _require_room(job: Job) -> None:
 
 
 def _run_gibbs(job: Job) -> Posterior:
-    _require_room(job)
+    require_room(job)
     data = job.table.data
     plain = job.start or partial(job.model.initial, data)
     return Schedule(job.model, data, job.settings, job.rng, partial(_search, job), plain, job.judge).run()
@@ -98,7 +98,7 @@ def _run_gibbs(job: Job) -> Posterior:
 
 def _run_nuts(job: Job) -> Posterior:
     """On the standardised scale, unless the user's priors speak of the table's own units."""
-    _require_room(job)
+    require_room(job)
     model, settings, variables = job.model, job.settings, job.model.variables
     table = replace(
         job.table if job.priors else Table.standardised(job.table.data, job.table.coords), fast=True

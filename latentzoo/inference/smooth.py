@@ -3,11 +3,12 @@
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
-from latentzoo.arrays import Bools, Floats
+from latentzoo.arrays import Floats
 
 _HALVINGS = 40
-_MODE_ITERATIONS = 100
+_MANY = 300  # coordinates, beyond which a factorisation costs as much as a pass over the rows
 
 
 class State(NamedTuple):
@@ -27,8 +28,6 @@ class Density:
     widths: Floats = np.empty(0)
     membership: Floats = np.empty((0, 1))
     """(scale, coordinate): 1 where the coordinate has that scale."""
-    lowest: float = -np.inf
-    """A bound on every coordinate, on which the mode may lie."""
     longest_step: float = np.inf
 
     def start(self) -> State:
@@ -56,6 +55,12 @@ class Density:
             return value, gradient
         pull = precision * point
         return value - float(pull @ point) / 2, gradient - pull
+
+    def next_scales(self, scales: Floats, squares: Floats, determined: Floats) -> Floats:
+        """MacKay's update, from each group's sum of squares and its number of well-determined coordinates."""
+        scales = np.sqrt((squares + scales**2) / (determined + (scales / self.widths) ** 2))
+        # The update can overshoot, and no fixed point lies above this bound.
+        return np.minimum(scales, self.widths * np.sqrt(0.5 + np.sqrt(0.25 + squares / self.widths**2)))
 
     def scale_terms(self, scales: Floats) -> float:
         """The prior of the log scales, with the scaled coordinates' normalising constant."""
@@ -92,22 +97,20 @@ def newton_step(density: Density, state: State, *, learn: bool) -> tuple[float, 
         scales = _learn_scales(density, state, gradient, information)
     precision = density.precision(scales)
     prior, prior_gradient = density.whole_prior(point, precision)
-    direction = _direction(
-        with_precision(information, precision), gradient + prior_gradient, point <= density.lowest
-    )
+    direction = _direction(with_precision(information, precision), gradient + prior_gradient)
     direction /= max(1.0, np.abs(direction).max() / density.longest_step)
     for halving in range(_HALVINGS):
-        following = np.maximum(point + direction / 2**halving, density.lowest)
+        following = point + direction / 2**halving
         height = density.whole_prior(following, precision)[0]
         if height > -np.inf and density.likelihood(following) + height >= likelihood + prior:
             return likelihood, State(following, scales)
     return likelihood, State(point, scales)
 
 
-def find_mode(density: Density, tolerance: float, start: State | None = None) -> State:
+def find_mode(density: Density, tolerance: float, start: State | None = None, most: int = 100) -> State:
     """The scales by marginal likelihood, and the mode given them."""
     state, previous = start or density.start(), -np.inf
-    for _ in range(_MODE_ITERATIONS):
+    for _ in range(most):
         likelihood, state = newton_step(density, state, learn=True)
         if abs(likelihood - previous) < tolerance:
             break
@@ -130,29 +133,20 @@ def with_precision(information: Floats, precision: Floats) -> Floats:
     return total
 
 
-def _direction(curvature: Floats, gradient: Floats, at_bound: Bools) -> Floats:
-    """Newton's step, with the coordinates held that it would push past the bound."""
+def _direction(curvature: Floats, gradient: Floats) -> Floats:
     # Without a prior some directions are flat, so a slight ridge keeps the step finite.
-    curvature = with_precision(curvature, 1e-11 * np.diag(curvature) + 1e-12)
-    held = at_bound & (gradient < 0)
-    while True:
-        direction = np.zeros_like(gradient)
-        direction[~held] = np.linalg.solve(curvature[~held][:, ~held], gradient[~held])
-        if not (at_bound & (direction < 0)).any():
-            return direction
-        held |= at_bound & (direction < 0)
+    curvature.flat[:: len(curvature) + 1] += 1e-11 * np.diag(curvature) + 1e-12
+    return np.asarray(np.linalg.solve(curvature, gradient))
 
 
 def _learn_scales(density: Density, state: State, gradient: Floats, information: Floats) -> Floats:
     """MacKay's fixed-point updates of the evidence, with the likelihood taken as quadratic."""
-    (point, scales), widths = state, density.widths
-    for _ in range(3):
+    point, scales = state
+    for _ in range(3 if len(point) < _MANY else 1):
         precision = density.precision(scales)
-        covariance = np.linalg.inv(with_precision(information, precision))
-        mode = point + covariance @ (gradient + density.whole_prior(point, precision)[1])
-        determined = density.membership @ np.maximum(1 - precision * np.diag(covariance), 0)
-        squares = density.membership @ mode**2
-        scales = np.sqrt((squares + scales**2) / (determined + (scales / widths) ** 2))
-        # The update can overshoot, and no fixed point lies above this bound.
-        scales = np.minimum(scales, widths * np.sqrt(0.5 + np.sqrt(0.25 + squares / widths**2)))
+        root = dpotrf(with_precision(information, precision).T, overwrite_a=True)[0]
+        axes = dtrtri(root, overwrite_c=True)[0]
+        mode = point + axes @ ((gradient + density.whole_prior(point, precision)[1]) @ axes)
+        determined = density.membership @ np.maximum(1 - precision * np.einsum("ij,ij->i", axes, axes), 0)
+        scales = density.next_scales(scales, density.membership @ mode**2, determined)
     return scales

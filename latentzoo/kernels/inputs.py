@@ -65,6 +65,19 @@ def as_row_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Floats, Floats]:
     return left, left if np.array_equal(left, right) else right
 
 
+def gram_matrix(kernel: object, X: Floats, Y: Floats) -> Floats:
+    """What a kernel of the user's gives, checked."""
+    if not callable(kernel):
+        raise InputError(f"kernel must be a function such as InvariantKernel(base='linear'), not {kernel!r}.")
+    gram = as_floats(kernel(X, Y), "kernel(X, Y)")
+    if gram.shape != (len(X), len(Y)):
+        raise InputError(
+            f"kernel(X, Y) returned shape {gram.shape} for {len(X)} and {len(Y)} rows. "
+            "It must return the whole Gram matrix."
+        )
+    return gram
+
+
 def as_vector(values: ArrayLike, name: str) -> tuple[float, ...]:
     """A point or direction, in a form that a frozen record can hold."""
     array = as_floats(values, name)

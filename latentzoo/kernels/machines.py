@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, warn
-from latentzoo.kernels.inputs import as_floats, check_count, check_number
+from latentzoo.kernels.inputs import check_count, check_number, gram_matrix
 from latentzoo.kernels.kernel import InvariantKernel
 from latentzoo.memory import require_memory
 
@@ -216,17 +216,7 @@ def _new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
 
 
 def _gram(kernel: Kernel, X: Floats, Y: Floats) -> Floats:
-    if kernel is None:
-        kernel = InvariantKernel()
-    if not callable(kernel):
-        raise InputError(f"kernel must be a function such as InvariantKernel(base='linear'), not {kernel!r}.")
-    gram = as_floats(kernel(X, Y), "kernel(X, Y)")
-    if gram.shape != (len(X), len(Y)):
-        raise InputError(
-            f"kernel(X, Y) returned shape {gram.shape} for {len(X)} and {len(Y)} rows. "
-            "It must return the whole Gram matrix."
-        )
-    return gram
+    return gram_matrix(InvariantKernel() if kernel is None else kernel, X, Y)
 
 
 def _diagonal(kernel: Kernel, X: Floats) -> Floats:

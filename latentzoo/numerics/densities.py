@@ -26,6 +26,20 @@ class Normal(NamedTuple):
         return rng.normal(self.mean, self.sd, shape)
 
 
+class ZeroSumNormal(NamedTuple):
+    """Independent normals, less their mean along the last axis."""
+
+    sd: float
+
+    def log_density(self, value: Floats) -> float:
+        lost = np.size(value) / np.shape(value)[-1] * float(np.log(2 * np.pi * self.sd**2)) / 2
+        return Normal(0, self.sd).log_density(value) + lost
+
+    def draw(self, shape: Shape, rng: Generator) -> Floats:
+        free = rng.normal(0, self.sd, shape)
+        return np.asarray(free - free.mean(axis=-1, keepdims=True))
+
+
 class HalfNormal(NamedTuple):
     sd: float
 

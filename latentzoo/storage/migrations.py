@@ -7,8 +7,10 @@ from latentzoo.storage.codec import Arrays
 
 
 def _from_version_1(node: Any, arrays: Arrays) -> Any:
-    """A model without a prior now says "flat", as its estimator does."""
+    """A model without a prior now says "flat", as its estimator does. A pool had no correction."""
     match node:
+        case {"object": "AutoClassifier", "state": {"dict": pairs}}:
+            return node | {"state": {"dict": [*_from_version_1(pairs, arrays), ["correction_", None]]}}
         case {"object": str(name), "state": {"dict": pairs}} if name.endswith("Model"):
             pairs = [[key, "flat" if key == "prior" and value is None else value] for key, value in pairs]
             return {"object": name, "state": {"dict": pairs}}

@@ -28,12 +28,13 @@ from latentzoo.tables.kinds import Column
 from latentzoo.tables.layout import CODE_UNIT, UNSEEN, Layout, Tabled
 from latentzoo.tables.rows import Rows
 
-type Style = Literal["tables", "linear", "local", "probit", "cells"]
+type Style = Literal["tables", "linear", "local", "regression", "probit", "cells"]
 
 _FORMS = {
     "tables": {"categorical": "table", "ordinal": "table", "floored": "hurdle"},
     "linear": {"categorical": "codes", "ordinal": "score", "floored": "hurdle"},
     "local": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
+    "regression": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
     "probit": {"categorical": "sticks", "ordinal": "grades", "floored": "censored"},
 }
 MOST_CODED_LEVELS = 20
@@ -60,12 +61,16 @@ class Coding:
     scale: Floats
 
     @staticmethod
-    def of(names: list[str], columns: list[Column], style: Style, sample: Rows, moments: Floats) -> "Coding":
+    def of(
+        names: list[str], columns: list[Column], style: Style, sample: Rows, moments: Floats, site: str | None
+    ) -> "Coding":
         """The coding in this style, settled on a sample whose `x` has the columns' cells.
 
         A number without a power is standardised by `moments`, its mean and spread over the whole table.
         """
         forms = [_form(column, style) for column in columns]
+        if site in names and style != "cells":
+            forms[names.index(site)] = "table"
         if style == "tables" and scores_predict_better(columns, sample):
             forms = ["score" if c.kind == "ordinal" else form for c, form in zip(columns, forms, strict=True)]
         units = [

@@ -66,7 +66,7 @@ class Rows:
         n_classes: The number of classes, which these rows need not all show.
         levels: The cells (row, table) of the columns that have tables, as level numbers or `UNSEEN`.
         layout: What `x` and `levels` stand for.
-        site: Each row's site number, if the table names one.
+        evidence: For a pool, what its members say of each row (row, member, class).
     """
 
     x: Floats
@@ -76,7 +76,7 @@ class Rows:
     _: KW_ONLY
     levels: Ints = field(default_factory=lambda: _NO_LEVELS)
     layout: Layout = PLAIN
-    site: Ints | None = None
+    evidence: Floats | None = None
 
     def __post_init__(self) -> None:
         if not self.levels.shape[1]:

@@ -53,11 +53,18 @@ class Schema:
     """Under a coding, the columns that `rebuild` puts back."""
     moments: Floats | None = field(default=None, kw_only=True)
     """Under a coding, the mean and the standard deviation of each kept column's cells."""
+    site: str | None = field(default=None, kw_only=True)
+    """The column that names each row's site."""
 
     @property
     def features(self) -> list[str]:
         """Names of the columns that the model uses."""
         return [self.columns[j] for j in self.kept]
+
+    @property
+    def class_shares(self) -> Floats:
+        """Those of the training rows. A class without weight counts as half a row."""
+        return np.asarray(np.maximum(self.class_counts, 0.5) / self.class_counts.sum())
 
     @property
     def axes(self) -> list[str]:
@@ -131,7 +138,8 @@ class Schema:
         """The cells, less any number that a column of levels or with a floor cannot hold."""
         for j, (name, column) in enumerate(self.described.items()):
             if (strange := column.is_strange(cells[:, j])).any():
-                tell([unseen_note(name, np.unique(cells[strange, j]).tolist(), column.has_levels)])
+                strangers = np.unique(cells[strange, j]).tolist()
+                tell([unseen_note(name, strangers, self.site, column.has_levels)])
                 cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
 
@@ -144,7 +152,7 @@ class Schema:
                 for j, column in enumerate(self.coding.columns)
                 if column.had_words or column.kind == "floored" or (column.low >= 0 and not column.has_levels)
             }
-            frame, notes = as_numbers(frame, readers)
+            frame, notes = as_numbers(frame, readers, self.site)
             tell(notes)
         return as_features(frame)
 

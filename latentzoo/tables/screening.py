@@ -164,8 +164,8 @@ def count_distinct_rows(x: Floats) -> int:
 
 def repeats_by_chance(cells: Floats) -> bool:
     """Whether the columns have so few values that rows would repeat even if they were independent."""
-    distinct = pd.DataFrame(cells[:2000]).drop_duplicates()
-    matches = [(column.value_counts(True, dropna=False) ** 2).sum() for _, column in distinct.items()]
+    distinct = np.unique(np.nan_to_num(cells[:2000], nan=np.inf), axis=0)
+    matches = [np.sum((np.unique(column, return_counts=True)[1] / len(column)) ** 2) for column in distinct.T]
     return bool(np.prod(matches) * len(cells) > 0.01)
 
 

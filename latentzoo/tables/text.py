@@ -107,7 +107,9 @@ def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[str]:
     return [f"Cells below a limit: {'; '.join(parts)}."] * bool(parts)
 
 
-def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple[pd.DataFrame, list[str]]:
+def as_numbers(
+    frame: pd.DataFrame, readers: dict[int, Levels | float], site: str | None = None
+) -> tuple[pd.DataFrame, list[str]]:
     """The frame with these columns as level numbers or measurements, and what deserves a notice.
 
     A cell below a limit goes to the floor. With a higher limit it may lie on either side, so it is missing.
@@ -118,7 +120,7 @@ def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple
         if isinstance(reader, Levels):
             numbers, unseen = reader.numbers(column)
             frame.isetitem(position, numbers)
-            notes += [unseen_note(name, unseen)] if unseen else []
+            notes += [unseen_note(name, unseen, site)] if unseen else []
         elif column.dtype.kind not in "fiubcmM":
             cells, limits = column.astype(object), np.full(len(column), np.nan)
             words = (cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).to_numpy()
@@ -127,8 +129,11 @@ def as_numbers(frame: pd.DataFrame, readers: dict[int, Levels | float]) -> tuple
     return frame, notes + limit_notes(floors)
 
 
-def unseen_note(name: str, cells: list[Any], are_levels: bool = True) -> str:
+def unseen_note(name: str, cells: list[Any], site: str | None, are_levels: bool = True) -> str:
     """What is said of cells that the model cannot take."""
+    if name == site:
+        sites = f"{counted(len(cells), 'site')} not seen in training, {quoted(cells, 5)}"
+        return f"Column {name!r} has {sites}. A new site's effect is drawn from the spread among sites."
     what = (
         f"{counted(len(cells), 'level')} not seen in training" if are_levels else "values far below its floor"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -31,11 +32,20 @@ class Reading:
         style: The model's.
         kinds: The argument.
         rest: The kind of the columns that a dict leaves out.
+        site: The column that names each row's site, if there is one.
     """
 
     style: Style
     kinds: Kinds = None
     rest: str | None = None
+    site: str | int | None = None
+
+    def site_among(self, names: list[str], named: bool) -> str | None:
+        """The site column's name. In a table without names, it may be given by position."""
+        name = f"x{self.site}" if isinstance(self.site, Integral) and not named else str(self.site)
+        if self.site is not None and name not in names:
+            raise InputError(f"site names the column {self.site!r}, but X has only {quoted(names)}.")
+        return None if self.site is None else name
 
     def text(
         self, frame: pd.DataFrame, named: bool, count: Callable[[list[int]], list[pd.DataFrame]]
@@ -43,6 +53,8 @@ class Reading:
         """What is asked of each column, what reads those that are not plain numbers, and any notices."""
         names, dtypes = column_names(frame), list(frame.dtypes)
         asked = asked_kinds(self.kinds, names, named, self.rest)
+        if (site := self.site_among(names, named)) is not None:
+            asked[names.index(site)] = "categorical"
         wanted = [j for j in range(len(names)) if needs_counting(dtypes[j], asked[j])]
         counts = dict(zip(wanted, count(wanted), strict=True))
         found = {j: read_text(names[j], counts[j], dtypes[j], asked[j]) for j in wanted}
@@ -67,7 +79,7 @@ def read_training(
     """
     asked, readers, notes = list[Any](), dict[int, Levels | float](), list[str]()
     if reading is None:
-        features = as_features(table)
+        features, site = as_features(table), None
     else:
         frame, named = any_frame(table), as_frame(table) is not None
 
@@ -75,7 +87,7 @@ def read_training(
             return [count_cells(frame.iloc[:, j], read_weights(sample_weight, len(frame))) for j in columns]
 
         asked, readers, notes = reading.text(frame, named, count)
-        frame, _ = as_numbers(frame, readers)
+        frame, site = as_numbers(frame, readers)[0], reading.site_among(column_names(frame), named)
         features = as_features(frame) if named else replace(as_features(frame), names=None)
     n_rows = len(features.values)
     if not n_rows:
@@ -100,7 +112,7 @@ def read_training(
         np.where(empty, 0.0, numeric) if empty.any() else numeric, weight, origin, unit, judge
     )
     schema = describe_columns(
-        features, moments, origin, unit, classes, numbers, weight, y, readers, screen=screen
+        features, moments, origin, unit, classes, numbers, weight, y, readers, screen=screen, site=site
     )
     cells = numeric if len(schema.kept) == numeric.shape[1] else numeric[:, schema.kept]
     if reading is not None:
@@ -128,13 +140,15 @@ def with_kinds(
         )
         used = [columns.pop(name) for name in schema.features]
         moments, raw = np.array([schema.location, schema.scale]), _in_raw_units(schema)
-        coding = Coding.of(schema.features, used, style, replace(sample, x=sample.x[:, schema.kept]), moments)
+        coding = Coding.of(
+            schema.features, used, style, replace(sample, x=sample.x[:, schema.kept]), moments, schema.site
+        )
         schema = replace(
             raw, location=coding.location, scale=coding.scale, coding=coding,
             rebuilt=columns, moments=moments, farthest=(raw if style == "cells" else schema).farthest,
         )  # fmt: skip
-        guessed = [schema.columns[j] for j in schema.kept if asked[j] in (None, "auto")]
-        notes = chosen_note({name: schema.kinds[name] for name in guessed}) + notes
+        guessed = {schema.columns[j] for j in schema.kept if asked[j] in (None, "auto")}
+        notes = chosen_note({name: kind for name, kind in schema.kinds.items() if name in guessed}) + notes
     notes += [
         f"In column {name!r}, {quoted(column.text.merged, 5)} count as other levels that differ only in "
         "case or spacing. Rename them if they are different."
@@ -164,6 +178,7 @@ def describe_columns(
     from_text: Collection[int],
     *,
     screen: bool = True,
+    site: str | None = None,
 ) -> Schema:
     """Decide which columns to keep, from the moments of the whole table. `features` may be a part of it."""
     names = [features.name(j) for j in range(len(origin))]
@@ -178,6 +193,10 @@ def describe_columns(
         raise InputError(f"Column {names[features.not_numeric[0]]!r} holds text or dates, not numbers.")
     # Of two columns that say the same, the later is left out, and a text column may be omitted anyway.
     candidates = sorted((j for j in range(len(names)) if j not in reasons), key=lambda j: j in from_text)
+    if site is not None:
+        candidates = [j for j in candidates if names[j] != site]  # its level numbers are not amounts
+        if (gaps := np.isnan(features.values[:, names.index(site)])).any():
+            raise InputError(f"Row {features.index[gaps][0]} has no site in {site!r}. Give every row one.")
     dependent = screening.dependent_columns(moments, candidates)
     if dependent and screening.too_few_distinct_rows(features.values[:, candidates]):
         dependent = {}
@@ -216,6 +235,7 @@ def describe_columns(
         n_missing=0,
         n_unlabelled=int((~known).sum()),
         notices=[],
+        site=None if site is None or names.index(site) in reasons else site,
     )
 
 

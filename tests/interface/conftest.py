@@ -22,7 +22,7 @@ sampled_generative = across(GENERATIVE, ["gibbs"])
 
 # For tests that make several fits: the default run takes a cross-section, and the slow run the rest.
 costly = across(
-    CLASSIFIERS, quick=["lcm-mixture-gibbs", "hm-gibbs", "lcm-em", "nb-t-em", "mda-em", "llda-em"]
+    CLASSIFIERS, quick=["lcm-mixture-gibbs", "hm-gibbs", "lcm-em", "nb-t-em", "mda-em", "llda-em", "gp-gibbs"]
 )
 
 

@@ -45,5 +45,7 @@ def _with_kinds(models):
 
 _LDA = {"lda": lz.GaussianClassifier("tied", **SHORT)}
 MIXED_GENERATIVE = _with_kinds(GENERATIVE | _LDA)
-MIXED = MIXED_GENERATIVE | _with_kinds({name: CLASSIFIERS[name] for name in ("auto", "llda")})
+MIXED = MIXED_GENERATIVE | _with_kinds(
+    {name: CLASSIFIERS[name] for name in ("auto", "llda", "logistic", "gp")}
+)
 ONE_OF_EACH_STYLE = {name: MIXED[name] for name in ("lcm", "hm", "lda", "llda", "auto")}

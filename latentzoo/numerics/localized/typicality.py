@@ -10,6 +10,7 @@ from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.numerics.localized.completion import CompletedRows, complete
 from latentzoo.numerics.localized.neighbours import NeighbourIndex
 from latentzoo.numerics.localized.reference import merge_repeats
+from latentzoo.numerics.tails import share_beyond
 from latentzoo.parallel import checkpoint
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Rows, spread_over_classes
@@ -17,8 +18,6 @@ from latentzoo.tables.rows import Rows, spread_over_classes
 _MOST_ROWS = 2000
 _ROWS_PER_PATTERN = 500  # each pattern of missing cells needs its own sample of ordinary isolations
 _NEIGHBOURS = 5
-_ANCHOR = 3  # the tail starts at the third most isolated row, so that two wild rows cannot stretch it
-_SPACINGS = 20
 _BLOCK = 200
 
 
@@ -52,7 +51,7 @@ class Isolation:
             missing = np.isnan(queries[members[0]])
             if not missing.all() and len(self.count) > 1:
                 ordinary = self._ordinary(missing) if missing.any() else self._ordinary_when_complete
-                typicality[members] = _tail(self._isolation(queries[members]), *ordinary)
+                typicality[members] = share_beyond(self._isolation(queries[members]), *ordinary)
         return typicality
 
     @cached_property
@@ -83,20 +82,3 @@ class Isolation:
             squared.partition(n_nearest - 1, axis=1)
             parts.append(np.sqrt(squared[:, :n_nearest]).mean(axis=1))
         return np.concatenate(parts)
-
-
-def _tail(isolation: Floats, ordinary: Floats, count: Floats) -> Floats:
-    """The chance that an ordinary row is at least this isolated."""
-    order = np.argsort(-ordinary)
-    ordinary, above = ordinary[order], np.concatenate([[0.0], np.cumsum(count[order] / count.mean())])
-    rank = min(_ANCHOR, 1 + len(ordinary) // 5)
-    anchor = ordinary[rank - 1]
-    # The allowance keeps rows on a grid tied, whatever the rounding.
-    as_isolated = np.searchsorted(-ordinary, -np.minimum(isolation, anchor) * (1 - 1e-9), side="right")
-    share = (1 + above[as_isolated]) / (1 + above[-1])
-    # In an exponential tail, the gap below the i-th largest value, times i, is exponential too (Renyi).
-    gaps = -np.diff(ordinary[rank - 1 : rank + _SPACINGS])
-    exposure = max(gaps @ np.arange(rank, rank + len(gaps)), 0.02 * len(gaps) * anchor, 1e-100)
-    return np.asarray(
-        np.minimum(share, 1.0) * (1 + np.maximum(isolation - anchor, 0) / exposure) ** -len(gaps)
-    )

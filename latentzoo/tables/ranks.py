@@ -8,8 +8,6 @@ from scipy import special
 from latentzoo.arrays import Floats
 from latentzoo.storage.registry import storable
 
-_KNOTS = 32
-
 
 @storable("NormalScores")
 @dataclass(frozen=True, eq=False)
@@ -24,7 +22,7 @@ class NormalScores:
     scores: list[Floats]
 
     @staticmethod
-    def of(x: Floats, weight: Floats) -> "NormalScores":
+    def of(x: Floats, weight: Floats, n_knots: int = 32) -> "NormalScores":
         """The maps for these rows."""
         values, scores = [], []
         for column in x.T:
@@ -32,7 +30,7 @@ class NormalScores:
             distinct, which = np.unique(column[seen], return_inverse=True)
             mass = np.bincount(which, weight[seen])
             score = special.ndtri((np.cumsum(mass) - mass / 2) / mass.sum())
-            knots = np.unique(np.searchsorted(score, np.linspace(score[0], score[-1], _KNOTS)[:-1] - 1e-9))
+            knots = np.unique(np.searchsorted(score, np.linspace(score[0], score[-1], n_knots)[:-1] - 1e-9))
             knots = np.union1d(knots, [len(distinct) - 1])
             values.append(distinct[knots])
             scores.append(score[knots])

@@ -1,0 +1,30 @@
+"""The columns of a wide table that best tell the classes apart, each judged alone."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from latentzoo.arrays import Bools, Floats
+from latentzoo.tables.rows import UNLABELLED, Rows
+
+MOST_COLUMNS = 200
+"""A table with more is wide: too wide for a covariance in each class."""
+_FEWEST_COLUMNS, _ROWS_PER_COLUMN = 60, 3
+
+
+def best_columns(rows: Rows, is_category: Bools) -> Bools:
+    """Call it on each fold's training rows, or the held-out rows would flatter the choice."""
+    rows = rows.take(rows.y != UNLABELLED)
+    explained = _explained(rankdata(rows.x, axis=0, nan_policy="omit"), rows)
+    for j in np.flatnonzero(is_category):
+        explained[j] = _explained(1.0 * (rows.x[:, [j]] == np.unique(rows.x[:, j])), rows).mean()
+    size = int(np.clip(rows.total_weight // _ROWS_PER_COLUMN, _FEWEST_COLUMNS, MOST_COLUMNS))
+    return np.isin(np.arange(len(explained)), np.argsort(-explained.round(9), kind="stable")[:size])
+
+
+def _explained(x: Floats, rows: Rows) -> Floats:
+    """The share of each column's variance that lies between the classes."""
+    centred = np.ma.masked_invalid(x)
+    centred = np.ma.filled(centred - np.ma.average(centred, axis=0, weights=rows.weight), 0.0)
+    members = (rows.y == np.unique(rows.y)[:, None]) * rows.weight
+    between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
+    return np.asarray(between / np.maximum(rows.weight @ centred**2, 1e-300))

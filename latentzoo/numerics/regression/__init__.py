@@ -1,0 +1,1 @@
+"""Softmax regression on basis functions: its density, its bases, and its missing cells."""

@@ -1,0 +1,143 @@
+"""From the regression's named variables to its density's point and back, and the engine that samples it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latentzoo.arguments import is_auto
+from latentzoo.arrays import Floats
+from latentzoo.inference.engines import Job, require_room
+from latentzoo.inference.priors import penalty
+from latentzoo.inference.protocol import Chain, EMStep, Parameters, Posterior
+from latentzoo.inference.smooth import State, newton_step
+from latentzoo.inference.transport import Convoy
+from latentzoo.memory import require_memory
+from latentzoo.numerics.regression.density import SoftmaxDensity, contrasts
+from latentzoo.parallel import progress
+from latentzoo.tables.rows import UNLABELLED, Data
+
+_MOST_THIN = 6
+
+
+class Problem:
+    """A regression model on its training rows."""
+
+    def __init__(self, model: Any, data: Data) -> None:
+        rows = data.in_memory()
+        rows = rows.take(rows.y != UNLABELLED)
+        self.model, self.contrasts, bases = model, contrasts(rows.n_classes), model.bases(rows)
+        if model.span is not None:
+            bases["slope"] = bases["slope"] @ model.span
+        self.edges = np.cumsum([0, *(basis.shape[1] for basis in bases.values())])
+        free, n_members = rows.n_classes - 1, len(model.members)
+        size = int(self.edges[-1] + 1) * free
+        require_memory(
+            48.0 * size**2 + 24.0 * len(rows) * self.edges[-1],
+            f"A regression with {size:,} coefficients",
+            "Use fewer features, levels or classes, or lower n_basis if the model has it.",
+        )
+        sizes = [*[n_members] * bool(n_members), *np.diff(self.edges) * free]
+        owner = np.r_[np.repeat(np.arange(len(sizes)), sizes), np.full(free, -1)]  # the intercept comes last
+        self.is_flat = isinstance(model.prior, str)
+        scaled = slice(0 if self.is_flat else None)
+        evidence = rows.evidence if n_members else np.empty((len(rows), 0, rows.n_classes))
+        self.density = SoftmaxDensity(
+            design=np.vstack([*(basis.T for basis in bases.values()), np.ones((1, len(rows)))]).copy(),
+            evidence=evidence.transpose(1, 2, 0).copy(),
+            offset=(model.log_share + evidence.sum(axis=1) / max(n_members, 1)).T.copy(),
+            y=rows.y,
+            weight=rows.weight,
+            membership=1.0 * (owner == np.arange(len(sizes))[scaled, None]),
+            widths=np.array([each.alpha / each.rate for each in model.scale_priors.values()])[scaled],
+            shapes=np.array([each.alpha for each in model.scale_priors.values()])[scaled],
+            fixed_precision=(owner < 0) * getattr(model.prior, "intercept_sd", np.inf) ** -2.0,
+        )
+
+    def pack(self, parameters: Parameters) -> State:
+        scales = {part: float(parameters[f"{part}_scale"]) for part in self.model.scale_priors}
+        tables = [scales[part] * parameters[f"{part}_z"] for part in self.model.dims]
+        point = (2 * np.vstack([*tables, parameters["intercept"]]) @ self.contrasts).ravel()
+        if self.model.members:
+            point = np.r_[scales["weights"] * parameters["weights_z"], point]
+        return State(point) if self.is_flat else State(point, np.array(list(scales.values())))
+
+    def unpack(self, points: Floats, scales: Floats) -> Parameters:
+        model, n_members = self.model, len(self.model.members)
+        if self.is_flat:  # any scale will do
+            scales = np.ones((len(points), len(model.scale_priors)))
+        table = points[:, n_members:].reshape(len(points), self.edges[-1] + 1, -1) @ self.contrasts.T
+        draws = {f"{part}_scale": scale for part, scale in zip(model.scale_priors, scales.T, strict=True)}
+        for part, own in zip(model.dims, np.split(table, self.edges[1:], axis=1), strict=False):
+            draws[f"{part}_z"] = own / draws[f"{part}_scale"][:, None, None]
+            if part not in model.smooth:
+                draws[part] = model.coefficients(draws, part)
+        if n_members:
+            draws["weights_z"] = points[:, :n_members] / draws["weights_scale"][:, None]
+            draws["weights"] = 1 / n_members + points[:, :n_members]
+        return draws | {"intercept": table[:, -1].copy()}
+
+    def at(self, state: State) -> Parameters:
+        return Posterior(self.unpack(state.point[None], state.scales[None]), 1).at(0)
+
+
+class SoftmaxFitting:
+    """EM's step and a chain, for `RegressionModel`."""
+
+    def initial(self, data: Data, rng: np.random.Generator) -> Parameters:
+        problem = Problem(self, data)
+        return problem.at(problem.density.start())
+
+    def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
+        """There is no latent variable, so a step is a Newton step."""
+        problem = Problem(self, data)
+
+        def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
+            likelihood, state = newton_step(problem.density, problem.pack(parameters), learn=learn)
+            return likelihood + penalty(self, parameters), problem.at(state)
+
+        return step
+
+    def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
+        problem = Problem(self, data)
+        return _Alone(problem, Convoy(problem.density, 1, rng, problem.pack(start)))
+
+
+@dataclass(frozen=True)
+class _Alone:
+    problem: Problem
+    convoy: Convoy
+
+    def advance(self, sweeps: int) -> None:
+        self.convoy.advance(sweeps)
+
+    def parameters(self) -> Parameters:
+        return self.problem.at(State(self.convoy.points[0], self.convoy.scales[0]))
+
+
+def sample_regression(job: Job) -> Posterior:
+    """Under `thin="auto"`, chains that have not converged run on once, with more sweeps between draws."""
+    require_room(job)
+    settings, problem = job.settings, Problem(job.model, job.table.data)
+    thin = 1 if is_auto(settings.thin) else int(settings.thin)
+    convoy = Convoy(problem.density, settings.chains, job.rng)
+
+    def sample(title: str, tune: int, thin: int) -> Posterior:
+        kept = []
+        with progress(title, tune + settings.draws, settings.progressbar) as bar:
+            convoy.warm_up(tune, bar)
+            for _ in range(settings.draws):
+                convoy.advance(thin)
+                kept.append((convoy.points, convoy.scales))
+                bar.advance()
+        points, scales = (np.concatenate(np.stack(each, axis=1)) for each in zip(*kept, strict=True))
+        draws = problem.unpack(points, scales)
+        return Posterior(draws, settings.chains, {"n_steps": np.full(len(points), convoy.leaps)}, thin=thin)
+
+    posterior = sample("Sampling", settings.tune, thin)
+    if not (is_auto(settings.thin) and job.judge):
+        return posterior
+    diagnosis = job.judge(posterior)
+    if diagnosis.converged or not np.isfinite(shortfall := diagnosis.shortfall()):
+        return posterior
+    return sample("Sampling longer", settings.tune, int(min(1 + 2 * shortfall, _MOST_THIN)))
