@@ -40,6 +40,7 @@ def fit(
     id: shared.Id = None,
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
+    site: shared.Site = None,
     model: shared.Model = "lcm",
     inference: shared.Inference = None,
     settings: shared.Settings = None,
@@ -59,8 +60,8 @@ def fit(
 ) -> None:
     """Fit a classifier, and say how good it is.
 
-    Prints the structure chosen, the convergence verdict, held-out accuracy and log loss, and the most
-    doubtful rows.
+    Prints the structure chosen, the convergence verdict, held-out accuracy and log loss, whether the
+    model misses a pattern, and the most doubtful rows.
     """
     from latentzoo.cli.fitting import run
 
@@ -120,6 +121,7 @@ def compare(
     id: shared.Id = None,
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
+    site: shared.Site = None,
     model: Annotated[
         list[str] | None,
         Option(
@@ -164,6 +166,7 @@ def report(
     id: shared.Id = None,
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
+    site: shared.Site = None,
     model: Annotated[
         str,
         Option(

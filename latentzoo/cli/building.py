@@ -13,19 +13,19 @@ from latentzoo.errors import InputError
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-def build_model(name: str, recipe: Recipe, kinds: Any = "auto") -> Any:
+def build_model(name: str, recipe: Recipe, **columns: Any) -> Any:
     """The named estimator, set up as the options say."""
-    return build_models([name], recipe, kinds)[name]
+    return build_models([name], recipe, **columns)[name]
 
 
-def build_models(names: Sequence[str], recipe: Recipe, kinds: Any = "auto") -> dict[str, Any]:
+def build_models(names: Sequence[str], recipe: Recipe, **columns: Any) -> dict[str, Any]:
     """The same for several. A setting goes to every model that has it, unless it starts with one's name."""
     check_jobs(recipe.jobs)
     models = {name: make_model(name) for name in names}
     for model in models.values():
         model.set_params(random_state=recipe.seed, n_jobs=recipe.jobs)
-        if "kinds" in model.get_params(deep=False):
-            model.set_params(kinds=kinds)
+        own = model.get_params(deep=False)
+        model.set_params(**{key: value for key, value in ({"kinds": "auto"} | columns).items() if key in own})
     engine = [] if recipe.inference is None else [f"inference={recipe.inference}"]
     for setting in engine + recipe.settings:
         key, has_value, text = (part.strip() for part in setting.partition("="))

@@ -8,7 +8,7 @@ from latentzoo.arguments import check_choice
 from latentzoo.catalogue import default_names
 from latentzoo.cli.building import build_models
 from latentzoo.cli.console import say, show, show_table
-from latentzoo.cli.kinds import for_models, kinds_of
+from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source, commas_apart
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.evaluation import compare
@@ -42,7 +42,7 @@ def run(
     source = for_models(source, names)
     out = out and check_out(out, source.data)
     X, y, group = labelled_table(source, groups)
-    models = build_models(names, recipe, kinds_of(source, X.columns))
+    models = build_models(names, recipe, **column_arguments(source, X.columns))
     for model in models.values():
         if hasattr(model, "kinds"):  # the folds are fitted quietly, so this says what the kinds are
             read_training(X, y, reading=Reading("cells", model.kinds))

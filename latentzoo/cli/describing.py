@@ -6,18 +6,19 @@ from latentzoo.arguments import is_auto
 from latentzoo.words import counted, grouped, listed
 
 _FORM = ("rank", "covariance_type", "kernel", "df", "code", "method", "coupling")
-_LEAST_WEIGHT = 0.005
 
 
 def describe(source: str, name: str, model: Any) -> dict[str, str]:
     """The data, the model, its structure and the convergence verdict, by heading."""
     schema, engine = model.schema_, model.fitted_by()
+    structure = _members(model) if model.is_pool else _structure(model)
     return {
         "Data": f"{source}: {schema.n_rows:,} rows, {counted(len(schema.kept), 'feature')}, "
         f"{len(model.classes_)} classes in column {schema.target!r}",
         **_kinds(model),
         "Model": f"{name} ({type(model).__name__})" + (f", fitted by {engine}" if engine else ""),
-        "Structure": _members(model) if model.is_pool else _structure(model),
+        **({"Structure": structure} if structure else {}),
+        **_sites(model),
         "Convergence": model.diagnose().verdict,
     }
 
@@ -29,6 +30,16 @@ def _kinds(model: Any) -> dict[str, str]:
         return {}
     groups = grouped(kinds, kinds.__getitem__)
     return {"Kinds": "; ".join(f"{kinds[names[0]]}: {listed(names, 8, last=', ')}" for names in groups)}
+
+
+def _sites(model: Any) -> dict[str, str]:
+    if getattr(model, "site", None) is None or model.schema_.site not in model.schema_.features:
+        return {}
+    effects = model.site_effects().mean.iloc[:-1]
+    low, high = effects.min(axis=None), effects.max(axis=None)
+    return {
+        "Sites": f"{len(effects)} in {model.schema_.site!r}, adding {low:.2f} to {high:.2f} to the log odds"
+    }
 
 
 def _structure(model: Any) -> str:
@@ -45,6 +56,4 @@ def _structure(model: Any) -> str:
 
 def _members(model: Any) -> str:
     weights = model.weights_["weight"].sort_values(ascending=False)
-    return "a pool of " + ", ".join(
-        f"{name} {share:.0%}" for name, share in weights.items() if share >= _LEAST_WEIGHT
-    )
+    return "a pool of " + ", ".join(f"{name} {share:.0%}" for name, share in weights.items())

@@ -12,12 +12,13 @@ from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_facts, show_table
 from latentzoo.cli.describing import describe
-from latentzoo.cli.kinds import for_models, kinds_of
+from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.errors import DataNotice, InputError
 from latentzoo.evaluation import HeldOut, held_out
 from latentzoo.evaluation.assessment import assess
+from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.words import counted
 
@@ -52,7 +53,7 @@ def run(
             raise InputError("--groups does not work with Dask. Use it on a sample that fits in memory.")
         else:
             X, y = partitioned.labelled_folder(stack.enter_context(partitioned.open_folder(source)), source)
-        model = build_model(name, recipe, kinds_of(source, X.columns))
+        model = build_model(name, recipe, **column_arguments(source, X.columns))
         fit_and_show(model, name, source, X, y, out)
         if on_dask and score:
             X, y = partitioned.sample_of(X, y, model.schema_.n_rows, recipe.seed)
@@ -69,6 +70,8 @@ def run(
         say(f"Warning: there are no held-out figures, because a fit to part of the rows failed: {error}")
         return
     _show_scores(result, model, len(y))
+    if not model.is_pool:  # it has its correction already
+        show_facts({"Model check": _check(model, X, result, common)})
     _show_doubtful_rows(result, named=source.id is not None, partitioned=on_dask)
 
 
@@ -103,6 +106,13 @@ def _show_scores(result: HeldOut, model: Any, n_rows: int) -> None:
     fits = result.repeatable if result.pareto_k is None else result.repeatable[1:]
     if failed := np.sum(~fits):
         say(f"Warning: {failed} of {len(fits)} held-out fits did not converge, so these figures are rough.")
+
+
+def _check(model: Any, X: Any, result: HeldOut, common: dict[str, Any]) -> str:
+    try:
+        return check_held_out(model, X, result, **common).verdict
+    except InputError as error:
+        return f"Not made. {error}"
 
 
 def _show_doubtful_rows(result: HeldOut, named: bool, partitioned: bool) -> None:

@@ -1,11 +1,11 @@
-"""From `--kind` to the reader's `categories` and the models' `kinds`."""
+"""From `--kind` and `--site` to the reader's `categories` and the models' arguments."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
-from latentzoo.catalogue import CLASSIFIERS
+from latentzoo.catalogue import CLASSIFIERS, make_model
 from latentzoo.cli.options import ONLY_NUMBERS, Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.names import find_columns
@@ -16,8 +16,12 @@ from latentzoo.words import quoted
 _ASKED = re.compile(rf"(.+?)=\s*(?:ordinal:(.+)|({'|'.join(KINDS)}|auto))\s*", re.IGNORECASE)
 
 
-def for_models(source: Source, names: Iterable[str]) -> Source:
+def for_models(source: Source, names: Collection[str]) -> Source:
     """The source as these models read it: a calibrator takes only numbers."""
+    if source.site is not None and not any("site" in make_model(name).get_params() for name in names):
+        raise InputError("--site needs a model that pools sites. Add --model logistic, gp or auto.")
+    if source.site is not None and source.only_numbers:
+        raise InputError(f"--kind {ONLY_NUMBERS} leaves out categories, so it cannot go with --site.")
     if any(name in CLASSIFIERS for name in names):
         return source
     if source.kinds:
@@ -29,17 +33,22 @@ def categories_to_read(source: Source) -> list[str] | bool:
     """The reader's argument."""
     if source.only_numbers:
         return False
-    return [name for name, kind in _asked(source).items() if kind == "categorical" or isinstance(kind, list)]
+    asked = [name for name, kind in _asked(source).items() if kind == "categorical" or isinstance(kind, list)]
+    return asked if source.site is None else [*asked, source.site]
 
 
-def kinds_of(source: Source, columns: Iterable[str]) -> Any:
-    """The models' argument."""
+def column_arguments(source: Source, columns: Iterable[str]) -> dict[str, Any]:
+    """The models' `kinds`, and their `site` if there is one."""
     if source.only_numbers:
-        return None
-    asked, names = _asked(source), list(columns)
+        return {"kinds": None}
+    asked, names, site = _asked(source), list(columns), {}
     found = find_columns(source.data, names, list(asked), " among its features, for --kind")
     chosen = {names[at]: kind for at, kind in zip(found, asked.values(), strict=True)}
-    return dict.fromkeys(names, "auto") | chosen if chosen else "auto"
+    if source.site is not None:
+        (at,) = find_columns(source.data, names, [source.site], " among its features, for --site")
+        site = {"site": names[at]}
+        chosen.setdefault(names[at], "categorical")  # for the models that cannot pool it
+    return {"kinds": dict.fromkeys(names, "auto") | chosen if chosen else "auto"} | site
 
 
 def usable(X: Any, source: Source) -> Any:

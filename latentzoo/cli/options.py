@@ -39,6 +39,10 @@ Kinds = Annotated[
         "--kind",
     ),
 ]
+Site = Annotated[
+    str | None,
+    _option("COLUMN", "A column of sites or subjects, for logistic, gp and auto to pool.", "--site"),
+]
 Delimiter = Annotated[str | None, _option("CHAR", "What separates the cells, or 'tab'; detected by default.")]
 Decimal = Annotated[str | None, _option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
 Encoding = Annotated[str | None, _option("NAME", "The text encoding; detected by default.", "--encoding")]
@@ -76,6 +80,7 @@ class Source:
     dask: bool = False
     scheduler: str | None = None
     kinds: list[str] | None = None
+    site: str | None = None
 
     @property
     def only_numbers(self) -> bool:
@@ -88,7 +93,7 @@ class Source:
         return Source(
             **{
                 name: given[name]
-                for name in ("data", "target", "id", "ignore", "dask", "scheduler", "kinds")
+                for name in ("data", "target", "id", "ignore", "dask", "scheduler", "kinds", "site")
                 if name in given
             },
             format={name: given[name] for name in names if given[name] is not None},

@@ -6,7 +6,7 @@ from pathlib import Path
 import latentzoo
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show
-from latentzoo.cli.kinds import for_models, kinds_of
+from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table, new_rows
 
@@ -19,7 +19,7 @@ def run(source: Source, name: str, recipe: Recipe, out: Path, new: str | None) -
     X, y, _ = labelled_table(source)
     if new is not None and not Path(new).expanduser().exists():
         raise latentzoo.InputError(f"{new} does not exist. Check the name and the folder.")
-    model = build_model(name, recipe, kinds_of(source, X.columns))
+    model = build_model(name, recipe, **column_arguments(source, X.columns))
     say(f"Fitting {name}.")
     model.fit(X, y)
     rows = None if new is None else new_rows(replace(source, data=new, ignore=None), model)

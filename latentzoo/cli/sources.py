@@ -21,18 +21,20 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFrame, pd.Series, Any]:
     """The features, the labels, and each row's group if a column of groups is named."""
+    is_site = groups is not None and groups.casefold() == (source.site or "").casefold()
     if _is_bundled(source):
         table = _bundled(source)
         group = None if groups is None else table[column_named(groups, table.columns, source)].to_numpy()
         X, y = split_roles(
-            table, replace(source, ignore=[*(source.ignore or []), *([groups] if groups else [])])
+            table,
+            replace(source, ignore=[*(source.ignore or []), *([groups] if groups and not is_site else [])]),
         )
         return X.set_axis(_index(table, source)), y.set_axis(_index(table, source)), group
     group, ignore = None, _ignored(source)
     if groups is not None:
         with quietly():  # an id column is read without judging its cells, but is expected not to repeat
             index = files.read_features(source.data, [], id=groups, **source.format).index
-        group, ignore = index.to_numpy(), [*ignore, str(index.name)]
+        group, ignore = index.to_numpy(), ignore if is_site else [*ignore, str(index.name)]
     X, y = files.read_labelled(
         source.data,
         target=source.target,

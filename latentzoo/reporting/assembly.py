@@ -93,6 +93,7 @@ def report(
         ("diagnostics", "Diagnostics", partial(fit.diagnose, held=held)),
         ("performance", "Held-out performance", partial(performance.measure, held=held)),
         ("reliability", "Reliability", partial(performance.judge_reliability, held=held)),
+        ("adequacy", "Whether the model misses a pattern", partial(checks.judge_model, held=held)),
         ("checks", "Predictive checks", partial(checks.check, held=held)),
         ("rows", "Rows for a second look", partial(rows.flag, held=held)),
         ("sensitivity", "Sensitivity to the prior", partial(sensitivity.vary, new=new_predictions)),

@@ -4,15 +4,45 @@ from collections.abc import Collection
 
 import numpy as np
 
+from latentzoo.errors import InputError
 from latentzoo.estimators.describing import Part
 from latentzoo.evaluation import HeldOut
+from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.plots import checks, replicates, style
-from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Paragraph, Picture
+from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Note, Paragraph, Picture
 from latentzoo.reporting.sections.data import with_levels
 from latentzoo.reporting.study import Study
 from latentzoo.words import counted, listed
 
 _RARE = 0.01
+
+
+def judge_model(study: Study, held: HeldOut) -> Content:
+    """Whether a correction predicts better. A pool has one already."""
+    content = Content()
+    if study.classifier.is_pool:
+        return content
+    try:
+        result = check_held_out(study.classifier, study.X, held, study.seed, study.n_jobs)
+    except InputError as error:
+        return Content([Paragraph(f"This could not be checked. {error}")])
+    if result.adequate:
+        finding = Finding("good", "No pattern was found that the model misses.")
+    else:
+        headline = "The intervals are too narrow: the model misses a pattern."
+        if study.predictions["agreement"].isna().all():  # a point estimate has none
+            headline = "The model misses a pattern."
+        finding = Finding("caution", headline, f"{result.evidence} {result.advice}")
+    content.findings.append(finding)
+    content.add(
+        Paragraph(f"{finding.headline} {result.evidence} {result.advice}"),
+        Note(
+            "An interval assumes that the model is right. To test that, a Gaussian process was fitted to what "
+            "the held-out probabilities miss, and scored on rows that it had not seen either. A few rows "
+            "cannot show a small fault."
+        ),
+    )
+    return content
 
 
 def check(study: Study, held: HeldOut) -> Content:

@@ -17,6 +17,11 @@ FORMS = {
     "grades": "A latent value that depends on the factors, cut into the levels (an ordered probit).",
     "censored": f"A cell at the floor stands for any value at or below it. {_ABOVE}",
 }
+_IN_A_REGRESSION = {
+    "number": "Continuous, after any power.",
+    "table": "Each level has its own effect on the log odds, pulled towards the others'.",
+    "codes": "A 0/1 number for each level but the commonest.",
+}
 _TABLE = (
     "level | class or component c ~ Categorical(table_c)",
     "table_c ~ Dirichlet(strength × overall shares), with strength learnt",
@@ -30,18 +35,21 @@ _EQUATIONS = {
 }
 
 
-def describe(content: Content, schema: Schema) -> None:
+def describe(content: Content, schema: Schema, is_regression: bool = False) -> None:
     """Add a line for each way in which the model takes a kind. A pool leaves that to its members."""
     if schema.coding is None:
         return
     kinds, forms = schema.kinds, dict(zip(schema.features, schema.coding.forms, strict=True))
+    words = FORMS | _IN_A_REGRESSION if is_regression else FORMS
     shown = (name for name in kinds if kinds[name] != "continuous" and forms[name] != "cell")
     if groups := sorted(grouped(shown, lambda name: kinds[name] + forms[name]), key=lambda g: kinds[g[0]]):
         columns = {
             "Kind": [kinds[names[0]] for names in groups],
             "Features": [listed(names, 4) for names in groups],
-            "In the model": [FORMS[forms[names[0]]] for names in groups],
+            "In the model": [words[forms[names[0]]] for names in groups],
         }
         content.add(Table("How it takes the features that are not continuous", columns, words=list(columns)))
+    if is_regression:
+        return
     if lines := [line for form, own in _EQUATIONS.items() if form in forms.values() for line in own]:
         content.add(Paragraph("So the equations go on:"), Code("\n".join(dict.fromkeys(lines))))

@@ -18,6 +18,7 @@ from latentzoo.errors import InputError
 from latentzoo.estimators.describing import Part
 from latentzoo.estimators.explaining import summarise
 from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.estimators.regression import RegressionClassifier
 from latentzoo.plots.inputs import smooth_features
 from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.plots.style import one_panel
@@ -38,6 +39,9 @@ def describe(study: Study) -> Content:
     _introduce(content, classifier)
     if classifier.is_pool:
         _members(content, classifier)
+    if getattr(classifier, "site", None) is not None:
+        with suppress(InputError):  # one site alone is left out, as any constant column is
+            content.add(_sites(classifier, study))
     if classifier.wrapped() is not None:
         content.add(Paragraph("It wraps this classifier:"), Code(arguments_of(classifier.wrapped())))
         if len(study.explained) == 1:  # it gets no heading of its own
@@ -79,7 +83,7 @@ def _introduce(content: Content, model: Any) -> None:
     if getattr(model, "class_prior", None) is not None:
         content.add(Note(f"All predictions assume the class shares {model.class_prior}, not the table's."))
     if model.wrapped() is None:
-        kinds.describe(content, model.schema_)
+        kinds.describe(content, model.schema_, isinstance(model, RegressionClassifier))
 
 
 def _members(content: Content, pool: AutoClassifier) -> None:
@@ -97,6 +101,20 @@ def _members(content: Content, pool: AutoClassifier) -> None:
         content.findings.append(Finding("caution", f"The candidate {name} failed, and is left out.", reason))
 
 
+def _sites(model: Any, study: Study) -> Table:
+    effects = model.site_effects(study.ci_prob)
+    ends = np.stack([effects.mean, effects.lower, effects.upper], axis=2)
+    # The sites that stand out most, and the new one.
+    shown = [*np.sort(np.argsort(-np.abs(ends[:-1, :, 0]).max(axis=1))[: _MOST_PARAMETERS - 1]), -1]
+    write = partial(decimal, digits=2)
+    columns = {str(model.schema_.site): effects.mean.index[shown].tolist()} | {
+        f"Class {name}": [estimate(row, write) for row in ends[shown, k]]
+        for k, name in enumerate(effects.mean)
+    }
+    which = "each site adds" if len(shown) == len(ends) else f"the {len(shown) - 1} most unusual sites add"
+    return Table(f"What {which} to the log odds, with {study.interval}s", columns)
+
+
 def _list_prior(content: Content, model: Any) -> None:
     prior, stated = model.prior_in_use(), model.stated_priors()
     if stated:
@@ -109,7 +127,8 @@ def _list_prior(content: Content, model: Any) -> None:
         return
     if model.has_graph and not model.posterior_.prior_is_known:
         content.add(Note("The draws came from another graph, whose prior may differ from the one below."))
-    _, _, attributes = (inspect.getdoc(type(prior)) or "").partition("Attributes:")
+    kin = reversed(type(prior).__mro__)
+    attributes = "\n".join((inspect.getdoc(kind) or "").partition("Attributes:")[2] for kind in kin)
     meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
     settings = {field.name: getattr(prior, field.name) for field in dataclasses.fields(prior)}
     if not (model.schema_.coding and model.schema_.coding.layout.tables):
@@ -195,7 +214,9 @@ def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier,
 def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
     before, after = twin.raw_idata_["posterior"], model.raw_idata_["posterior"]
     rows = []
-    for name in sorted(before.data_vars, key=lambda name: before[name].size):
+    # A standardised "_z" means nothing without its scale, and the sites have a table of their own.
+    names = [name for name in before.data_vars if not name.endswith("_z") and name != "site"]
+    for name in sorted(names, key=lambda name: before[name].size):
         prior, posterior = (
             summarise(group[name].to_numpy().reshape(-1, before[name][0, 0].size), study.levels)
             for group in (before, after)
