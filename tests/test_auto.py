@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from latentzoo.auto.pool import Pool, spread_around
 from scipy import special, stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import log_loss
 
 import latentzoo as lz
-from latentzoo.auto.pool import Pool, spread_around
 from latentzoo.tables.ranks import NormalScores
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -223,7 +223,7 @@ class AutoClassifier(Explaining):
         """
         if predictive:
             raise InputError(
-                "A pool's graph does not hold its members, so it cannot classify new rows. Ask one of its members_."
+                "A pool's graph lacks its members, so it cannot classify new rows. Ask one of its members_."
             )
         if own:
             return self._regression(X, y).to_pymc(X, y, sample_weight)
@@ -403,13 +403,13 @@ class AutoClassifier(Explaining):
         return np.where(self._ranked(), self.normal_scores_(np.maximum(cells, floors)), cells)
 
     def _as_seen_by(self, name: str, rows: Rows) -> Rows:
-        cells, member = self._on_ranks(rows.x) if name.endswith(RANKS) else rows.x, self.members_[name]
+        cells = self._on_ranks(rows.x) if name.endswith(RANKS) else rows.x
+        member: ZooClassifier = self.members_[name]
         if not self.schema_.categories and not member.schema_.categories:
-            return member.schema_.rows_of(
-                cells[:, pd.Index(self.schema_.features).get_indexer(member.schema_.features)]
-            )  # type: ignore[no-any-return]
+            own = pd.Index(self.schema_.features).get_indexer(pd.Index(member.schema_.features))
+            return member.schema_.rows_of(cells[:, own])
         with quietly():
-            return member.encode(self.schema_.frame(cells))[0]  # type: ignore[no-any-return]
+            return member.encode(self.schema_.frame(cells))[0]
 
     def _frame(self, X: Any) -> pd.DataFrame:
         rows, index = self.encode(X)

@@ -23,8 +23,8 @@ def best_columns(rows: Rows, is_category: Bools) -> Bools:
 
 def _explained(x: Floats, rows: Rows) -> Floats:
     """The share of each column's variance that lies between the classes."""
-    centred = np.ma.masked_invalid(x)
-    centred = np.ma.filled(centred - np.ma.average(centred, axis=0, weights=rows.weight), 0.0)
+    seen = np.ma.masked_invalid(x)
+    centred = np.ma.filled(seen - np.ma.average(seen, axis=0, weights=rows.weight), 0.0)
     members = (rows.y == np.unique(rows.y)[:, None]) * rows.weight
     between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
     return np.asarray(between / np.maximum(rows.weight @ centred**2, 1e-300))

@@ -72,9 +72,9 @@ class Correction(GPClassifier):
                 rows = self.schema_.rows(X, y)
         except InputError:
             return False
-        return len(rows) == len(self.used_) and np.isclose(
-            _fingerprint(rows.take(self.used_)), self.fingerprint_
-        )
+        if len(rows) != len(self.used_):
+            return False
+        return bool(np.isclose(_fingerprint(rows.take(self.used_)), self.fingerprint_))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "Correction":
         super().fit(X, y, sample_weight)

@@ -46,7 +46,7 @@ class RegressionClassifier(ModelClassifier, Explaining):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. A weight of 2 in `sample_weight` counts as the row seen twice."""
-        return on_one_thread(lambda: ModelClassifier.fit(self, X, y, sample_weight))  # type: ignore[return-value]
+        return on_one_thread(lambda: ModelClassifier.fit(self, X, y, sample_weight))
 
     def typicality(self, X: Any) -> Floats:
         """The share of training rows that lie at least as far from their centre, by Mahalanobis distance.

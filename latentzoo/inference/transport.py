@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats
 from latentzoo.inference.smooth import Density, State, find_mode, with_precision
 from latentzoo.parallel import Progress
 
@@ -92,7 +92,7 @@ class Transport:
         self.sizes = density.membership.sum(axis=1)
         edges = [0, *np.cumsum(self.sizes).astype(int), self.size]
         self.groups: list[_Group] = []
-        determined = []
+        determined: list[float] = []
         for start, end, scale in list(zip(edges, edges[1:], [*scales, np.inf], strict=False))[::-1]:
             values, axes = np.linalg.eigh(information[start:end, start:end])
             values, coupling = np.maximum(values, 0), axes.T @ information[start:end, :start]
@@ -130,9 +130,8 @@ class Transport:
             steps.append((group, precision, variance, sd, centre, turned))
 
         rate, fixed = density.shapes * scales / density.widths, density.fixed_precision * points
-        height = ((density.shapes - self.sizes) * np.log(scales) - rate).sum(axis=1) - np.vecdot(
-            fixed, points
-        ) / 2
+        height = ((density.shapes - self.sizes) * np.log(scales) - rate).sum(axis=1)
+        height -= np.vecdot(fixed, points) / 2
         slope, gradient = density.gradients(points) - fixed, np.empty_like(position)
         by_scale = density.shapes - self.sizes - rate
         for number, (group, precision, variance, sd, centre, turned) in reversed(list(enumerate(steps))):
@@ -152,9 +151,8 @@ class Transport:
 
     @staticmethod
     def _conditional(group: _Group, precision: Floats, points: Floats) -> tuple[Floats, Floats]:
-        return 1 / (group.information + precision), group.pull - points[
-            :, : group.own.start
-        ] @ group.coupling.T
+        earlier = points[:, : group.own.start]
+        return 1 / (group.information + precision), group.pull - earlier @ group.coupling.T
 
 
 class Convoy:
@@ -231,11 +229,8 @@ class Convoy:
         momentum = self.transport.noise(self.rng, chains)
         # Short steps get through the stiffer regions.
         step = self.rng.uniform(0.4, 1.3, (chains, 1)) * min(self.step, _TURN / self.leaps)
-        cos, sin, before = (
-            np.cos(step),
-            np.sin(step),
-            self.likelihood + self.height - np.vecdot(momentum, momentum) / 2,
-        )
+        cos, sin = np.cos(step), np.sin(step)
+        before = self.likelihood + self.height - np.vecdot(momentum, momentum) / 2
         with np.errstate(all="ignore"):  # a wild proposal is simply rejected
             for leap in range(self.leaps):
                 momentum += (step if leap else step / 2) * (gradient + position)
@@ -253,5 +248,5 @@ class Convoy:
         return float(np.exp(np.minimum(log_ratio, 0)).mean())
 
 
-def _accepts(log_ratio: Floats, rng: np.random.Generator) -> Floats:
+def _accepts(log_ratio: Floats, rng: np.random.Generator) -> Bools:
     return -rng.standard_exponential(len(log_ratio)) < log_ratio

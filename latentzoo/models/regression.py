@@ -234,7 +234,7 @@ class RegressionModel(SoftmaxFitting):
         def probability(rows: Rows, x: Floats) -> Floats:
             design = np.hstack([*self._bases(rows, x).values(), np.ones((len(x), 1))])
             logits = (flat @ design.T).reshape(*coef.shape[:2], len(x))
-            if self.members:
+            if rows.evidence is not None:
                 logits += self.log_share[:, None] + np.tensordot(draws["weights"], rows.evidence, (1, 1)).mT
             return np.exp(np.maximum(log_softmax(logits, axis=1), -700))
 

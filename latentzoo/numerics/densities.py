@@ -33,7 +33,7 @@ class ZeroSumNormal(NamedTuple):
 
     def log_density(self, value: Floats) -> float:
         lost = np.size(value) / np.shape(value)[-1] * float(np.log(2 * np.pi * self.sd**2)) / 2
-        return Normal(0, self.sd).log_density(value) + lost
+        return Normal(0, self.sd).log_density(value) + float(lost)
 
     def draw(self, shape: Shape, rng: Generator) -> Floats:
         free = rng.normal(0, self.sd, shape)

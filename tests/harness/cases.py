@@ -9,10 +9,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy.special import softmax
 from sklearn.base import clone
 
 import latentzoo as lz
 from latentzoo.errors import quietly
+from latentzoo.estimators.correction import Correction
 from latentzoo.inference.graphs import Table, build_graph
 from latentzoo.inference.protocol import as_draws
 from latentzoo.tables.layout import UNSEEN
@@ -150,9 +152,11 @@ class CalibrationCase(GenerativeCase):
         if "alpha" in parameters:  # Dirichlet calibration models the scores too
             x = rng.beta(parameters["alpha"], parameters["beta"], rows.x.shape)
             rows = replace(rows, x=x.clip(1e-12, 1 - 1e-12))
-        probability = self.model.predictor(as_draws(parameters))(rows).probability[0].T
-        y = rng.multinomial(1, probability).argmax(axis=1)
+        y = rng.multinomial(1, self.probability(parameters, rows)).argmax(axis=1)
         return replace(rows, y=np.where(rows.y == UNLABELLED, UNLABELLED, y))
+
+    def probability(self, parameters, rows):
+        return self.model.predictor(as_draws(parameters))(rows).probability[0].T
 
     def with_planted_error(self):
         return replace(self.model, prior=self.model.prior.scaled(3))
@@ -173,14 +177,53 @@ class MappingCase(CalibrationCase):
         return scores[:, :2], y
 
 
+@dataclass
+class RegressionCase(CalibrationCase):
+    """A model of the class given a table with these columns, or else given numbers."""
+
+    columns: tuple = ()
+
+    def table(self, n_rows=None):
+        if not self.columns:
+            return GenerativeCase.table(self, n_rows)
+        X, y = MixedCase.table(self, n_rows)
+        return X.assign(ward=np.arange(len(X)) % 5), y
+
+    def probability(self, parameters, rows):
+        """A training row's gap stands at its mean, where a new row's would be integrated out."""
+        filling, marked = self.model.filling, [j for own in self.model.marked.values() for j in own]
+        x = np.where(np.isin(np.arange(rows.n_features), marked), rows.x, filling.fill(rows.x))
+        assert np.allclose(filling.fill(x), filling.fill(rows.x))
+        return super().probability(parameters, replace(rows, x=x))
+
+
+def members_evidence(n_rows=24):
+    """Out-of-fold probabilities from a member that knows something, and from one that does not."""
+    rng = np.random.default_rng(0)
+    logits = {"able": rng.normal(np.eye(3)[classes(n_rows)]), "blind": rng.normal(size=(n_rows, 3))}
+    return {name: softmax(values, axis=1) for name, values in logits.items()}
+
+
 Case = GenerativeCase
 BY_CLASS = lz.MixturePrior(concentration=[4.0, 1.5, 2.5])
+MODEST = lz.LogisticPrior(slope_scale=1.0, intercept_sd=2.0)  # so that simulated labels still hold doubt
 CASES = {
     "calibration-log-linear": CalibrationCase(lz.LogLinearCalibrator(scores="logit"), gaps=True, nuts=True),
     "calibration-dirichlet": CalibrationCase(
         lz.DirichletCalibrator(prior=lz.DirichletPrior(beta_sd=0.5)), gaps=True, nuts=True
     ),
     "calibration-mapping": MappingCase(lz.CouplingCalibrator([[1, 0], [-1, 1], [-1, -1]]), nuts=True),
+    "regression-logistic-sites-gaps": RegressionCase(
+        lz.LogisticClassifier(site="ward", kinds="auto", prior=MODEST),
+        gaps=True,
+        columns=("continuous", "categorical", "ordinal"),
+        nuts=True,
+    ),
+    "regression-logistic-wide": RegressionCase(lz.LogisticClassifier(prior=MODEST), n_rows=12, n_features=14),
+    "regression-process": RegressionCase(lz.GPClassifier(n_basis=7), nuts=True, draws=1600),
+    "regression-pool": RegressionCase(
+        Correction(members_evidence(), site="ward"), columns=("continuous", "binary"), nuts=True
+    ),
     "linear": Case(lz.LatentClassifier(2), nuts=True),
     "linear-more-factors-than-features": Case(lz.LatentClassifier(4), n_features=2),
     "linear-gaps": Case(lz.LatentClassifier(2), gaps=True),

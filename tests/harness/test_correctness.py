@@ -7,10 +7,12 @@ import sys
 import arviz as az
 import numpy as np
 import pytest
+import xarray as xr
+from pymc.distributions.multivariate import ZeroSumNormalRV
 from pymc.model.transform.conditioning import remove_value_transforms
 from sklearn.base import clone
 
-from latentzoo.inference import curvature
+from latentzoo.inference import curvature, transport
 from latentzoo.inference.em import fit_em
 from tests.harness import geweke
 from tests.harness.cases import CASES, PROBIT
@@ -18,7 +20,14 @@ from tests.harness.cases import CASES, PROBIT
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES.keys())
 # Each graph takes minutes to compile, so CI compares one of each family.
-IN_CI = ("calibration-log-linear", "linear", "lda", "categories-common-components", "probit-linear")
+IN_CI = (
+    "calibration-log-linear",
+    "regression-pool",
+    "linear",
+    "lda",
+    "categories-common-components",
+    "probit-linear",
+)
 NUTS_CASES = [
     pytest.param(name, marks=() if name in IN_CI else pytest.mark.exhaustive)
     for name, case in (CASES | PROBIT).items()
@@ -48,7 +57,9 @@ def test_pymc_gradient_vanishes_where_em_stops(case):
     for rv, part in zip(moving, parts, strict=True):
         value, variable = answer[rv.name], case.model.variables[rv.name]
         slope = part.reshape(value.shape)
-        if variable.is_simplex:  # in softmax coordinates, with their Jacobian
+        if isinstance(rv.owner.op, ZeroSumNormalRV):  # it cannot move along the ones
+            slope = slope - slope.mean(axis=-1, keepdims=True)
+        elif variable.is_simplex:  # in softmax coordinates, with their Jacobian
             slope = value * slope + 1
             slope = slope - value * slope.sum(axis=-1, keepdims=True)
         elif "feature_bis" in variable.dims:
@@ -85,6 +96,13 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_smooth_sampler(name, mo
     assert worst_z(name) > geweke.LIMIT
 
 
+@pytest.mark.slow
+def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_regression_sampler(monkeypatch):
+    right = transport._accepts
+    monkeypatch.setattr(transport, "_accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
+    assert worst_z("regression-logistic-sites-gaps") > geweke.LIMIT
+
+
 WRONG_RATIO = """
 import math, numba
 from latentzoo.numerics import linalg
@@ -114,8 +132,11 @@ def test_gibbs_and_nuts_agree(name):
     means, errors = [], []
     for inference in ("gibbs", "nuts"):
         settings = {"inference": inference, "chains": 2, "draws": case.draws, "tune": 400, "random_state": 0}
-        draws = clone(case.estimator).set_params(**settings).fit(X, y).predict_draws(X)
+        fitted = clone(case.estimator).set_params(**settings).fit(X, y)
+        # By way of the labelled rows, which for a pool hold its members' evidence.
+        probability = fitted.predictor()(fitted.labelled_rows(X, y)).probability
+        draws = xr.DataArray(probability.reshape(2, case.draws, -1), dims=("chain", "draw", "cell"))
         means.append(draws.mean(("chain", "draw")).to_numpy())
-        errors.append(az.mcse(draws.to_dataset())["probability"].to_numpy())
+        errors.append(az.mcse(draws.to_dataset(name="probability"))["probability"].to_numpy())
     assert (np.abs(means[0] - means[1]) < 4.5 * np.hypot(*errors) + 1e-6).all()
     assert np.hypot(*errors).max() < 0.02  # or the comparison would be too blunt to mean anything

@@ -164,6 +164,17 @@ def test_a_calibrators_labels_sampled_forwards_follow_its_scores(name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("regression")])
+def test_a_regressions_labels_sampled_forwards_follow_its_predictions(name):
+    case = CASES[name]
+    parameters, graph = case.prior_draws(2, seed=4)[0], case.graph()
+    graph = pm.do(graph, {rv.name: parameters[rv.name] for rv in graph.free_RVs})
+    shares = np.eye(3)[pm.draw(graph["y"], 1000, 0, **INTERPRETED)].mean(axis=0)
+    chance = case.probability(parameters, case.rows)[case.rows.y != UNLABELLED]
+    assert (np.abs(shares - chance) <= LIMIT * np.sqrt(chance * (1 - chance) / 1000) + 2e-3).all()
+
+
+@pytest.mark.slow
 def test_lda_classifies_the_irises_that_pymc_generates_as_well_as_its_own():
     X, y = lz.datasets.load("iris")
     fitted = lz.GaussianClassifier("tied", chains=1, draws=20, random_state=0).fit(X, y)

@@ -71,8 +71,8 @@ class SoftmaxDensity(Grouped):
                 table[:, b, :, a] = table[:, a, :, b]
             cross += np.tensordot(design, self._contrasts.T @ moved, 1)
             pooled += np.tensordot(evidence, moved, ((0, 1), (0, 1)))
-        cross = cross.reshape(width * free, n_members)
-        return np.block([[pooled, cross.T], [cross, table.reshape(len(cross), -1)]])
+        between = cross.reshape(width * free, n_members)
+        return np.block([[pooled, between.T], [between, table.reshape(len(between), -1)]])
 
     def _logits(self, points: Floats, block: slice = slice(None)) -> Floats:
         """(chain, class, row), with the largest at zero."""

@@ -41,7 +41,7 @@ class Problem:
         owner = np.r_[np.repeat(np.arange(len(sizes)), sizes), np.full(free, -1)]  # the intercept comes last
         self.is_flat = isinstance(model.prior, str)
         scaled = slice(0 if self.is_flat else None)
-        evidence = rows.evidence if n_members else np.empty((len(rows), 0, rows.n_classes))
+        evidence = np.empty((len(rows), 0, rows.n_classes)) if rows.evidence is None else rows.evidence
         self.density = SoftmaxDensity(
             design=np.vstack([*(basis.T for basis in bases.values()), np.ones((1, len(rows)))]).copy(),
             evidence=evidence.transpose(1, 2, 0).copy(),

@@ -63,14 +63,10 @@ def learn_relevance(x: Floats, target: Floats, weight: Floats, ranks: Ranks) -> 
         value = np.vdot(pull, target) / 2 + n_targets * log_volume
         np.subtract(slope, np.matmul(pull / n_targets, pull.T, out=work), out=slope)
         np.multiply(slope, n_targets / 2, out=slope)  # and now the value's derivative in the covariance
-        by_wave = b * np.vecdot(slope @ bent, bent, axis=0)
+        by_wave = b * np.vecdot((slope @ bent).T, bent.T)
         by_additive, by_pair = 2 * np.bincount(owner, by_wave, n_columns), np.multiply(slope, decay, out=work)
-        by_radial = (
-            2
-            / 3
-            * c
-            * (np.vecdot(by_pair @ stretched, stretched, axis=0) - by_pair.sum(axis=1) @ stretched**2)
-        )
+        along = np.vecdot((by_pair @ stretched).T, stretched.T)
+        by_radial = 2 / 3 * c * (along - by_pair.sum(axis=1) @ stretched**2)
         by_size = [a * np.vdot(slope @ linear, linear), by_wave.sum(), c * np.vdot(slope, likeness)]
         gradient = np.r_[
             by_size, noise * slope.diagonal() @ (1 / weight), by_radial.sum(), by_additive,

@@ -37,9 +37,9 @@ def judge_model(study: Study, held: HeldOut) -> Content:
     content.add(
         Paragraph(f"{finding.headline} {result.evidence} {result.advice}"),
         Note(
-            "An interval assumes that the model is right. To test that, a Gaussian process was fitted to what "
-            "the held-out probabilities miss, and scored on rows that it had not seen either. A few rows "
-            "cannot show a small fault."
+            "An interval assumes that the model is right. To test that, a Gaussian process was fitted to "
+            "what the held-out probabilities miss, and scored on rows that it had not seen either. A few "
+            "rows cannot show a small fault."
         ),
     )
     return content
