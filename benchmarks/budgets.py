@@ -3,8 +3,7 @@
     python -m benchmarks.budgets DATA
 
 DATA is a folder that holds vehicle.csv, satimage.csv and mixed/credit_g.csv. The last is fitted with
-`kinds="auto"`, and the others with every column continuous. A fit is timed without imports or loading
-kernels, and a command is timed whole.
+`kinds="auto"` by every model. A fit is timed without imports or loading kernels, and a command whole.
 """
 
 import os
@@ -20,7 +19,14 @@ from benchmarks.data_folder import load_set
 from benchmarks.scaling import in_new_processes, peak_gigabytes
 
 MIXTURES = ("HierarchicalMixtureClassifier", "MixtureDiscriminantClassifier", "CommonComponentsClassifier")
-OTHERS = ("GaussianClassifier", "LatentClassifier", "LocalizedLDA", "AutoClassifier")
+OTHERS = (
+    "GaussianClassifier",
+    "LatentClassifier",
+    "LocalizedLDA",
+    "LogisticClassifier",
+    "GPClassifier",
+    "AutoClassifier",
+)
 FITS = [
     ("LatentClassifier", "crabs"),
     *((name, table) for table in ("thyroid", "vehicle") for name in MIXTURES),
@@ -50,7 +56,7 @@ def command(words: str, folder: str, **variables: str) -> str:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
-    jobs = [(*job, folder, None) for job in FITS]
+    jobs = [(name, table, folder, "auto" if name == "AutoClassifier" else None) for name, table in FITS]
     jobs += [(name, "credit_g", folder / "mixed", "auto") for name in (*MIXTURES, *OTHERS)]
     for line in in_new_processes(fit, jobs):
         print(line, flush=True)

@@ -1,19 +1,23 @@
 """The pool of the zoo's models."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
-from latentzoo.auto.pool import Pool, spread_around
 from scipy import special, stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import log_loss
 
 import latentzoo as lz
+from benchmarks.coverage import judge_intervals, tables
+from latentzoo.auto.noise import NOISE_SHARE, spread_around
+from latentzoo.estimators.correction import Correction
 from latentzoo.tables.ranks import NormalScores
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 QUICK = {"chains": 2, "draws": 50, "tune": 20, "thin": 1}
+NO_CORRECTION = dict.fromkeys(["intercept_sd", "slope_scale", "additive_scale", "radial_scale"], 1e-4)
 
 
 def rings(n_rows, seed):
@@ -25,21 +29,25 @@ def rings(n_rows, seed):
 def test_the_weights_posterior_matches_a_grid():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=60)
-    evidence = rng.normal(size=(2, 2, 60))
-    evidence[0, y, np.arange(60)] += 1
-    pool = Pool(evidence, np.log([0.5, 0.5]), y, np.ones(60), 0.5)
-    axis = np.arange(0.005, 3, 0.01)
+    evidence = rng.normal(size=(2, 60, 2))
+    evidence[0, np.arange(60), y] += 1
+    members = special.softmax(evidence, axis=2)
+    axis, spreads = np.arange(-1, 3, 0.02) + 0.01, stats.gamma(2, scale=0.25).ppf(np.arange(0.5, 100) / 100)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-    margin = grid @ (evidence[:, y, np.arange(60)] - evidence[:, 1 - y, np.arange(60)])
-    mass = special.softmax(
-        special.log_expit(margin).sum(axis=1) + stats.norm(0.5, 0.5).logpdf(grid).sum(axis=1)
-    )
+    prior = stats.norm(0.5, spreads[:, None, None]).pdf(grid).prod(axis=2).mean(axis=0)
+    share_odds = np.log(y.mean() / (1 - y.mean()))
+    log_odds = share_odds + grid @ (np.diff(np.log(members + 1e-4))[..., 0] - share_odds)
+    mass = special.softmax(special.log_expit((2 * y - 1) * log_odds).sum(axis=1) + np.log(prior))
     mean, sd = mass @ grid, np.sqrt(mass @ grid**2 - (mass @ grid) ** 2)
-    draws = pool.sample(rng, chains=200, draws=20, tune=20)
-    error = draws.reshape(200, 20, 2).mean(axis=1).std(axis=0) / np.sqrt(200)
-    assert (np.abs(draws.mean(axis=0) - mean) < 4 * error).all()
-    np.testing.assert_allclose(draws.std(axis=0), sd, rtol=0.08)  # four errors at an ESS of 1,250
-    np.testing.assert_allclose(pool.mode(), grid[mass.argmax()], atol=0.01)
+
+    settings = {"prior": lz.PoolPrior(0.5, **NO_CORRECTION), "draws": 600, "random_state": 0}
+    pool = Correction(dict(zip("ab", members, strict=True)), **settings).fit(rng.normal(size=(60, 1)), y)
+    draws = pool.idata_["posterior"].to_dataset()[["weights"]]
+    for ours, exact, method in (
+        (draws.mean(("chain", "draw")), mean, "mean"),
+        (draws.std(("chain", "draw")), sd, "sd"),
+    ):
+        assert (np.abs(ours["weights"] - exact) < 4 * az.mcse(draws, method=method)["weights"]).all()
 
 
 def test_added_spread_keeps_the_mean():
@@ -62,7 +70,7 @@ def test_members_on_ranks_take_grades_and_floors_as_numbers():
     X = pd.DataFrame(
         {"grade": rng.binomial(4, 0.3 + 0.3 * y), "dose": np.maximum(rng.normal(5 + y), 5).round(1)}
     ).assign(ward=rng.choice(["a", "b", "c"], 200))
-    pool = lz.AutoClassifier(["lda"], cv=2, inference="em", random_state=0).fit(X, y)
+    pool = lz.AutoClassifier(["lda", "nb"], cv=2, inference="em", random_state=0).fit(X, y)
     assert list(pool.members_["lda"].kinds_.values()) == ["ordinal", "floored", "categorical"]
     assert list(pool.members_["lda on ranks"].kinds_.values()) == ["continuous", "continuous", "categorical"]
     at_floor, under = (pool.predict_proba(X.assign(dose=dose)) for dose in (5.0, 3.0))
@@ -83,12 +91,43 @@ def test_the_weight_goes_to_the_model_that_suits_the_data():
 
 def test_intervals_carry_the_members_uncertainty():
     X, y = rings(60, 0)
-    pool = lz.AutoClassifier(
-        [lz.GaussianClassifier(**QUICK)], ranks=False, prior=lz.PoolPrior(1e-6), random_state=0
-    )
+    prior = lz.PoolPrior(1e-6, **NO_CORRECTION)
+    pool = lz.AutoClassifier([lz.GaussianClassifier(**QUICK)], prior=prior, random_state=0)
     pooled = pool.fit(X, y).predict_draws(X).std(("chain", "draw"))
     own = pool.members_["GaussianClassifier"].predict_draws(X).std(("chain", "draw"))
-    np.testing.assert_allclose(pooled, own, atol=0.005)
+    # A share of the noise in the logs is nearly that share of it in the probabilities.
+    np.testing.assert_allclose(pooled, NOISE_SHARE * own, atol=0.005)
+
+
+def test_a_correction_mends_the_intervals_of_a_wrong_model():
+    X, y, new, truth = tables("wavy", 0)
+    lda = lz.GaussianClassifier("tied", random_state=0, **QUICK)
+    pool = lz.AutoClassifier([lda], random_state=0)
+    alone, corrected = (judge_intervals(model.fit(X, y).predict_table(new), truth) for model in (lda, pool))
+    assert list(pool.members_) == ["GaussianClassifier"]
+    assert alone["coverage"] < 0.6
+    assert corrected["coverage"] > 0.85
+    assert corrected["score"] < alone["score"] / 2
+
+
+def test_the_pools_own_graph_and_draws_are_of_its_training_table():
+    X, y = rings(60, 0)
+    pool = lz.AutoClassifier(["lda", "qda"], ranks=False, inference="em", random_state=0).fit(X, y)
+    graph, draws = pool.to_pymc(X, y, own=True), pool.to_idata(X, y)["posterior"]
+    assert {rv.name for rv in graph.free_RVs} <= set(draws.data_vars)
+    np.testing.assert_allclose(
+        draws["weights"].sel(member=pool.weights_.index)[0, 0], pool.weights_["weight"]
+    )
+    with pytest.raises(lz.InputError, match="only on its training table"):
+        pool.to_pymc(X[::-1], y[::-1], own=True)
+
+
+def test_a_wide_table_is_screened_within_each_fold():
+    """Screened once on all the rows, noise would seem to tell the classes apart."""
+    X, y = np.random.default_rng(0).normal(size=(60, 1500)), np.arange(60) % 2
+    pool = lz.AutoClassifier(inference="em", random_state=0).fit(X, y)
+    assert pool.members_["screened lda"].n_features_in_ == 60
+    assert pool.weights_["log_loss"].min() > 0.6
 
 
 def test_a_failing_candidate_is_named_and_the_rest_go_on():

@@ -424,3 +424,42 @@ def test_ctrl_c_stops_a_fit_that_would_take_hours():
     assert "Traceback" not in err
     assert not any(worker.is_running() for worker in workers)
     assert files_here() == ["iris.csv", "model.nc"]
+
+
+@pytest.fixture
+def wards():
+    """A file whose wards are numbers, and so would not be taken for a category."""
+    rng, ward = np.random.default_rng(0), np.arange(240) % 12
+    X = pd.DataFrame({"x": rng.normal(size=240), "Ward": ward})
+    y = np.where(rng.logistic(size=240) < X["x"] + rng.normal(0, 1.5, 12)[ward], "ill", "well")
+    X.assign(state=y).to_csv("wards.csv", index=False)
+    return X, y
+
+
+@pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
+def test_site_is_the_models_argument_and_can_be_held_out_whole(run, wards):
+    words = [
+        "--model",
+        "logistic",
+        "--inference",
+        "em",
+        "--site",
+        "ward",
+        "--groups",
+        "ward",
+        "--out",
+        "m.nc",
+    ]
+    out, (X, y) = run("fit", "wards.csv", *words).out, wards
+    model = lz.LogisticClassifier(site="Ward", kinds="auto", inference="em", random_state=0).fit(X, y)
+    assert "12 in 'Ward'" in out
+    assert f"{lz.held_out(model, X, y, groups=X['Ward']).log_loss:.3f} (standard" in out
+    predicted = pd.read_csv(io.StringIO(run("predict", "m.nc", "wards.csv").out))
+    np.testing.assert_allclose(predicted["p_ill"], model.predict_proba(X)[:, 0], atol=1e-4)
+
+
+def test_site_needs_a_model_that_pools_sites(run, wards, capsys):
+    assert main(["fit", "wards.csv", "--site", "Ward"]) == 1
+    assert "--model logistic" in capsys.readouterr().err
+    out = run("compare", "wards.csv", "--site", "Ward", "--model", "lda,logistic", "--inference", "em").out
+    assert "lda" in out and "logistic" in out

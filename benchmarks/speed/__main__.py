@@ -2,9 +2,9 @@
 
     python -m benchmarks.speed DATA [--only PART ...]
 
-DATA is a folder that holds vehicle.csv and satimage.csv; without it, the parts that need them are left out.
-R's packages are looked for through the variable RSCRIPT and on the PATH. The parts that run nutpie take
-most of the time.
+DATA is a folder that holds vehicle.csv, satimage.csv and mixed/credit_g.csv; without it, the parts that need
+them are left out. R's packages are looked for through the variable RSCRIPT and on the PATH. The parts that
+run nutpie take most of the time.
 """
 
 import argparse
@@ -19,16 +19,17 @@ from benchmarks.speed import localized, passes, r_peers, sampling
 
 
 def main() -> None:
-    def table(name: str) -> tuple[pd.DataFrame, pd.Series]:
+    def table(name: str, within: str = "") -> tuple[pd.DataFrame, pd.Series]:
         if options.folder is None:
             raise FileNotFoundError(f"it needs a folder with {name}.csv")
-        data = load_set(options.folder, name)
+        data = load_set(options.folder / within, name)
         return data.X, data.y
 
     parts = {
         "latent": sampling.latent,
         "thyroid": lambda: sampling.mixtures("thyroid", *lz.datasets.load("thyroid"), draws=250, tune=300),
         "vehicle": lambda: sampling.mixtures("vehicle", *table("vehicle"), draws=60, tune=100),
+        "logistic": lambda: sampling.logistic(*table("credit_g", "mixed")),
         "em": passes.em_iteration,
         "mda": lambda: r_peers.mda(*table("satimage")),
         "mclust": lambda: r_peers.mclust(*table("vehicle")),

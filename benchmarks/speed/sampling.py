@@ -16,9 +16,9 @@ from sklearn.base import clone
 import latentzoo as lz
 from benchmarks.speed.common import record
 from latentzoo.inference import nuts
-from latentzoo.inference.engines import ENGINES
 from latentzoo.inference.graphs import Table, build_graph
 from latentzoo.inference.protocol import Posterior
+from latentzoo.parallel import on_one_thread
 from latentzoo.tables.rows import Rows
 
 MIXTURES = {
@@ -39,14 +39,14 @@ class Contest:
     """One model of one table, ready for either sampler."""
 
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        self.job = clone(estimator).set_params(random_state=0, progressbar=False)._prepare(X, y, None)
+        estimator = clone(estimator).set_params(random_state=0, progressbar=False)
+        self.job, self.run = estimator._prepare(X, y, None), estimator._engines()["gibbs"].run
         self.model, self.rows, self.rng = self.job.model, self.job.table.data, self.job.rng
 
     def gibbs(self) -> np.ndarray:
-        run = ENGINES["gibbs"].run
-        run(replace(self.job, settings=replace(self.job.settings, draws=2, tune=0)))  # loads the kernels
+        self.run(replace(self.job, settings=replace(self.job.settings, draws=2, tune=0)))  # loads the kernels
         start = time.perf_counter()
-        posterior = run(self.job)
+        posterior = self.run(self.job)
         seconds = time.perf_counter() - start
         return _ess(self.model, posterior, self.rows) / seconds
 
@@ -71,6 +71,14 @@ def latent() -> Iterator[dict[str, Any]]:
     yield record(
         work, "nutpie, textbook", ours, contest.nutpie(4, 500, 400, latents=True).min(), "ESS/s", 1000
     )
+
+
+def logistic(X: Any, y: Any) -> Iterator[dict[str, Any]]:
+    """Logistic regression on credit_g, whose `fit` holds BLAS to one thread."""
+    contest = Contest(lz.LogisticClassifier(kinds="auto"), X, y)
+    ours, theirs = on_one_thread(contest.gibbs), contest.nutpie(4, 1000, 400)
+    for row, pick in (("worst", np.min), ("median", np.median)):
+        yield record(f"Logistic on credit_g, {row} row", "nutpie", pick(ours), pick(theirs), "ESS/s", 20)
 
 
 def mixtures(name: str, X: Any, y: Any, draws: int, tune: int) -> Iterator[dict[str, Any]]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from latentzoo import kernels
 from latentzoo.arguments import check_count, is_auto
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
@@ -27,6 +28,18 @@ from latentzoo.tables.training import Reading, read_training
 _RELEVANCE_ROWS = 400
 _LANDMARKS = 800
 _FEWEST_FUNCTIONS = 30
+
+# The kernels know nothing of saved files, so they are enrolled here. `Continuous` and `Discrete` hold code.
+for _name in [
+    "InvariantKernel",
+    "Shift",
+    "Rotation",
+    "Reflection",
+    "Scaling",
+    "TangentDistance",
+    "DynamicTimeWarping",
+]:
+    storable(_name)(getattr(kernels, _name))
 
 
 @storable("GPClassifier")
@@ -108,9 +121,9 @@ class GPClassifier(RegressionClassifier):
             return super()._read(X, y, sample_weight)
         # A transformation goes by position, so even a constant column keeps its place.
         require_in_memory(X)
-        schema, rows = read_training(
-            X, y, sample_weight, screen=False, reading=Reading("regression", site=self.site)
-        )
+        kinds = None if is_auto(self.kinds) else self.kinds  # "auto" would bend the columns
+        reading = Reading("regression", kinds, site=self.site)
+        schema, rows = read_training(X, y, sample_weight, screen=False, reading=reading)
         if coded := [
             name for name, kind in schema.kinds.items() if kind != "continuous" and name != schema.site
         ]:
