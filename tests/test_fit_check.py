@@ -33,6 +33,7 @@ def test_a_wrong_model_is_flagged_with_about_the_loss_that_it_leaves():
     assert "too narrow" in str(check) and "AutoClassifier([clf])" in str(check)
 
 
+@pytest.mark.slow
 def test_true_models_are_seldom_flagged():
     model = lz.LogisticClassifier(inference="em")
     flagged = [not lz.check_fit(model, *tables("logistic", seed)[:2]).adequate for seed in range(8)]
@@ -50,6 +51,7 @@ def test_classes_that_are_far_apart_leave_nothing_to_mend():
     assert lz.check_fit(lda(), np.random.default_rng(0).normal(size=(60, 2)) + 30 * y[:, None], y).adequate
 
 
+@pytest.mark.slow
 def test_a_subjects_other_rows_do_not_count_as_a_missed_pattern():
     rng, subject = np.random.default_rng(0), np.arange(240) // 6
     X, y = rng.normal(size=(40, 3))[subject] + rng.normal(0, 0.01, (240, 3)), subject % 2

@@ -39,7 +39,7 @@ def test_a_flat_prior_gives_scikit_learns_coefficients_in_the_tables_units(n_cla
     weight = rng.integers(1, 4, 300)
     ours = lz.LogisticClassifier(prior="flat", inference="em", tol=1e-12).fit(X, y, weight)
     coded = X.assign(kind=X["kind"] == "rare")
-    theirs = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-10).fit(coded, y, weight)
+    theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-10).fit(coded, y, weight)
     assert list(ours.coef_) == ["a", "b", "kind=rare"]
     for own, other in ((ours.coef_, theirs.coef_), (ours.intercept_, theirs.intercept_)):
         np.testing.assert_allclose(own, other - other.mean(axis=0) * (n_classes > 2), rtol=1e-4, atol=1e-6)
@@ -53,7 +53,7 @@ def test_the_site_model_agrees_with_glmer(inference):
     fitted = lz.LogisticClassifier(site="district", inference=inference, random_state=0).fit(X, y)
     ours, fixed = fitted.coef_.loc["yes"].to_dict() | {"intercept": fitted.intercept_["yes"]}, glmer.dropna()
     assert ours.keys() == set(fixed.index)
-    assert ((pd.Series(ours) - fixed["estimate"]).abs() < fixed["error"] / 4).all()
+    assert ((pd.Series(ours)[fixed.index] - fixed["estimate"]).abs() < fixed["error"] / 4).all()
     # The posterior's standard deviation is about 0.08.
     spread = fitted.idata_["posterior"]["site_scale"].mean()
     assert spread == pytest.approx(glmer.loc["site_sd", "estimate"], abs=0.04)
@@ -105,7 +105,7 @@ def test_with_more_columns_than_rows_the_mode_is_that_of_ridge_regression():
         X, y
     )
     scale = ours.idata_["posterior"]["slope_scale"].item() / ours.schema_.scale[0]
-    theirs = LogisticRegression(C=scale**2, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    theirs = LogisticRegression(alpha=1 / (30 * scale**2), solver="newton-cholesky", tol=1e-12).fit(X, y)
     assert ours.idata_["posterior"].sizes["direction"] <= 30
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
 
@@ -165,7 +165,7 @@ def test_a_process_with_an_invariant_kernel_is_saved_whole(moves, tmp_path):
 
 def test_a_kernel_refuses_categories_and_one_that_holds_code_is_not_saved(tmp_path):
     X, y, _ = wards(40)
-    process = lz.GPClassifier(InvariantKernel(Continuous(lambda x, a: x + a, -1, 1)), inference="em")
+    process = lz.GPClassifier(InvariantKernel(Continuous(lambda x, a: x + a[:, None], -1, 1)), inference="em")
     with pytest.raises(lz.InputError, match="numbers only"):
         process.fit(X.assign(ward=np.where(y, "a", "b")), y)
     with pytest.raises(lz.InputError, match="cannot be saved"):

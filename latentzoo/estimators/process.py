@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo import kernels
 from latentzoo.arguments import check_count, is_auto
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.regression import RegressionClassifier
 from latentzoo.inference.graphs import OwnPriors
+from latentzoo.kernels import (
+    DynamicTimeWarping,
+    InvariantKernel,
+    Reflection,
+    Rotation,
+    Scaling,
+    Shift,
+    TangentDistance,
+)
 from latentzoo.models.regression import GPPrior, RegressionModel
 from latentzoo.numerics.regression.bases import Additive, Basis, GivenKernel, Radial, Ranks
 from latentzoo.numerics.regression.filling import Filling
@@ -30,16 +38,9 @@ _LANDMARKS = 800
 _FEWEST_FUNCTIONS = 30
 
 # The kernels know nothing of saved files, so they are enrolled here. `Continuous` and `Discrete` hold code.
-for _name in [
-    "InvariantKernel",
-    "Shift",
-    "Rotation",
-    "Reflection",
-    "Scaling",
-    "TangentDistance",
-    "DynamicTimeWarping",
-]:
-    storable(_name)(getattr(kernels, _name))
+_KERNELS = (InvariantKernel, Shift, Rotation, Reflection, Scaling, TangentDistance, DynamicTimeWarping)
+for _kind in _KERNELS:
+    storable(_kind.__name__)(_kind)
 
 
 @storable("GPClassifier")
