@@ -48,4 +48,4 @@ MIXED_GENERATIVE = _with_kinds(GENERATIVE | _LDA)
 MIXED = MIXED_GENERATIVE | _with_kinds(
     {name: CLASSIFIERS[name] for name in ("auto", "llda", "logistic", "gp")}
 )
-ONE_OF_EACH_STYLE = {name: MIXED[name] for name in ("lcm", "hm", "lda", "llda", "auto")}
+ONE_OF_EACH_STYLE = {name: MIXED[name] for name in ("lcm", "hm", "lda", "llda", "logistic", "auto")}

@@ -212,11 +212,13 @@ def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier,
 
 
 def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
-    before, after = twin.raw_idata_["posterior"], model.raw_idata_["posterior"]
+    before, after = (each.raw_idata_["posterior"].to_dataset() for each in (twin, model))
+    if isinstance(model, RegressionClassifier) and len(model.classes_) == 2:  # log odds, as in `coef_`
+        before, after = before.diff("category"), after.diff("category")
     rows = []
     # A standardised "_z" means nothing without its scale, and the sites have a table of their own.
     names = [name for name in before.data_vars if not name.endswith("_z") and name != "site"]
-    for name in sorted(names, key=lambda name: before[name].size):
+    for name in sorted(names, key=lambda name: (name == "gap", before[name].size)):
         prior, posterior = (
             summarise(group[name].to_numpy().reshape(-1, before[name][0, 0].size), study.levels)
             for group in (before, after)
