@@ -32,9 +32,10 @@ def test_the_weights_posterior_matches_a_grid():
     evidence = rng.normal(size=(2, 60, 2))
     evidence[0, np.arange(60), y] += 1
     members = special.softmax(evidence, axis=2)
-    axis, spreads = np.arange(-1, 3, 0.02) + 0.01, stats.gamma(2, scale=0.25).ppf(np.arange(0.5, 100) / 100)
+    axis, spreads = np.arange(-3, 3, 0.03) + 0.01, stats.gamma(2, scale=0.25).ppf(np.arange(0.5, 100) / 100)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     prior = stats.norm(0.5, spreads[:, None, None]).pdf(grid).prod(axis=2).mean(axis=0)
+    grid = special.softplus(6 * grid) / 6
     share_odds = np.log(y.mean() / (1 - y.mean()))
     log_odds = share_odds + grid @ (np.diff(np.log(members + 1e-4))[..., 0] - share_odds)
     mass = special.softmax(special.log_expit((2 * y - 1) * log_odds).sum(axis=1) + np.log(prior))
@@ -128,6 +129,16 @@ def test_a_wide_table_is_screened_within_each_fold():
     pool = lz.AutoClassifier(cv=3, kinds=None, inference="em", random_state=0).fit(X, y)
     assert pool.members_["screened lda"].n_features_in_ == 60
     assert pool.weights_["log_loss"].min() > 0.6
+
+
+def test_out_of_fold_evidence_does_not_leak_the_labels_of_noise():
+    """A negative weight and a slope would together recover each fold's own fit."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(2400, 40)), rng.integers(2, size=2400)
+    pool = lz.AutoClassifier(["lda"], inference="em", random_state=0).fit(X[:400], y[:400])
+    alone = lz.GaussianClassifier("tied", inference="em").fit(X[:400], y[:400])
+    assert (pool.weights_["weight"] > 0).all()
+    assert log_loss(y[400:], pool.predict_proba(X[400:])) < log_loss(y[400:], alone.predict_proba(X[400:]))
 
 
 def test_a_failing_candidate_is_named_and_the_rest_go_on():

@@ -40,6 +40,13 @@ def test_true_models_are_seldom_flagged():
     assert sum(flagged) <= 2  # at a rate of 10%, more has a chance of 0.04
 
 
+def test_noise_is_not_a_missed_pattern():
+    """Leave-one-out probabilities lean away from each row's own label, which must not be turned around."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 15)), rng.integers(2, size=200)
+    assert lz.check_fit(lz.LogisticClassifier(draws=300, random_state=0).fit(X, y), X, y).adequate
+
+
 def test_any_classifier_can_be_checked():
     X, y, *_ = tables("wavy", 1)
     check = lz.check_fit(LogisticRegression(), X.to_numpy().tolist(), y.tolist())

@@ -59,7 +59,7 @@ class AutoClassifier(Explaining):
 
     ```text
     y ~ Categorical(softmax(log share + sum_m weights_m evidence_m(x) + correction(x) + site[row's site]))
-    evidence_m = log(p_m(class | x) / share)        correction ~ GP(linear + additive + radial)
+    evidence_m = log(p_m(class | x) / share)    weights_m > 0    correction ~ GP(linear + additive + radial)
     ```
 
     The correction's scales are learnt: it vanishes where the members are right, and mends and widens their
@@ -163,7 +163,7 @@ class AutoClassifier(Explaining):
             self.correction_.fit(X, y, sample_weight)
         self.weight_draws_ = self.correction_.posterior_.draws["weights"]
         self.sample_shape_ = self.correction_.sample_shape()
-        ladder = np.cumsum(np.maximum(self.weight_draws_, 0), axis=1)
+        ladder = np.cumsum(self.weight_draws_, axis=1)
         self.noise_from_ = (rng.random((len(ladder), 1)) * ladder[:, -1:] > ladder).sum(axis=1)
         losses = [row_losses(probability.T, tested.y) for probability in held_out]
         self.weights_ = (
@@ -340,8 +340,7 @@ class AutoClassifier(Explaining):
         unsettled = [name for name, member in self.members_.items() if not member.converged_]
         if not unsettled:
             return diagnosis
-        sizes = self.weights_["weight"].abs()
-        share = sizes[unsettled].sum() / sizes.sum()
+        share = self.weights_["weight"][unsettled].sum() / self.weights_["weight"].sum()
         note = (
             f" This judges the pool alone. {len(unsettled)} of its {len(self.members_)} members, with "
             f"{share:.0%} of the weight, have not converged in their own short runs; the weights allow for "

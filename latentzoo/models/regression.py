@@ -14,7 +14,11 @@
 A pool adds `log share + sum_m weights[m] evidence_m(x)` to the logits, with
 
     evidence_m = log(member m's out-of-fold probability / share)
-    weights[m] ~ Normal(1 / M, weights_scale^2)          weights_scale ~ Gamma(2, mean spread)
+    weights[m] = softplus(3 M u[m]) / (3 M)              which is u[m], bent to stay above zero
+    u[m] ~ Normal(1 / M, weights_scale^2)                weights_scale ~ Gamma(2, mean spread)
+
+A negative weight would let the labels leak: a fit to all the rows, less a fit without a row's fold, is a fit
+to that fold.
 """
 
 from collections.abc import Iterator
@@ -30,6 +34,7 @@ from latentzoo.inference.priors import Derived
 from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Variable
 from latentzoo.numerics.densities import Gamma, Normal, ZeroSumNormal
 from latentzoo.numerics.regression.bases import Basis
+from latentzoo.numerics.regression.density import BEND, pool_weights
 from latentzoo.numerics.regression.filling import Filling
 from latentzoo.numerics.regression.fitting import SoftmaxFitting
 from latentzoo.numerics.softmax import log_softmax
@@ -153,8 +158,9 @@ class RegressionModel(SoftmaxFitting):
         if self.members:
             evidence = pm.Data("evidence", rows.evidence, dims=("obs", "member", "category"))
             scale = pm.Gamma("weights_scale", *self.scale_priors["weights"])
-            weights = 1 / np.float64(len(self.members)) + scale * pm.Normal("weights_z", dims="member")
-            weights = pm.Deterministic("weights", weights, dims="member")
+            bend = np.float64(BEND * len(self.members))
+            stretched = BEND + bend * scale * pm.Normal("weights_z", dims="member")
+            weights = pm.Deterministic("weights", pm.math.log1pexp(stretched) / bend, dims="member")
             logits += self.log_share + (weights[:, None] * evidence).sum(axis=1)
         y = pm.Categorical("y", logit_p=logits, observed=rows.y, dims="obs")
         weigh("label_weights", y, rows.weight)
@@ -219,7 +225,7 @@ class RegressionModel(SoftmaxFitting):
         if self.members:
             yield "weights_scale", self.scale_priors["weights"]
             yield "weights_z", Normal(0, 1)
-            yield "weights", Derived(1 / len(self.members) + values["weights_scale"] * values["weights_z"])
+            yield "weights", Derived(pool_weights(values["weights_scale"] * values["weights_z"])[0])
 
     def coefficients(self, values: Parameters, part: str) -> Floats:
         """(function, class), for a point or for each draw."""

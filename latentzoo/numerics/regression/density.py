@@ -2,7 +2,7 @@
 
 A point is each member's departure from an equal weight, and then a (column, contrast) table:
 
-    logit = offset + contrasts @ (table.T @ design + departures . evidence)
+    logit = offset + contrasts @ table.T @ design + pool_weights(departures) . evidence
 
 The contrasts are orthonormal and sum to zero over the classes.
 """
@@ -12,16 +12,27 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import helmert
+from scipy.special import expit
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.transport import Grouped
 
 _BLOCK_ROWS = 5_000
 
+BEND = 3.0
+"""How sharply a weight bends away from zero. A sharper bend costs the sampler more steps."""
+
 
 def contrasts(n_classes: int) -> Floats:
     """(class, contrast). With independent unit coefficients, every log odds has unit variance."""
     return np.asarray(helmert(n_classes).T / np.sqrt(2))
+
+
+def pool_weights(departures: Floats) -> tuple[Floats, Floats]:
+    """An equal weight plus each departure, bent to stay above zero, and the derivatives of that."""
+    n_members = max(departures.shape[-1], 1)
+    stretched = BEND * (1 + n_members * departures)
+    return np.logaddexp(0, stretched) / (BEND * n_members), expit(stretched)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +44,7 @@ class SoftmaxDensity(Grouped):
     evidence: Floats
     """(member, class, row)."""
     offset: Floats
-    """(class, row)."""
+    """(class, 1)."""
     y: Ints
     weight: Floats
     membership: Floats = field(kw_only=True)
@@ -52,15 +63,16 @@ class SoftmaxDensity(Grouped):
         residual = self._observed - self._probability(points, weight=self.weight)
         by_contrast = (self._contrasts.T @ residual).reshape(-1, len(self.y))
         table = (by_contrast @ self.design.T).reshape(len(points), -1, len(self.design)).mT
-        return np.hstack([residual.reshape(len(points), -1) @ self._flat.T, table.reshape(len(points), -1)])
+        by_weight = residual.reshape(len(points), -1) @ self._flat.T
+        return np.hstack([by_weight * self._weights(points)[1], table.reshape(len(points), -1)])
 
     def mean_information(self, points: Floats) -> Floats:
         (n_classes, free), width, n_members = self._contrasts.shape, len(self.design), len(self.evidence)
         table, cross = np.zeros((width, free, width, free)), np.zeros((width, free, n_members))
-        pooled = np.zeros((n_members, n_members))
+        pooled, rate = np.zeros((n_members, n_members)), self._weights(points)[1].mean(axis=0)
         for start in range(0, len(self.y), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            design, evidence = self.design[:, block], self.evidence[..., block].T
+            design, evidence = self.design[:, block], self.evidence[..., block].T * rate
             probability = self._probability(points, block).T
             # (row, class, class): the covariance of the class indicators.
             spread = probability.sum(axis=2)[..., None] * np.eye(n_classes) - probability @ probability.mT
@@ -74,15 +86,16 @@ class SoftmaxDensity(Grouped):
         between = cross.reshape(width * free, n_members)
         return np.block([[pooled, between.T], [between, table.reshape(len(between), -1)]])
 
+    def _weights(self, points: Floats) -> tuple[Floats, Floats]:
+        return pool_weights(points[:, : len(self.evidence)])
+
     def _logits(self, points: Floats, block: slice = slice(None)) -> Floats:
         """(chain, class, row), with the largest at zero."""
         design, n_members = self.design[:, block], len(self.evidence)
         table = points[:, n_members:].reshape(len(points), len(design), -1).mT.reshape(-1, len(design))
         logits = self._contrasts @ (table @ design).reshape(len(points), -1, design.shape[1])
         if n_members:
-            logits += self.offset[:, block] + np.tensordot(
-                points[:, :n_members], self.evidence[..., block], 1
-            )
+            logits += self.offset + np.tensordot(self._weights(points)[0], self.evidence[..., block], 1)
         logits -= logits.max(axis=1, keepdims=True)
         return np.asarray(logits)
 
@@ -99,7 +112,7 @@ class SoftmaxDensity(Grouped):
 
     @cached_property
     def _flat(self) -> Floats:
-        return self.evidence.reshape(len(self.evidence), self.offset.size)
+        return self.evidence.reshape(len(self.evidence), self._observed.size)
 
     @cached_property
     def _observed(self) -> Floats:

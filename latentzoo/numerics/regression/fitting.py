@@ -13,7 +13,7 @@ from latentzoo.inference.protocol import Chain, EMStep, Parameters, Posterior
 from latentzoo.inference.smooth import State, newton_step
 from latentzoo.inference.transport import Convoy
 from latentzoo.memory import require_memory
-from latentzoo.numerics.regression.density import SoftmaxDensity, contrasts
+from latentzoo.numerics.regression.density import SoftmaxDensity, contrasts, pool_weights
 from latentzoo.parallel import progress
 from latentzoo.tables.rows import UNLABELLED, Data
 
@@ -45,7 +45,7 @@ class Problem:
         self.density = SoftmaxDensity(
             design=np.vstack([*(basis.T for basis in bases.values()), np.ones((1, len(rows)))]).copy(),
             evidence=evidence.transpose(1, 2, 0).copy(),
-            offset=(model.log_share + evidence.sum(axis=1) / max(n_members, 1)).T.copy(),
+            offset=np.broadcast_to(model.log_share, rows.n_classes)[:, None],
             y=rows.y,
             weight=rows.weight,
             membership=1.0 * (owner == np.arange(len(sizes))[scaled, None]),
@@ -74,7 +74,7 @@ class Problem:
                 draws[part] = model.coefficients(draws, part)
         if n_members:
             draws["weights_z"] = points[:, :n_members] / draws["weights_scale"][:, None]
-            draws["weights"] = 1 / n_members + points[:, :n_members]
+            draws["weights"] = pool_weights(points[:, :n_members])[0]
         return draws | {"intercept": table[:, -1].copy()}
 
     def at(self, state: State) -> Parameters:
