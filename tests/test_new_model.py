@@ -105,7 +105,8 @@ def test_a_row_keeps_its_discrete_cells_and_its_site():
     x = np.c_[number, np.where(number % 3, 1.0, np.nan)]
     rows = replace(Rows(x, number % 2, 1.0 + number % 4, 2), levels=np.c_[number, -number], evidence=10 * x)
     for part in (rows.take([5, 2]), rows.grouped, rows.repeated()):
-        assert (part.levels[:, 0] == part.x[:, 0]).all() and (part.evidence == 10 * part.x).all()
+        np.testing.assert_array_equal(part.levels[:, 0], part.x[:, 0])
+        np.testing.assert_array_equal(part.evidence, 10 * part.x)
 
 
 LIGHT = """

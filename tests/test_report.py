@@ -38,7 +38,9 @@ MARKUP = r'<script>alert("$\x$")</script>'
 FOLDS = KFold(3, shuffle=True, random_state=0)
 QUICK = {"cv": 2, "n_jobs": 1}
 LDA = lz.GaussianClassifier("tied", inference="em", prior="flat", n_jobs=1)
-SECTIONS = ["conclusion", "data", "model", "diagnostics", "performance", "reliability", "checks", "rows"]
+SECTIONS = [
+    "conclusion", "data", "model", "diagnostics", "performance", "reliability", "adequacy", "checks", "rows",
+]  # fmt: skip
 
 
 def numbers(cell):

@@ -36,4 +36,5 @@ def principal_axes(table: Floats, most: int) -> tuple[Floats, Floats]:
 
 def with_fixed_signs(axes: Floats) -> Floats:
     """Rounding may flip an eigenvector, which would change what a seed gives."""
-    return np.asarray(axes * np.where(np.cos(np.arange(len(axes))) @ axes < 0, -1, 1))
+    signed = axes * np.where(np.cos(np.arange(len(axes))) @ axes < 0, -1, 1)
+    return np.ascontiguousarray(signed)  # as it is in a saved model, so that the two round alike
