@@ -97,7 +97,8 @@ def test_intervals_carry_the_members_uncertainty():
     pooled = pool.fit(X, y).predict_draws(X).to_numpy()
     own = pool.members_["GaussianClassifier"].predict_draws(X).to_numpy() + 1e-4
     spreads = [np.diff(np.log(draws)).std(axis=(0, 1)) for draws in (pooled, own)]
-    np.testing.assert_allclose(spreads[0], NOISE_SHARE * spreads[1], atol=0.005)
+    weight = pool.weights_["weight"].item()
+    np.testing.assert_allclose(spreads[0], NOISE_SHARE * weight * spreads[1], atol=0.005)
 
 
 def test_a_correction_mends_the_intervals_of_a_wrong_model():

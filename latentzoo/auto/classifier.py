@@ -365,6 +365,7 @@ class AutoClassifier(Explaining):
         weights, log_share = self.weight_draws_, np.log(self._trained_shares())[:, None]
         correction = self.correction_
         regression = None if correction is None else correction.model_.predictor(correction.posterior_.draws)
+        noise_size = weights.sum(axis=1) * (1.0 if correction is None else NOISE_SHARE)
 
         def predict(rows: Rows) -> Scores:
             evidence = np.empty((len(predictors), len(log_share), len(rows)))
@@ -384,9 +385,7 @@ class AutoClassifier(Explaining):
             probability[..., np.isnan(rows.x).all(axis=1)] = softmax(log_share)
             if len(weights) == 1:
                 return Scores(probability)
-            return Scores(
-                spread_around(probability, NOISE_SHARE * weights.sum(axis=1)[:, None, None] * deviation)
-            )
+            return Scores(spread_around(probability, noise_size[:, None, None] * deviation))
 
         return predict
 
