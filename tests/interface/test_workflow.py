@@ -163,16 +163,15 @@ def test_a_calibrator_has_the_groups_for_its_labels(calibrator):
     assert (tree["posterior_predictive"]["y"] == tree["observed_data"]["y"]).mean() > 0.6
 
 
-def test_a_wrapper_gives_its_calibrators_groups_and_the_others_refuse():
+def test_a_wrapper_gives_its_calibrators_groups_and_localized_lda_refuses():
     X, y = specimens(seed=1)
     fitted = Case("calibrated", "gibbs").fitted
     conditional = fitted.to_idata(X, y, prior_draws=2)["log_likelihood"]["conditional"]
     own = fitted.predict_draws(X).sel(label=y.to_xarray().rename(index="obs"))
     assert_same_answers(np.exp(conditional), own)
     assert conditional["obs"].to_numpy().tolist() == X.index.tolist()
-    for name in ("auto", "llda"):
-        with refused("not one PyMC model"):
-            Case(name, "gibbs").fitted.to_idata(X, y)
+    with refused("not one PyMC model"):
+        Case("llda", "gibbs").fitted.to_idata(X, y)
 
 
 def test_a_wrapper_takes_the_columns_by_name():
