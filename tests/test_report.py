@@ -306,7 +306,8 @@ def test_rounding_never_claims_certainty_or_hides_a_difference():
 def check_complete(classifier, X, y, folder):
     """Every section is made, for a classifier that is fitted already and must not be fitted again."""
     page = Page(lz.report(classifier.fit(X, y), X, y, folder / "r.html", X[:3], **QUICK))
-    assert list(page.sections) == [*SECTIONS, "sensitivity", "predictions", "record"]
+    sections = [name for name in SECTIONS if not (classifier.is_pool and name == "adequacy")]
+    assert list(page.sections) == [*sections, "sensitivity", "predictions", "record"]
     assert len(page.sections["conclusion"].findall(".//article")) == 3
     assert "fitted to other rows" not in page.source
     assert not re.search(r"\b(nan|inf)\b", "".join(map(page.text, page.sections)))
