@@ -33,6 +33,13 @@ NUTS_CASES = [
     for name, case in (CASES | PROBIT).items()
     if case.nuts
 ]
+# The regressions share one sampler and take minutes each, so CI tests it on the pool's case alone.
+GEWEKE_CASES = [
+    pytest.param(
+        case, id=name, marks=pytest.mark.exhaustive if "regression" in name and name not in IN_CI else ()
+    )
+    for name, case in (CASES | PROBIT).items()
+]
 
 
 @every_case
@@ -67,7 +74,7 @@ def test_pymc_gradient_vanishes_where_em_stops(case):
         assert np.abs(slope).max() < 1e-3, rv.name
 
 
-@pytest.mark.parametrize("case", (CASES | PROBIT).values(), ids=(CASES | PROBIT).keys())
+@pytest.mark.parametrize("case", GEWEKE_CASES)
 @pytest.mark.slow
 def test_gibbs_passes_geweke_and_a_planted_error_fails(case):
     draws = case.prior_draws(1000, seed=2)
