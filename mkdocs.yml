@@ -20,6 +20,8 @@ nav:
       - calibration.md
   - Using them:
       - predictions.md
+      - decisions.md
+      - effects.md
       - inference.md
       - pymc.md
       - input.md

@@ -1,4 +1,4 @@
-"""Array type names, the one reading of `random_state`, and counts as shares."""
+"""Array type names, the one reading of `random_state`, and small steps on arrays that every layer takes."""
 
 from typing import Any
 
@@ -22,3 +22,14 @@ def as_generator(seed: Seed) -> np.random.Generator:
 def shares(counts: Floats, axis: int = -1) -> Floats:
     """Counts as proportions along an axis."""
     return np.asarray(counts / np.maximum(counts.sum(axis=axis, keepdims=True), 1e-300))
+
+
+def evenly_spaced(size: int, most: int) -> Ints:
+    """At most `most` positions, from the first to the last."""
+    return np.linspace(0, size - 1, min(most, size)).astype(int)
+
+
+def summarise(draws: Floats, levels: list[float]) -> Floats:
+    """The mean and the quantiles over the first axis. A single draw has no interval."""
+    bounds = np.quantile(draws, levels, axis=0) if len(draws) > 1 else np.full((2, *draws.shape[1:]), np.nan)
+    return np.concatenate([draws.mean(axis=0)[None], bounds])

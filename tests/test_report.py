@@ -2,10 +2,7 @@
 
 import base64
 import io
-import os
 import re
-import shutil
-import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
@@ -25,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 import latentzoo as lz
 from latentzoo.reporting import wording
 from latentzoo.reporting.sections import data, sensitivity
-from tests.page import Page
+from tests.page import Page, check_in_a_browser, needs_chromium, numbers
 from tests.zoo import CLASSIFIERS, SHORT
 
 pytestmark = pytest.mark.filterwarnings(
@@ -39,12 +36,9 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
 QUICK = {"cv": 2, "n_jobs": 1}
 LDA = lz.GaussianClassifier("tied", inference="em", prior="flat", n_jobs=1)
 SECTIONS = [
-    "conclusion", "data", "model", "diagnostics", "performance", "reliability", "adequacy", "checks", "rows",
+    "conclusion", "data", "model", "diagnostics", "performance", "reliability", "features", "adequacy",
+    "checks", "rows",
 ]  # fmt: skip
-
-
-def numbers(cell):
-    return [float(number) for number in re.findall(r"-?[\d.]+", cell.replace("\N{MINUS SIGN}", "-"))]
 
 
 def blobs(size=60, gap=2.5, n_classes=3):
@@ -227,7 +221,7 @@ def test_naive_bayes_on_copied_columns_is_called_too_confident(tmp_path):
         lz.report(lz.GaussianClassifier("diag", inference="em"), copies, y, tmp_path / "r.html", **QUICK)
     )
     assert "The probabilities are too confident" in page.text("conclusion")
-    assert "worse than LDA's" in page.text("conclusion")
+    assert "worse than logistic regression's" in page.text("conclusion")
 
 
 def test_a_class_that_y_lacks_takes_no_other_classs_probability():
@@ -306,8 +300,10 @@ def test_rounding_never_claims_certainty_or_hides_a_difference():
 def check_complete(classifier, X, y, folder):
     """Every section is made, for a classifier that is fitted already and must not be fitted again."""
     page = Page(lz.report(classifier.fit(X, y), X, y, folder / "r.html", X[:3], **QUICK))
-    sections = [name for name in SECTIONS if not (classifier.is_pool and name == "adequacy")]
-    assert list(page.sections) == [*sections, "sensitivity", "predictions", "record"]
+    absent = {"adequacy": classifier.is_pool, "features": classifier.takes_scores or np.ndim(X) == 1}
+    sections = [name for name in SECTIONS if not absent.get(name)]
+    made = [name for name in page.sections if name != "decisions"]  # only two classes have those unasked
+    assert made == [*sections, "sensitivity", "predictions", "record"]
     assert len(page.sections["conclusion"].findall(".//article")) == 3
     assert "fitted to other rows" not in page.source
     assert not re.search(r"\b(nan|inf)\b", "".join(map(page.text, page.sections)))
@@ -369,33 +365,10 @@ def test_foreign_classifiers_get_a_whole_report_through_calibration(tmp_path):
     page = check_complete(
         lz.CalibratedClassifier(reader, lz.LogLinearCalibrator(**SHORT)), words, y, tmp_path
     )
-    assert "LDA baseline could not be fitted" in page.text("conclusion")
-
-
-MEASURE = """<iframe src="report.html" width="{width}" onload="
-    const page = this.contentDocument, overflow = page.documentElement.scrollWidth - {width};
-    const shown = [...page.images].filter(image => image.naturalWidth > 0).length;
-    document.title = `overflow ${{overflow}}, pictures ${{shown}}`"></iframe>"""
+    assert "A baseline could not be fitted" in page.text("conclusion")
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(shutil.which("chromium") is None, reason="Chromium is not installed")
+@needs_chromium
 def test_a_browser_shows_every_picture_fits_the_page_and_prints_it(planted, tmp_path):
-    page = planted[0]
-
-    def chromium(*arguments):
-        flags = "headless disable-gpu disable-quic no-first-run disable-background-networking hide-scrollbars"
-        flags += " disable-component-update disable-sync allow-file-access-from-files"
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            flags += " no-sandbox"  # Chromium will not start as root without it
-        command = [shutil.which("chromium"), f"--user-data-dir={tmp_path / 'profile'}"]
-        command += [*(f"--{flag}" for flag in flags.split()), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
-
-    shutil.copy(page.path, tmp_path)
-    for width in (360, 1280):
-        (tmp_path / "frame.html").write_text(MEASURE.format(width=width))
-        document = chromium("--dump-dom", (tmp_path / "frame.html").as_uri())
-        assert f"<title>overflow 0, pictures {page.source.count('<img')}</title>" in document
-    chromium(f"--print-to-pdf={tmp_path / 'report.pdf'}", page.path.as_uri())
-    assert 3 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "report.pdf").read_bytes())) <= 15
+    check_in_a_browser(planted[0], tmp_path)

@@ -1,5 +1,6 @@
 """One call to a good classifier: a pool of the zoo's models."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
@@ -14,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning, NotFittedEr
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, read_seed
-from latentzoo.arrays import Bools, Floats, Seed
+from latentzoo.arrays import Bools, Floats, Seed, evenly_spaced, summarise
 from latentzoo.auto.members import (
     RANKS,
     SCREENED,
@@ -30,7 +31,7 @@ from latentzoo.errors import InputError, quietly, warn
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.correction import Correction, floored_log
 from latentzoo.estimators.describing import Part
-from latentzoo.estimators.explaining import Estimate, Explaining, Imputed, summarise
+from latentzoo.estimators.explaining import Estimate, Explaining, Imputed
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.estimators.regression import check_site
 from latentzoo.evaluation.folds import Labelled, make_folds
@@ -38,7 +39,7 @@ from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.engines import ENGINES
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.inference.settings import Settings
-from latentzoo.metrics import row_losses
+from latentzoo.metrics.forecasts import row_losses
 from latentzoo.models.regression import PoolPrior
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.predictive.decisions import shift_prior
@@ -241,8 +242,8 @@ class AutoClassifier(Explaining):
         for name in candidates.keys() & self.members_.keys():
             if (own := self.members_[name].prior_in_use()) is not None:
                 candidates[name].set_params(prior=own.scaled(factor))
-        copy: Self = clone(self).set_params(prior=self.prior_in_use().scaled(factor), candidates=candidates)
-        return copy
+        twin: Self = clone(self).set_params(prior=self.prior_in_use().scaled(factor), candidates=candidates)
+        return twin
 
     def was_fitted_to(self, X: Any, y: Any) -> bool:
         # The pool works in raw units, so only its members know the columns' means.
@@ -254,6 +255,14 @@ class AutoClassifier(Explaining):
 
     def sample_shape(self) -> tuple[int, int]:
         return self.sample_shape_
+
+    def thinned(self, most: int) -> Self:
+        twin, chosen = copy.copy(self), evenly_spaced(len(self.weight_draws_), most)
+        twin.members_ = {name: member.thinned(most) for name, member in self.members_.items()}
+        twin.correction_ = None if self.correction_ is None else self.correction_.thinned(most)
+        twin.weight_draws_, twin.noise_from_ = self.weight_draws_[chosen], self.noise_from_[chosen]
+        twin.sample_shape_ = (1, len(chosen))
+        return twin
 
     def typicality_of(self, rows: Rows) -> Floats:
         name = min([*self._heaviest(), *self.members_], key=lambda name: name.startswith(SCREENED))
@@ -380,8 +389,9 @@ class AutoClassifier(Explaining):
             if correction is None or regression is None:
                 probability = softmax(np.tensordot(weights, evidence, 1) + log_share, axis=1)
             else:
-                coded = replace(correction.schema_.rows_of(rows.x), evidence=evidence.transpose(2, 0, 1))
-                probability = regression(coded).probability
+                own_schema, names = correction.schema_, self.schema_.features
+                coded = own_schema.withholding(own_schema.rows_of(rows.x), rows.withheld, names)
+                probability = regression(replace(coded, evidence=evidence.transpose(2, 0, 1))).probability
             probability[..., np.isnan(rows.x).all(axis=1)] = softmax(log_share)
             if len(weights) == 1:
                 return Scores(probability)
@@ -405,9 +415,11 @@ class AutoClassifier(Explaining):
         member: ZooClassifier = self.members_[name]
         if not self.schema_.categories and not member.schema_.categories:
             own = pd.Index(self.schema_.features).get_indexer(pd.Index(member.schema_.features))
-            return member.schema_.rows_of(cells[:, own])
-        with quietly():
-            return member.encode(self.schema_.frame(cells))[0]
+            coded = member.schema_.rows_of(cells[:, own])
+        else:
+            with quietly():
+                coded = member.encode(self.schema_.frame(cells))[0]
+        return member.schema_.withholding(coded, rows.withheld, self.schema_.features)
 
     def _frame(self, X: Any) -> pd.DataFrame:
         rows, index = self.encode(X)

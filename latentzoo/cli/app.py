@@ -85,16 +85,17 @@ def predict(
             metavar="CLASS=SHARE", help="The class shares among these rows, as in a=0.9,b=0.1; or uniform."
         ),
     ] = None,
-    loss: Annotated[
-        list[str] | None,
-        Option(metavar="TRUE:CHOSEN=COST", help="The cost of a mistake, as in ill:well=10. Others cost 1."),
-    ] = None,
+    loss: shared.Loss = None,
     average: Annotated[
         str, Option(metavar="WHAT", help="What to average over the draws: probability or density.")
     ] = "probability",
     novel_below: Annotated[
         float, Option(metavar="P", help="The typicality under which a row is novel.")
     ] = 0.01,
+    intervals: Annotated[
+        str,
+        Option(metavar="WHICH", help="label for the predicted class's interval, or all for every class's."),
+    ] = "label",
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
@@ -110,7 +111,7 @@ def predict(
     """
     from latentzoo.cli.predicting import run
 
-    choices = {"ci_prob": ci_prob, "average": average, "novel_below": novel_below}
+    choices = {"ci_prob": ci_prob, "average": average, "novel_below": novel_below, "intervals": intervals}
     run(model, Source.of(locals()), out, jobs, class_prior or [], loss or [], choices)
 
 
@@ -178,6 +179,27 @@ def report(
     seed: shared.Seed = 0,
     out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
     new: Annotated[str | None, Option(metavar="FILE", help="New rows to classify in the report.")] = None,
+    positive: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="The event. Of two classes, by default the yes or the rarer."),
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="The risk from which a row is flagged; by default its share.")
+    ] = None,
+    loss: shared.Loss = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Judge its subgroups apart. It stays a feature unless it is ignored."),
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="An external table with the same columns.")
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A model to compare with, or none; by default logistic."),
+    ] = None,
+    cv: Annotated[int, Option(metavar="N", min=2, help="The number of folds.")] = 5,
+    groups: shared.Groups = None,
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
@@ -186,9 +208,10 @@ def report(
     header_line: shared.HeaderLine = None,
 ) -> None:
     """Fit a classifier, and write an HTML report on it."""
-    from latentzoo.cli.reporting import run
+    from latentzoo.cli.reporting import Questions, run
 
-    run(Source.of(locals()), model, Recipe(inference, settings or [], seed, jobs), out, new)
+    questions = Questions(new, positive, threshold, loss or [], by or [], test, baseline or [], cv, groups)
+    run(Source.of(locals()), model, Recipe(inference, settings or [], seed, jobs), out, questions)
 
 
 @app.command()

@@ -59,6 +59,9 @@ Seed = Annotated[int, Option(metavar="N", min=0, help="One seed gives one result
 Jobs = Annotated[int, _option("N", "The number of threads; -1 for all cores.")]
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Cross-validate with this many folds.")]
 Groups = Annotated[str | None, _option("COLUMN", "Cross-validate, holding out whole groups of this column.")]
+Loss = Annotated[
+    list[str] | None, _option("TRUE:CHOSEN=COST", "The cost of a mistake, as in ill:well=10. Others cost 1.")
+]
 SavedModel = Annotated[Path | None, _option("FILE", "Save the fitted model here, such as model.nc.")]
 SavedTable = Annotated[Path | None, _option("FILE", "Write a .csv, .tsv, .xlsx or .parquet file.")]
 UseDask = Annotated[

@@ -39,6 +39,7 @@ def run(
     check_fraction("--ci-prob", choices["ci_prob"])
     check_fraction("--novel-below", choices["novel_below"])
     check_choice("--average", choices["average"], ("probability", "density"))
+    check_choice("--intervals", choices["intervals"], ("label", "all"))
     on_dask = partitioned.uses_dask(source)
     out = partitioned.check_out_folder(out) if on_dask else out and check_out(out, source.data, path)
     model = load(path.expanduser())
@@ -47,7 +48,7 @@ def run(
     model.n_jobs = jobs
     choices = choices | {
         "class_prior": _class_prior(shares, model.classes_),
-        "loss": _loss(costs, model.classes_),
+        "loss": read_costs(costs, model.classes_),
     }
 
     if on_dask and out is not None:
@@ -91,7 +92,8 @@ def _class_prior(given: list[str], classes: Labels) -> Any:
     return read_class_prior(shares, np.array(names, dtype=object))
 
 
-def _loss(given: list[str], classes: Labels) -> Floats | None:
+def read_costs(given: list[str], classes: Labels) -> Floats | None:
+    """The table that `--loss` describes."""
     if not given:
         return None
     names = [spelling(label) for label in classes.tolist()]

@@ -1,28 +1,72 @@
 """`latentzoo report`."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 import latentzoo
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show
 from latentzoo.cli.kinds import column_arguments, for_models
-from latentzoo.cli.options import Recipe, Source
-from latentzoo.cli.sources import check_out, labelled_table, new_rows
+from latentzoo.cli.options import Recipe, Source, commas_apart
+from latentzoo.cli.predicting import read_costs
+from latentzoo.cli.sources import any_column, check_out, labelled_like, labelled_table, new_rows
+from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.reporting.request import Request
 
 
-def run(source: Source, name: str, recipe: Recipe, out: Path, new: str | None) -> None:
+@dataclass(frozen=True)
+class Questions:
+    """The command's own options, as they were typed."""
+
+    new: str | None
+    positive: str | None
+    threshold: float | None
+    loss: list[str]
+    by: list[str]
+    test: str | None
+    baseline: list[str]
+    cv: int
+    groups: str | None
+
+
+def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) -> None:
     """Fit, write the report, and print where it is."""
     build_model(name, recipe)  # bad settings are refused before the data is read
     source = for_models(source, [name])
-    out = check_out(out, source.data, new, holds="an HTML page")
-    X, y, _ = labelled_table(source)
-    if new is not None and not Path(new).expanduser().exists():
-        raise latentzoo.InputError(f"{new} does not exist. Check the name and the folder.")
-    model = build_model(name, recipe, **column_arguments(source, X.columns))
+    out = check_out(out, source.data, asked.new, asked.test, holds="an HTML page")
+    X, y, groups = labelled_table(source, asked.groups)
+    if asked.new is not None and not Path(asked.new).expanduser().exists():
+        raise latentzoo.InputError(f"{asked.new} does not exist. Check the name and the folder.")
+    model, data = build_model(name, recipe, **column_arguments(source, X.columns)), Labelled.read(X, y)
+    subgroups = [_subgroups(source, X, own) for own in commas_apart(asked.by, X.columns)]
+    baselines = commas_apart(asked.baseline)
+    request: dict[str, Any] = {
+        "positive": asked.positive,
+        "threshold": asked.threshold,
+        "loss": read_costs(asked.loss, data.classes),
+        "by": {own.name: own.set_axis(X.index) for own in subgroups},
+        "test": None if asked.test is None else labelled_like(replace(source, data=asked.test), X, y),
+        "baseline": False if baselines == ["none"] else baselines or None,
+    }
+    Request.read(model, data, **request)  # these, and bad groups, are refused before the fit
+    make_folds(data, asked.cv, groups, recipe.seed)
     say(f"Fitting {name}.")
     model.fit(X, y)
-    rows = None if new is None else new_rows(replace(source, data=new, ignore=None), model)
+    rows = None if asked.new is None else new_rows(replace(source, data=asked.new, ignore=None), model)
     say("Writing the report.")
-    latentzoo.report(model, X, y, out, new=rows)
+    common: dict[str, Any] = {"random_state": recipe.seed, "n_jobs": recipe.jobs}
+    latentzoo.report(model, X, y, out, new=rows, cv=asked.cv, groups=groups, **common, **request)
     show(out)
+
+
+def _subgroups(source: Source, X: pd.DataFrame, name: str) -> pd.Series:
+    if name in X:
+        return X[name]
+    cells = any_column(source, name)
+    with suppress(ValueError, TypeError):  # so that a measurement is cut into bands
+        return pd.to_numeric(cells)
+    return cells

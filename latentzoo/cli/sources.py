@@ -24,7 +24,7 @@ def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFr
     is_site = groups is not None and groups.casefold() == (source.site or "").casefold()
     if _is_bundled(source):
         table = _bundled(source)
-        group = None if groups is None else table[column_named(groups, table.columns, source)].to_numpy()
+        group = None if groups is None else any_column(source, groups).to_numpy()
         X, y = split_roles(
             table,
             replace(source, ignore=[*(source.ignore or []), *([groups] if groups and not is_site else [])]),
@@ -32,9 +32,8 @@ def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFr
         return X.set_axis(_index(table, source)), y.set_axis(_index(table, source)), group
     group, ignore = None, _ignored(source)
     if groups is not None:
-        with quietly():  # an id column is read without judging its cells, but is expected not to repeat
-            index = files.read_features(source.data, [], id=groups, **source.format).index
-        group, ignore = index.to_numpy(), ignore if is_site else [*ignore, str(index.name)]
+        column = any_column(source, groups)
+        group, ignore = column.to_numpy(), ignore if is_site else [*ignore, str(column.name)]
     X, y = files.read_labelled(
         source.data,
         target=source.target,
@@ -44,6 +43,27 @@ def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFr
         **source.format,
     )
     return X, y, group
+
+
+def any_column(source: Source, name: str) -> pd.Series:
+    """One column by position, whether or not it is a feature."""
+    if _is_bundled(source):
+        table = _bundled(source)
+        return table[column_named(name, table.columns, source)]
+    with quietly():  # an id column is read without judging its cells, but is expected not to repeat
+        return pd.Series(files.read_features(source.data, [], id=name, **source.format).index)
+
+
+def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
+    """Another labelled table, with its columns read as those of `X` were."""
+    if _is_bundled(source):
+        return labelled_table(replace(source, target=str(y.name), ignore=None))[:2]
+    words = [name for name in X if X[name].dtype.kind not in "fiub" and X[name].dtype != object]
+    categories = False if source.only_numbers else words
+    table = files.read_features(source.data, X.columns, id=source.id, categories=categories, **source.format)
+    with quietly():
+        whole = files.read_table(source.data, target=str(y.name), ignore=table.columns, **source.format)
+    return table, whole[column_named(str(y.name), whole.columns, source)].set_axis(table.index)
 
 
 def new_rows(source: Source, model: Any) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,14 +13,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels, read_seed
-from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.arrays import Floats, Labels, Seed, evenly_spaced
 from latentzoo.errors import InputError
+from latentzoo.estimators import effects
 from latentzoo.estimators.describing import Described
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.memory import require_memory
 from latentzoo.parallel import checkpoint, parallel_map
-from latentzoo.predictive import decisions
+from latentzoo.predictive import decisions, tabulation
 from latentzoo.storage import netcdf
 from latentzoo.tables import lazy
 from latentzoo.tables.features import is_dask
@@ -30,6 +31,7 @@ from latentzoo.tables.schema import Schema
 
 _BLOCK_NUMBERS = 2_000_000  # draws x classes x rows that one worker holds at a time
 _COSTLY_BLOCK_ROWS = 32  # so that even a short table is shared among the workers
+_DONORS = 16
 
 
 class ZooClassifier(ClassifierMixin, Described):
@@ -106,6 +108,7 @@ class ZooClassifier(ClassifierMixin, Described):
         loss: Any = None,
         average: str = "probability",
         novel_below: float = 0.01,
+        intervals: str = "label",
     ) -> Any:
         """One row of results for each row of `X`, on its index.
 
@@ -113,24 +116,32 @@ class ZooClassifier(ClassifierMixin, Described):
         `agreement`, the share of draws that choose that label; `runner_up`; `typicality`; `novel`, true
         where typicality is under `novel_below`; and `p_<class>` for each class. A point estimate has NaN
         for the interval and the agreement, and a model with no density has NaN for typicality.
+
+        `intervals="all"` adds `lower_<class>` and `upper_<class>`. A probability is a mean, so a few draws
+        far from the rest can pull it outside its interval; a notice then names the rows.
         """
+        check_choice("intervals", intervals, ("label", "all"))
         check_choice("average", average, ("probability", "density"))
         check_fraction("novel_below", novel_below)
-        levels = interval_levels(ci_prob)
+        check_is_fitted(self)
+        levels, names = interval_levels(ci_prob), tabulation.class_columns(self.classes_, intervals)
         if is_dask(X):
-            options = {"class_prior": class_prior, "loss": loss, "average": average}
-            return lazy.predict_frame(self, X, ci_prob=ci_prob, novel_below=novel_below, **options)
+            options = {"class_prior": class_prior, "loss": loss, "average": average, "intervals": intervals}
+            return lazy.predict_frame(self, X, names, ci_prob=ci_prob, novel_below=novel_below, **options)
 
         def summarise(scores: Scores) -> Floats:
             mean = _average(scores, average).T
             ranking = np.argsort(-self._utility(mean, loss), axis=1, kind="stable")
             spread = np.full((len(mean), 3), np.nan)
+            ends = np.full((len(mean), 2 * len(self.classes_) * (intervals == "all")), np.nan)
             if len(scores.probability) > 1:
+                if ends.size:
+                    ends = np.quantile(scores.probability, levels, axis=0).T.reshape(ends.shape)
                 chosen = scores.probability[:, ranking[:, 0], np.arange(len(mean))]
                 votes = self._utility(scores.probability.transpose(0, 2, 1), loss).argmax(axis=2)
                 spread[:, :2] = np.quantile(np.sort(chosen.T, axis=1), levels, axis=1).T
                 spread[:, 2] = (votes == ranking[:, 0]).mean(axis=0)
-            return np.hstack([ranking[:, :2], spread, mean])
+            return np.hstack([ranking[:, :2], spread, mean, ends])
 
         rows, index = self.encode(X)
         summary = np.concatenate(self._map_blocks(rows, summarise, class_prior))
@@ -146,8 +157,10 @@ class ZooClassifier(ClassifierMixin, Described):
             "typicality": typicality,
             "novel": typicality < novel_below,
         }
-        shares = {f"p_{name}": summary[:, 5 + k] for k, name in enumerate(self.classes_)}
-        return pd.DataFrame(columns | shares, index=index)
+        table = pd.DataFrame(columns | dict(zip(names, summary[:, 5:].T, strict=True)), index=index)
+        if intervals == "all":
+            tabulation.notice_skew(table, self.classes_)
+        return table
 
     def decide(
         self,
@@ -190,7 +203,7 @@ class ZooClassifier(ClassifierMixin, Described):
             f"estimate_class_shares on {len(rows):,} rows",
             "Pass a random sample of the rows.",
         )
-        chosen = np.linspace(0, total - 1, min(total, n_draws)).astype(int)
+        chosen = evenly_spaced(total, n_draws)
         likelihood = np.concatenate(
             self._map_blocks(rows, lambda s: s.probability[chosen], "uniform"), axis=2
         )
@@ -201,6 +214,69 @@ class ZooClassifier(ClassifierMixin, Described):
             {"share": shares.mean(axis=0), "lower": lower, "upper": upper},
             index=pd.Index(self.classes_, name="label"),
         )
+
+    def effects(
+        self, X: Any, features: Any = None, *, ci_prob: float = 0.9, max_rows: int = 500
+    ) -> pd.DataFrame:
+        """The average change in each class's probability when a feature goes from one value to another.
+
+        Every row of `X` is given each value in turn, with its other cells unchanged. A number goes from its
+        10th to its 90th percentile, and a category from its first level to each other one. These are
+        associations under the model: they say what an intervention would do only if the study was built to.
+
+        Args:
+            X: The rows to average over.
+            features: A name or a list of names; or a dict of each one's values, with the reference first.
+            ci_prob: The probability in the interval. A point estimate has none.
+            max_rows: Of more rows than this a sample is taken, and the intervals allow for that.
+
+        Returns:
+            A row for each `feature`, `reference`, `value` and class `label`, with the `effect`, `lower` and
+            `upper`. `unfamiliar` is about the share of the changed rows that are `novel`. Where that is
+            high, the feature seldom changes alone, and the effect is an extrapolation.
+        """
+        return effects.effects(self, X, features, ci_prob, max_rows)
+
+    def effect_curves(
+        self, X: Any, features: Any = None, *, n_points: int = 15, ci_prob: float = 0.9, max_rows: int = 500
+    ) -> pd.DataFrame:
+        """Each `label`'s mean `probability`, with `lower` and `upper`, at each `value` of a `feature`.
+
+        A number gets `n_points` values across the central 95% of its cells. The rest is as in `effects`.
+        """
+        return effects.effect_curves(self, X, features, n_points, ci_prob, max_rows)
+
+    def importance(
+        self,
+        X: Any,
+        y: Any,
+        features: Any = None,
+        *,
+        cv: Any = None,
+        groups: Any = None,
+        ci_prob: float = 0.9,
+        random_state: Seed = 0,
+    ) -> pd.DataFrame:
+        """How much the log loss of held-out rows rises when a feature is not known.
+
+        Features that repeat one another each show little, so related ones are also left out together.
+
+        Args:
+            X: The training table, which is cross-validated; or new rows, on which this fit is scored.
+            y: Their labels.
+            features: A list of names and of lists of names, or a dict of such lists. By default each
+                feature, and each cluster of features with an association of 0.6 or more.
+            cv: As in `held_out`. If it is given, the table is always cross-validated.
+            groups: A group for each row. Groups are held out whole, and are the units of the intervals.
+            ci_prob: The probability in the interval, which shows the luck of which rows were sampled.
+            random_state: Seeds the folds, and the classifier if it has no seed of its own.
+
+        Returns:
+            The `importance` in nats with its `lower` and `upper` end, and `n_features`; the largest first.
+        """
+        from latentzoo.evaluation.importance import importance
+
+        return importance(self, X, y, features, cv, groups, ci_prob, random_state)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, over the rows that have a label."""
@@ -243,6 +319,24 @@ class ZooClassifier(ClassifierMixin, Described):
     def sample_shape(self) -> tuple[int, int]:
         """The number of chains, and of draws in each."""
         raise NotImplementedError
+
+    def thinned(self, most: int) -> Self:
+        """A copy that predicts from at most so many of the draws, and is good for nothing else."""
+        return self
+
+    def predict_without(self, X: Any, unknown: list[list[Any]]) -> Floats:
+        """Probabilities (set, row, class) when the features in each set are not known.
+
+        Without a model of the features, their cells are borrowed from other rows, and the results averaged.
+        """
+        cells, rng = self.feature_table(X).cells.reset_index(drop=True), np.random.default_rng(0)
+        rows = cells.iloc[np.tile(cells.index, _DONORS)].reset_index(drop=True)
+        donors = rows.iloc[rng.permutation(len(rows))].reset_index(drop=True)
+        results = []
+        for names in unknown:
+            mixed = pd.DataFrame({name: (donors if name in names else rows)[name] for name in rows})
+            results.append(self.predict_proba(mixed).reshape(_DONORS, len(cells), -1).mean(axis=0))
+        return np.array(results)
 
     def predictor(self, class_prior: Floats | None = None) -> Predictor:
         """A function from encoded rows to their scores under every draw, and under these class shares."""

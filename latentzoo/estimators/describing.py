@@ -3,12 +3,15 @@
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import is_auto
 from latentzoo.errors import InputError, quietly
 from latentzoo.inference.engines import ENGINES
 from latentzoo.tables.schema import Schema
+from latentzoo.words import quoted
 
 
 class Part(NamedTuple):
@@ -19,6 +22,32 @@ class Part(NamedTuple):
     model: Any
     X: Any
     """None for a member of a pool that sees ranks, since nothing of it is in the user's units."""
+
+
+class FeatureTable(NamedTuple):
+    """The features that a classifier reads, as the user would write them."""
+
+    cells: pd.DataFrame
+    levels: dict[Any, list[Any]]
+    """For each category, its levels. The first is the one that the others are set against."""
+    left_out: dict[str, str]
+    """Why each of the other columns is not used."""
+
+    def find(self, wanted: Any) -> list[Any]:
+        """The names of all the features, or of one, or of a list. Unnamed columns also go by number."""
+        if wanted is None:
+            return list(self.cells)
+        found = []
+        for given in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
+            spellings = [str(given), f"x{given}"]
+            if reason := next((self.left_out[name] for name in spellings if name in self.left_out), None):
+                raise InputError(f"The model leaves out the column {given!r}: {reason}.")
+            if not (names := [name for name in self.cells if str(name) in spellings]):
+                raise InputError(f"The model has no feature {given!r}. It has {quoted(self.cells)}.")
+            found.append(min(names, key=lambda name: spellings.index(str(name))))
+        if not found or len(set(found)) < len(found):
+            raise InputError(f"features must list different features, not {wanted!r}.")
+        return found
 
 
 class Described(BaseEstimator):
@@ -87,6 +116,23 @@ class Described(BaseEstimator):
     def parts(self, X: Any) -> list[Part]:
         """The zoo's fitted models inside it, the most important first."""
         return [Part("", self, X)]
+
+    def feature_table(self, X: Any) -> FeatureTable:
+        """The features of `X`, in a table that the classifier takes again when its cells are changed."""
+        check_is_fitted(self)
+        if self.takes_scores:
+            raise InputError(
+                "A calibrator's columns are scores, and one of them means nothing without the others. Ask a "
+                "CalibratedClassifier, which sees the features."
+            )
+        schema = self.schema_
+        given = schema.select(X, type(self).__name__)
+        levels = {
+            name: column.reference_first
+            for name, column in schema.described.items()
+            if column.kind == "categorical" or column.text is not None
+        }
+        return FeatureTable(schema.frame(given.values, given.index), levels, schema.left_out)
 
     def was_fitted_to(self, X: Any, y: Any) -> bool:
         """Whether these are the training rows, unweighted, as far as a model that keeps none can tell."""

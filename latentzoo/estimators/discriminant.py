@@ -4,17 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
 
 from latentzoo.arguments import check_count
-from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
+from latentzoo.estimators.discriminating import Discriminating
 from latentzoo.estimators.mixture import MixtureClassifier
 from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.discriminant import DiscriminantModel, ReducedRankModel
 from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.numerics.discriminants import projection
-from latentzoo.predictive.imputation import impute
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
@@ -23,7 +21,7 @@ _SIZES = (1, 2, 4, 8, 16)
 
 
 @storable("MixtureDiscriminantClassifier")
-class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
+class MixtureDiscriminantClassifier(Discriminating, MixtureClassifier):
     """Each class is a mixture of subclasses, and all of them share one covariance.
 
     ```text
@@ -73,26 +71,6 @@ class MixtureDiscriminantClassifier(TransformerMixin, MixtureClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def transform(self, X: Any) -> Floats:
-        """Discriminant coordinates (row, axis), strongest first, with unit variance within a subclass.
-
-        A missing cell enters at its expected value. Categories have no coordinates.
-        """
-        rows, mixture = self.encode(X)[0], self.mixture(100)
-        if not rows.n_features:
-            raise InputError(
-                "Discriminant coordinates are sums of numbers, and this model has only categories."
-            )
-        x = impute(mixture, rows, [])[0] if np.isnan(rows.x).any() else rows.x
-        origin, axes = projection(mixture, len(self.get_feature_names_out()))
-        return np.asarray((x - origin) @ axes)
-
-    def get_feature_names_out(self, input_features: Any = None) -> Labels:
-        """Names for the columns of `transform`."""
-        self._check_input_features(input_features)
-        n_axes = self.rank or min(self.model_.n_features, self.model_.n_components - 1)
-        return np.array([f"discriminant_{a}" for a in range(n_axes)], dtype=object)
 
     def _check_size(self) -> None:
         sizes = self.n_components

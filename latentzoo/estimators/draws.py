@@ -81,6 +81,9 @@ class HoldsDraws(ZooClassifier):
         twin.posterior_ = draws
         return twin
 
+    def thinned(self, most: int) -> Self:
+        return self.with_draws(Posterior(self.posterior_.thinned(most), chains=1))
+
     def stated_priors(self) -> dict[str, str]:
         return self.posterior_.stated_priors
 

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats, summarise
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.tables.labels import check_same_index, encode_labels
-from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.rows import UNLABELLED, Rows
+
+_BLOCK_CELLS = 1_000_000
 
 
 class Estimate(NamedTuple):
@@ -28,12 +30,6 @@ class Imputed(Estimate):
     """
 
     probabilities: dict[str, pd.DataFrame]
-
-
-def summarise(draws: Floats, levels: list[float]) -> Floats:
-    """The mean and the quantiles over the first axis. A single draw has no interval."""
-    bounds = np.quantile(draws, levels, axis=0) if len(draws) > 1 else np.full((2, *draws.shape[1:]), np.nan)
-    return np.concatenate([draws.mean(axis=0)[None], bounds])
 
 
 class Explaining(ZooClassifier):
@@ -56,11 +52,26 @@ class Explaining(ZooClassifier):
         blocks = []
         for start in range(0, len(table), step):
             rows, given = table.take(slice(start, start + step)), asked[start : start + step]
-            variants = rows.take(np.tile(np.arange(len(rows)), len(hidden)))
-            variants = self.schema_.hide(variants, hidden.repeat(len(rows), axis=0))
+            variants = self._hiding(rows, hidden)
             draws = np.concatenate(self._map_blocks(variants, lambda scores: scores.probability), axis=2)
             draws = draws.reshape(*draws.shape[:2], len(hidden), len(rows)).swapaxes(2, 3)
             chosen = np.where(given == UNLABELLED, draws[..., 0].mean(axis=0).argmax(axis=0), given)
             own = draws[:, chosen, np.arange(len(rows))]
             blocks.append(summarise(own[..., :1] - own[..., 1:], levels))
         return Estimate(*(pd.DataFrame(part, index, self.schema_.features) for part in np.hstack(blocks)))
+
+    def predict_without(self, X: Any, unknown: list[list[Any]]) -> Floats:
+        """Probabilities (set, row, class) with the features in each set integrated out."""
+        table, results = self.encode(X)[0], []
+        hidden = np.array([np.isin(self.schema_.features, names) for names in unknown])
+        for some in np.array_split(hidden, min(1 + len(table) * hidden.size // _BLOCK_CELLS, len(hidden))):
+            means = self._map_blocks(
+                self._hiding(table, some), lambda scores: scores.probability.mean(axis=0).T
+            )
+            results.append(np.concatenate(means).reshape(len(some), len(table), -1))
+        return np.concatenate(results)
+
+    def _hiding(self, rows: Rows, hidden: Bools) -> Rows:
+        """The rows again for each set of features (set, feature), without those."""
+        variants = rows.take(np.tile(np.arange(len(rows)), len(hidden)))
+        return self.schema_.hide(variants, hidden.repeat(len(rows), axis=0))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from latentzoo.arrays import Seed
+from latentzoo.estimators.discriminating import Discriminating
 from latentzoo.estimators.mixture import BlockClassifier
 from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.gaussian import GaussianModel
@@ -16,7 +17,7 @@ from latentzoo.tables.rows import Data
 
 
 @storable("GaussianClassifier")
-class GaussianClassifier(BlockClassifier):
+class GaussianClassifier(Discriminating, BlockClassifier):
     """LDA, QDA, naive Bayes, and by default a model that learns its own place between LDA and QDA.
 
     ```text

@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, check_count, interval_levels, read_seed
-from latentzoo.arrays import Floats, Ints, Seed
+from latentzoo.arrays import Floats, Ints, Seed, summarise
 from latentzoo.errors import InputError
-from latentzoo.estimators.explaining import Estimate, Explaining, Imputed, summarise
+from latentzoo.estimators.explaining import Estimate, Explaining, Imputed
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.em import fit_em
 from latentzoo.inference.protocol import HasGibbs, Parameters, Predictor, Start, as_draws

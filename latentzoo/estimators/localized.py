@@ -1,5 +1,6 @@
 """Localized linear discriminant analysis."""
 
+import copy
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -219,6 +220,11 @@ class LocalizedLDA(Explaining):
 
     def sample_shape(self) -> tuple[int, int]:
         return self.sample_shape_
+
+    def thinned(self, most: int) -> Self:
+        twin = copy.copy(self)
+        twin.sample_shape_ = (1, min(most, int(np.prod(self.sample_shape_))))
+        return twin
 
     def _predictor(self) -> Predictor:
         reference, rule, numbers = self.reference_, self.rule_, None

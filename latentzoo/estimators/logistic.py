@@ -1,18 +1,21 @@
 """Logistic regression, as a scikit-learn classifier."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arrays import Floats, Seed
+from latentzoo.arguments import interval_levels
+from latentzoo.arrays import Floats, Seed, summarise
 from latentzoo.errors import InputError
 from latentzoo.estimators.regression import RegressionClassifier
 from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.regression import LogisticPrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
+from latentzoo.tables.labels import encode_labels
 
 
 @storable("LogisticClassifier")
@@ -73,6 +76,47 @@ class LogisticClassifier(RegressionClassifier):
     def intercept_(self) -> "pd.Series[float]":
         at_zero = -self.schema_.location @ self._slopes() + self.posterior_.draws["intercept"].mean(axis=0)
         return pd.Series(*self._log_odds(at_zero))
+
+    def odds_ratios(self, ci_prob: float = 0.9, *, reference: Any = None) -> pd.DataFrame:
+        """The factor by which each feature multiplies the odds of each class against the `reference` class.
+
+        The reference is the first class by default. There is a row for each `feature`, `contrast` and
+        `label`, with the `odds_ratio`, `lower` and `upper`. The contrast is one more unit of a number, or a
+        level against the first, as in `effects`. A skewed column has a power, so its unit is taken near the
+        middle of its cells. The ratios are shrunk by the prior, and are associations, not causes.
+        """
+        check_is_fitted(self)
+        levels, classes = interval_levels(ci_prob), self.classes_.tolist()
+        base = 0 if reference is None else encode_labels([reference], self.classes_, 1)[0]
+        records = []
+        for name, contrast, draws in self._contrasts():
+            ratios = np.exp(summarise(draws - draws[:, [base]], levels))
+            records += [
+                (name, contrast, label, *ratios[:, k]) for k, label in enumerate(classes) if k != base
+            ]
+        return pd.DataFrame(records, columns=["feature", "contrast", "label", "odds_ratio", "lower", "upper"])
+
+    def _contrasts(self) -> Iterator[tuple[str, str, Floats]]:
+        """Each feature's contrasts, with their draws of log odds (draw, class)."""
+        schema, draws, coding = self.schema_, self.posterior_.draws, self.schema_.coding
+        slopes = draws.get("slope", np.empty((1, 0, 1))) / schema.scale[:, None]
+        tables = iter(self.model_.levels)
+        for j, name in enumerate(schema.features):
+            own = slopes[:, [j] if coding is None else coding.source == j]
+            column, form = (None, "number") if coding is None else (coding.columns[j], coding.forms[j])
+            if column is None:
+                yield name, "+1", own[:, 0]
+            elif form in ("codes", "table"):
+                by_level = draws[next(tables)] if form == "table" else np.insert(own, 0, 0.0, axis=1)
+                first, *others = map(column.labels.index, column.reference_first)
+                for at in others:
+                    contrast = f"{column.labels[at]} against {column.labels[first]}"
+                    yield name, contrast, by_level[:, at] - by_level[:, first]
+            else:
+                near = "" if column.power is None else f" near {column.power.middle:.3g}"
+                yield name, f"+1{near}" if column.text is None else "+1 level", own[:, -1]
+                if form == "spike":
+                    yield name, f"{column.low:g} against just above it", own[:, 0]
 
     def _slopes(self) -> Floats:
         check_is_fitted(self)

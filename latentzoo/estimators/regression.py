@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, summarise
 from latentzoo.errors import InputError
-from latentzoo.estimators.explaining import Estimate, Explaining, summarise
+from latentzoo.estimators.explaining import Estimate, Explaining
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.inference.engines import ENGINES, Engine
 from latentzoo.inference.protocol import Predictor, Scores

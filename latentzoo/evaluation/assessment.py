@@ -6,7 +6,7 @@ from latentzoo.arrays import Seed
 from latentzoo.errors import InputError, quietly
 from latentzoo.evaluation.cross_validation import held_out
 from latentzoo.evaluation.folds import Labelled
-from latentzoo.evaluation.importance import loo, refit_unreliable, unreliable
+from latentzoo.evaluation.leave_one_out import loo, refit_unreliable, unreliable
 from latentzoo.evaluation.results import HeldOut
 
 _MOST_UNRELIABLE = 0.2  # with more, the refits would lose as many rows as cross-validation does

@@ -15,7 +15,7 @@ from latentzoo.catalogue import default_names, named_models
 from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
 from latentzoo.evaluation.folds import Labelled, make_folds
-from latentzoo.evaluation.importance import doubt_about, loo, why_no_loo
+from latentzoo.evaluation.leave_one_out import doubt_about, loo, why_no_loo
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, progress
 from latentzoo.tables.kinds import Kinds

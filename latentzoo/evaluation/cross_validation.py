@@ -67,12 +67,14 @@ def seeded_copy(estimator: Any, random_state: Seed) -> Any:
     return seeded(estimator, int(read_seed(random_state).integers(2**31)))
 
 
-def cross_validate(template: Any, data: Labelled, folds: Folds, n_jobs: int | None, bar: Progress) -> HeldOut:
-    """Run `template` on folds that are already made."""
+def cross_validate(
+    template: Any, data: Labelled, folds: Folds, n_jobs: int | None, bar: Progress, kept_draws: int = 0
+) -> HeldOut:
+    """Run `template` on folds that are already made. With `kept_draws`, the result has the `fits` too."""
 
     def run(split: Split) -> _FoldResult:
         with quietly():
-            result = _run_fold(template, data, *split)
+            result = _run_fold(template, data, *split, kept_draws)
         bar.advance()
         return result
 
@@ -89,6 +91,7 @@ def cross_validate(template: Any, data: Labelled, folds: Folds, n_jobs: int | No
         method=folds.method,
         positions=rows,
         groups=None if folds.groups is None else folds.groups[rows],
+        fits=[result.fit for result in results if result.fit is not None],
     )
 
 
@@ -98,9 +101,10 @@ class _FoldResult:
     seconds: float
     converged: bool
     repeatable: bool
+    fit: tuple[Any, Ints] | None = None
 
 
-def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints) -> _FoldResult:
+def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints, kept_draws: int) -> _FoldResult:
     start, n_classes = time.perf_counter(), len(data.classes)
     labelled = train[data.numbers[train] != UNLABELLED]
     seen = np.unique(data.numbers[labelled])
@@ -133,7 +137,8 @@ def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints) -> _FoldRe
     last = _last_step(fitted)
     converged = bool(getattr(last, "converged_", True))
     repeatable = last.diagnose().repeatable if isinstance(last, ZooClassifier) else converged
-    return _FoldResult(probability, time.perf_counter() - start, converged, repeatable)
+    fit = (fitted.thinned(kept_draws), test) if kept_draws else None
+    return _FoldResult(probability, time.perf_counter() - start, converged, repeatable, fit)
 
 
 def _last_step(estimator: Any) -> Any:

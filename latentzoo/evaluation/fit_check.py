@@ -14,7 +14,7 @@ from latentzoo.estimators.correction import Correction, floored_log
 from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.cross_validation import held_out
 from latentzoo.evaluation.folds import Labelled, make_folds
-from latentzoo.evaluation.importance import leaving_out
+from latentzoo.evaluation.leave_one_out import leaving_out
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.tables.features import take_rows
 from latentzoo.tables.rows import spread_over_classes

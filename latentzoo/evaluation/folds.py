@@ -1,6 +1,6 @@
 """Dividing a labelled table into training and test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from latentzoo.arguments import check_count, read_seed
 from latentzoo.arrays import Ints, Labels, Seed
 from latentzoo.errors import InputError
-from latentzoo.tables.features import as_frame, require_in_memory
+from latentzoo.tables.features import as_frame, column_names, require_in_memory
 from latentzoo.tables.folds import Split, stratified_splits, with_unlabelled
-from latentzoo.tables.labels import check_same_index, read_labels
+from latentzoo.tables.labels import check_same_index, read_groups, read_labels
 from latentzoo.tables.rows import UNLABELLED
 
 
@@ -42,6 +42,13 @@ class Labelled:
         index = pd.RangeIndex(n_rows) if frame is None else frame.index
         return Labelled(table, index, classes, numbers, getattr(y, "name", None))
 
+    def as_seen_by(self, classifier: Any) -> "Labelled":
+        """Without the columns that a fit never saw, which every refit would otherwise use."""
+        frame, names = as_frame(self.table), getattr(classifier, "feature_names_in_", None)
+        if frame is None or names is None or classifier.takes_scores:
+            return self
+        return replace(self, table=frame.loc[:, np.isin(column_names(frame), names)])
+
     def labels(self, rows: Ints) -> Labels:
         """The labels at these positions, with None where there is none."""
         labels, unknown = self.classes[self.numbers[rows]], self.numbers[rows] == UNLABELLED
@@ -62,7 +69,7 @@ def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Fold
 
     Unlabelled rows are trained on in every fold, unless their group is being tested.
     """
-    group = _read_groups(data, groups)
+    group = None if groups is None else read_groups(data.table, data.index, groups)
     known = np.flatnonzero(data.numbers != UNLABELLED)
     if hasattr(cv, "__iter__") and not isinstance(cv, str):
         splits = [(_positions(train, data), _positions(test, data)) for train, test in cv]
@@ -101,19 +108,6 @@ def _ask_splitter(splitter: Any, labels: Labels, group: Ints | None) -> list[Spl
         return list(splitter.split(np.zeros((len(labels), 1)), labels, group))
     except (ValueError, IndexError) as error:
         raise InputError(f"{type(splitter).__name__} cannot split the labelled rows: {error}") from None
-
-
-def _read_groups(data: Labelled, groups: Any) -> Ints | None:
-    if groups is None:
-        return None
-    check_same_index(data.table, groups, "groups")
-    values = np.asarray(groups, dtype=object)
-    if values.shape != data.numbers.shape:
-        raise InputError(f"groups has shape {values.shape}, but X has {len(data.numbers)} rows.")
-    numbers: Ints = pd.factorize(values)[0]
-    if (numbers < 0).any():
-        raise InputError(f"Row {data.index[numbers.argmin()]} has no group. Give every row one.")
-    return numbers
 
 
 def _positions(rows: Any, data: Labelled) -> Ints:

@@ -1,158 +1,146 @@
-"""Leave-one-out class probabilities from one fit, by Pareto-smoothed importance sampling (PSIS-LOO).
+"""How much worse held-out rows are predicted when a feature is not known."""
 
-Leaving row i out of the posterior divides it by that row's likelihood. For a generative classifier this
-is the joint density, since the row's features informed the fit as well as its label:
-
-    p(k | x_i, other rows) = sum_s w_is p(k | x_i, draw s),    w_is proportional to 1 / p(x_i, y_i | draw s)
-"""
-
-import time
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
-from sklearn.utils.validation import check_is_fitted
+from scipy.cluster import hierarchy
+from scipy.linalg import orth
+from scipy.spatial.distance import squareform
 
-from latentzoo.arguments import check_count
-from latentzoo.arrays import Bools, Floats, Ints
-from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.cross_validation import cross_validate
-from latentzoo.evaluation.folds import Folds, Labelled
-from latentzoo.evaluation.results import HeldOut
-from latentzoo.parallel import progress
+from latentzoo.arguments import interval_levels
+from latentzoo.arrays import Floats, Ints, Seed
+from latentzoo.errors import DataNotice, InputError, quietly, warn
+from latentzoo.estimators.describing import FeatureTable
+from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
+from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.metrics.forecasts import row_losses
+from latentzoo.metrics.intervals import mean_interval
+from latentzoo.parallel import parallel_map, progress
 from latentzoo.tables.features import take_rows
-from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.labels import check_same_index, encode_labels, read_groups
+from latentzoo.tables.rows import UNLABELLED, spread_over_classes
 
-_FEWEST_DRAWS = 100
-_BLOCK_ROWS = 500
-_EVEN = 0.01  # weights within 1% of one another have no tail to fit
-_INSTEAD = "Use cross-validation."
+DRAWS = 24
+"""Enough for a difference in loss, since both sides use the same draws."""
+
+_FOLDS = 5
+_MOST_ROWS = 5000
+_RELATED = 0.6
+_MOST_LEVELS = 8
+
+type Tested = Sequence[tuple[Any, Ints]]
+"""Fitted classifiers, each with the positions of rows that it has not seen."""
 
 
-def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
-    """Leave-one-out class probabilities of the training rows, from the posterior that is already there.
-
-    A row whose Pareto k is high sways the fit too much for its weights to be trusted, and gets a warning.
-    Sizes such as `n_factors="auto"` stay as they were chosen on all rows, which flatters the result a little.
-
-    Args:
-        clf: A latent, mixture or Gaussian classifier, or a calibrator, fitted by Gibbs or NUTS.
-        X: The features that it was fitted to.
-        y: Their labels.
-        refits: The most extra fits to spend on the rows with a high k. Those rows are shared out among the
-            fits and really held out, and their `pareto_k` becomes NaN.
-    """
-    check_count("refits", refits, 0)
-    if reason := why_no_loo(clf):
-        raise InputError(reason)
-    check_is_fitted(clf)
-    start, data = time.perf_counter(), Labelled.read(X, y)
-    if not clf.was_fitted_to(data.table, y):
-        raise InputError("PSIS-LOO needs the very rows that the classifier was fitted to, without weights.")
-    if clf.posterior_.size < _FEWEST_DRAWS:
-        raise InputError(
-            f"PSIS-LOO needs {_FEWEST_DRAWS} draws or more, not {clf.posterior_.size}. {_INSTEAD}"
+def importance(
+    clf: Any, X: Any, y: Any, features: Any, cv: Any, groups: Any, ci_prob: float, random_state: Seed
+) -> pd.DataFrame:
+    """See `ZooClassifier.importance`."""
+    levels, table = interval_levels(ci_prob), clf.feature_table(X)
+    check_same_index(X, y, "y")
+    sets, labels = feature_sets(table, features), encode_labels(y, clf.classes_, len(table.cells))
+    if cv is None and not clf.was_fitted_to(X, y):
+        warn(
+            "These are not the training rows, so the fit is scored on them as new ones. If it has seen any "
+            "of them, pass cv=5.",
+            DataNotice,
         )
-
-    rows = np.flatnonzero(data.numbers != UNLABELLED)
-    with quietly():  # the fit has given the notices on these rows
-        blocks = [_reweighted(clf, data, rows[i : i + _BLOCK_ROWS]) for i in range(0, len(rows), _BLOCK_ROWS)]
-    probability, pareto_k = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    index = data.index[rows]
-    result = HeldOut(
-        probabilities=pd.DataFrame(probability, index, pd.Index(clf.classes_)),
-        labels=pd.Series(data.labels(rows), index, name=data.target),
-        seconds=time.perf_counter() - start,
-        converged=np.array([clf.converged_]),
-        repeatable=np.array([clf.diagnose().repeatable]),
-        method="PSIS-LOO",
-        positions=rows,
-        pareto_k=pd.Series(pareto_k, index, name="pareto_k"),
-    )
-    if doubt := doubt_about(result, clf):
-        if refits:
-            return refit_unreliable(result, clf, data, refits)
-        warn(f"{doubt} Set refits, or use cross-validation.", DataWarning)
+        method, tested = "new rows", [(clf.thinned(DRAWS), np.flatnonzero(labels != UNLABELLED))]
+        units = None if groups is None else read_groups(X, table.cells.index, groups)
+    else:
+        data = Labelled.read(X, y).as_seen_by(clf)
+        folds = make_folds(data, _FOLDS if cv is None else cv, groups, random_state)
+        with progress("Cross-validating", len(folds.splits), clf.progressbar) as bar:
+            held = cross_validate(seeded_copy(clf, random_state), data, folds, clf.n_jobs, bar, DRAWS)
+        method, tested, units = folds.method, list(held.fits), folds.groups
+    result = losses_without(sets, tested, X, clf.classes_, labels, units, levels, clf.n_jobs)
+    result.attrs |= {"method": method, "ci_prob": ci_prob}
     return result
 
 
-def why_no_loo(estimator: Any) -> str | None:
-    """Why importance sampling cannot score this estimator, fitted or not; None if it can."""
-    if not getattr(estimator, "has_graph", False):
-        return f"{type(estimator).__name__} has no single posterior for PSIS-LOO to reweight. {_INSTEAD}"
-    if estimator.inference not in ("gibbs", "nuts"):
-        return f"PSIS-LOO needs draws, and inference={estimator.inference!r} gives one point. {_INSTEAD}"
-    return None
+def losses_without(
+    sets: Mapping[Any, list[Any]],
+    tested: Tested,
+    X: Any,
+    classes: Any,
+    labels: Ints,
+    groups: Ints | None,
+    levels: list[float],
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """The mean rise in log loss without each set of features, the largest first."""
+    kept = spread_over_classes(labels, _MOST_ROWS)
 
+    def score(pair: tuple[Any, Ints]) -> Floats:
+        fitted, rows = pair
+        with quietly():
+            probability = fitted.predict_without(take_rows(X, rows), [[], *sets.values()])
+        own = pd.Index(fitted.classes_).get_indexer(classes[labels[rows]])
+        losses = np.array([row_losses(each, own) for each in probability])
+        return np.where(
+            own < 0, 0, losses[1:] - losses[0]
+        )  # no feature helps with a class that was not learnt
 
-def unreliable(result: HeldOut, clf: Any) -> Bools:
-    """Which rows have a Pareto k above the limit for this many draws, which is ArviZ's."""
-    return np.asarray(result.pareto_k, dtype=float) > _limit(clf)
-
-
-def doubt_about(result: HeldOut, clf: Any) -> str:
-    """A sentence on the unreliable rows, or nothing if there are none."""
-    count = unreliable(result, clf).sum()
-    if not count:
-        return ""
-    return (
-        f"Pareto k is above {_limit(clf):.2g} for {count} of {len(result.labels)} rows, so PSIS-LOO may "
-        "flatter the model."
+    pairs = [(fitted, shown) for fitted, rows in tested if len(shown := np.intersect1d(rows, kept))]
+    if not pairs:
+        raise InputError("No labelled row could be held out from a fit, so there is no loss to measure.")
+    rises = np.hstack(parallel_map(score, pairs, n_jobs))
+    units = None if groups is None else groups[np.concatenate([rows for _, rows in pairs])]
+    index, figures = (
+        pd.Index(list(sets), name="feature"),
+        [mean_interval(rise, units, levels) for rise in rises],
     )
+    result = pd.DataFrame(figures, index, ["importance", "lower", "upper"])
+    result["n_features"] = [len(names) for names in sets.values()]
+    return result.sort_values("importance", ascending=False, kind="stable")
 
 
-def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> HeldOut:
-    """The same result, with the unreliable rows really held out, in at most `refits` fits."""
-    bad = unreliable(result, clf)
-    rows, everything = result.positions[bad], np.arange(len(data.numbers))
-    by_class = rows[np.argsort(data.numbers[rows], kind="stable")]  # so that no fit loses a whole class
-    tests = [np.sort(by_class[i::refits]) for i in range(min(refits, len(rows)))]
-    folds = Folds([(np.setdiff1d(everything, test), test) for test in tests], "refits")
-    with progress("Refitting", len(tests), clf.progressbar) as bar:
-        exact = cross_validate(clf.settled_copy(), data, folds, clf.n_jobs, bar)
-    probabilities, pareto_k = result.probabilities.copy(), np.where(bad, np.nan, np.asarray(result.pareto_k))
-    probabilities.iloc[bad] = exact.probabilities.reindex(
-        columns=probabilities.columns, fill_value=0.0
-    ).to_numpy()
-    return replace(
-        result,
-        probabilities=probabilities,
-        seconds=result.seconds + exact.seconds,
-        converged=np.r_[result.converged, exact.converged],
-        repeatable=np.r_[result.repeatable, exact.repeatable],
-        method=f"PSIS-LOO, with refits for {len(rows)} influential row{'s' * (len(rows) > 1)}",
-        pareto_k=pd.Series(pareto_k, probabilities.index, name="pareto_k"),
+def feature_sets(table: FeatureTable, features: Any) -> dict[Any, list[Any]]:
+    """The sets to leave out, by name: those asked for, or each feature and then each set of related ones."""
+    if isinstance(features, Mapping) and features:
+        return {name: table.find(members) for name, members in features.items()}
+    if features is None:
+        sets = [[name] for name in table.cells] + related_features(table)
+    else:
+        sets = [
+            table.find(each) for each in (features if pd.api.types.is_list_like(features) else [features])
+        ]
+    if not sets:
+        raise InputError("features is empty. Name some, or pass None for all.")
+    return {names[0] if len(names) == 1 else " + ".join(map(str, names)): names for names in sets}
+
+
+def related_features(table: FeatureTable) -> list[list[Any]]:
+    """Clusters whose features are associated by 0.6 or more on average.
+
+    The association is Spearman's between numbers, Cramér's V between categories, and the correlation ratio
+    between one of each. All three are one formula in the features' orthonormal codes.
+    """
+    cells = table.cells.iloc[np.random.default_rng(0).permutation(len(table.cells))[:_MOST_ROWS]]
+    codes = {name: _codes(cells[name], name in table.levels) for name in cells}
+    codes = {name: own for name, own in codes.items() if own.shape[1]}
+    if len(codes) < 2:
+        return []
+    widths, stacked = np.array([own.shape[1] for own in codes.values()]), np.hstack(list(codes.values()))
+    starts = np.cumsum(widths) - widths
+    shared = np.add.reduceat(np.add.reduceat((stacked.T @ stacked) ** 2, starts), starts, axis=1)
+    distance = np.maximum(1 - np.sqrt(shared / np.minimum.outer(widths, widths)), 0)
+    tree = hierarchy.linkage(squareform(distance, checks=False), "average")
+    cluster = hierarchy.fcluster(tree, 1 - _RELATED, "distance")
+    members = (
+        [name for name, own in zip(codes, cluster, strict=True) if own == c] for c in pd.unique(cluster)
     )
+    return [names for names in members if len(names) > 1]
 
 
-def _limit(clf: Any) -> float:
-    return float(min(1 - 1 / np.log10(clf.posterior_.size), 0.7))
-
-
-def _reweighted(clf: Any, data: Labelled, rows: Ints) -> tuple[Floats, Floats]:
-    """Leave-one-out probabilities (row, class) for some rows, and their Pareto k."""
-    X = take_rows(data.table, rows)
-    joint = clf.log_likelihood(X, data.labels(rows))["joint"].to_numpy().reshape(-1, len(rows))
-    draws = clf.predict_draws(X).to_numpy().reshape(len(joint), len(rows), -1)
-    return leaving_out(draws, joint)
-
-
-def leaving_out(draws: Floats, log_likelihood: Floats) -> tuple[Floats, Floats]:
-    """The same, from probabilities (draw, row, class) and the rows' log likelihoods (draw, row)."""
-    weights, pareto_k = zip(*map(_smoothed_weights, log_likelihood.T), strict=True)
-    return np.einsum("ns,snk->nk", np.array(weights), draws), np.array(pareto_k)
-
-
-def _smoothed_weights(log_likelihood: Floats) -> tuple[Floats, float]:
-    from arviz_stats.base import array_stats
-
-    if np.ptp(log_likelihood) < _EVEN:
-        return softmax(-log_likelihood), 0.0
-    try:
-        with np.errstate(all="ignore"):
-            log_weights, pareto_k = array_stats.psislw(log_likelihood)  # ArviZ negates it
-    except ValueError:  # the largest weights are all tied, as when a chain is stuck
-        return softmax(-log_likelihood), np.inf
-    return softmax(log_weights), float(np.nan_to_num(pareto_k, nan=np.inf, posinf=np.inf))
+def _codes(cells: pd.Series, has_levels: bool) -> Floats:
+    """Centred and orthonormal, with 0 for a missing cell."""
+    if has_levels:
+        levels = cells.value_counts().index[:_MOST_LEVELS]
+        raw = pd.DataFrame({k: 1.0 * (cells == level).where(cells.notna()) for k, level in enumerate(levels)})
+    else:
+        raw = cells.rank().to_frame()
+    centred = np.nan_to_num((raw - raw.mean()).to_numpy(dtype=float, na_value=np.nan))
+    return np.asarray(orth(centred, rcond=1e-9)) if centred.any() else np.empty((len(cells), 0))

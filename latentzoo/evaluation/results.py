@@ -1,13 +1,13 @@
 """Held-out class probabilities, and the scores that follow from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats
-from latentzoo.metrics import row_briers, row_losses
+from latentzoo.metrics.forecasts import row_briers, row_losses
+from latentzoo.metrics.intervals import standard_error
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +24,7 @@ class HeldOut:
         groups: The scored rows' group numbers, if whole groups were held out.
         pareto_k: For importance sampling, each row's Pareto shape; above 0.7 its weights are unreliable.
         repeatable: Whether each fit converged, or is at least a steady average over modes.
+        fits: Where they were kept, each fit with a few of its draws, and the positions that it was tested on.
     """
 
     probabilities: pd.DataFrame
@@ -35,6 +36,7 @@ class HeldOut:
     groups: Any = None
     pareto_k: pd.Series | None = None
     repeatable: Any = None
+    fits: Sequence[tuple[Any, Any]] = ()
 
     def __post_init__(self) -> None:
         if self.repeatable is None:
@@ -75,11 +77,7 @@ class HeldOut:
 
     def standard_error(self, values: Any) -> float:
         """The standard error of the mean of one value for each row. Rows of one group count as one unit."""
-        residuals: Floats = np.asarray(values, dtype=float) - np.mean(values)
-        totals = residuals if self.groups is None else np.bincount(pd.factorize(self.groups)[0], residuals)
-        if len(totals) < 2:
-            return np.nan
-        return float(np.sqrt((totals**2).sum() * len(totals) / (len(totals) - 1)) / len(residuals))
+        return standard_error(values, self.groups)
 
     def __repr__(self) -> str:
         return (

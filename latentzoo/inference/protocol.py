@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 import xarray as xr
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, evenly_spaced
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
 
@@ -194,7 +194,7 @@ class Posterior:
 
     def thinned(self, most: int) -> Parameters:
         """At most `most` draws, evenly spread over all chains."""
-        chosen = np.linspace(0, self.size - 1, min(most, self.size)).astype(int)
+        chosen = evenly_spaced(self.size, most)
         return {name: values[chosen] for name, values in self.draws.items()}
 
 

@@ -248,7 +248,8 @@ class RegressionModel(SoftmaxFitting):
             x, gaps = self.filling.fill(rows.x), np.isnan(rows.x)
             result = probability(rows, x)
             # A mark has learnt what a gap means. Any other gap is integrated out.
-            unknown = gaps & ~np.isin(np.arange(x.shape[1]), [j for own in self.marked.values() for j in own])
+            has_mark = np.isin(np.arange(x.shape[1]), [j for own in self.marked.values() for j in own])
+            unknown = gaps & ~(has_mark & rows.unrecorded)
             if len(at := np.flatnonzero(unknown.any(axis=1))):
                 versions = x[at] + unknown[at] * self.filling.scatter(gaps[at])
                 result[..., at] = sum(probability(rows.take(at), each) for each in versions) / len(versions)
@@ -260,5 +261,8 @@ class RegressionModel(SoftmaxFitting):
         bases = {part: basis(x) for part, basis in self.smooth.items()}
         for (part, labels), level in zip(self.levels.items(), rows.levels.T, strict=True):
             bases[part] = 1.0 * (level[:, None] % len(labels) == np.arange(len(labels)))  # unseen is the last
-        bases |= {"gap": 1.0 * np.isnan(rows.x[:, [own[0] for own in self.marked.values()]]), "slope": x}
+        bases |= {
+            "gap": rows.unrecorded[:, [own[0] for own in self.marked.values()]].astype(float),
+            "slope": x,
+        }
         return {part: bases[part] for part in self.dims}

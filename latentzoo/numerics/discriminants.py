@@ -17,6 +17,18 @@ def projection(mixture: Mixture, n_axes: int) -> tuple[Floats, Floats]:
     return origin.mean(axis=0), discriminant_axes(np.tensordot(gaps, gaps, ((0, 1), (0, 1))), within, n_axes)
 
 
+def axes_by_draw(mixture: Mixture, usual: Floats) -> Floats:
+    """Each draw's own axes (draw, feature, axis), pointing the same way as the usual ones."""
+    found = []
+    for s, weights in enumerate(mixture.weights.sum(axis=1)):
+        components = mixture.components.take([s])
+        gaps = components.mean[0] - weights @ components.mean[0]
+        within = np.tensordot(weights, components.covariance()[0], 1)
+        axes = discriminant_axes((gaps.T * weights) @ gaps, within, usual.shape[1])
+        found.append(axes * np.where((within @ axes * usual).sum(axis=0) < 0, -1, 1))
+    return np.array(found)
+
+
 def discriminant_axes(between: Floats, within: Floats, n_axes: int) -> Floats:
     """The leading solutions of `between v = lambda within v`, with `V' within V = I` and a fixed sign."""
     axes = scipy.linalg.eigh(between, within)[1][:, ::-1][:, :n_axes]

@@ -2,6 +2,8 @@
 
 from latentzoo.plots.checks import posterior_predictive, prior_predictive
 from latentzoo.plots.convergence import chains, em_history
+from latentzoo.plots.events import decision_curve, precision_recall, risk_calibration, roc
+from latentzoo.plots.features import effect_curves, effects, importance
 from latentzoo.plots.latent import loadings, projection
 from latentzoo.plots.plane import components, decision_regions
 from latentzoo.plots.predictions import confusion_matrix, probability_intervals
@@ -11,12 +13,19 @@ __all__ = [
     "chains",
     "components",
     "confusion_matrix",
+    "decision_curve",
     "decision_regions",
+    "effect_curves",
+    "effects",
     "em_history",
+    "importance",
     "loadings",
     "posterior_predictive",
+    "precision_recall",
     "prior_predictive",
     "probability_intervals",
     "projection",
     "reliability",
+    "risk_calibration",
+    "roc",
 ]

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from latentzoo.arguments import check_count, interval_levels
+from latentzoo.arrays import summarise
 from latentzoo.errors import InputError
-from latentzoo.estimators.explaining import summarise
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.estimators.latent import LatentClassifier
 from latentzoo.plots import style
@@ -24,13 +24,13 @@ def projection(classifier: Any, X: Any, y: Any = None, dims: Any = None, *, ax: 
     """Draw the rows on two latent factors, or on two discriminant axes. One dimension gets a strip a class.
 
     Args:
-        classifier: A fitted `LatentClassifier` or `MixtureDiscriminantClassifier`.
+        classifier: A fitted `LatentClassifier`, `GaussianClassifier` or `MixtureDiscriminantClassifier`.
         X: The rows to draw.
         y: Their labels, if known.
         dims: One or two columns of `transform`, by number. By default the two that best separate `y`.
         ax: Where to draw.
     """
-    needs = "a LatentClassifier or a MixtureDiscriminantClassifier"
+    needs = "a LatentClassifier, a GaussianClassifier or a MixtureDiscriminantClassifier"
     fitted = require(classifier, GenerativeClassifier, "projection", needs)
     if not hasattr(fitted, "transform"):
         raise InputError(f"projection needs {needs}. For a {type(fitted).__name__}, use components.")

@@ -8,12 +8,12 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from latentzoo.arguments import check_count, interval_levels
+from latentzoo.arrays import summarise
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.estimators.explaining import summarise
-from latentzoo.metrics import read_forecasts
+from latentzoo.metrics.forecasts import read_forecasts
+from latentzoo.metrics.intervals import jeffreys_interval
 from latentzoo.plots import style
 from latentzoo.plots.inputs import require
-from latentzoo.plots.proportions import jeffreys_interval
 from latentzoo.tables.features import as_frame, take_rows
 from latentzoo.tables.labels import encode_labels
 

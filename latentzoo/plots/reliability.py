@@ -1,6 +1,5 @@
 """Reliability diagrams: how often an event happened, against the probability that was given to it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from matplotlib.figure import Figure
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
-from latentzoo.metrics import Forecasts, bin_numbers, read_forecasts
+from latentzoo.metrics.forecasts import Forecasts, bin_numbers, read_forecasts
+from latentzoo.metrics.intervals import jeffreys_interval
 from latentzoo.plots import style
-from latentzoo.plots.proportions import jeffreys_interval
 
 _PANELS_PER_ROW = 4
 _MOST_PANELS = 24
@@ -46,11 +45,9 @@ def reliability(
     """
     check_count("n_bins", n_bins)
     levels = interval_levels(ci_prob)
-    tables = probabilities if isinstance(probabilities, Mapping) else {"Observed": probabilities}
-    if not tables:
-        raise InputError("probabilities is an empty dict, so there is nothing to draw.")
     forecasts = {
-        str(name): read_forecasts(y, table, classes, sample_weight) for name, table in tables.items()
+        name: read_forecasts(y, table, classes, sample_weight)
+        for name, table in style.named_tables(probabilities, "Observed").items()
     }
     labels = next(iter(forecasts.values())).classes.tolist()
     if any(set(rows.classes.tolist()) != set(labels) for rows in forecasts.values()):

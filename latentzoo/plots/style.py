@@ -1,7 +1,7 @@
 """The look that all plots share: colours, markers, figures, and text that stays as the user wrote it."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -122,9 +122,9 @@ def name_axes(axes: Axes, horizontal: Any, vertical: Any) -> None:
     axes.set_ylabel(shorten(vertical, 48), **LITERAL)
 
 
-def name_rows(axes: Axes, names: Sequence[Any], **text: Any) -> None:
+def name_rows(axes: Axes, names: Sequence[Any], most: int = 24, **text: Any) -> None:
     """Label the heights 0, 1, 2, ... with the first at the top."""
-    axes.set_yticks(range(len(names)), [shorten(name) for name in names], **LITERAL, **text)
+    axes.set_yticks(range(len(names)), [shorten(name, most) for name in names], **LITERAL, **text)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
 
@@ -152,6 +152,14 @@ def legend(owner: Axes | Figure, entries: Sequence[tuple[Artist, Any]], **option
     handles, names = [handle for handle, _ in entries], [shorten(name, 26) for _, name in entries]
     for text in owner.legend(handles, names, frameon=False, **place | options).get_texts():
         text.set(**LITERAL)
+
+
+def named_tables(probabilities: Any, alone: str) -> dict[str, Any]:
+    """One table of probabilities, or a dict of them, by the names that a legend gives them."""
+    tables = probabilities if isinstance(probabilities, Mapping) else {alone: probabilities}
+    if not tables:
+        raise InputError("probabilities is an empty dict, so there is nothing to draw.")
+    return {str(name): table for name, table in tables.items()}
 
 
 def class_key(number: int) -> Line2D:

@@ -18,9 +18,26 @@ from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.folds import Labelled, make_folds
 from latentzoo.parallel import progress
 from latentzoo.plots.style import detached
+from latentzoo.reporting import rivals
 from latentzoo.reporting.blocks import Content, Finding, Paragraph
-from latentzoo.reporting.sections import checks, data, fit, model, performance, record, rows, sensitivity
-from latentzoo.reporting.study import Study, fitted_to, own_columns
+from latentzoo.reporting.effort import briefer
+from latentzoo.reporting.request import Request
+from latentzoo.reporting.sections import (
+    checks,
+    data,
+    decisions,
+    external,
+    features,
+    fit,
+    model,
+    performance,
+    record,
+    reliability,
+    rows,
+    sensitivity,
+    subgroups,
+)
+from latentzoo.reporting.study import Study, fitted_to, require_zoo
 from latentzoo.words import counted
 
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
@@ -43,6 +60,12 @@ def report(
     *,
     cv: Any = 5,
     groups: Any = None,
+    positive: Any = None,
+    threshold: float | None = None,
+    loss: Any = None,
+    by: Any = None,
+    test: Any = None,
+    baseline: Any = None,
     title: str | None = None,
     ci_prob: float = 0.9,
     random_state: Seed = 0,
@@ -52,6 +75,7 @@ def report(
     """Write one self-contained HTML file that says how good a classifier is, and how far to trust it.
 
     It costs a fit for each fold and two under other priors, and one more if the classifier is not fitted.
+    The arguments are checked against the table before any of them.
     If a section cannot be made, the rest is still written, and both the page and a warning name the cause.
 
     Args:
@@ -63,6 +87,15 @@ def report(
         new: More rows to classify.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
         groups: A group for each row, such as the patient. A group is held out whole.
+        positive: The class that counts as the event. Of two, by default the one that reads as a yes (1, True,
+            "yes", "present"), or else the rarer.
+        threshold: The event's risk from which a row is flagged. By default it is the event's share.
+        loss: The cost of each (true class, decision), as in `predict`. Of two classes it sets the threshold.
+        by: Subgroups to judge apart: a column's name, a list of names, a value for each row, or a table of
+            such values. A number with over 20 values is cut at its quartiles.
+        test: An external table: a pair (X, y), or one table that also has the column that `y` is named after.
+        baseline: What to compare with: a short name such as "lda", any classifier, a list or a dict of those,
+            or False for nothing. By default it is logistic regression, or for that model LDA.
         title: The page's heading.
         ci_prob: The probability in every interval.
         random_state: Seeds the folds and the checks, and the classifier if it has no seed of its own.
@@ -82,17 +115,35 @@ def report(
     seed = _read_seed(random_state)
     table = Labelled.read(X, y)
     folds = make_folds(table, cv, groups, seed)
+    require_zoo(classifier)
+    request = Request.read(
+        classifier,
+        table,
+        positive=positive,
+        threshold=threshold,
+        loss=loss,
+        by=by,
+        test=test,
+        baseline=baseline,
+    )
     fitted, refitted = fitted_to(classifier, table, seed)
-    study = Study(fitted, own_columns(fitted, table), folds, new, seed, ci_prob, n_jobs, refitted)
+    study = Study(fitted, table.as_seen_by(fitted), folds, new, seed, ci_prob, n_jobs, refitted, request)
     new_predictions = None if new is None else _predict_new(study)
-    held = study.hold_out(fitted, progressbar)
+    outside = None if request.test is None else rivals.on_external(study, request.test)
+    template = briefer(fitted.settled_copy() if study.effort.settles else fitted, fitted)
+    held = study.hold_out(template, progressbar, study.effort.importance_draws)
+    contest = rivals.in_folds(study, held)
 
     plan: list[tuple[str, str, Callable[[Study], Content]]] = [
         ("data", "The data", data.describe),
         ("model", "The model and its priors", model.describe),
         ("diagnostics", "Diagnostics", partial(fit.diagnose, held=held)),
-        ("performance", "Held-out performance", partial(performance.measure, held=held)),
-        ("reliability", "Reliability", partial(performance.judge_reliability, held=held)),
+        ("performance", "Held-out performance", partial(performance.measure, contest=contest)),
+        ("decisions", "Discrimination and decisions", partial(decisions.weigh, contest=contest)),
+        ("reliability", "Calibration", partial(reliability.judge, held=held)),
+        ("subgroups", "Subgroups", partial(subgroups.compare, held=held)),
+        ("external", "The external table", partial(external.validate, contest=outside)),
+        ("features", "Importance and effects", partial(features.explain, held=held)),
         ("adequacy", "Whether the model misses a pattern", partial(checks.judge_model, held=held)),
         ("checks", "Predictive checks", partial(checks.check, held=held)),
         ("rows", "Rows for a second look", partial(rows.flag, held=held)),
@@ -128,7 +179,7 @@ def _read_seed(random_state: Seed) -> int:
 def _predict_new(study: Study) -> Any:
     """Done before cross-validation, so that a bad table is refused early."""
     try:
-        return study.classifier.predict_table(study.new, study.ci_prob)
+        return study.predict(study.new)
     except InputError as error:
         raise InputError(f"The rows in new cannot be classified: {error}") from None
 

@@ -50,6 +50,12 @@ class Table:
     columns: Mapping[str, Sequence[object]]
     words: Sequence[str] = ()
 
+    @staticmethod
+    def of(caption: str, rows: Sequence[Mapping[str, object]], words: Sequence[str] = ()) -> "Table":
+        """From each row's cells by header. A cell that a row lacks is left empty."""
+        headers = dict.fromkeys(header for row in rows for header in row)
+        return Table(caption, {header: [row.get(header, "") for row in rows] for header in headers}, words)
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -88,8 +94,16 @@ class Download:
     source: str
 
 
+@dataclass(frozen=True)
+class Fold:
+    """Detail that is folded away on a screen, and printed in full."""
+
+    title: str
+    blocks: "list[Block]"
+
+
 type Status = Literal["good", "neutral", "caution"]
-type Block = Heading | Paragraph | Note | Code | Bullets | Table | Gallery | Download
+type Block = Heading | Paragraph | Note | Code | Bullets | Table | Gallery | Download | Fold
 
 
 @dataclass(frozen=True)
@@ -111,6 +125,12 @@ class Content:
 
     def add(self, *blocks: Block) -> None:
         self.blocks.extend(blocks)
+
+    def fold(self, title: str) -> "Content":
+        """Add a fold, and give the place for its blocks. Its findings are this section's."""
+        inside = Content(findings=self.findings)
+        self.add(Fold(title, inside.blocks))
+        return inside
 
     def show(self, figure: Figure, description: str, caption: str) -> None:
         """Add one figure. `description` stands in for it where it cannot be seen."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,16 +11,20 @@ import pandas as pd
 from sklearn.base import clone
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Ints
+from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.estimators.base import ZooClassifier
-from latentzoo.estimators.describing import Part
-from latentzoo.evaluation import HeldOut, held_out
+from latentzoo.estimators.describing import FeatureTable, Part
+from latentzoo.evaluation import HeldOut
+from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
 from latentzoo.evaluation.folds import Folds, Labelled
+from latentzoo.parallel import progress
 from latentzoo.plots import replicates
-from latentzoo.tables.features import as_frame, column_names
+from latentzoo.reporting.effort import Effort
+from latentzoo.reporting.request import Request, Target
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.score_columns import spelling
 
 REFITTED = (
     "The classifier was fitted to other rows, or with weights. The report describes a copy of it that was "
@@ -40,6 +44,7 @@ class Study:
     ci_prob: float
     n_jobs: int | None
     refitted: bool
+    request: Request
 
     @property
     def X(self) -> Any:
@@ -63,11 +68,41 @@ class Study:
         return f"{100 * self.ci_prob:g}% interval"
 
     @property
+    def target(self) -> Target:
+        """For the sections that are made only if there is an event."""
+        assert self.request.target is not None
+        return self.request.target
+
+    @property
+    def event(self) -> str:
+        """The event's class, for a sentence."""
+        return f"\N{LEFT DOUBLE QUOTATION MARK}{spelling(self.target.label)}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+    @property
+    def leads_with_event(self) -> bool:
+        return self.request.target is not None and self.target.leads
+
+    @property
+    def has_linear_axes(self) -> bool:
+        """Whether the classifier's discriminant axes hold all that it knows of the numbers."""
+        return getattr(self.classifier, "covariance_type", None) == "tied" and bool(
+            self.classifier.schema_.axes
+        )
+
+    @cached_property
+    def features(self) -> FeatureTable | None:
+        """None for scores, and for what is not a table, such as texts."""
+        with suppress(InputError):
+            table: FeatureTable = self.classifier.feature_table(self.X)
+            return table
+        return None
+
+    @property
     def kinds(self) -> Kinds:
         """The argument under which another of the zoo's models reads the table as the classifier does."""
         wrapped = self.classifier.wrapped()
         reader = self.classifier if wrapped is None else wrapped
-        kinds: Kinds = getattr(reader, "kinds", None) if hasattr(reader, "is_pool") else None
+        kinds: Kinds = getattr(reader, "kinds", None) if hasattr(reader, "is_pool") else "auto"
         if isinstance(kinds, Mapping) and reader.is_pool:
             return dict.fromkeys(self.classifier.schema_.features, "auto") | dict(kinds)
         return kinds
@@ -76,21 +111,35 @@ class Study:
         """A fresh generator, so that no section's numbers depend on another's."""
         return np.random.default_rng(self.seed)
 
-    def hold_out(self, estimator: Any, progressbar: bool | None = False) -> HeldOut:
-        """Any classifier's out-of-fold probabilities, on the folds that the whole report shares."""
-        if estimator.takes_scores and estimator.classes is None:
-            # Otherwise a fold that lacks a rare class could not tell which column scores which class.
-            estimator = clone(estimator).set_params(classes=estimator.classes_)
-        result = held_out(
-            estimator, self.X, self.y, cv=self.folds.splits, groups=self.folds.groups,
-            random_state=self.seed, n_jobs=self.n_jobs, progressbar=progressbar,
-        )  # fmt: skip
-        return replace(result, method=self.folds.method)
+    @property
+    def effort(self) -> Effort:
+        return Effort.of(self.classifier)
 
-    @cached_property
-    def predictions(self) -> pd.DataFrame:
-        """`predict_table` of the rows that the classifier was fitted to."""
-        table: pd.DataFrame = self.classifier.predict_table(self.X, self.ci_prob)
+    @property
+    def has_intervals(self) -> bool:
+        """A point estimate has none."""
+        return bool(np.prod(self.classifier.sample_shape()) > 1)
+
+    def typicality(self, X: Any) -> Floats:
+        """NaN where the classifier cannot judge it."""
+        can_judge = hasattr(self.classifier, "typicality")
+        return np.asarray(self.classifier.typicality(X)) if can_judge else np.full(np.shape(X)[0], np.nan)
+
+    def hold_out(self, estimator: Any, progressbar: bool | None = False, kept_draws: int = 0) -> HeldOut:
+        """Any classifier's out-of-fold probabilities, on the folds that the whole report shares."""
+        if getattr(estimator, "takes_scores", False) and estimator.classes is None:
+            # Otherwise a fold that lacks a rare class could not tell which column scores which class.
+            estimator = clone(estimator).set_params(classes=self.classifier.classes_)
+        template = seeded_copy(estimator, self.seed)
+        with progress("Cross-validating", len(self.folds.splits), progressbar) as bar:
+            return cross_validate(template, self.data, self.folds, self.n_jobs, bar, kept_draws)
+
+    def predict(self, X: Any) -> pd.DataFrame:
+        """The classifier's `predict_table`, with an interval for the event if there is one."""
+        intervals = "label" if self.request.target is None else "all"
+        table: pd.DataFrame = self.classifier.predict_table(
+            X, self.ci_prob, loss=self.request.loss, intervals=intervals
+        )
         return table
 
     @cached_property
@@ -128,22 +177,18 @@ class Study:
         return twins
 
 
-def own_columns(classifier: Any, data: Labelled) -> Labelled:
-    """The table without the columns that the fit never saw, which every refit would otherwise use."""
-    frame, names = as_frame(data.table), getattr(classifier, "feature_names_in_", None)
-    if frame is None or names is None or classifier.takes_scores:
-        return data
-    return replace(data, table=frame.loc[:, np.isin(column_names(frame), names)])
-
-
-def fitted_to(classifier: Any, data: Labelled, seed: int) -> tuple[Any, bool]:
-    """The classifier, or else a copy, fitted to this table; and whether an earlier fit was set aside."""
+def require_zoo(classifier: Any) -> None:
+    """Refuse any other classifier."""
     if not isinstance(classifier, ZooClassifier):
         name = classifier.__name__ + " itself" if isinstance(classifier, type) else type(classifier).__name__
         raise InputError(
             f"A report needs one of the zoo's classifiers, such as lz.GaussianClassifier(), not {name}. "
             "Wrap any other classifier in lz.CalibratedClassifier."
         )
+
+
+def fitted_to(classifier: Any, data: Labelled, seed: int) -> tuple[Any, bool]:
+    """The classifier, or else a copy, fitted to this table; and whether an earlier fit was set aside."""
     y = data.labels(np.arange(len(data.index)))
     was_fitted = classifier.__sklearn_is_fitted__()
     if was_fitted and classifier.was_fitted_to(data.table, y):

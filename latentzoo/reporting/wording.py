@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,23 @@ MISSING = "\N{EN DASH}"
 def decimal(value: float, digits: int = 3) -> str:
     """A number with a true minus sign, and none on zero."""
     return MISSING if np.isnan(value) else f"{value:z,.{digits}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def brief(value: float) -> str:
+    """A number to two decimals."""
+    return decimal(value, 2)
+
+
+def coefficient(figures: Sequence[float]) -> str:
+    """An `estimate` of any size, with all three numbers to about two digits of the interval's width."""
+    value, lower, upper = figures
+    return estimate(figures, partial(measurement, spread=np.fmin(upper - lower, 0.5 * abs(value) + 0.1)))
+
+
+def points(change: float) -> str:
+    """A change in probability as percentage points, with its sign."""
+    text = decimal(100 * change, 1)
+    return f"+{text}" if round(100 * change, 1) > 0 else text
 
 
 def convergence(diagnosis: Diagnosis) -> str:

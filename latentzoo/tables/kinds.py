@@ -73,6 +73,15 @@ class Column:
             return [self.text.labels[int(value)] for value in self.values]
         return [int(value) if self.whole else float(value) for value in self.values]
 
+    @property
+    def reference_first(self) -> list[Any]:
+        """The labels, from the one that the others are set against: the lowest, or else the commonest.
+
+        Two categories are sorted, so that the contrast runs from 0 to 1 and from "no" to "yes".
+        """
+        is_pair = self.kind == "categorical" and len(self.values) == 2
+        return sorted(self.labels, key=None if self.text is None else str) if is_pair else self.labels
+
     def nearest(self, cells: Floats) -> Ints:
         """The number of the level that is nearest to each cell."""
         order = np.argsort(self.values)

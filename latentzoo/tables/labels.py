@@ -83,6 +83,18 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weight
 
 
+def read_groups(table: Any, index: pd.Index, groups: Any) -> Ints:
+    """The group number of each of the table's rows, which `index` names."""
+    check_same_index(table, groups, "groups")
+    values = np.asarray(groups, dtype=object)
+    if values.shape != index.shape:
+        raise InputError(f"groups has shape {values.shape}, but X has {len(index)} rows.")
+    numbers: Ints = pd.factorize(values)[0]
+    if (numbers < 0).any():
+        raise InputError(f"Row {index[numbers.argmin()]} has no group. Give every row one.")
+    return numbers
+
+
 def label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
     """The labels as given, and which rows have one."""
     if y is None:

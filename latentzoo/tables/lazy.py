@@ -34,7 +34,7 @@ def predict_array(estimator: Any, method: str, table: Any, **options: Any) -> An
     )
 
 
-def predict_frame(estimator: Any, table: Any, **options: Any) -> Any:
+def predict_frame(estimator: Any, table: Any, by_class: list[str], **options: Any) -> Any:
     """`predict_table` as a Dask DataFrame on the table's index. An array's rows count from 0."""
     dask, shared, blocks = import_dask(), _shared(estimator, table), partitions(table)
     if hasattr(table, "chunks"):
@@ -43,7 +43,7 @@ def predict_frame(estimator: Any, table: Any, **options: Any) -> Any:
         starts, index, divisions = np.cumsum([0, *sizes[:-1]]).tolist(), pd.RangeIndex(0), None
     else:
         starts, index, divisions = [None] * len(blocks), table._meta.index, table.divisions
-    empty = _empty_table(estimator.classes_, index)
+    empty = _empty_table(estimator.classes_, by_class, index)
     results = [
         task(_tabulate, shared, block, start=start, options=options, empty=empty)
         for block, start in zip(blocks, starts, strict=True)
@@ -71,12 +71,12 @@ def _shared(estimator: Any, table: Any) -> Any:
     return import_dask().delayed(frozen, pure=False, traverse=False)
 
 
-def _empty_table(classes: Any, index: pd.Index) -> pd.DataFrame:
+def _empty_table(classes: Any, by_class: list[str], index: pd.Index) -> pd.DataFrame:
     labels, numbers = pd.Series(classes).array[:0], np.empty(0)
     columns: dict[str, Any] = {"label": labels}
     columns |= dict.fromkeys(["probability", "lower", "upper", "agreement"], numbers)
     columns |= {"runner_up": labels, "typicality": numbers, "novel": numbers.astype(bool)}
-    return pd.DataFrame(columns | {f"p_{name}": numbers for name in classes}, index=index)
+    return pd.DataFrame(columns | dict.fromkeys(by_class, numbers), index=index)
 
 
 def _predict(estimator: Any, block: Any, method: str, options: dict[str, Any], empty: Any) -> Any:

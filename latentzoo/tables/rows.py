@@ -67,6 +67,7 @@ class Rows:
         levels: The cells (row, table) of the columns that have tables, as level numbers or `UNSEEN`.
         layout: What `x` and `levels` stand for.
         evidence: For a pool, what its members say of each row (row, member, class).
+        withheld: The cells of `x` that were recorded and then hidden, so that their absence says nothing.
     """
 
     x: Floats
@@ -77,6 +78,7 @@ class Rows:
     levels: Ints = field(default_factory=lambda: _NO_LEVELS)
     layout: Layout = PLAIN
     evidence: Floats | None = None
+    withheld: Bools | None = None
 
     def __post_init__(self) -> None:
         if not self.levels.shape[1]:
@@ -111,7 +113,13 @@ class Rows:
 
     def hiding(self, x: Bools, levels: Bools) -> "Rows":
         """The same rows, with these cells missing."""
-        return replace(self, x=np.where(x, np.nan, self.x), levels=np.where(levels, UNSEEN, self.levels))
+        cells, withheld = np.where(x, np.nan, self.x), x & ~np.isnan(self.x)
+        return replace(self, x=cells, levels=np.where(levels, UNSEEN, self.levels), withheld=withheld)
+
+    @property
+    def unrecorded(self) -> Bools:
+        """The cells of `x` that were missing from the table itself."""
+        return np.isnan(self.x) if self.withheld is None else np.isnan(self.x) & ~self.withheld
 
     @cached_property
     def n_complete(self) -> int:

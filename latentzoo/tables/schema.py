@@ -182,8 +182,15 @@ class Schema:
     def hide(self, rows: Rows, cells: Bools) -> Rows:
         """The rows without these cells (row, column)."""
         if self.coding is None:
-            return replace(rows, x=np.where(cells, np.nan, rows.x))
+            return rows.hiding(cells, cells[:, :0])
         return rows.hiding(cells[:, self.coding.source], cells[:, self.coding.tabled])
+
+    def withholding(self, rows: Rows, cells: Bools | None, names: list[str]) -> Rows:
+        """The rows, knowing which of their gaps (row, named column) were made by `hide`."""
+        if cells is None:
+            return rows
+        own = pd.DataFrame(cells, columns=names).reindex(columns=self.features, fill_value=False).to_numpy()
+        return replace(rows, withheld=own if self.coding is None else own[:, self.coding.source])
 
     def log_slope(self, rows: Rows) -> Floats:
         """For each row, what its log density gains when it is written in the table's own units."""

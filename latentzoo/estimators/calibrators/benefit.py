@@ -10,6 +10,7 @@ from latentzoo import metrics
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import quietly
 from latentzoo.estimators.calibrators.base import Calibrator
+from latentzoo.metrics.forecasts import row_losses
 from latentzoo.numerics.calibration.codes import squash
 from latentzoo.tables.rows import stratified_folds
 
@@ -41,7 +42,7 @@ def judge_benefit(
     given: dict[str, Any] = {"classes": np.arange(len(classes)), "sample_weight": weight}
     table = pd.DataFrame({stage: metrics.summary(y, p, **given) for stage, p in stages.items()}).T
 
-    old, new = (metrics.row_losses(p, y) for p in stages.values())
+    old, new = (row_losses(p, y) for p in stages.values())
     gain = np.average(old - new, weights=weight)
     error = np.sqrt(np.sum((weight * (old - new - gain)) ** 2)) / weight.sum()
     verdict = "made no clear difference" if abs(gain) <= 2 * error else "helped" if gain > 0 else "did harm"

@@ -1,5 +1,6 @@
 """Any classifier, with calibrated probabilities."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -23,7 +24,7 @@ from latentzoo.estimators.calibrators.base import Calibrator, MarginCalibrator
 from latentzoo.estimators.calibrators.benefit import judge_benefit
 from latentzoo.estimators.calibrators.loglinear import LogLinearCalibrator
 from latentzoo.estimators.calibrators.members import Examples
-from latentzoo.estimators.describing import Part
+from latentzoo.estimators.describing import FeatureTable, Part
 from latentzoo.inference.protocol import Predictor
 from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.parallel import parallel_map, progress
@@ -184,6 +185,31 @@ class CalibratedClassifier(ZooClassifier):
         inner = [] if self._zoo_member is None else self._zoo_member.parts(X)
         calibrator = Part("the calibrator", self.calibrator_, self._scores_of(X))
         return [calibrator, *(part._replace(name=part.name or "the wrapped classifier") for part in inner)]
+
+    def feature_table(self, X: Any) -> FeatureTable:
+        check_is_fitted(self)
+        if self._zoo_member is not None:
+            return self._zoo_member.feature_table(X)
+        rows = _as_rows(X)
+        if issparse(rows) or np.ndim(rows) != 2:
+            raise InputError("X must be a dense table with a column for each feature, to tell them apart.")
+        cells = pd.DataFrame(rows).infer_objects()
+        self._scores_of(cells[:1])  # refuses a table that lacks a column
+        cells = (
+            cells[list(getattr(self, "feature_names_in_", cells))]
+            if isinstance(rows, pd.DataFrame)
+            else cells
+        )
+        words = (name for name in cells if cells[name].dtype.kind not in "iuf")
+        levels = {name: cells[name].value_counts().index.tolist() for name in words}
+        return FeatureTable(
+            cells, levels | {j: sorted(own, key=str) for j, own in levels.items() if len(own) == 2}, {}
+        )
+
+    def thinned(self, most: int) -> Self:
+        twin = copy.copy(self)
+        twin.calibrator_ = self.calibrator_.thinned(most)
+        return twin
 
     def with_scaled_prior(self, factor: float) -> Self | None:
         parts = {"calibrator": self.calibrator_, "estimator": None if self.is_frozen else self._zoo_member}

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from latentzoo.arguments import check_count, check_positive, is_auto, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
-from latentzoo.metrics import row_losses
+from latentzoo.metrics.forecasts import row_losses
 from latentzoo.storage.registry import storable
 from latentzoo.tables.folds import stratified_splits
 

@@ -9,7 +9,7 @@ from latentzoo.estimators.describing import Part
 from latentzoo.evaluation import HeldOut
 from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.plots import checks, replicates, style
-from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Note, Paragraph, Picture
+from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture
 from latentzoo.reporting.sections.data import with_levels
 from latentzoo.reporting.study import Study
 from latentzoo.words import counted, listed
@@ -30,7 +30,7 @@ def judge_model(study: Study, held: HeldOut) -> Content:
         finding = Finding("good", "No pattern was found that the model misses.")
     else:
         headline = "The intervals are too narrow: the model misses a pattern."
-        if study.predictions["agreement"].isna().all():  # a point estimate has none
+        if not study.has_intervals:
             headline = "The model misses a pattern."
         finding = Finding("caution", headline, f"{result.evidence} {result.advice}")
     content.findings.append(finding)
@@ -48,15 +48,13 @@ def judge_model(study: Study, held: HeldOut) -> Content:
 def check(study: Study, held: HeldOut) -> Content:
     """Posterior checks of the features, or else of the labels; then the same for the prior."""
     content = Content()
-    content.add(Heading("After the fit"))
     if study.generative is None:
         numeric: list[int] = []
         levelled: list[int] = []
         _check_labels(content, study, held)
     else:
         numeric, levelled = _check_features(content, study, study.generative)
-    if study.priors:
-        content.add(Heading("Before the fit"))
+    before = content.fold("The same check before the fit")
     for part, twin in study.priors:
         whose = f"the prior of {part.name}" if part.name else "the prior"
         if twin.models_features:
@@ -69,10 +67,10 @@ def check(study: Study, held: HeldOut) -> Content:
             bars = f"Each level's share of the rows (black), {_band(study)} under {whose} (blue)."
             for caption, shown in ((curves, numeric), (bars, levelled)):
                 if shown:
-                    content.add(Gallery(caption, [_panel(tables, j, study, prior=True) for j in shown[:3]]))
+                    before.add(Gallery(caption, [_panel(tables, j, study, prior=True) for j in shown[:3]]))
         else:
             shares = checks.simulate_labels(twin, part.model, part.X, study.y, study.rng())
-            content.show(
+            before.show(
                 checks.draw_label_shares(part.model.classes_, *shares, study.ci_prob),
                 "Observed shares of labels against those simulated from the prior",
                 f"Labels simulated from {whose}, given the training rows. A point far outside its "
@@ -107,7 +105,7 @@ def _check_features(content: Content, study: Study, part: Part) -> tuple[list[in
             f"as it does. {finding.headline} {finding.detail}"
         ),
     )
-    levelled = with_levels(tables.schema)
+    levelled, pictures = with_levels(tables.schema), content.fold("The features beside the simulated tables")
     numeric = [j for j in range(len(names)) if j not in levelled]
 
     def show(among: Collection[int], words: str, what: str) -> list[int]:
@@ -116,7 +114,7 @@ def _check_features(content: Content, study: Study, part: Part) -> tuple[list[in
         which = f"Every {every}" if len(shown) == len(among) else f"The {len(shown)} worst-fitted {worst}"
         if shown:
             caption = f"{which}, worst first: {what} {_band(study)} (blue)."
-            content.add(Gallery(caption, [_panel(tables, j, study, prior=False) for j in shown]))
+            pictures.add(Gallery(caption, [_panel(tables, j, study, prior=False) for j in shown]))
         return shown
 
     return (

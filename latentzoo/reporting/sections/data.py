@@ -9,6 +9,7 @@ from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.plots.replicates import level_shares
 from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Table
+from latentzoo.reporting.sections import by_class
 from latentzoo.reporting.study import REFITTED, Study
 from latentzoo.reporting.wording import MISSING, measurement, percent
 from latentzoo.tables.kinds import Column
@@ -57,7 +58,10 @@ def describe(study: Study) -> Content:
         )
         return content
 
-    _summarise_columns(content, schema, study, noun)
+    if (table := study.features) is not None:
+        sets = {name: table.cells[study.data.numbers == k] for k, name in enumerate(classes.tolist())}
+        by_class.tabulate(content.fold("The features by class"), table, sets, "The features by class")
+    _summarise_columns(content.fold(f"Each {noun}'s kind and range"), schema, study, noun)
     content.add(Heading("What was left out, and what was noticed"))
     if schema.notices:
         content.add(Bullets(schema.notices))

@@ -18,8 +18,9 @@ def diagnose(study: Study, held: HeldOut) -> Content:
     n_failed, folds = int(np.sum(~np.asarray(held.repeatable))), _folds(held)
     content.add(Paragraph(f"{diagnosis.verdict} {folds}"))
     content.findings.append(_finding(study, diagnosis, folds, n_failed))
+    detail = content.fold("The checks behind the verdict") if diagnosis.repeatable else content
     if not np.isnan(diagnosis.r_hat):
-        content.add(
+        detail.add(
             _figures(diagnosis),
             Note(
                 "R-hat compares the chains, and is 1 where they agree. The effective sample size is the "
@@ -36,7 +37,7 @@ def diagnose(study: Study, held: HeldOut) -> Content:
             "Worst R-hat": [decimal(verdict.r_hat) for verdict in verdicts],
             "Smallest effective sample size": [decimal(verdict.ess, 0) for verdict in verdicts],
         }
-        content.add(Table("Each part on its own", columns))
+        detail.add(Table("Each part on its own", columns))
 
     for name, model, _ in [part for part in study.parts if hasattr(part.model, "posterior_")][:1]:
         whose, axes = f" of {name}" if name else "", one_panel(None, 5.6, 2.8)[1]
@@ -44,10 +45,10 @@ def diagnose(study: Study, held: HeldOut) -> Content:
             caption = f"The chains{whose}. They should overlap in one level band."
             if (runs := model.diagnose().runs) > model.posterior_.chains:
                 caption = f"The {runs} short runs{whose}, end to end. Each step may lead to another mode."
-            content.show(plots.chains(model, ax=axes), "The log density along each chain", caption)
+            detail.show(plots.chains(model, ax=axes), "The log density along each chain", caption)
         elif len(model.history_) > 1:
             caption = f"The best EM run{whose}. It should rise, and then lie flat."
-            content.show(plots.em_history(model, ax=axes), "EM's objective at each iteration", caption)
+            detail.show(plots.em_history(model, ax=axes), "EM's objective at each iteration", caption)
     return content
 
 
@@ -61,7 +62,7 @@ def _folds(held: HeldOut) -> str:
 
 
 def _finding(study: Study, diagnosis: Diagnosis, folds: str, n_failed: int) -> Finding:
-    sampled = study.predictions["agreement"].notna().any()
+    sampled = study.has_intervals
     question = "Can the sampler be trusted?" if sampled else "Can the fit be trusted?"
     if not diagnosis.repeatable:
         return Finding("caution", "Not yet", diagnosis.verdict, question)

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from latentzoo import plots
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, summarise
 from latentzoo.auto.classifier import AutoClassifier
 from latentzoo.errors import InputError
 from latentzoo.estimators.describing import Part
-from latentzoo.estimators.explaining import summarise
+from latentzoo.estimators.gaussian import GaussianClassifier
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.estimators.regression import RegressionClassifier
 from latentzoo.plots.inputs import smooth_features
@@ -26,9 +26,10 @@ from latentzoo.reporting.blocks import Code, Content, Finding, Heading, Note, Pa
 from latentzoo.reporting.sections import kinds
 from latentzoo.reporting.sections.data import captioned, is_continuous, with_levels
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import arguments_of, decimal, estimate, measurement, span
+from latentzoo.reporting.wording import arguments_of, brief, decimal, estimate, measurement, span
 
 _MOST_PARAMETERS = 24
+_PRIOR = "The prior, and what it expects"
 _COMMONEST = "Commonest level"
 _SIMULATED_DRAWS, _SIMULATED_CELLS = 100, 5_000_000
 
@@ -36,7 +37,7 @@ _SIMULATED_DRAWS, _SIMULATED_CELLS = 100, 5_000_000
 def describe(study: Study) -> Content:
     """The classifier, and then its calibrator and its leading model of the features if it holds others."""
     content, classifier = Content(), study.classifier
-    _introduce(content, classifier)
+    _introduce(content, classifier, study)
     if classifier.is_pool:
         _members(content, classifier)
     if getattr(classifier, "site", None) is not None:
@@ -47,24 +48,24 @@ def describe(study: Study) -> Content:
         if len(study.explained) == 1:  # it gets no heading of its own
             kinds.describe(content, classifier.schema_)
     else:
-        _list_prior(content, classifier)
+        _list_prior(detail := content.fold(_PRIOR), classifier)
     for part in study.explained:
         if part.name:
             content.add(Heading(part.name[0].upper() + part.name[1:]))
-            _introduce(content, part.model)
-            _list_prior(content, part.model)
+            _introduce(content, part.model, study)
+            _list_prior(detail := content.fold(_PRIOR), part.model)
         for twin in [twin for owner, twin in study.priors if owner is part]:
             if twin.models_features:
-                _prior_of_features(content, twin, part.model, study)
+                _prior_of_features(detail, twin, part.model, study)
             else:
-                content.add(_prior_of_parameters(twin, part.model, study))
+                detail.add(_prior_of_parameters(twin, part.model, study))
         if part.model.models_features:
             with suppress(InputError):  # too few of the features are numbers
                 _picture(content, part, study)
     return content
 
 
-def _introduce(content: Content, model: Any) -> None:
+def _introduce(content: Content, model: Any, study: Study) -> None:
     """The class's docstring opens with a sentence and then its equations, so they are written only there."""
     summary, equations = [*(inspect.getdoc(type(model)) or "").split("\n\n"), ""][:2]
     content.add(Paragraph(f"{type(model).__name__}: {' '.join(summary.split())}".replace("`", "")))
@@ -78,7 +79,12 @@ def _introduce(content: Content, model: Any) -> None:
     ]
     if sizes:
         chosen = model.chosen_sizes()
-        how = f" Set from the data, and afresh in each fold: {', '.join(chosen)}." if chosen else ""
+        folds = (
+            "once for all the folds"
+            if study.effort.settles and model is study.classifier
+            else "and afresh in each fold"
+        )
+        how = f" Set from the data, {folds}: {', '.join(chosen)}." if chosen else ""
         content.add(Paragraph(f"In this fit, {', '.join(sizes)}.{how}"))
     if getattr(model, "class_prior", None) is not None:
         content.add(Note(f"All predictions assume the class shares {model.class_prior}, not the table's."))
@@ -106,9 +112,8 @@ def _sites(model: Any, study: Study) -> Table:
     ends = np.stack([effects.mean, effects.lower, effects.upper], axis=2)
     # The sites that stand out most, and the new one.
     shown = [*np.sort(np.argsort(-np.abs(ends[:-1, :, 0]).max(axis=1))[: _MOST_PARAMETERS - 1]), -1]
-    write = partial(decimal, digits=2)
     columns = {str(model.schema_.site): effects.mean.index[shown].tolist()} | {
-        f"Class {name}": [estimate(row, write) for row in ends[shown, k]]
+        f"Class {name}": [estimate(row, brief) for row in ends[shown, k]]
         for k, name in enumerate(effects.mean)
     }
     which = "each site adds" if len(shown) == len(ends) else f"the {len(shown) - 1} most unusual sites add"
@@ -225,8 +230,7 @@ def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
         )
         for i, label in enumerate(product(*(before[dim].to_numpy() for dim in before[name].dims[2:]))):
             title = f"{name} [{', '.join(map(str, label))}]" if label else name
-            write = partial(decimal, digits=2)
-            rows.append((title, span(prior[1, i], prior[2, i], write), estimate(posterior[:, i], write)))
+            rows.append((title, span(prior[1, i], prior[2, i], brief), estimate(posterior[:, i], brief)))
     shown = (
         "The parameters" if len(rows) <= _MOST_PARAMETERS else f"{_MOST_PARAMETERS} of {len(rows)} parameters"
     )
@@ -239,7 +243,8 @@ def _picture(content: Content, part: Part, study: Study) -> None:
     coding = part.model.schema_.coding
     if coding and coding.layout.tables:
         training = f"The tables of level probabilities also bear on the class, and are not shown. {training}"
-    if hasattr(part.model, "transform"):
+    is_curved = isinstance(part.model, GaussianClassifier) and part.model.covariance_type != "tied"
+    if hasattr(part.model, "transform") and not is_curved:
         figure = plots.projection(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
         caption = "The rows along the model's own axes, on those that best separate the classes."
         content.show(figure, "The rows on the model's axes, by class", f"{caption} {training}")

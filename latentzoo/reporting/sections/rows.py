@@ -10,6 +10,7 @@ import pandas as pd
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.evaluation import HeldOut
 from latentzoo.files import write_table
+from latentzoo.predictive.tabulation import class_columns, is_outside
 from latentzoo.reporting.blocks import (
     Content,
     Download,
@@ -24,13 +25,16 @@ from latentzoo.reporting.blocks import (
 from latentzoo.reporting.sections.data import SMALL_CLASS
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import MISSING, chance, estimate, rows_named
+from latentzoo.tables.features import take_rows
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.words import counted, listed
 
 DOUBTFUL_BELOW = 0.6
+_DOUBT = DOUBTFUL_BELOW / (1 - DOUBTFUL_BELOW)
 MISLABELLED_BELOW = 0.05
 UNFAMILIAR_BELOW = 0.01
 MOST_ROWS = 12
+_MOST_UNFOLDED = 5
 _MOST_NAMES = 200
 _MOST_PREDICTIONS = 50
 _MOST_EMBEDDED = 50_000
@@ -71,7 +75,9 @@ def predict(study: Study, new: pd.DataFrame | None) -> Content:
         status: Status = "caution" if new["novel"].any() else "neutral"
         content.findings.append(Finding(status, f"{counted(len(new), 'new row')} classified.", summary))
     if unlabelled.any():
-        table = study.predictions[unlabelled].set_axis(study.data.index[unlabelled])
+        table = study.predict(take_rows(study.X, np.flatnonzero(unlabelled))).set_axis(
+            study.data.index[unlabelled]
+        )
         _predictions(content, study, table, "Rows without a label", "unlabelled-rows.csv")
     return content
 
@@ -81,9 +87,10 @@ def add_rows(content: Content, caption: str, names: pd.Index, columns: dict[str,
     if not len(names):
         return
     shown = {header: cells[:MOST_ROWS] for header, cells in ({"Row": names.tolist()} | columns).items()}
-    content.add(Table(caption, shown, words=list(columns)))
+    place = content.fold(f"The {len(names):,} rows") if len(names) > _MOST_UNFOLDED else content
+    place.add(Table(caption, shown, words=list(columns)))
     if len(names) > MOST_ROWS:
-        content.add(Note(f"The rest, in order: {listed(names[MOST_ROWS:].tolist(), _MOST_NAMES)}."))
+        place.add(Note(f"The rest, in order: {listed(names[MOST_ROWS:].tolist(), _MOST_NAMES)}."))
 
 
 def with_chances(labels: Labels, probability: Floats, digits: int = 2) -> list[str]:
@@ -101,15 +108,20 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
     classes, judged = study.data.classes, study.class_counts[truth] >= SMALL_CLASS
     own = probability[np.arange(len(truth)), truth]
     rivalled = probability.max(axis=1) > 0.5  # among many classes, every label can have a small probability
-    found = _below(np.where(judged & rivalled, own, 1.0), MISLABELLED_BELOW)
-    by_chance = (probability * (probability < MISLABELLED_BELOW))[judged & rivalled].sum()
+    # A rare event is expected to strike rows of low risk, so its limit falls with its share.
+    limit, lower = np.full(len(classes), MISLABELLED_BELOW), ""
+    if len(classes) == 2 and study.leads_with_event:
+        limit *= np.minimum(2 * study.class_counts / study.class_counts.sum(), 1)
+        lower = f" ({limit.min():.2g} for the rarer class)"
+    found = _below(np.where(judged & rivalled, own / limit[truth], 1.0), 1)
+    by_chance = (probability * (probability < limit))[judged & rivalled].sum()
     skipped = "" if judged.all() else f" Classes of under {SMALL_CLASS} rows are not judged."
     content.add(
         Heading(f"Possibly mislabelled: {len(found):,}"),
         Paragraph(
-            f"A fit that had not seen the row gave its label a probability under {MISLABELLED_BELOW}, and "
-            f"another class more than half. With every label right, about {by_chance:.1f} such rows would "
-            "be expected. The model may be the one at fault, so check the source before changing a "
+            f"A fit that had not seen the row gave its label a probability under {MISLABELLED_BELOW}{lower}, "
+            f"and another class more than half. With every label right, about {by_chance:.1f} such rows "
+            "would be expected. The model may be the one at fault, so check the source before changing a "
             f"label.{skipped}"
         ),
     )
@@ -124,7 +136,7 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
 
 
 def _unfamiliar(content: Content, study: Study) -> Ints:
-    typicality = study.predictions["typicality"].to_numpy()
+    typicality = study.typicality(study.X)
     found = _below(typicality, UNFAMILIAR_BELOW)
     if np.isnan(typicality).all():
         content.add(Heading("Unfamiliar: not checked"), Paragraph("That needs a model of the features."))
@@ -146,56 +158,86 @@ def _unfamiliar(content: Content, study: Study) -> Ints:
     return found
 
 
+def _certainty(study: Study, probabilities: pd.DataFrame) -> Floats:
+    """The likeliest class's probability; or for an event, the same with the threshold moved to a half."""
+    if not study.leads_with_event:
+        return np.asarray(probabilities.max(axis=1))
+    risk, threshold = probabilities[study.target.label].to_numpy(), study.target.threshold
+    sides = np.array([risk / threshold, (1 - risk) / (1 - threshold)])
+    return np.asarray(sides.max(axis=0) / sides.sum(axis=0))
+
+
 def _doubtful(content: Content, study: Study, held: HeldOut, mislabelled: Ints) -> Ints:
     probability, classes = held.probabilities.to_numpy(), study.data.classes
     listed_already = np.isin(held.positions, mislabelled)
-    found = _below(np.where(listed_already, 1.0, probability.max(axis=1)), DOUBTFUL_BELOW)
+    found = _below(np.where(listed_already, 1.0, _certainty(study, held.probabilities)), DOUBTFUL_BELOW)
     first, second = np.argsort(-probability[found], axis=1, kind="stable")[:, :2].T
+    columns: dict[str, Sequence[object]] = {"Label": held.labels.iloc[found].tolist()}
+    if study.leads_with_event:
+        odds = study.target.threshold / (1 - study.target.threshold) * np.array([1 / _DOUBT, _DOUBT])
+        low, high = odds / (1 + odds)
+        gave = f"a risk near the threshold: from {low:.2g} to {high:.2g}"
+        columns["Risk"] = [chance(p, 3) for p in held.probabilities[study.target.label].iloc[found]]
+    else:
+        gave = f"no class a probability of {DOUBTFUL_BELOW} or more"
+        columns["Predicted"] = with_chances(classes[first], probability[found, first])
+        columns["Runner-up"] = with_chances(classes[second], probability[found, second])
     content.add(
-        Heading(f"Doubtful: {len(found):,}"),
-        Paragraph(
-            f"A fit that had not seen the row gave no class a probability of {DOUBTFUL_BELOW} or more."
-        ),
+        Heading(f"Doubtful: {len(found):,}"), Paragraph(f"A fit that had not seen the row gave {gave}.")
     )
-    columns: dict[str, Sequence[object]] = {
-        "Label": held.labels.iloc[found].tolist(),
-        "Predicted": with_chances(classes[first], probability[found, first]),
-        "Runner-up": with_chances(classes[second], probability[found, second]),
-    }
     add_rows(content, "Held-out probabilities", held.labels.index[found], columns)
     return np.asarray(held.positions[found])
 
 
 def _predictions(content: Content, study: Study, table: pd.DataFrame, heading: str, file_name: str) -> str:
     """Add a table of predictions. Gives the sentences that sum it up."""
-    doubtful, novel = table["probability"].to_numpy() < DOUBTFUL_BELOW, table["novel"].to_numpy()
+    classes = study.classifier.classes_
+    certainty = _certainty(study, table[class_columns(classes, "label")].set_axis(classes, axis=1))
+    doubtful, novel = certainty < DOUBTFUL_BELOW, table["novel"].to_numpy()
     summary = f"Doubtful: {doubtful.sum():,}."
     if table["typicality"].notna().any():
         summary += f" Unfamiliar: {novel.sum():,}."
     if novel.any():
         summary += f" Do not rely on the label of {rows_named(table.index[novel].tolist())}."
     tally = [f"{label} ({count:,})" for label, count in table["label"].value_counts().items()]
-    content.add(
-        Heading(f"{heading}: {len(table):,}"), Paragraph(f"Predicted: {listed(tally, 12)}. {summary}")
+    opening, figures, header = (
+        f"Predicted: {listed(tally, 12)}.",
+        ["probability", "lower", "upper"],
+        "Probability",
     )
+    if study.leads_with_event:
+        figures = [f"{part}_{study.target.label}" for part in ("p", "lower", "upper")]
+        table = table.assign(flagged=table[figures[0]] >= study.target.threshold)
+        opening = f"Flagged at a risk of {study.target.threshold:.3g}: {table['flagged'].sum():,}."
+        header = f"Risk of {study.event}"
+    content.add(Heading(f"{heading}: {len(table):,}"), Paragraph(f"{opening} {summary}"))
 
     caption, order = "Predictions of the fit to all rows", np.arange(len(table))
     if len(table) > _MOST_PREDICTIONS:
         caption = f"The {_MOST_PREDICTIONS} predictions that most need a look"
-        order = np.lexsort((table["probability"].to_numpy(), ~novel))[:_MOST_PREDICTIONS]
+        order = np.lexsort((certainty, ~novel))[:_MOST_PREDICTIONS]
     shown = table.iloc[order]
-    columns = {
-        "Row": shown.index.tolist(),
-        "Predicted": shown["label"].tolist(),
-        "Probability": [estimate(row, chance) for row in shown[["probability", "lower", "upper"]].to_numpy()],
-        "Runner-up": shown["runner_up"].tolist(),
-        "Caution": np.select([novel[order], doubtful[order]], ["unfamiliar", "doubtful"], "").tolist(),
-    }
+    skewed = is_outside(*(shown[name] for name in figures))
+    chances = [estimate(row, chance) for row in shown[figures].to_numpy()]
+    chances = [text + " *" * bool(marked) for text, marked in zip(chances, skewed, strict=True)]
+    columns = {"Row": shown.index.tolist()}
+    if study.leads_with_event:
+        columns |= {header: chances, "Flagged": np.where(shown["flagged"], "yes", "no").tolist()}
+    else:
+        columns |= {
+            "Predicted": shown["label"].tolist(),
+            header: chances,
+            "Runner-up": shown["runner_up"].tolist(),
+        }
+    columns["Caution"] = np.select([novel[order], doubtful[order]], ["unfamiliar", "doubtful"], "").tolist()
     if not any(columns["Caution"]):
         del columns["Caution"]
     if table["lower"].notna().any():
         caption += f", with {study.interval}s"
-    content.add(Table(caption, columns, words=["Predicted", "Runner-up", "Caution"]))
+    place = content.fold("The predictions") if len(shown) > MOST_ROWS else content
+    place.add(Table(caption, columns, words=["Predicted", "Runner-up", "Flagged", "Caution"]))
+    if skewed.any():
+        place.add(Note("* The mean lies outside its interval, because a few draws lie far from the rest."))
     if len(table) > _MOST_EMBEDDED:
         content.add(Note("There are too many rows to embed. predict_table gives them all."))
         return summary

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Labels
 from latentzoo.evaluation.cross_validation import seeded_copy
+from latentzoo.parallel import parallel_map
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
+from latentzoo.reporting.effort import briefer
 from latentzoo.reporting.sections.rows import add_rows, with_chances
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import convergence, decimal
@@ -28,15 +30,18 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         why = "This model's prior has no settings" if written else "This fit uses no prior"
         content.add(Paragraph(f"{why}, so there is none to vary."))
         return content
-    refits = {name: seeded_copy(copy, study.seed).fit(study.X, study.y) for name, copy in copies.items()}
+    blanks = [seeded_copy(briefer(copy, classifier), study.seed) for copy in copies.values()]
+    fitted = parallel_map(lambda blank: blank.fit(study.X, study.y), blanks, study.n_jobs)
+    refits = dict(zip(factors, fitted, strict=True))
 
     def probabilities(model: Any) -> Floats:
-        return np.vstack([model.predict_proba(X) for X in (study.X, study.new) if X is not None])
+        thinned = model.thinned(study.effort.draws)
+        return np.vstack([thinned.predict_proba(X) for X in (study.X, study.new) if X is not None])
 
     names = study.data.index.tolist() + ([] if new is None else [f"new {name}" for name in new.index])
     base, varied = probabilities(classifier), {name: probabilities(model) for name, model in refits.items()}
     shifts = {name: np.abs(other - base).max(axis=1) for name, other in varied.items()}
-    flips = {name: other.argmax(axis=1) != base.argmax(axis=1) for name, other in varied.items()}
+    flips = {name: _decided(study, other)[0] != _decided(study, base)[0] for name, other in varied.items()}
     changed, largest = (
         np.flatnonzero(np.any(list(flips.values()), axis=0)),
         np.max(list(shifts.values()), axis=0),
@@ -66,10 +71,11 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         Table(f"Changes in the predictions for {scope}", summary),
         Note(
             "A shift is the largest change in any class's probability. A sampler's own noise is part of it."
+            + " A label here is whether the row is flagged." * study.leads_with_event
         ),
     )
     columns: dict[str, Sequence[object]] = {
-        name: with_chances(classifier.classes_[table[changed].argmax(axis=1)], table[changed].max(axis=1))
+        name: with_chances(*_decided(study, table[changed]))
         for name, table in {
             "Weaker": varied["Weaker"],
             "As fitted": base,
@@ -79,6 +85,15 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     shown = pd.Index([str(names[row]) for row in changed])
     add_rows(content, "Labels that change, with their probabilities, largest shift first", shown, columns)
     return content
+
+
+def _decided(study: Study, probability: Floats) -> tuple[Labels, Floats]:
+    """Each row's label with its probability; or for an event, its side of the threshold with its risk."""
+    classes = study.classifier.classes_
+    if not study.leads_with_event:
+        return classes[probability.argmax(axis=1)], probability.max(axis=1)
+    risk = probability[:, classes.tolist().index(study.target.label)]
+    return np.where(risk >= study.target.threshold, "flagged", "not flagged"), risk
 
 
 def _finding(n_changed: int, n_rows: int, largest: float, repeatable: bool) -> Finding:

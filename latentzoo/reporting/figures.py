@@ -1,0 +1,121 @@
+"""Held-out figures that several sections share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo import metrics
+from latentzoo.evaluation import HeldOut
+from latentzoo.metrics.intervals import Interval, mean_interval, share_interval
+from latentzoo.reporting.blocks import Table
+from latentzoo.reporting.rivals import OURS, Contest
+from latentzoo.reporting.study import Study
+from latentzoo.reporting.wording import MISSING, brief, decimal, estimate, percent
+
+FEWEST_ROWS, FEWEST_EVENTS = 20, 10
+
+
+def accuracy(held: HeldOut, study: Study) -> Interval:
+    """The share of rows whose likeliest class is right."""
+    return share_interval(held.pointwise["correct"].to_numpy(dtype=float), held.groups, study.levels)
+
+
+def scores(held: HeldOut, study: Study) -> dict[str, str]:
+    """The cells that judge all the classes together."""
+    rows = held.pointwise
+    return {
+        "Accuracy": estimate(accuracy(held, study), percent),
+        "Log loss": estimate(mean_interval(-rows["log_probability"], held.groups, study.levels, floor=0)),
+        "Brier score": estimate(mean_interval(rows["brier"], held.groups, study.levels, floor=0)),
+    }
+
+
+def gaps(contest: Contest, study: Study) -> dict[str, Interval]:
+    """How far each rival's log loss is above the classifier's, row by row."""
+    logs = {name: result.pointwise["log_probability"].to_numpy() for name, result in contest.results.items()}
+    groups = contest.ours.groups
+    return {
+        name: mean_interval(logs[OURS] - own, groups, study.levels)
+        for name, own in logs.items()
+        if name != OURS
+    }
+
+
+def score_table(contest: Contest, study: Study, caption: str) -> Table:
+    """A row for each model."""
+    excess = {name: estimate(gap) for name, gap in gaps(contest, study).items()}
+    records = [
+        {"Model": name}
+        | scores(result, study)
+        | {"Log loss above this classifier's": excess.get(name, MISSING)}
+        for name, result in contest.results.items()
+    ]
+    return Table.of(f"{caption}, with {study.interval}s", records)
+
+
+def of_event(measure: Callable[..., Any], held: HeldOut, study: Study, *more: Any, **options: Any) -> Any:
+    """One of the measures or plots of an event, for the report's own."""
+    options = {"positive": study.target.label, "groups": held.groups, "ci_prob": study.ci_prob} | options
+    classes = held.probabilities.columns
+    return measure(held.labels.to_numpy(), held.probabilities.to_numpy(), *more, classes=classes, **options)
+
+
+def event_counts(held: HeldOut, study: Study) -> tuple[int, int]:
+    """The rows with the event, and those without."""
+    n_events = int((held.labels == study.target.label).sum())
+    return n_events, len(held.labels) - n_events
+
+
+def is_too_small(held: HeldOut, study: Study) -> bool:
+    """Whether these rows are too few for figures of their own."""
+    too_few_events = study.request.target is not None and min(event_counts(held, study)) < FEWEST_EVENTS
+    return too_few_events or len(held.labels) < FEWEST_ROWS
+
+
+def event_cells(held: HeldOut, study: Study) -> dict[str, str]:
+    """The cells that judge the event's risk."""
+    figures = pd.concat(
+        [
+            of_event(metrics.discrimination, held, study),
+            of_event(metrics.calibration, held, study),
+            of_event(metrics.at_threshold, held, study, study.target.threshold),
+        ]
+    )
+    return cells_of(figures)
+
+
+def cells_of(figures: pd.DataFrame) -> dict[str, str]:
+    """The rows of a measure's table as cells, under their headers."""
+    known = {name: cell for name, cell in _CELLS.items() if name in figures.index}
+    return {header: estimate(figures.loc[name], write) for name, (header, write) in known.items()}
+
+
+def among(held: HeldOut, rows: Any) -> HeldOut:
+    """Some of the rows. If they are all of one group, the figures speak of that group alone."""
+    groups = None if held.groups is None or len(np.unique(held.groups[rows])) < 2 else held.groups[rows]
+    return replace(
+        held,
+        probabilities=held.probabilities[rows],
+        labels=held.labels[rows],
+        positions=held.positions[rows],
+        groups=groups,
+    )
+
+
+_CELLS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "auc": ("AUC", decimal),
+    "average_precision": ("Average precision", decimal),
+    "slope": ("Calibration slope", brief),
+    "intercept": ("Calibration intercept", brief),
+    "observed_to_expected": ("Observed to expected events", brief),
+    "brier": ("Brier score of the risk", decimal),
+    "sensitivity": ("Sensitivity", percent),
+    "specificity": ("Specificity", percent),
+    "ppv": ("Positive predictive value", percent),
+    "npv": ("Negative predictive value", percent),
+    "flagged": ("Rows flagged", percent),
+    "net_benefit": ("Net benefit", decimal),
+}

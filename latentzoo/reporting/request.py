@@ -1,0 +1,199 @@
+"""What a report was asked for beyond its table, checked against that table before anything is fitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arguments import check_fraction
+from latentzoo.arrays import Floats
+from latentzoo.catalogue import CLASSIFIERS, named_models
+from latentzoo.errors import InputError, quietly
+from latentzoo.evaluation.cross_validation import seeded_copy
+from latentzoo.evaluation.folds import Labelled
+from latentzoo.metrics import threshold_for
+from latentzoo.metrics.events import event_number
+from latentzoo.predictive.decisions import read_class_prior, read_loss
+from latentzoo.tables.features import as_frame, column_names, require_in_memory
+from latentzoo.tables.labels import check_same_index, encode_labels
+from latentzoo.tables.rows import UNLABELLED
+from latentzoo.tables.training import Reading, read_training
+from latentzoo.words import quoted
+
+_UNBALANCED_BELOW = 0.4
+_MOST_SUBGROUPS, _MOST_NUMBERED, _BANDS = 60, 20, 4
+
+
+@dataclass(frozen=True)
+class Target:
+    """The class whose risk the report follows.
+
+    Attributes:
+        label: That class.
+        threshold: The risk from which a row is flagged.
+        source: Where the threshold came from: "threshold", "loss", or by default the event's "share".
+        leads: Whether the headline is about the event, and not about accuracy.
+    """
+
+    label: Any
+    threshold: float
+    source: str
+    leads: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """The checked arguments of `report` that have the same names."""
+
+    target: Target | None
+    loss: Floats | None
+    by: dict[str, pd.Categorical]
+    test: Labelled | None
+    baselines: dict[Any, Any] | None
+    """Each an estimator or a short name. None leaves the choice to the report."""
+
+    @staticmethod
+    def read(
+        classifier: Any,
+        data: Labelled,
+        *,
+        positive: Any,
+        threshold: float | None,
+        loss: Any,
+        by: Any,
+        test: Any,
+        baseline: Any,
+    ) -> "Request":
+        costs = None if loss is None else read_loss(loss, data.classes)
+        return Request(
+            _target(classifier, data, positive, threshold, costs),
+            costs,
+            _subgroups(data, by),
+            None if test is None else _external(classifier, data.as_seen_by(classifier), test),
+            None if baseline is None else _baselines(baseline),
+        )
+
+
+def _target(classifier: Any, data: Labelled, positive: Any, threshold: Any, loss: Any) -> Target | None:
+    counts = np.bincount(data.numbers[data.numbers != UNLABELLED])
+    if len(counts) > 2 and positive is None and threshold is None:
+        return None
+    event, shares = event_number(positive, data.classes, counts), counts / counts.sum()
+    label = data.classes.tolist()[event]
+    if threshold is not None:
+        check_fraction("threshold", threshold)
+        if loss is not None and len(counts) == 2:
+            raise InputError("Of two classes, a loss implies a threshold. Give threshold or loss, not both.")
+        return Target(label, float(threshold), "threshold", True)
+    if loss is not None and len(counts) == 2:
+        return Target(label, threshold_for(loss, data.classes, positive=label), "loss", True)
+    leads = positive is not None or shares.min() < _UNBALANCED_BELOW
+    if (assumed := getattr(classifier, "class_prior", None)) is not None and not classifier.takes_scores:
+        shares = read_class_prior(assumed, data.classes)
+    return Target(label, float(np.clip(float(f"{shares[event]:.2g}"), 1e-4, 0.99)), "share", bool(leads))
+
+
+def _subgroups(data: Labelled, by: Any) -> dict[str, pd.Categorical]:
+    if by is None:
+        return {}
+    if isinstance(by, pd.DataFrame | Mapping):
+        columns = dict(by.items())
+    elif np.ndim(by) == 0 or (isinstance(by, list | tuple) and len(by) < len(data.index) and _are_names(by)):
+        columns = {name: _column(data, name) for name in ([by] if np.ndim(by) == 0 else by)}
+    else:
+        columns = {getattr(by, "name", None) or "subgroup": by}
+    return {str(name): _levels(data, str(name), cells) for name, cells in columns.items()}
+
+
+def _are_names(given: Any) -> bool:
+    return all(isinstance(name, str) for name in given) and 0 < len(set(given)) == len(given)
+
+
+def _column(data: Labelled, name: Any) -> Any:
+    frame = as_frame(data.table)
+    names = [] if frame is None else column_names(frame)
+    if frame is None or str(name) not in names:
+        has = f"only {quoted(names)}" if names else "no named columns"
+        raise InputError(f"by names the column {name!r}, but X has {has}. Name one, or give a value a row.")
+    return frame.iloc[:, names.index(str(name))]
+
+
+def _levels(data: Labelled, name: str, given: Any) -> pd.Categorical:
+    """Each row's subgroup. A measurement is cut at its quartiles, and missing cells are a subgroup too."""
+    check_same_index(data.table, given, "by")
+    if np.shape(given) != data.index.shape:
+        raise InputError(f"by has shape {np.shape(given)}, but X has {len(data.index):,} rows.")
+    cells = pd.Series(given).infer_objects()
+    if cells.dtype.kind in "iuf" and cells.nunique() > _MOST_NUMBERED:
+        numbers = cells.astype(float)
+        band = np.searchsorted(numbers.quantile(np.arange(1, _BANDS) / _BANDS), numbers)
+        ends = numbers.groupby(band).agg(["min", "max"]).dropna()
+        names = {
+            b: f"{low:.6g}" + f"\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high:.6g}" * (low < high)
+            for b, low, high in ends.itertuples()
+        }
+        levels = pd.Categorical(pd.Series(band).map(names).where(numbers.notna().array), list(names.values()))
+    else:
+        levels = pd.Categorical(cells).remove_unused_categories()
+    if levels.isna().any():
+        levels = levels.set_categories([*levels.categories, "(no value)"]).fillna("(no value)")
+    if not 2 <= len(levels.categories) <= _MOST_SUBGROUPS:
+        raise InputError(
+            f"by must part the rows into 2 to {_MOST_SUBGROUPS} subgroups, and {name!r} makes "
+            f"{len(levels.categories):,}."
+        )
+    return levels
+
+
+def _external(classifier: Any, data: Labelled, test: Any) -> Labelled:
+    frame = as_frame(test)
+    if frame is not None and data.target is not None and data.target in frame:
+        test = frame.drop(columns=data.target), frame[data.target]
+    if not (isinstance(test, tuple | list) and len(test) == 2 and np.ndim(test[1]) and np.ndim(test[0])):
+        whole = "" if data.target is None else f", or one table that has the column {data.target!r} too"
+        raise InputError(f"test must be a pair (X, y){whole}.")
+    X, y = test
+    try:
+        require_in_memory(X)
+        check_same_index(X, y, "y")
+        index = pd.RangeIndex(np.shape(X)[0]) if (frame := as_frame(X)) is None else frame.index
+        numbers = encode_labels(y, data.classes, len(index))
+        if (numbers == UNLABELLED).all():
+            raise InputError("No row has a label. Pass rows without labels as new.")
+        with quietly():
+            _check_columns(classifier, data, X)
+    except InputError as error:
+        raise InputError(f"The test table does not fit. {error}") from None
+    return Labelled(X if frame is None else frame, index, data.classes, numbers, data.target)
+
+
+def _check_columns(classifier: Any, data: Labelled, X: Any) -> None:
+    """Read the table as the fit will. Unlike `new`, it may not lack a category, except for the site."""
+    reader = classifier if classifier.wrapped() is None else classifier.wrapped()
+    ours, theirs = as_frame(data.table), as_frame(X)
+    needed = [] if ours is None else column_names(ours)
+    if hasattr(reader, "is_pool") and not reader.takes_scores:
+        site, rest = getattr(reader, "site", None), "auto" if reader.is_pool else None
+        y = data.labels(np.arange(len(data.index)))
+        schema = read_training(data.table, y, reading=Reading("cells", reader.kinds, rest, site))[0]
+        schema.select(X)
+        needed = [name for name in schema.features if name != schema.site and ours is not None]
+    elif (ours is None or theirs is None) and np.shape(X)[1:] != np.shape(data.table)[1:]:
+        raise InputError(f"It has the shape {np.shape(X)}, and X has {np.shape(data.table)}.")
+    if theirs is not None and (absent := [name for name in needed if name not in column_names(theirs)]):
+        raise InputError(f"It lacks {quoted(absent)}, which X has.")
+
+
+def _baselines(given: Any) -> dict[Any, Any]:
+    if given is False:
+        return {}
+    many = given if isinstance(given, Mapping | list | tuple) else [given]
+    models = list(many.values() if isinstance(many, Mapping) else many)
+    for model in models:
+        if not isinstance(model, str):
+            seeded_copy(model, 0)  # refuses what gives no probabilities
+        elif model not in CLASSIFIERS:
+            raise InputError(f"baseline={model!r} is not known. Use one of {quoted(CLASSIFIERS)}.")
+    return dict(zip(named_models(many), models, strict=True)) if models else {}

@@ -1,0 +1,81 @@
+"""The features side by side in several sets of rows, as in a paper's first table."""
+
+from collections.abc import Mapping
+from itertools import batched
+from typing import Any
+
+import pandas as pd
+
+from latentzoo.estimators.describing import FeatureTable
+from latentzoo.reporting.blocks import Content, Note, Table
+from latentzoo.reporting.wording import MISSING, measurement, percent, span
+
+_MOST_FEATURES, _MOST_LEVELS = 40, 6
+_MOST_SETS = 7  # as many columns as fit a printed page
+
+
+def tabulate(content: Content, table: FeatureTable, sets: Mapping[Any, pd.DataFrame], caption: str) -> None:
+    """Add the table. With many sets it takes several, and a category shows only its commonest level."""
+    names, is_crowded = list(table.cells)[:_MOST_FEATURES], len(sets) > _MOST_SETS
+    if len(names) < table.cells.shape[1]:
+        caption += f" (the first {len(names)} of {table.cells.shape[1]:,})"
+    for number, some in enumerate(batched(sets, _MOST_SETS)):
+        lines = [("Rows", [f"{len(sets[key]):,}" for key in some])]
+        for name in names:
+            own = [sets[key][name] for key in some]
+            lines += _lines(name, own, table, is_crowded)
+            if not is_crowded and any(cells.isna().any() for cells in own):
+                lines.append((f"{name}: missing", [_count(cells.isna().sum(), len(cells)) for cells in own]))
+        titles, rows = zip(*lines, strict=True)
+        # The space keeps the first header apart from a class of that name.
+        columns = {"Feature ": titles} | dict(zip(map(str, some), zip(*rows, strict=True), strict=True))
+        content.add(Table(caption + ", continued" * bool(number), columns))
+    levels = "commonest level" if is_crowded else "rows at each level"
+    content.add(
+        Note(f"A number has its median and quartiles. A category has its {levels}, among the cells seen.")
+    )
+
+
+def _lines(
+    name: Any, columns: list[pd.Series], table: FeatureTable, is_crowded: bool
+) -> list[tuple[str, list[str]]]:
+    whole = table.cells[name]
+    if name not in table.levels and whole.nunique() > 2:
+        return [(str(name), [_quartiles(cells, whole) for cells in columns])]
+    tallies = [cells.value_counts() for cells in columns]
+    if is_crowded:
+        tops = [
+            f"{own.index[0]}\n{percent(own.iloc[0] / own.sum())}" if own.any() else MISSING for own in tallies
+        ]
+        return [(str(name), tops)]
+    levels = table.levels.get(name) or sorted(whole.dropna().unique())
+    shown = levels[1:] if len(levels) == 2 else levels[: _MOST_LEVELS + (len(levels) == _MOST_LEVELS + 1)]
+    lines = [
+        (
+            f"{name}: {level:g}" if isinstance(level, float) else f"{name}: {level}",
+            [_count(own.get(level, 0), own.sum()) for own in tallies],
+        )
+        for level in shown
+    ]
+    if rest := levels[len(shown) :] if len(levels) > 2 else []:
+        counts = [_count(own[own.index.isin(rest)].sum(), own.sum()) for own in tallies]
+        lines.append((f"{name}: {len(rest):,} others", counts))
+    return lines
+
+
+def _quartiles(cells: pd.Series, whole: pd.Series) -> str:
+    def write(value: float) -> str:
+        return (
+            f"{value:,.0f}"
+            if value.is_integer() and not (whole.dropna() % 1).any()
+            else measurement(value, whole.std())
+        )
+
+    if cells.isna().all():
+        return MISSING
+    lower, median, upper = map(float, cells.quantile([0.25, 0.5, 0.75]))
+    return f"{write(median)}\n{span(lower, upper, write)}"
+
+
+def _count(count: int, total: int) -> str:
+    return f"{count:,}\N{NO-BREAK SPACE}({percent(count / total)})" if total else MISSING

@@ -1,0 +1,96 @@
+"""Performance on a table that played no part in the fit."""
+
+import numpy as np
+import pandas as pd
+
+from latentzoo import plots
+from latentzoo.evaluation.folds import Labelled
+from latentzoo.reporting import figures
+from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture, Status, Table
+from latentzoo.reporting.rivals import Contest
+from latentzoo.reporting.sections import by_class, decisions, performance, reliability, subgroups
+from latentzoo.reporting.sections.rows import UNFAMILIAR_BELOW
+from latentzoo.reporting.study import Study
+from latentzoo.reporting.wording import percent, span
+from latentzoo.words import counted
+
+_NOTABLE_SHARE = 0.1
+_COPIED_SHARE = 0.2  # more than the table's own rows repeat one another
+
+
+def validate(study: Study, contest: Contest | None) -> Content:
+    """The same figures as on held-out rows, and how the two tables differ."""
+    content, test = Content(), study.request.test
+    if contest is None or test is None:
+        return content
+    held, classes = contest.ours, study.data.classes
+    counts = held.labels.value_counts().reindex(classes, fill_value=0).to_numpy()
+    finding = _finding(study, contest)
+    content.findings.append(finding)
+    content.add(
+        Paragraph(
+            f"The fit to all rows classified {counted(len(held.labels), 'labelled row')} of another table. "
+            f"{finding.headline} {finding.detail}"
+        )
+    )
+    detail = content
+    if study.request.target is not None and not figures.is_too_small(held, study):
+        curves = [
+            Picture.of(reliability.calibration_plot(study, held), "The calibration of the event's risk"),
+            decisions.picture(study, contest, "The decision curve"),
+        ]
+        content.add(
+            decisions.event_table(study, contest, f"The risk of {study.event} in the external table"),
+            Gallery("The external rows: calibration, and net benefit.", curves),
+        )
+        detail = content.fold("Scores over all classes, and the ROC curve")
+        detail.add(Gallery("The external rows.", [decisions.picture(study, contest, "The ROC curve")]))
+    detail.add(
+        figures.score_table(contest, study, "Scores on the external table"),
+        Note("The intervals take these rows as independent. The last line has the training table's shares."),
+    )
+    if study.request.target is None and len(classes) <= performance.MOST_CLASSES_DRAWN:
+        figure = plots.confusion_matrix(held.labels, held.probabilities, classes, ci_prob=study.ci_prob)
+        content.fold("The confusion matrix").show(figure, "The confusion matrix", "The external rows.")
+    differences = content.fold("How the two tables differ")
+    shares = {"Training table": study.class_counts, "External table": counts}
+    columns = {name: [f"{n:,} ({percent(n / own.sum())})" for n in own] for name, own in shares.items()}
+    differences.add(Table("Labelled rows by class", {"Class": classes.tolist()} | columns))
+    _compare_features(differences, study, test)
+    return content
+
+
+def _finding(study: Study, contest: Contest) -> Finding:
+    held = contest.ours
+    if figures.is_too_small(held, study):
+        detail = f"That needs {subgroups.needs(study)}."
+        return Finding("caution", "The external table is too small to judge.", detail)
+    (sentences, is_poor), calibration = (
+        performance.comparison(study, contest),
+        reliability.verdict(study, held),
+    )
+    if study.request.target is not None:
+        headline, opening = performance.event_summary(study, held)
+    else:
+        accuracy, lower, upper = figures.accuracy(held, study)
+        headline = f"{percent(accuracy)} correct"
+        opening = f"The {study.interval} is {span(lower, upper, percent)}. {calibration.sentence}"
+    status: Status = "caution" if is_poor or calibration.status == "caution" else "neutral"
+    return Finding(status, f"On the external table: {headline}.", " ".join([opening, *sentences]))
+
+
+def _compare_features(content: Content, study: Study, test: Labelled) -> None:
+    if study.features is None:
+        return
+    ours, theirs = study.features, study.classifier.feature_table(test.table)
+    by_class.tabulate(
+        content, ours, {"Training table": ours.cells, "External table": theirs.cells}, "The features"
+    )
+    # Rounded, since a file may hold fewer digits than the table in memory did.
+    known, new = (pd.util.hash_pandas_object(own.cells.round(8), index=False) for own in (ours, theirs))
+    if (copied := new.isin(known).mean()) > known.duplicated(keep=False).mean() + _COPIED_SHARE:
+        detail = f"{percent(copied)} of its rows have the same features as a training row."
+        content.findings.append(Finding("caution", "The external table does not look external.", detail))
+    if (novel := np.mean(study.typicality(test.table) < UNFAMILIAR_BELOW)) > _NOTABLE_SHARE:
+        headline = f"{percent(novel)} of the external rows are unlike the training rows."
+        content.findings.append(Finding("neutral", headline, "About 1% would be expected."))

@@ -1,0 +1,203 @@
+"""Which features matter, and what each does to the probabilities."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo import plots
+from latentzoo.estimators.describing import FeatureTable
+from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.estimators.logistic import LogisticClassifier
+from latentzoo.evaluation import HeldOut
+from latentzoo.evaluation.importance import feature_sets, losses_without
+from latentzoo.plots.features import EXTRAPOLATED_ABOVE
+from latentzoo.plots.style import one_panel
+from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Note, Paragraph, Picture, Table
+from latentzoo.reporting.study import Study
+from latentzoo.reporting.wording import coefficient, estimate, points
+from latentzoo.words import listed
+
+_MOST_FEATURES = 100
+_MOST_EFFECTS, _MOST_LEVELS, _MOST_CURVES = 40, 6, 3
+_MOST_UNFOLDED, _MOST_LINES = 12, 60
+_MARK = "\N{DAGGER}"
+
+
+def explain(study: Study, held: HeldOut) -> Content:
+    """Importance, effects, and the coefficients of a model that has some."""
+    content, table = Content(), study.features
+    if table is None:
+        return content
+    if table.cells.shape[1] > _MOST_FEATURES:
+        advice = "Pass those of interest to the classifier's importance and effects."
+        return Content([Paragraph(f"There are too many features to try each in turn. {advice}")])
+    content.add(
+        Paragraph(
+            "These are associations, as the model sees them. They say what changing a feature would do only "
+            "if the study was designed to show that, as a randomised trial is for its treatment."
+        )
+    )
+    ranked = _importance(content, study, held, table)
+    _effects(content, study, table, ranked[:_MOST_EFFECTS])
+    if isinstance(study.classifier, LogisticClassifier):
+        _odds_ratios(content, study)
+    elif isinstance(study.classifier, Discriminating) and study.has_linear_axes:
+        _discriminants(content, study)
+    return content
+
+
+def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTable) -> list[Any]:
+    """Gives the single features, the most important first."""
+    sets, data = feature_sets(table, None), study.data
+    found = losses_without(
+        sets, held.fits, study.X, data.classes, data.numbers, study.folds.groups, study.levels, study.n_jobs
+    )
+    found.attrs["ci_prob"] = study.ci_prob
+    clear = found[found["lower"] > 0]
+    leading = dict.fromkeys(name for key in clear.index for name in sets[key])
+    sentence = (
+        f"The loss is clearly higher without {listed(leading, 4)}."
+        if leading
+        else "No one feature is clearly needed."
+    )
+    together = (
+        " Squares are related features that were left out together, since each can stand in for another."
+    )
+    content.add(Heading("Which features matter"), Paragraph(sentence))
+    content.show(
+        plots.importance(found, max_rows=_MOST_UNFOLDED),
+        "The importance of the leading features",
+        "How much worse held-out rows are predicted when a feature is not known."
+        + together * bool((found["n_features"].head(_MOST_UNFOLDED) > 1).any()),
+    )
+    rises = [estimate(row) for row in found[["importance", "lower", "upper"]].to_numpy()]
+    content.fold("The importance of every feature").add(
+        Table(
+            f"Importance, with {study.interval}s",
+            {"Left out": found.index.tolist(), "Rise in log loss": rises},
+        )
+    )
+    if harmful := found.index[found["upper"] < -0.01].tolist():
+        headline = f"Held-out rows are predicted better without {listed(harmful, 3)}."
+        content.findings.append(Finding("neutral", headline, "The model may take such a feature badly."))
+    return list(found.index[found["n_features"] == 1])
+
+
+def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[Any]) -> None:
+    asked = {name: table.levels[name][:_MOST_LEVELS] if name in table.levels else None for name in ranked}
+    asked = {name: levels for name, levels in asked.items() if levels is None or len(levels) > 1}
+    classifier = study.classifier.thinned(study.effort.draws)
+    common = {"ci_prob": study.ci_prob, "max_rows": study.effort.rows}
+    found = classifier.effects(study.X, asked, **common)
+    label = None if study.request.target is None else study.target.label
+    shown = found if label is None else found[found["label"] == label]
+    records = [
+        _contrast(own, label)
+        for own in _contrasts(shown, 1 if label is not None else len(classifier.classes_))
+    ]
+    caption = "Average changes in probability, in percentage points"
+    caption += f", with {study.interval}s" * bool(found["lower"].notna().any())
+    content.add(
+        Heading("What each feature does"),
+        Paragraph(
+            "Rows were given one value of a feature and then another, with their other cells unchanged. A "
+            "number goes from its 10th to its 90th percentile. The most important features come first."
+        ),
+    )
+    if label is not None:
+        content.show(
+            plots.effects(shown[:_MOST_UNFOLDED], label=label),
+            "The effects of the leading features",
+            f"The average change in the risk of {study.event}.",
+        )
+    else:
+        content.add(Table.of(caption, records[: _MOST_UNFOLDED // 2], words=["Change"]))
+    if (shown["unfamiliar"] > EXTRAPOLATED_ABOVE).any():
+        mark = _MARK if label is None else f"A hollow point, or {_MARK} in the table"
+        content.add(
+            Note(
+                f"{mark}: many of the changed rows are unlike any real one, because this feature seldom "
+                "changes alone. The effect is then an extrapolation."
+            )
+        )
+    detail = content.fold("More effects, and their curves")
+    if label is not None or len(records) > _MOST_UNFOLDED // 2:
+        detail.add(
+            Table.of(
+                caption, records if label is not None else records[_MOST_UNFOLDED // 2 :], words=["Change"]
+            )
+        )
+    if (
+        any(len(levels) > _MOST_LEVELS for levels in table.levels.values())
+        or len(ranked) < table.cells.shape[1]
+    ):
+        detail.add(Note(f"At most {_MOST_EFFECTS} features are shown, and {_MOST_LEVELS} levels of each."))
+    pictures = []
+    for name in [name for name in ranked if name not in table.levels and table.cells[name].nunique() > 2][
+        :_MOST_CURVES
+    ]:
+        curve = classifier.effect_curves(study.X, name, n_points=9, **common)
+        axes = one_panel(None, 2.75 if label is not None else 4.2, 2.2)[1]
+        pictures.append(
+            Picture.of(plots.effect_curves(curve, label=label, ax=axes), f"The effect curve of {name}")
+        )
+    if pictures:
+        detail.add(Gallery("The mean probability with every row set to each value of a number.", pictures))
+
+
+def _contrasts(found: pd.DataFrame, n_classes: int) -> list[pd.DataFrame]:
+    return [found[start : start + n_classes] for start in range(0, len(found), n_classes)]
+
+
+def _contrast(rows: pd.DataFrame, label: Any) -> dict[str, str]:
+    """One contrast's line: the event's change, or those of the classes that gain and lose most."""
+    first = rows.iloc[0]
+    start, end = (
+        f"{cell:.5g}" if isinstance(cell, float) else cell for cell in first[["reference", "value"]]
+    )
+    mark = f" {_MARK}" * bool(first["unfamiliar"] > EXTRAPOLATED_ABOVE)
+    cells = {"Feature": f"{first['feature']}{mark}", "Change": f"{start} \N{RIGHTWARDS ARROW} {end}"}
+    changes = [estimate(row, points) for row in rows[["effect", "lower", "upper"]].to_numpy()]
+    if label is not None:
+        return cells | {f"Risk of {label}": changes[0]}
+    ends = {
+        "Class that gains most": rows["effect"].argmax(),
+        "Class that loses most": rows["effect"].argmin(),
+    }
+    return cells | {header: f"{rows['label'].iloc[at]} {changes[at]}" for header, at in ends.items()}
+
+
+def _odds_ratios(content: Content, study: Study) -> None:
+    classes, target = study.data.classes.tolist(), study.request.target
+    others = [at for at, name in enumerate(classes) if target is None or name != target.label]
+    reference = classes[max(others, key=lambda at: study.class_counts[at])]
+    found = study.classifier.odds_ratios(study.ci_prob, reference=reference)
+    found = found if target is None else found[found["label"] == target.label]
+    shown = found[:_MOST_LINES]
+    columns = {"Feature": shown["feature"].tolist(), "Contrast": shown["contrast"].tolist()}
+    columns |= {"Class": shown["label"].tolist()} if target is None else {}
+    columns["Odds ratio"] = [coefficient(row) for row in shown[["odds_ratio", "lower", "upper"]].to_numpy()]
+    odds = "each class" if target is None else study.event
+    some = f"; {len(shown)} of {len(found):,}" * (len(shown) < len(found))
+    place = content.fold("Odds ratios") if len(shown) > _MOST_UNFOLDED else content
+    place.add(
+        Table(
+            f"Odds of {odds} against {reference}, with {study.interval}s{some}",
+            columns,
+            ["Contrast", "Class"],
+        ),
+        Note("Each is adjusted for the other features, and pulled towards 1 by the prior."),
+    )
+
+
+def _discriminants(content: Content, study: Study) -> None:
+    found = study.classifier.discriminants(study.ci_prob)
+    ends = np.stack(found, axis=2)[:_MOST_LINES, :3]
+    columns = {"Feature": found.mean.index[:_MOST_LINES].tolist()} | {
+        f"Discriminant {a}": [coefficient(row) for row in ends[:, a]] for a in range(ends.shape[1])
+    }
+    content.fold("Discriminant coefficients").add(
+        Table(f"Per unit of each column after any power, with {study.interval}s", columns),
+        Note("Each axis has unit variance within a class or subclass, and its sign is arbitrary."),
+    )

@@ -1,0 +1,149 @@
+"""Whether the probabilities mean what they say."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from latentzoo import metrics, plots
+from latentzoo.arrays import Floats
+from latentzoo.evaluation import HeldOut
+from latentzoo.plots.style import one_panel
+from latentzoo.reporting import figures
+from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Status, Table
+from latentzoo.reporting.study import Study
+from latentzoo.words import counted
+
+_SURPRISE = 2.5  # standard errors; at each test, about 1 sound model in 80 is accused
+_WIDE_GAP = 0.1  # of log loss: too much to vouch for the probabilities, even where chance could explain it
+_LOOSE_SLOPE, _LOOSE_INTERCEPT = 0.3, 0.3  # likewise
+_EVENT_FIGURES = {
+    "Calibration slope": "1",
+    "Calibration intercept": "0",
+    "Observed to expected events": "1",
+    "Brier score of the risk": "0",
+}
+
+
+class Verdict(NamedTuple):
+    """A judgement of calibration: as a sentence, and as a phrase for a headline about an event."""
+
+    status: Status
+    sentence: str
+    phrase: str
+
+
+def judge(study: Study, held: HeldOut) -> Content:
+    """The event's calibration, if there is an event; and that of each row's likeliest class."""
+    content, found, probability = Content(), verdict(study, held), held.probabilities.to_numpy()
+    detail = (
+        f"The probabilities foretell about {counted(round((1 - probability.max(axis=1)).sum()), 'mistake')} "
+        f"and a log loss of {_entropy(probability).mean():.3f}; held-out rows gave "
+        f"{(~held.pointwise['correct']).sum():,} and {held.log_loss:.3f}."
+    )
+    if _has_event(study, held):
+        expected, n_events = (
+            held.probabilities[study.target.label].sum(),
+            figures.event_counts(held, study)[0],
+        )
+        summary = f"The risks foretell {counted(round(expected), 'event')}, and there were {n_events:,}."
+        content.findings.append(
+            Finding(found.status, found.sentence, summary if study.leads_with_event else detail)
+        )
+        content.add(Paragraph(f"{found.sentence} {summary}"))
+        _event(content, study, held)
+        if len(study.data.classes) == 2:
+            content.add(Note(detail))
+            return content
+        rest = content.fold("The reliability of each row's likeliest class")
+    else:
+        content.findings.append(Finding(found.status, found.sentence, detail))
+        rest, detail = content, f"{found.sentence} {detail}"
+    error = metrics.ece(held.labels, held.probabilities, classes=study.data.classes)
+    gap = f"Confidence and accuracy differ by {error:.3f} on average (the expected calibration error)."
+    rest.add(Paragraph(f"{detail} {gap}"))
+    rest.show(
+        plots.reliability(held.labels, held.probabilities, study.data.classes, ci_prob=study.ci_prob),
+        "The reliability diagram",
+        "Held-out rows, grouped by the probability of their predicted class. Below the diagonal the "
+        "classifier is too confident. Where the band is wide, few rows stand behind the point.",
+    )
+    return content
+
+
+def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict:
+    """Whether the events and the mistakes are as many, and as bad, as the probabilities foretell."""
+    probability, scores = held.probabilities.to_numpy(), held.pointwise
+    confidence, entropy = probability.max(axis=1), _entropy(probability)
+    spread = (probability * np.log(np.maximum(probability, 1e-300)) ** 2).sum(axis=1) - entropy**2
+    mistakes = _in_errors(confidence - scores["correct"], confidence * (1 - confidence), held)
+    losses = _in_errors(-scores["log_probability"] - entropy, spread, held)
+    is_loose = bool(held.log_loss - entropy.mean() > _WIDE_GAP)
+    if _has_event(study, held):
+        line = figures.of_event(metrics.calibration, held, study, ci_prob=2 * ndtr(surprise) - 1)
+        (shift, least, most), (slope, _, steepest) = line.loc["intercept"], line.loc["slope"]
+        risk = held.probabilities[study.target.label].to_numpy()
+        excess = _in_errors((held.labels == study.target.label) - risk, risk * (1 - risk), held)
+        if abs(excess) > surprise and not least < 0 < most:
+            how = "too low" if excess > 0 else "too high"
+            return Verdict("caution", f"The risks of {study.event} are {how}.", f"risks {how}")
+        if steepest < 1 and study.leads_with_event:
+            return Verdict("caution", f"The risks of {study.event} are too extreme.", "risks too extreme")
+        if study.leads_with_event and (abs(slope - 1) > _LOOSE_SLOPE or abs(shift) > _LOOSE_INTERCEPT):
+            is_loose = True
+    if mistakes > surprise:
+        return Verdict("caution", "The probabilities are too confident.", "risks too confident")
+    if losses > surprise:
+        return Verdict(
+            "caution", "Some mistakes are made with too much confidence.", "some risks too extreme"
+        )
+    if min(mistakes, losses) < -surprise:
+        return Verdict("neutral", "The probabilities are more modest than they need be.", "risks too timid")
+    if is_loose:
+        sentence = "The probabilities may be miscalibrated; the rows are too few to tell."
+        return Verdict("neutral", sentence, "calibration uncertain")
+    return Verdict(
+        "good", "On the whole, the probabilities can be taken at face value.", "no clear miscalibration"
+    )
+
+
+def calibration_plot(study: Study, held: HeldOut) -> Any:
+    """The event's, at the page's size."""
+    return figures.of_event(plots.risk_calibration, held, study, ax=one_panel(None, 3.9, 3.9)[1])
+
+
+def _has_event(study: Study, held: HeldOut) -> bool:
+    return study.request.target is not None and min(figures.event_counts(held, study)) > 0
+
+
+def _event(content: Content, study: Study, held: HeldOut) -> None:
+    cells = figures.event_cells(held, study)
+    records = [
+        {"Figure": name, "Value": cells[name], "At best": best} for name, best in _EVENT_FIGURES.items()
+    ]
+    content.add(
+        Table.of(f"The held-out risk of {study.event}, with {study.interval}s", records),
+        Note(
+            "A slope under 1 means that the risks are too extreme. An intercept above 0 means that they are "
+            "too low; it is fitted with the slope held at 1. This Brier score is the mean squared error of "
+            "the one risk, from 0 to 1. Folds with the table's class shares keep the intercept near 0, so "
+            "only other sites or an external table put it to the test."
+        ),
+    )
+    content.show(
+        calibration_plot(study, held),
+        "The calibration of the event's risk",
+        "Held-out rows in groups of equal size. Grey bars show how the risks are spread.",
+    )
+
+
+def _entropy(probability: Floats) -> Floats:
+    return np.asarray(-(probability * np.log(np.maximum(probability, 1e-300))).sum(axis=1))
+
+
+def _in_errors(excess: Any, variance: Floats, held: HeldOut) -> float:
+    """A mean excess in standard errors: those that the probabilities imply, or the groups' if larger."""
+    error = np.sqrt(np.maximum(variance, 0).sum()) / len(variance)
+    if held.groups is not None:
+        error = np.fmax(error, held.standard_error(excess))
+    return float(np.mean(excess) / max(error, 1e-12))
