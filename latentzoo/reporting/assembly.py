@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
+import joblib
 import matplotlib.style
 import numpy as np
 
@@ -16,7 +17,7 @@ from latentzoo.arrays import Seed
 from latentzoo.atomic import atomic_path, check_writable
 from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.folds import Labelled, make_folds
-from latentzoo.parallel import progress
+from latentzoo.parallel import parallel_map, progress
 from latentzoo.plots.style import detached
 from latentzoo.reporting import rivals
 from latentzoo.reporting.blocks import Content, Finding, Paragraph
@@ -43,6 +44,10 @@ from latentzoo.words import counted
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
 _FIGURE_STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "latentzoo"}]
 _CARD_ORDER = ("performance", "diagnostics", "rows")
+_REFITTING = ("adequacy", "sensitivity")
+
+type _Plan = list[tuple[str, str, Callable[[Study], Content]]]
+"""Each section's anchor, heading and maker."""
 
 
 class Section(NamedTuple):
@@ -134,7 +139,7 @@ def report(
     held = study.hold_out(template, progressbar, study.effort.importance_draws)
     contest = rivals.in_folds(study, held)
 
-    plan: list[tuple[str, str, Callable[[Study], Content]]] = [
+    plan: _Plan = [
         ("data", "The data", data.describe),
         ("model", "The model and its priors", model.describe),
         ("diagnostics", "Diagnostics", partial(fit.diagnose, held=held)),
@@ -151,14 +156,7 @@ def report(
         ("predictions", "Predictions", partial(rows.predict, new=new_predictions)),
         ("record", "Seed and versions", record.describe),
     ]
-    sections = []
-    with (
-        progress("Writing the report", len(plan), progressbar) as bar,
-        matplotlib.style.context(_FIGURE_STYLE),
-    ):
-        for anchor, heading, build in plan:
-            sections.append(Section(anchor, heading, _attempt(heading, build, study)))
-            bar.advance()
+    sections = _write(plan, study, progressbar)
     page = _render(study, title, [section for section in sections if section.content.blocks])
     try:
         with atomic_path(target) as scratch:
@@ -184,10 +182,32 @@ def _predict_new(study: Study) -> Any:
         raise InputError(f"The rows in new cannot be classified: {error}") from None
 
 
+def _write(plan: _Plan, study: Study, progressbar: bool | None) -> list[Section]:
+    """The sections that refit run beside the others, which draw. Matplotlib must keep to one thread."""
+
+    def run(lane: _Plan) -> dict[str, Content]:
+        contents = {}
+        for anchor, heading, build in lane:
+            contents[anchor] = _attempt(heading, build, study)
+            bar.advance()
+        return contents
+
+    lanes = [[step for step in plan if (step[0] in _REFITTING) == refits] for refits in (False, True)]
+    with (
+        progress("Writing the report", len(plan), progressbar) as bar,
+        matplotlib.style.context(_FIGURE_STYLE),
+        joblib.parallel_config(backend="threading"),
+    ):
+        drawn, refitted = parallel_map(run, lanes, study.n_jobs)
+    return [Section(anchor, heading, (drawn | refitted)[anchor]) for anchor, heading, _ in plan]
+
+
 def _attempt(heading: str, build: Callable[[Study], Content], study: Study) -> Content:
     try:
         with quietly(), detached():
             return build(study)
+    except InterruptedError:  # the whole report was stopped
+        raise
     except Exception as error:  # minutes of fitting are not thrown away for one section
         reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
         headline = (

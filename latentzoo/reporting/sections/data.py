@@ -60,7 +60,9 @@ def describe(study: Study) -> Content:
 
     if (table := study.features) is not None:
         sets = {name: table.cells[study.data.numbers == k] for k, name in enumerate(classes.tolist())}
-        by_class.tabulate(content.fold("The features by class"), table, sets, "The features by class")
+        by_class.tabulate(
+            content.fold("The features by class"), table, sets, "The labelled rows of each class"
+        )
     _summarise_columns(content.fold(f"Each {noun}'s kind and range"), schema, study, noun)
     content.add(Heading("What was left out, and what was noticed"))
     if schema.notices:

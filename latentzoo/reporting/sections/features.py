@@ -92,10 +92,8 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
     found = classifier.effects(study.X, asked, **common)
     label = None if study.request.target is None else study.target.label
     shown = found if label is None else found[found["label"] == label]
-    records = [
-        _contrast(own, label)
-        for own in _contrasts(shown, 1 if label is not None else len(classifier.classes_))
-    ]
+    n_labels = shown["label"].nunique()
+    records = [_contrast(shown[at : at + n_labels], label) for at in range(0, len(shown), n_labels)]
     caption = "Average changes in probability, in percentage points"
     caption += f", with {study.interval}s" * bool(found["lower"].notna().any())
     content.add(
@@ -105,14 +103,20 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
             "number goes from its 10th to its 90th percentile. The most important features come first."
         ),
     )
+    # Each feature's largest contrast, so that one category does not crowd out the rest.
+    largest = shown["effect"].abs().groupby(shown["feature"], sort=False).idxmax()[:_MOST_UNFOLDED]
     if label is not None:
         content.show(
-            plots.effects(shown[:_MOST_UNFOLDED], label=label),
+            plots.effects(shown.loc[largest], label=label),
             "The effects of the leading features",
-            f"The average change in the risk of {study.event}.",
+            f"The average change in the risk of {study.event}. A category shows its largest contrast.",
         )
     else:
-        content.add(Table.of(caption, records[: _MOST_UNFOLDED // 2], words=["Change"]))
+        content.add(
+            Table.of(
+                caption, [records[at // n_labels] for at in largest[: _MOST_UNFOLDED // 2]], words=["Change"]
+            )
+        )
     if (shown["unfamiliar"] > EXTRAPOLATED_ABOVE).any():
         mark = _MARK if label is None else f"A hollow point, or {_MARK} in the table"
         content.add(
@@ -122,12 +126,8 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
             )
         )
     detail = content.fold("More effects, and their curves")
-    if label is not None or len(records) > _MOST_UNFOLDED // 2:
-        detail.add(
-            Table.of(
-                caption, records if label is not None else records[_MOST_UNFOLDED // 2 :], words=["Change"]
-            )
-        )
+    if label is not None or len(records) > len(largest[: _MOST_UNFOLDED // 2]):
+        detail.add(Table.of(caption, records, words=["Change"]))
     if (
         any(len(levels) > _MOST_LEVELS for levels in table.levels.values())
         or len(ranked) < table.cells.shape[1]
@@ -144,10 +144,6 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
         )
     if pictures:
         detail.add(Gallery("The mean probability with every row set to each value of a number.", pictures))
-
-
-def _contrasts(found: pd.DataFrame, n_classes: int) -> list[pd.DataFrame]:
-    return [found[start : start + n_classes] for start in range(0, len(found), n_classes)]
 
 
 def _contrast(rows: pd.DataFrame, label: Any) -> dict[str, str]:

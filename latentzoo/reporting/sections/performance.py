@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from latentzoo import metrics, plots
 from latentzoo.evaluation import HeldOut
 from latentzoo.metrics.intervals import Interval, share_interval
@@ -15,6 +17,7 @@ from latentzoo.reporting.wording import brief, decimal, estimate, percent, span
 from latentzoo.words import counted, listed
 
 MOST_CLASSES_DRAWN = 30
+_FEW_GROUPS = 10
 _WHOSE = {RAW: "the uncalibrated scores", LOGISTIC: "logistic regression's"}
 
 
@@ -44,6 +47,11 @@ def measure(study: Study, contest: Contest) -> Content:
     if absent := [name for name in study.classifier.classes_.tolist() if name not in held.probabilities]:
         content.add(
             Note(f"No row has the label {listed(absent)}, so the other classes are rescaled to sum to 1.")
+        )
+    if held.groups is not None and (n_groups := len(np.unique(held.groups))) < _FEW_GROUPS:
+        detail = "Each counts as one unit, since the figures speak of new groups."
+        content.findings.append(
+            Finding("neutral", f"With {n_groups} groups, the intervals are wide.", detail)
         )
     for name, reason in contest.failures.items():
         content.findings.append(Finding("neutral", f"A baseline could not be fitted: {name}.", reason))

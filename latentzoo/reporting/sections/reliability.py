@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri, stdtr
 
 from latentzoo import metrics, plots
 from latentzoo.arrays import Floats
@@ -17,6 +17,7 @@ from latentzoo.words import counted
 _SURPRISE = 2.5  # standard errors; at each test, about 1 sound model in 80 is accused
 _WIDE_GAP = 0.1  # of log loss: too much to vouch for the probabilities, even where chance could explain it
 _LOOSE_SLOPE, _LOOSE_INTERCEPT = 0.3, 0.3  # likewise
+_LEAST_VARIANCE = 5  # of a count, for it to be nearly normal
 _EVENT_FIGURES = {
     "Calibration slope": "1",
     "Calibration intercept": "0",
@@ -48,7 +49,11 @@ def judge(study: Study, held: HeldOut) -> Content:
         )
         summary = f"The risks foretell {counted(round(expected), 'event')}, and there were {n_events:,}."
         content.findings.append(
-            Finding(found.status, found.sentence, summary if study.leads_with_event else detail)
+            Finding(
+                found.status,
+                found.sentence,
+                summary if study.leads_with_event and found.status == "good" else f"{summary} {detail}",
+            )
         )
         content.add(Paragraph(f"{found.sentence} {summary}"))
         _event(content, study, held)
@@ -79,14 +84,11 @@ def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict
     mistakes = _in_errors(confidence - scores["correct"], confidence * (1 - confidence), held)
     losses = _in_errors(-scores["log_probability"] - entropy, spread, held)
     is_loose = bool(held.log_loss - entropy.mean() > _WIDE_GAP)
+    if found := judge_count(study, held, surprise):
+        return found
     if _has_event(study, held):
         line = figures.of_event(metrics.calibration, held, study, ci_prob=2 * ndtr(surprise) - 1)
-        (shift, least, most), (slope, _, steepest) = line.loc["intercept"], line.loc["slope"]
-        risk = held.probabilities[study.target.label].to_numpy()
-        excess = _in_errors((held.labels == study.target.label) - risk, risk * (1 - risk), held)
-        if abs(excess) > surprise and not least < 0 < most:
-            how = "too low" if excess > 0 else "too high"
-            return Verdict("caution", f"The risks of {study.event} are {how}.", f"risks {how}")
+        shift, (slope, _, steepest) = line.loc["intercept", "estimate"], line.loc["slope"]
         if steepest < 1 and study.leads_with_event:
             return Verdict("caution", f"The risks of {study.event} are too extreme.", "risks too extreme")
         if study.leads_with_event and (abs(slope - 1) > _LOOSE_SLOPE or abs(shift) > _LOOSE_INTERCEPT):
@@ -107,6 +109,18 @@ def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict
     )
 
 
+def judge_count(study: Study, held: HeldOut, surprise: float) -> Verdict | None:
+    """A verdict if the events are clearly more or fewer than foretold. That takes fewer rows than a slope."""
+    if study.request.target is None:
+        return None
+    risk = held.probabilities[study.target.label].to_numpy()
+    excess = _in_errors((held.labels == study.target.label) - risk, risk * (1 - risk), held)
+    if abs(excess) <= surprise or risk @ (1 - risk) < _LEAST_VARIANCE:
+        return None
+    how = "too low" if excess > 0 else "too high"
+    return Verdict("caution", f"The risks of {study.event} are {how}.", f"risks {how}")
+
+
 def calibration_plot(study: Study, held: HeldOut) -> Any:
     """The event's, at the page's size."""
     return figures.of_event(plots.risk_calibration, held, study, ax=one_panel(None, 3.9, 3.9)[1])
@@ -118,6 +132,9 @@ def _has_event(study: Study, held: HeldOut) -> bool:
 
 def _event(content: Content, study: Study, held: HeldOut) -> None:
     cells = figures.event_cells(held, study)
+    by_design = " Folds that mix all the rows keep the intercept near 0 for almost any model." * (
+        held.groups is None
+    )
     records = [
         {"Figure": name, "Value": cells[name], "At best": best} for name, best in _EVENT_FIGURES.items()
     ]
@@ -126,8 +143,7 @@ def _event(content: Content, study: Study, held: HeldOut) -> None:
         Note(
             "A slope under 1 means that the risks are too extreme. An intercept above 0 means that they are "
             "too low; it is fitted with the slope held at 1. This Brier score is the mean squared error of "
-            "the one risk, from 0 to 1. Folds with the table's class shares keep the intercept near 0, so "
-            "only other sites or an external table put it to the test."
+            "the one risk, from 0 to 1." + by_design
         ),
     )
     content.show(
@@ -143,7 +159,10 @@ def _entropy(probability: Floats) -> Floats:
 
 def _in_errors(excess: Any, variance: Floats, held: HeldOut) -> float:
     """A mean excess in standard errors: those that the probabilities imply, or the groups' if larger."""
-    error = np.sqrt(np.maximum(variance, 0).sum()) / len(variance)
-    if held.groups is not None:
-        error = np.fmax(error, held.standard_error(excess))
-    return float(np.mean(excess) / max(error, 1e-12))
+    errors = np.mean(excess) / max(np.sqrt(np.maximum(variance, 0).sum()) / len(variance), 1e-12)
+    if held.groups is not None:  # as many as would be as rare under a normal, since the groups may be few
+        by_group = abs(np.mean(excess)) / max(held.standard_error(excess), 1e-12)
+        errors = np.sign(errors) * np.fmin(
+            abs(errors), -ndtri(stdtr(len(np.unique(held.groups)) - 1, -by_group))
+        )
+    return float(errors)

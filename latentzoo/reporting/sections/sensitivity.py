@@ -8,7 +8,6 @@ import pandas as pd
 
 from latentzoo.arrays import Floats, Labels
 from latentzoo.evaluation.cross_validation import seeded_copy
-from latentzoo.parallel import parallel_map
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
 from latentzoo.reporting.effort import briefer
 from latentzoo.reporting.sections.rows import add_rows, with_chances
@@ -30,9 +29,8 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         why = "This model's prior has no settings" if written else "This fit uses no prior"
         content.add(Paragraph(f"{why}, so there is none to vary."))
         return content
-    blanks = [seeded_copy(briefer(copy, classifier), study.seed) for copy in copies.values()]
-    fitted = parallel_map(lambda blank: blank.fit(study.X, study.y), blanks, study.n_jobs)
-    refits = dict(zip(factors, fitted, strict=True))
+    blanks = {name: seeded_copy(briefer(copy, classifier), study.seed) for name, copy in copies.items()}
+    refits = {name: blank.fit(study.X, study.y) for name, blank in blanks.items()}
 
     def probabilities(model: Any) -> Floats:
         thinned = model.thinned(study.effort.draws)

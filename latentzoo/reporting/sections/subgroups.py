@@ -26,8 +26,8 @@ def compare(study: Study, held: HeldOut) -> Content:
     if content.blocks:
         content.add(
             Note(
-                f"A subgroup needs {needs(study)} to be judged. Its figures also reflect its mix of rows: "
-                "where they are much alike, any classifier ranks them less well."
+                f"A subgroup needs {needs(study)} to be judged in full. Its figures also reflect its mix of "
+                "rows: where they are much alike, any classifier ranks them less well."
             )
         )
     return content
@@ -44,11 +44,11 @@ def _compare(content: Content, study: Study, held: HeldOut, name: str, levels: p
     present = levels.remove_unused_categories().categories.tolist()
     parts = {spelling(level): figures.among(held, levels == level) for level in present}
     small = [level for level, own in parts.items() if figures.is_too_small(own, study)]
-    surprise = -ndtri(_FALSE_ALARMS / 2 / max(len(parts) - len(small), 1))
-    verdicts = {
-        level: reliability.verdict(study, own, surprise) for level, own in parts.items() if level not in small
-    }
-    faults = [f"{level} ({found.phrase})" for level, found in verdicts.items() if found.status == "caution"]
+    surprise, faults = -ndtri(_FALSE_ALARMS / 2 / len(parts)), []
+    for level, own in parts.items():
+        found = (reliability.judge_count if level in small else reliability.verdict)(study, own, surprise)
+        if found and found.status == "caution":
+            faults.append(f"{level} ({found.phrase})")
     findings = []
     if faults:
         findings.append(
