@@ -7,6 +7,7 @@ DATA is a folder that holds vehicle.csv, satimage.csv and mixed/credit_g.csv. Th
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -61,6 +62,7 @@ if __name__ == "__main__":
     for line in in_new_processes(fit, jobs):
         print(line, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for words in ("--help", "fit crabs", "report crabs"):
+        shutil.copy(folder / "mixed" / "credit_g.csv", scratch)
+        for words in ("--help", "fit crabs", "report crabs", "report credit_g.csv"):
             print(command(words, scratch), flush=True)
         print(command("fit crabs", scratch, LATENTZOO_CACHE=scratch), "with nothing compiled")
