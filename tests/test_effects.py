@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, rel_entr
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -175,7 +175,13 @@ def test_features_that_stand_in_for_one_another_matter_only_together():
     X = X.assign(born=rng.normal(-X["age"], 1), drug=X["arm"].where(rng.random(800) < 0.97, "control"))
     found = lz.LogisticClassifier(kinds="auto", inference="em").fit(X, y).importance(X, y)
     assert found.index[:2].tolist() == ["age + born", "arm + drug"] and len(found) == 8
-    assert found["lower"].iloc[0] > 0.03 and found.loc[["age", "born", "noise"], "upper"].max() < 0.02
+    together = found.loc["age + born"]
+    assert found.loc[["age", "born", "noise"], "upper"].max() < together["lower"] / 5
+    many, _ = trial(200_000)
+    risk = true_risk(many)
+    without_age = risk.groupby([many["arm"], many["ward"]]).transform("mean")
+    truth = np.mean(rel_entr(risk, without_age) + rel_entr(1 - risk, 1 - without_age))
+    assert together["importance"] == pytest.approx(truth, abs=together["upper"] - together["lower"])  # 3.3 SE
 
 
 @pytest.mark.parametrize("name", ["logistic", "pool"])

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import latentzoo as lz
 from latentzoo import catalogue, plots
 from latentzoo.plots import replicates
+from latentzoo.reporting import rivals
 from latentzoo.reporting.sections import kinds, model
 from latentzoo.tables import coding
 from tests.page import Page
@@ -134,7 +135,7 @@ def test_every_classifier_gets_a_whole_report(table, tmp_path, name, only_catego
     if name in ("tables", "latent"):
         assert ("level_rows" in page.text("model")) == (name == "tables")
         assert ("Categorical(table_c)" in page.text("model")) == (name == "tables")
-    assert "LDA" in page.tables("performance")[0].index
+    assert "Logistic regression" in page.tables("performance")[0].index
     if not only_categories:
         assert plots.decision_regions(fitted, X, y, resolution=5).axes[0].get_xlabel() == "size"
 
@@ -143,8 +144,10 @@ def test_the_baseline_has_the_classifiers_columns_and_kinds(table, tmp_path):
     X, y = table
     fitted = lz.GaussianClassifier("tied", kinds=KINDS, **EM).fit(X, y)
     wider = X.assign(leak=np.where(y, "yes", "no"))
-    scores = Page(lz.report(fitted, wider, y, tmp_path / "r.html", cv=2, n_jobs=1)).tables("performance")[0]
-    assert scores.loc["LDA", "Log loss"] == scores.loc["This classifier", "Log loss"]
+    both = {"lda": "lda", "spelt out": lz.GaussianClassifier("tied", kinds=KINDS, **rivals._BRIEF)}
+    page = Page(lz.report(fitted, wider, y, tmp_path / "r.html", cv=2, n_jobs=1, baseline=both))
+    scores = page.tables("performance")[0]
+    assert scores.loc["LDA", "Log loss"] == scores.loc["spelt out", "Log loss"]
     assert float(scores.loc["LDA", "Log loss"].split()[0]) > 0.2
 
 
