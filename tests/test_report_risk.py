@@ -16,6 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 import latentzoo as lz
 from latentzoo.cli import main
 from latentzoo.reporting.effort import briefer
+from latentzoo.reporting.sections import features
 from tests.page import Page, check_in_a_browser, needs_chromium, numbers
 
 pytestmark = pytest.mark.filterwarnings(
@@ -108,6 +109,12 @@ def test_the_features_are_shown_by_class_and_by_their_effects(clinical):
     change = np.diff([peer.predict_proba(X.assign(treated=arm))[:, 0].mean() for arm in (0, 1)]).item()
     assert numbers(effects.loc["treated"].iloc[1])[0] == pytest.approx(100 * change, abs=1)  # 120 of the rows
     assert "These are associations" in page.text("features")
+
+
+def test_a_feature_is_not_called_needed_because_its_set_is():
+    clear = {"a + b": ["a", "b"], "c + d": ["c", "d"], "b": ["b"], "e": ["e"]}
+    expected = "The loss is clearly higher without any one of b and e. Together, c and d are needed."
+    assert features._needed(clear) == expected
 
 
 @pytest.mark.slow

@@ -96,9 +96,16 @@ def importance(table: pd.DataFrame, *, max_rows: int = 25, ax: Axes | None = Non
     figure, axes = style.one_panel(ax, 6.0, 0.9 + max(0.24 * len(shown), 0.9))
     for look, own in enumerate([shown["n_features"] == 1, shown["n_features"] > 1]):
         _forest(axes, shown.where(own), "importance", 0, look, np.zeros(len(shown), bool))
-    _name(axes, [style.shorten(name, 40) for name in shown.index])
+    _name(axes, [_brief(str(name), count) for name, count in shown["n_features"].items()])
     axes.set_xlabel(f"Rise in held-out log loss{_interval(table)}")
     return figure
+
+
+def _brief(name: str, n_features: int) -> str:
+    first, joined, _ = name.partition(" + ")
+    if len(name) > 40 and joined and n_features > 1:
+        return f"{style.shorten(first, 26)} + {n_features - 1} related"
+    return style.shorten(name, 40)
 
 
 def _require(table: Any, method: str, column: str) -> None:

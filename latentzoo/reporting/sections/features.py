@@ -54,17 +54,13 @@ def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTab
         sets, held.fits, study.X, data.classes, data.numbers, study.folds.groups, study.levels, study.n_jobs
     )
     found.attrs["ci_prob"] = study.ci_prob
-    clear = found[found["lower"] > 0]
-    leading = dict.fromkeys(name for key in clear.index for name in sets[key])
-    sentence = (
-        f"The loss is clearly higher without {listed(leading, 4)}."
-        if leading
-        else "No one feature is clearly needed."
-    )
     together = (
         " Squares are related features that were left out together, since each can stand in for another."
     )
-    content.add(Heading("Which features matter"), Paragraph(sentence))
+    content.add(
+        Heading("Which features matter"),
+        Paragraph(_needed({key: sets[key] for key in found.index[found["lower"] > 0]})),
+    )
     content.show(
         plots.importance(found, max_rows=_MOST_UNFOLDED),
         "The importance of the leading features",
@@ -82,6 +78,16 @@ def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTab
         headline = f"Held-out rows are predicted better without {listed(harmful, 3)}."
         content.findings.append(Finding("neutral", headline, "The model may take such a feature badly."))
     return list(found.index[found["n_features"] == 1])
+
+
+def _needed(clear: dict[Any, list[Any]]) -> str:
+    alone = [key for key, names in clear.items() if len(names) == 1]
+    only_together = [names for names in clear.values() if not set(names) & set(alone)]
+    which = "any one of " * (len(alone) > 1) + listed(alone, 4) if alone else None
+    sentence = (
+        f"The loss is clearly higher without {which}." if alone else "No one feature is clearly needed."
+    )
+    return sentence + "".join(f" Together, {listed(names, 4)} are needed." for names in only_together[:3])
 
 
 def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[Any]) -> None:
