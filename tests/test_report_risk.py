@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,9 @@ from sklearn.naive_bayes import GaussianNB
 
 import latentzoo as lz
 from latentzoo.cli import main
+from latentzoo.evaluation import HeldOut
 from latentzoo.reporting.effort import briefer
-from latentzoo.reporting.sections import features
+from latentzoo.reporting.sections import features, reliability
 from tests.page import Page, check_in_a_browser, needs_chromium, numbers
 
 pytestmark = pytest.mark.filterwarnings(
@@ -112,9 +114,23 @@ def test_the_features_are_shown_by_class_and_by_their_effects(clinical):
 
 
 def test_a_feature_is_not_called_needed_because_its_set_is():
-    clear = {"a + b": ["a", "b"], "c + d": ["c", "d"], "b": ["b"], "e": ["e"]}
-    expected = "The loss is clearly higher without any one of b and e. Together, c and d are needed."
-    assert features._needed(clear) == expected
+    expected = "The loss is clearly higher without any one of these: the set (a and b) and c."
+    assert features._needed([["a", "b"], ["c"]]) == expected
+
+
+@pytest.mark.parametrize(("slope", "phrase"), [(1.35, "risks too timid"), (0.7, "risks too extreme")])
+def test_a_slope_that_is_clearly_off_is_named(slope, phrase):
+    rng = np.random.default_rng(0)
+    odds = rng.normal(0, 1, 3000)
+    labels = pd.Series(1 * (rng.random(3000) < expit(slope * odds)))
+    held = HeldOut(
+        pd.DataFrame({0: expit(-odds), 1: expit(odds)}), labels, 0.0, [True], positions=labels.index
+    )
+    target = SimpleNamespace(label=1)
+    study = SimpleNamespace(
+        request=SimpleNamespace(target=target), target=target, leads_with_event=True, event="1", ci_prob=0.9
+    )
+    assert reliability.verdict(study, held).phrase == phrase
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def check(study: Study, held: HeldOut) -> Content:
         _check_labels(content, study, held)
     else:
         numeric, levelled = _check_features(content, study, study.generative)
-    before = content.fold("The same check before the fit")
+    before = content.fold("Before the fit")
     for part, twin in study.priors:
         whose = f"the prior of {part.name}" if part.name else "the prior"
         if twin.models_features:

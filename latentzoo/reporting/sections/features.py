@@ -59,7 +59,7 @@ def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTab
     )
     content.add(
         Heading("Which features matter"),
-        Paragraph(_needed({key: sets[key] for key in found.index[found["lower"] > 0]})),
+        Paragraph(_needed([sets[key] for key in found.index[found["lower"] > 0]])),
     )
     content.show(
         plots.importance(found, max_rows=_MOST_UNFOLDED),
@@ -80,14 +80,12 @@ def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTab
     return list(found.index[found["n_features"] == 1])
 
 
-def _needed(clear: dict[Any, list[Any]]) -> str:
-    alone = [key for key, names in clear.items() if len(names) == 1]
-    only_together = [names for names in clear.values() if not set(names) & set(alone)]
-    which = "any one of " * (len(alone) > 1) + listed(alone, 4) if alone else None
-    sentence = (
-        f"The loss is clearly higher without {which}." if alone else "No one feature is clearly needed."
-    )
-    return sentence + "".join(f" Together, {listed(names, 4)} are needed." for names in only_together[:3])
+def _needed(clear: list[list[Any]]) -> str:
+    """A set is named as one, since its features may each add nothing to the rest."""
+    if not clear:
+        return "No one feature is clearly needed."
+    names = [own[0] if len(own) == 1 else f"the set ({listed(own, 2)})" for own in clear]
+    return f"The loss is clearly higher without {'any one of these: ' * (len(clear) > 1)}{listed(names, 4)}."
 
 
 def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[Any]) -> None:
@@ -129,6 +127,13 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
             Note(
                 f"{mark}: many of the changed rows are unlike any real one, because this feature seldom "
                 "changes alone. The effect is then an extrapolation."
+            )
+        )
+    if table.cells.isna().any(axis=None):
+        content.add(
+            Note(
+                "A missing cell is inferred from the changed row, so a feature also carries the effects of "
+                "the missing ones that it predicts."
             )
         )
     detail = content.fold("More effects, and their curves")

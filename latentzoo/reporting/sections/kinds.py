@@ -48,7 +48,8 @@ def describe(content: Content, schema: Schema, is_regression: bool = False) -> N
             "Features": [listed(names, 4) for names in groups],
             "In the model": [words[forms[names[0]]] for names in groups],
         }
-        content.add(Table("How it takes the features that are not continuous", columns, words=list(columns)))
+        content = content.fold("How it takes the features that are not continuous")
+        content.add(Table("By kind", columns, words=list(columns)))
     if is_regression:
         return
     if lines := [line for form, own in _EQUATIONS.items() if form in forms.values() for line in own]:

@@ -136,7 +136,8 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
     detail.add(Table(f"Held-out results by class, with {study.interval}s", columns))
     if len(classes) <= MOST_CLASSES_DRAWN:
         figure = plots.confusion_matrix(held.labels, held.probabilities, classes, ci_prob=study.ci_prob)
-        detail.show(figure, "The confusion matrix", "Held-out rows by true and likeliest class.")
+        ungrouped = " These intervals ignore the groups." * (held.groups is not None)
+        detail.show(figure, "The confusion matrix", f"Held-out rows by true and likeliest class.{ungrouped}")
     # A good overall accuracy can hide a class that is hardly ever found.
     if missed := [k for k, (_, _, upper) in enumerate(recall) if upper < 0.5]:
         headline = f"Most rows of {listed([classes[k] for k in missed])} are given another class."

@@ -88,9 +88,12 @@ def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict
         return found
     if _has_event(study, held):
         line = figures.of_event(metrics.calibration, held, study, ci_prob=2 * ndtr(surprise) - 1)
-        shift, (slope, _, steepest) = line.loc["intercept", "estimate"], line.loc["slope"]
+        shift, (slope, flattest, steepest) = line.loc["intercept", "estimate"], line.loc["slope"]
         if steepest < 1 and study.leads_with_event:
             return Verdict("caution", f"The risks of {study.event} are too extreme.", "risks too extreme")
+        if flattest > 1 and study.leads_with_event:
+            sentence = f"The risks of {study.event} are too timid: they stay too near their average."
+            return Verdict("caution", sentence, "risks too timid")
         if study.leads_with_event and (abs(slope - 1) > _LOOSE_SLOPE or abs(shift) > _LOOSE_INTERCEPT):
             is_loose = True
     if mistakes > surprise:
@@ -141,9 +144,9 @@ def _event(content: Content, study: Study, held: HeldOut) -> None:
     content.add(
         Table.of(f"The held-out risk of {study.event}, with {study.interval}s", records),
         Note(
-            "A slope under 1 means that the risks are too extreme. An intercept above 0 means that they are "
-            "too low; it is fitted with the slope held at 1. This Brier score is the mean squared error of "
-            "the one risk, from 0 to 1." + by_design
+            "A slope under 1 means that the risks are too extreme, and above 1 too timid. An intercept above "
+            "0 means that they are too low; it is fitted with the slope held at 1. This Brier score is the "
+            "mean squared error of the one risk, from 0 to 1." + by_design
         ),
     )
     content.show(

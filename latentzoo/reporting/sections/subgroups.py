@@ -55,7 +55,9 @@ def _compare(content: Content, study: Study, held: HeldOut, name: str, levels: p
             Finding("caution", f"Calibration fails in some subgroups by {name}.", f"{listed(faults)}.")
         )
     if small:
-        headline = f"Too few rows to judge {len(small)} of {counted(len(parts), 'subgroup')} by {name}."
+        headline = (
+            f"Too few rows to judge {len(small)} of {counted(len(parts), 'subgroup')} by {name} in full."
+        )
         findings.append(Finding("neutral", headline, f"{listed(small)}."))
     content.findings += findings
     summary = " ".join(f"{finding.headline[:-1]}: {finding.detail}" for finding in findings)
