@@ -110,6 +110,14 @@ def test_with_more_columns_than_rows_the_mode_is_that_of_ridge_regression():
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
 
 
+def test_a_longer_run_is_taken_only_if_it_is_affordable(monkeypatch):
+    X, y = lz.datasets.load("iris")
+    clf = lz.LogisticClassifier(draws=30, tune=10, random_state=0)
+    assert clf.fit(X, y).posterior_.thin > 1
+    monkeypatch.setattr("latentzoo.numerics.regression.fitting._MOST_WORK", 1.0)
+    assert clf.fit(X, y).posterior_.thin == 1 and not clf.converged_
+
+
 def test_a_gap_that_says_something_is_learnt():
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     X = rng.normal(size=(400, 2))

@@ -18,6 +18,7 @@ from latentzoo.parallel import progress
 from latentzoo.tables.rows import UNLABELLED, Data
 
 _MOST_THIN = 6
+_MOST_WORK = 6e10  # of a run that nobody asked for: about two minutes on one core
 
 
 class Problem:
@@ -116,7 +117,7 @@ class _Alone:
 
 
 def sample_regression(job: Job) -> Posterior:
-    """Under `thin="auto"`, chains that have not converged run on once, with more sweeps between draws."""
+    """Under `thin="auto"`, chains that have not converged run on once, thinned, if that is affordable."""
     require_room(job)
     settings, problem = job.settings, Problem(job.model, job.table.data)
     thin = 1 if is_auto(settings.thin) else int(settings.thin)
@@ -140,4 +141,7 @@ def sample_regression(job: Job) -> Posterior:
     diagnosis = job.judge(posterior)
     if diagnosis.converged or not np.isfinite(shortfall := diagnosis.shortfall()):
         return posterior
-    return sample("Sampling longer", settings.tune, int(min(1 + 2 * shortfall, _MOST_THIN)))
+    size = convoy.points.shape[1]
+    work = settings.draws * convoy.leaps * size * (size + len(problem.density.y))
+    thin = int(min(1 + 2 * shortfall, _MOST_THIN, _MOST_WORK / work))
+    return sample("Sampling longer", settings.tune, thin) if thin > 1 else posterior
