@@ -1,6 +1,7 @@
 """Writing a file so that a failed run leaves the earlier one whole."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from latentzoo.errors import InputError
 
 def check_writable(path: str | os.PathLike[str]) -> Path:
     """Refuse a destination that cannot be written, before any long work is spent on it."""
-    target = Path(path)
+    target = Path(path).expanduser()
     if target.is_dir():
         raise InputError(f"Cannot write {target}: it is a folder. Give a file name.")
     if not target.parent.is_dir():
@@ -30,7 +31,11 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         return
     scratch = target.with_name(f".{target.stem}-{uuid.uuid4().hex[:8]}{target.suffix}")
     try:
+        if target.exists():
+            scratch.touch(0o600)  # a private file's new content must not be open to others meanwhile
         yield scratch
+        if target.exists():
+            shutil.copymode(target, scratch)
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)

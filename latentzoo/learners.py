@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.memory import require_memory
+from latentzoo.storage.registry import storable
 
 _N_FOLDS = 3
 # Both grids are relative to the spread of the data, so that a change of units changes no margin.
@@ -24,6 +25,7 @@ _RELATIVE_GAMMA = 2.0 ** np.arange(-6, 5)
 _MATRICES_HELD = 5
 
 
+@storable("LeastSquaresSVC")
 class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
     """Suykens and Vandewalle's least-squares support vector classifier.
 

@@ -83,7 +83,7 @@ def check_out_folder(out: Path | None) -> Path:
         raise InputError("With Dask, predictions go to a folder of Parquet parts. Give --out NAME.parquet.")
     if out.expanduser().exists():
         raise InputError(f"{out} exists, and a folder of predictions replaces nothing. Choose another name.")
-    return check_writable(out.expanduser()).resolve()
+    return check_writable(out).resolve()
 
 
 def write_folder(table: Any, out: Path) -> None:

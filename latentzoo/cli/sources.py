@@ -125,7 +125,7 @@ def ignored_columns(source: Source, columns: Collection[str]) -> list[str]:
 
 def check_out(out: Path, *inputs: str | Path | None, holds: str | None = None) -> Path:
     """Refuse a destination before any work is spent. `holds` says what it is for, unless that is a table."""
-    target = check_writable(out.expanduser()) if holds else files.check_table_path(out)
+    target = check_writable(out) if holds else files.check_table_path(out)
     for given in (Path(name).expanduser() for name in inputs if name):
         if target.exists() and given.exists() and target.samefile(given):
             raise InputError(f"--out would overwrite the input {given}. Choose another name.")

@@ -47,7 +47,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
 
 def check_table_path(path: str | os.PathLike[str]) -> Path:
     """Refuse a destination that `write_table` would refuse, before any long work is spent on the table."""
-    target = check_writable(Path(path).expanduser())
+    target = check_writable(path)
     if target.suffix.lower() not in _WRITERS:
         raise InputError(f"Cannot write {target}: end its name in one of {', '.join(_WRITERS)}.")
     return target

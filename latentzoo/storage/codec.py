@@ -10,24 +10,10 @@ import sklearn
 import xarray as xr
 from sklearn.base import BaseEstimator
 
-from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.storage import foreign
 from latentzoo.storage.registry import CLASSES, NAMES, storable
 
 type Arrays = dict[str, Any]
-
-# skops leaves these out of its defaults because it cannot check their contents. They hold only numbers.
-_TRUSTED_FOREIGN = (
-    "sklearn.tree._tree.Tree",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neighbors._ball_tree.BallTree",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.model_selection._split.StratifiedKFold",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "numpy.dtype",
-)
 
 
 @storable("UnsavedFunction")
@@ -63,9 +49,11 @@ def encode(value: Any, arrays: Arrays) -> Any:
         return {"frame": encode([columns, value.columns, value.index], arrays)}
     if isinstance(value, xr.Dataset):
         return {"dataset": encode(value.to_dict(data="array"), arrays)}
-    if isinstance(value, np.random.Generator | np.random.RandomState):
+    if isinstance(value, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
         return None  # the fit has already used it up
-    return {"skops": _encode_foreign(value, arrays), "sklearn": sklearn.__version__}
+    content, ours = foreign.dump(value)
+    stored = encode(np.frombuffer(content, np.uint8), arrays)
+    return {"skops": stored, "sklearn": sklearn.__version__, "ours": encode(ours, arrays)}
 
 
 def decode(node: Any, arrays: Arrays) -> Any:
@@ -99,7 +87,8 @@ def decode(node: Any, arrays: Arrays) -> Any:
                 raise ValueError(f"it asks for {name!r}, which is not a class that a saved model may hold")
             return _rebuild(CLASSES[name], decode(state, arrays))
         case {"skops": content, "sklearn": version}:
-            return _decode_foreign(decode(content, arrays).tobytes(), version)
+            ours = decode(node.get("ours", []), arrays)
+            return foreign.restore(decode(content, arrays).tobytes(), version, ours)
         case dict():
             raise ValueError(f"unknown entry {list(node)}")
     return node
@@ -132,40 +121,3 @@ def _encode_array(array: Any, arrays: Arrays) -> dict[str, Any]:
     name = f"array_{len(arrays)}"
     arrays[name] = array.ravel().view(np.uint8) if array.dtype.kind == "b" else array.ravel()
     return {"array": name, **layout}
-
-
-def _untrusted(content: bytes) -> list[str]:
-    import skops.io
-
-    ours = {f"{cls.__module__}.{cls.__qualname__}" for cls in NAMES}
-    return sorted(set(skops.io.get_untrusted_types(data=content)) - ours - set(_TRUSTED_FOREIGN))
-
-
-def _encode_foreign(value: Any, arrays: Arrays) -> Any:
-    """Objects of other packages, such as a scikit-learn forest, go through skops, which uses no pickle."""
-    import skops.io
-
-    try:
-        content = skops.io.dumps(value)
-        refused = _untrusted(content)
-    except Exception as error:
-        refused = [f"{type(value).__name__} ({error})"]
-    if refused:
-        raise InputError(
-            f"This model cannot be saved, because loading it would have to run code: {', '.join(refused)}. "
-            "Build it from latentzoo's and scikit-learn's own classes, or keep it with joblib.dump."
-        )
-    return encode(np.frombuffer(content, np.uint8), arrays)
-
-
-def _decode_foreign(content: bytes, version: str) -> Any:
-    import skops.io
-
-    if refused := _untrusted(content):
-        raise ValueError(f"it asks for code that is not trusted: {', '.join(refused)}")
-    if version != sklearn.__version__:
-        message = (
-            f"Part of this model was saved by scikit-learn {version}, and this is {sklearn.__version__}."
-        )
-        warn(message, DataWarning)
-    return skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content))

@@ -34,8 +34,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "sha256": _checksum(arrays),
         },
     )
+    content = dataset.to_netcdf(engine="h5netcdf")  # in memory, since a failed write inside HDF5 kills Python
     with atomic_path(path) as scratch:
-        dataset.to_netcdf(scratch, engine="h5netcdf")
+        scratch.write_bytes(content)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -44,7 +45,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises:
         InputError: If the file is absent, damaged, not a latentzoo model, or from a later release.
     """
-    if not Path(path).is_file():
+    path = Path(path).expanduser()
+    if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     try:
         with xr.open_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="sort") as dataset:

@@ -177,12 +177,12 @@ def test_a_model_that_needs_code_is_refused_and_the_earlier_file_stays(saved):
 
 
 def test_a_write_that_fails_halfway_leaves_the_earlier_file_and_no_other(saved, monkeypatch):
-    def fill_the_disk(dataset, scratch, **options):
-        scratch.write_bytes(b"half")
+    def fill_the_disk(scratch, content):
+        scratch.write_text("half")
         raise OSError("No space left on device")
 
     before = saved.read_bytes()
-    monkeypatch.setattr(xr.Dataset, "to_netcdf", fill_the_disk)
+    monkeypatch.setattr(type(saved), "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         Case("lcm", "em").fitted.save(saved)
     assert saved.read_bytes() == before
