@@ -35,6 +35,7 @@ def git_url(tmp_path):
     """A repository of the working tree, so that the test does not depend on what is committed."""
     source = tmp_path / "source"
     shutil.copytree(ROOT / "latentzoo", source / "latentzoo", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(ROOT / "LICENSES", source / "LICENSES")
     for name in ("pyproject.toml", "README.md", "LICENSE", "models", "inference"):
         shutil.copy(ROOT / name, source / name, follow_symlinks=False)
     git = ("git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
@@ -51,6 +52,16 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(wheel):
         }
     files = (path for path in (ROOT / "latentzoo").rglob("*") if path.is_file())
     assert shipped == {path.relative_to(ROOT).as_posix() for path in files if "__pycache__" not in path.parts}
+
+
+def test_the_wheel_declares_and_holds_the_licence_of_its_tables(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        texts = {Path(name).name: archive.read(name) for name in archive.namelist() if ".dist-info/" in name}
+    assert b"License-Expression: MIT AND GPL-2.0-only" in texts["METADATA"]
+    assert b"Version 2, June 1991" in texts["GPL-2.0-only.txt"] and b"MIT" in texts["LICENSE"]
+    assert all(
+        f"`{table.stem}`".encode() in texts["NOTICE.md"] for table in ROOT.glob("latentzoo/datasets/tables/*")
+    )
 
 
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
