@@ -16,7 +16,10 @@ def as_generator(seed: Seed) -> np.random.Generator:
     """A generator for any form of `random_state` that scikit-learn or NumPy users pass."""
     if isinstance(seed, np.random.RandomState):
         return np.random.default_rng(seed.randint(2**31))
-    return np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    if rng.bit_generator.seed_seq is None:  # as under Philox(key=1), which could not give each chain a stream
+        return np.random.default_rng(rng.integers(2**63))
+    return rng
 
 
 def shares(counts: Floats, axis: int = -1) -> Floats:

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import pickle
 import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
@@ -13,6 +15,7 @@ from typing import Any, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 # Reordering sums lets loops vectorise. The flags that assume no NaN or infinity stay off.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
@@ -27,7 +30,9 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
     previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(root / _fingerprint(function))
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        kernel = numba.njit(**_OPTIONS)(function)
+        kernel._cache = _ForgivingCache(function)
+        return cast(F, kernel)
     finally:
         numba.config.CACHE_DIR = previous
 
@@ -43,6 +48,22 @@ def inlined[F: Callable[..., Any]](function: F) -> F:
     _fingerprint(function)
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(F, numba.njit(**options, **_OPTIONS)(function))
+
+
+class _ForgivingCache(FunctionCache):
+    """A damaged entry is compiled again, and a full disk loses only the entry."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(EOFError, OSError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
 
 
 @cache

@@ -1,21 +1,24 @@
 """Refusing a job that cannot fit in memory before it starts."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from latentzoo.errors import InputError
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# By controller, for cgroup v2 and v1: the limit, the use, and the cached files that would be given back.
+_ACCOUNTS = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 def available_bytes() -> int:
-    """Free memory, capped by the container's limit where there is one."""
-    free = int(psutil.virtual_memory().available)
-    try:
-        return min(free, int(_CONTAINER_LIMIT.read_text()))
-    except (OSError, ValueError):
-        return free
+    """Free memory, or what a container or `ulimit` leaves if that is less."""
+    return max(min([psutil.virtual_memory().available, *_left_by_groups(), *_left_by_ulimit()]), 0)
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
@@ -25,3 +28,25 @@ def require_memory(n_bytes: float, job: str, remedy: str) -> None:
         raise InputError(
             f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free. {remedy}"
         )
+
+
+def _left_by_groups() -> Iterator[int]:
+    """The process's own control group may have a limit, and so may each one above it."""
+    lines = _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else []
+    for _, controller, path in (line.split(":", 2) for line in lines):
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents) if controller in _ACCOUNTS else ():
+            folder, (limit, use, cached) = _GROUPS / controller / group, _ACCOUNTS[controller]
+            with suppress(OSError, ValueError):  # no such group, or "max" for no limit
+                left = int((folder / limit).read_text()) - int((folder / use).read_text())
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                yield left + int(counts.get(cached, 0))
+
+
+def _left_by_ulimit() -> Iterator[int]:
+    if psutil.LINUX:
+        process = psutil.Process()
+        used = process.memory_info()
+        for resource, use in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                yield limit - use

@@ -3,15 +3,16 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any
 
 import joblib
+import sklearn
 from threadpoolctl import ThreadpoolController
 
-from latentzoo.errors import is_quiet
+from latentzoo.errors import is_quiet, quietly
 
 _STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
@@ -26,7 +27,7 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], n_jobs: i
     with _single_threaded_blas:
         if _STOP.get() is not None or len(tasks) < 2 or joblib.effective_n_jobs(n_jobs) == 1:
             return [function(item) for item in tasks]
-        job = _Job(function)
+        job = _Job(function, sklearn.get_config(), is_quiet())
         try:
             return list(joblib.Parallel(n_jobs, prefer="threads")(joblib.delayed(job)(t) for t in tasks))
         finally:
@@ -47,17 +48,21 @@ def checkpoint() -> None:
 
 
 class _Job[T, R]:
-    """A function that runs in its creator's context, and can be told to stop."""
+    """A function that runs in its creator's context, and can be told to stop.
 
-    def __init__(self, function: Callable[[T], R]) -> None:
-        self.function = function
+    `sklearn.utils.parallel` would carry scikit-learn's settings too, but it resets the warning filters in
+    each task, and threads share those.
+    """
+
+    def __init__(self, function: Callable[[T], R], config: dict[str, Any], quiet: bool) -> None:
+        self.function, self.config, self.quiet = function, config, quiet
         self.stop = threading.Event()
         self.context = copy_context()
         self.idle = threading.Condition()
         self.running = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Job, (self.function,)  # locks cannot travel to another process
+        return _Job, (self.function, self.config, self.quiet)  # locks cannot travel to another process
 
     def __call__(self, item: T) -> R:
         with self.idle:
@@ -72,7 +77,11 @@ class _Job[T, R]:
     def _run(self, item: T) -> R:
         _STOP.set(self.stop)
         checkpoint()
-        with _single_threaded_blas:
+        with (
+            _single_threaded_blas,
+            sklearn.config_context(**self.config),
+            quietly() if self.quiet else nullcontext(),
+        ):
             return self.function(item)
 
     def halt(self) -> None:

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from latentzoo.arguments import check_count, check_n_jobs, check_positive
+from latentzoo.arguments import check_count, check_n_jobs, check_positive, is_auto
+from latentzoo.errors import InputError
+
+_LIMITS = {"n_init": 10**5, "chains": 10**4, "draws": 10**7, "tune": 10**7, "thin": 10**6}
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,9 @@ class Settings:
             check_count(name, getattr(self, name))
         check_count("tune", self.tune, 0)
         check_count("thin", self.thin, auto=True)
+        for name, most in _LIMITS.items():
+            if not is_auto(value := getattr(self, name)) and value > most:
+                raise InputError(f"{name}={value:,} is above the limit of {most:,}. Lower it.")
         check_positive("tol", self.tol, zero=True)
         check_n_jobs(self.n_jobs)
 

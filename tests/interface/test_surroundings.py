@@ -1,0 +1,183 @@
+"""Full disks, damaged caches, memory limits and global settings: none may crash a fit or lose it."""
+
+import os
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import latentzoo as lz
+from latentzoo import memory
+from latentzoo.errors import is_quiet, quietly
+from latentzoo.parallel import parallel_map
+
+X, y = lz.datasets.load("iris")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="it sets Linux's limits on a process")
+
+SAVE_UNDER_A_CAP = """
+import resource
+import latentzoo as lz
+
+clf = lz.load("model.nc")
+before = open("model.nc", "rb").read()
+resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, -1))
+try:
+    clf.save("model.nc")
+except OSError as error:
+    print(error.strerror, open("model.nc", "rb").read() == before)
+resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+clf.save("again.nc")
+"""
+KERNEL = """
+from latentzoo.compiling import compiled
+
+@compiled
+def double(x):
+    return 2 * x
+
+print(double(21), len(double.stats.cache_hits))
+"""
+UNDER_ULIMIT = """
+import resource, psutil
+from latentzoo import memory
+
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8, -1))
+print(memory.available_bytes())
+"""
+
+
+def run(script, folder, **variables):
+    if not (path := folder / "script.py").exists():  # Numba's cache goes by the file's time
+        path.write_text(script)
+    done = subprocess.run(
+        [sys.executable, path],
+        cwd=folder,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return lz.GaussianClassifier("tied", inference="em", random_state=0).fit(X, y)
+
+
+@linux
+@pytest.mark.slow
+def test_a_save_that_runs_out_of_room_raises_and_can_be_repeated(fitted, tmp_path):
+    fitted.save(tmp_path / "model.nc")
+    assert run(SAVE_UNDER_A_CAP, tmp_path) == "File too large True"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["again.nc", "model.nc", "script.py"]
+    np.testing.assert_array_equal(lz.load(tmp_path / "again.nc").predict_proba(X), fitted.predict_proba(X))
+
+
+@linux
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+@pytest.mark.parametrize("name", ["model.nc", "table.csv", "table.xlsx", "table.parquet"])
+def test_a_file_that_is_overwritten_keeps_its_mode(fitted, tmp_path, name, mode):
+    (path := tmp_path / name).touch()
+    path.chmod(mode)
+    fitted.save(path) if name == "model.nc" else lz.write_table(X, path)
+    assert path.stat().st_size and path.stat().st_mode & 0o777 == mode
+
+
+@linux
+def test_a_tilde_is_the_home_folder(fitted, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    fitted.save("~/model.nc")
+    assert (tmp_path / "model.nc").exists() and lz.load("~/model.nc").get_params() == fitted.get_params()
+
+
+@pytest.mark.slow
+def test_a_damaged_kernel_cache_is_compiled_again(tmp_path):
+    cache = {"LATENTZOO_CACHE": str(tmp_path / "cache")}
+    assert run(KERNEL, tmp_path, **cache) == "42 0"
+    for pattern, kept in (("*.nbi", 0), ("*.nbc", 0), ("*.nbc", 100)):
+        (path,) = tmp_path.rglob(pattern)
+        path.write_bytes(path.read_bytes()[:kept])
+        assert run(KERNEL, tmp_path, **cache) == "42 0"
+    assert run(KERNEL, tmp_path, **cache) == "42 1"
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "files"),
+    [
+        ("0::/", "", ("memory.max", "memory.current", "inactive_file")),
+        ("0::/jobs/ours", "jobs", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "4:memory:/docker/a",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        ),
+    ],
+)
+def test_the_guard_sees_what_a_container_has_left(line, folder, files, tmp_path, monkeypatch):
+    (group := tmp_path / folder).mkdir(exist_ok=True)
+    (tmp_path / "own").write_text(f"7:cpu,cpuacct:/\n{line}\n")
+    (group / files[0]).write_text("2000000000\n")
+    (group / files[1]).write_text("1950000000\n")
+    (group / "memory.stat").write_text(f"anon 1900000000\n{files[2]} 50000000\n")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    with pytest.raises(lz.InputError, match=r"0\.1 GB is free"):
+        memory.require_memory(2e8, "A job", "")
+    (group / files[0]).write_text("max\n")
+    assert memory.available_bytes() > 10**8
+
+
+@linux
+def test_the_guard_sees_ulimit(tmp_path):
+    assert 9e7 < int(run(UNDER_ULIMIT, tmp_path)) <= 1e8
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (lz.AutoClassifier, "draws"),
+        (lz.LocalizedLDA, "draws"),
+        (lz.LatentClassifier, "n_init"),
+        (lz.GaussianClassifier, "tune"),
+        (lz.LogisticClassifier, "thin"),
+        (lz.HierarchicalMixtureClassifier, "chains"),
+    ],
+)
+def test_a_count_that_would_never_end_is_refused(model, name):
+    with pytest.raises(lz.InputError, match=f"{name}=1,000,000,000 is above the limit"):
+        model(**{name: 10**9}).fit(X, y)
+
+
+def test_scikit_learns_settings_reach_the_folds_on_threads():
+    by_name = make_column_transformer(("passthrough", ["petal_width"]))
+    pipeline = make_pipeline(StandardScaler(), by_name, LogisticRegression())
+    with sklearn.config_context(transform_output="pandas"):
+        alone, threaded = (lz.held_out(pipeline, X, y, n_jobs=n_jobs) for n_jobs in (1, 2))
+    pd.testing.assert_frame_equal(threaded.probabilities, alone.probabilities)
+
+
+@pytest.mark.slow
+def test_inner_fits_stay_quiet_in_other_processes():
+    with joblib.parallel_config("loky"), quietly():
+        assert parallel_map(lambda _: is_quiet(), range(2), 2) == [True, True]
+
+
+@pytest.mark.parametrize("wrap", [lambda bits: bits, np.random.Generator])
+def test_a_generator_made_from_a_key_is_a_seed(wrap):
+    first, second, other = (
+        lz.GaussianClassifier("tied", draws=100, random_state=wrap(np.random.Philox(key=key)))
+        .fit(X, y)
+        .predict_proba(X)
+        for key in (1, 1, 2)
+    )
+    assert np.array_equal(first, second) and not np.array_equal(first, other)
