@@ -258,3 +258,15 @@ class TestOnACluster:
         found = clone(MIXTURES["mda"]).fit(*partitioned(*crabs, 6))
         assert killed[0] not in client.run(os.getpid).values()
         assert_same_fit(found, clone(MIXTURES["mda"]).fit(*crabs))
+
+
+@pytest.mark.parametrize("columns", [slice(None), slice(None, -1)])
+def test_predictions_join_their_own_rows_where_the_parts_have_no_index(crabs, tmp_path, columns):
+    X, y = crabs
+    whole = X.assign(kind=y).sample(frac=1, random_state=0).reset_index(drop=True)
+    for number, start in enumerate(range(0, 200, 70)):
+        whole[start : start + 70].to_parquet(tmp_path / f"part.{number}.parquet", index=False)
+    table, fitted = dd.read_parquet(tmp_path), clone(MIXTURES["gaussian"]).fit(X, y)
+    joined = table.assign(p=fitted.predict_table(table[list(whole.columns[columns])])["label"]).compute()
+    assert joined["p"].tolist() == fitted.predict(joined[X.columns]).tolist() and len(joined) == 200
+    assert fitted.score(table, table["kind"]) == fitted.score(X, y)

@@ -282,7 +282,7 @@ class ZooClassifier(ClassifierMixin, Described):
         """The accuracy of `predict`, over the rows that have a label."""
         check_same_index(X, y, "y")
         check_same_index(X, sample_weight, "sample_weight")
-        predicted = self.predict(X)
+        predicted = np.asarray(self.predict(X))
         truth, known = label_values(y, len(predicted))
         weight = read_weights(sample_weight, len(predicted))[known]
         if not weight.any():

@@ -1,6 +1,7 @@
 """Predictions for a Dask collection: a task for each partition, computed only when asked for."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,19 +37,20 @@ def predict_array(estimator: Any, method: str, table: Any, **options: Any) -> An
 
 def predict_frame(estimator: Any, table: Any, by_class: list[str], **options: Any) -> Any:
     """`predict_table` as a Dask DataFrame on the table's index. An array's rows count from 0."""
-    dask, shared, blocks = import_dask(), _shared(estimator, table), partitions(table)
-    if hasattr(table, "chunks"):
-        unknown = np.isnan(table.shape[0])  # the rows cannot be numbered until they are counted
-        sizes = dask.compute(*(task(len, block) for block in blocks)) if unknown else table.chunks[0]
-        starts, index, divisions = np.cumsum([0, *sizes[:-1]]).tolist(), pd.RangeIndex(0), None
-    else:
-        starts, index, divisions = [None] * len(blocks), table._meta.index, table.divisions
-    empty = _empty_table(estimator.classes_, by_class, index)
+    dask, shared = import_dask(), _shared(estimator, table)
+    if not hasattr(table, "chunks"):
+        # Dask joins these rows to their table by position only if it sees that they came from it.
+        empty = _empty_table(estimator.classes_, by_class, table._meta.index)
+        tabulate = partial(_tabulate, start=None, options=options, empty=empty)
+        return table.map_partitions(tabulate, shared, meta=empty, enforce_metadata=False)
+    blocks, unknown = partitions(table), np.isnan(table.shape[0])  # rows cannot be numbered until counted
+    sizes = dask.compute(*(task(len, block) for block in blocks)) if unknown else table.chunks[0]
+    empty = _empty_table(estimator.classes_, by_class, pd.RangeIndex(0))
     results = [
-        task(_tabulate, shared, block, start=start, options=options, empty=empty)
-        for block, start in zip(blocks, starts, strict=True)
+        task(_tabulate, block, shared, start=start, options=options, empty=empty)
+        for block, start in zip(blocks, np.cumsum([0, *sizes[:-1]]).tolist(), strict=True)
     ]
-    return dask.dataframe.from_delayed(results, meta=empty, divisions=divisions, verify_meta=False)
+    return dask.dataframe.from_delayed(results, meta=empty, verify_meta=False)
 
 
 def _shared(estimator: Any, table: Any) -> Any:
@@ -83,6 +85,6 @@ def _predict(estimator: Any, block: Any, method: str, options: dict[str, Any], e
     return getattr(estimator, method)(block, **options) if len(block) else empty
 
 
-def _tabulate(estimator: Any, block: Any, start: int | None, options: dict[str, Any], empty: Any) -> Any:
+def _tabulate(block: Any, estimator: Any, start: int | None, options: dict[str, Any], empty: Any) -> Any:
     table = _predict(estimator, block, "predict_table", options, empty)
     return table if start is None else table.set_axis(table.index + start)
