@@ -6,11 +6,17 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import InputError
+from latentzoo.errors import InputError, warn
 from latentzoo.tables.features import as_features, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED
-from latentzoo.tables.score_columns import as_score_table, match_classes, named_class, refuse_partial_names
+from latentzoo.tables.score_columns import (
+    as_score_table,
+    backwards_score,
+    match_classes,
+    named_class,
+    refuse_partial_names,
+)
 
 SMALLEST = 1e-15
 
@@ -79,4 +85,8 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
     used = (numbers != UNLABELLED) & (weight > 0)
     if not used.any():
         raise InputError("y has no labelled rows to measure.")
+    if features.values.shape[1] == 1 and len(listed) == 2:
+        scored = 0 if named_class(names, listed) == 0 else 1
+        for message, category in backwards_score(probability[used, scored], scored, numbers[used], listed):
+            warn(message, category)
     return Forecasts(listed, probability[used], numbers[used], weight[used], np.flatnonzero(used))

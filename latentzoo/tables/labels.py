@@ -65,6 +65,21 @@ def lookalike_labels(classes: Labels) -> list[tuple[str, type[Warning]]]:
     ]
 
 
+def unlabelled_code(classes: Labels) -> list[tuple[str, type[Warning]]]:
+    """A warning if -1 stands beside class codes, as it does for "no label" in scikit-learn."""
+    spelt = [str(label).removesuffix(".0") for label in classes.tolist()]
+    codes = {str(number) for number in range(len(spelt) - 1)}
+    # Beside just 0 and 1 it may also be the low end of a scale, but that cannot be told.
+    if len(codes) < 2 or set(spelt) not in ({"-1", *codes}, {"-1", str(len(codes)), *codes} - {"0"}):
+        return []
+    return [
+        (
+            "The label -1 is taken as a class. If it means that a row has no label, make it NaN or blank.",
+            DataWarning,
+        )
+    ]
+
+
 def read_weights(sample_weight: Any, n_rows: int) -> Floats:
     """Row weights, where a weight of 2 counts as the row seen twice."""
     if sample_weight is None:

@@ -45,6 +45,8 @@ class Schema:
     n_missing: int
     n_unlabelled: int
     notices: list[str]
+    doubts: list[str] = field(default_factory=list, kw_only=True)
+    """Those of the notices that were warnings."""
     farthest: float = field(default=1e100, kw_only=True)
     """Values are held within this on the model's scale, so that their squares cannot overflow."""
     coding: Coding | None = field(default=None, kw_only=True)

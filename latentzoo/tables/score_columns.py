@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
-from latentzoo.arrays import Labels
-from latentzoo.errors import InputError
+from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.errors import DataWarning, InputError
 from latentzoo.tables.features import as_frame
 from latentzoo.tables.labels import read_labels
+
+_BACKWARDS = 0.001  # how often a score that says nothing is accused
 
 
 def as_score_table(scores: Any) -> Any:
@@ -107,6 +110,21 @@ def named_class(names: list[str] | None, listed: Labels) -> int | None:
     labels = [spelling(label).casefold() for label in listed.tolist()]
     hits = [k for k, label in enumerate(labels) if head == label or head.endswith((f"_{label}", f".{label}"))]
     return max(hits, key=lambda k: len(labels[k]), default=None)
+
+
+def backwards_score(score: Floats, scored: int, y: Ints, classes: Labels) -> list[tuple[str, type[Warning]]]:
+    """A warning if a lone score is clearly lower in the class that it is taken to speak for."""
+    own, other = score[y == scored], score[y == 1 - scored]
+    if len(classes) != 2 or not (len(own) and len(other)):
+        return []
+    if not mannwhitneyu(own, other, alternative="less", method="asymptotic").pvalue < _BACKWARDS:
+        return []
+    taken, meant = classes.tolist()[scored], classes.tolist()[1 - scored]
+    message = (
+        f"The score is read as that of {taken!r}, but runs the other way. If it is that of {meant!r}, "
+        f"name its column 'p_{spelling(meant)}'."
+    )
+    return [(message, DataWarning)]
 
 
 def _like(name: str, labels: Labels) -> Any:

@@ -1,5 +1,6 @@
 """Finding the columns that add nothing, and the cells and rows that deserve a word."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,9 @@ _ROWS_PER_COLUMN = 5  # with fewer, columns can be dependent by chance
 _DEPENDENT = 1e-9  # the share of a column's variance that the others leave unexplained
 _BLOCK = 50_000
 _WILD_GAP = 8  # how many times farther from the median than the rest of its column a wild value lies
+_LEAST_TAME = 0.7  # the share of a column that must remain; a commoner value may be a real one
+_CODE = re.compile(r"-?([1-9])\1+(\.\1*)?")  # such as -999, which may fill any share of a column
+_SERIAL_ROWS = 20  # fewer could be in order, or all different, by chance
 _MOST_WILD_VALUES = 3  # in one column; more are a long tail rather than codes or slips
 
 
@@ -143,6 +147,14 @@ def wild_cells(features: Features, columns: list[int]) -> list[Notice]:
 
 def _wild_values(values: Floats) -> list[float]:
     """The outermost few values, if a wide gap parts them from the rest. Judged one by one, two would hide."""
+    for end in (values.min(), values.max()):
+        if _CODE.fullmatch(f"{end:.10g}") and len(rest := values[values != end]) >= 10:
+            centre = np.median(rest[:: 1 + len(rest) // 10_000])
+            if (
+                len(rest) < _LEAST_TAME * len(values)
+                and abs(end - centre) > _WILD_GAP * np.abs(rest - centre).max() > 0
+            ):
+                return [float(end)]
     distance = np.abs(values - np.median(values[:: 1 + len(values) // 10_000]))
     outermost: list[float] = []
     wild, n_left = [], len(values)
@@ -152,9 +164,36 @@ def _wild_values(values: Floats) -> list[float]:
         outermost.append(float(values[position]))
         distance[copies] = 0
         n_left -= int(copies.sum())
-        if n_left >= 0.7 * len(values) and reach > _WILD_GAP * distance.max() > 0:
+        if n_left >= _LEAST_TAME * len(values) and reach > _WILD_GAP * distance.max() > 0:
             wild = outermost.copy()
     return wild
+
+
+def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
+    """Warnings about a column that numbers the rows. In a table sorted by class, it gives the class away."""
+    return [
+        (
+            f"Column {features.name(column)!r} looks like a serial number, and is used as a feature. If it "
+            "is one, leave it out: it can make held-out scores look far better than they are.",
+            DataWarning,
+        )
+        for column in columns
+        if _is_serial(features.values[:, column])
+    ]
+
+
+def _is_serial(values: Floats) -> bool:
+    """Whole numbers without a tie, which are in order or else too close together for that to be chance."""
+    if (values[:100] % 1 > 0).any():  # most columns end here
+        return False
+    values = values[~np.isnan(values)]
+    if len(values) < _SERIAL_ROWS or (values % 1).any() or np.abs(values).max() > 2**53:
+        return False
+    gaps, steps = np.diff(np.sort(values)).astype(np.int64), np.diff(values)
+    if not gaps.all():
+        return False
+    expected_ties = len(values) ** 2 * np.gcd.reduce(gaps) / (2 * float(gaps.sum()))
+    return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 8)
 
 
 def count_distinct_rows(x: Floats) -> int:

@@ -9,12 +9,18 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.errors import DataNotice, DataWarning, InputError, warn
 from latentzoo.tables import screening
 from latentzoo.tables.coding import Coding, Style
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
 from latentzoo.tables.kinds import Kinds, asked_kinds, chosen_note, describe, not_gaussian_note
-from latentzoo.tables.labels import check_same_index, lookalike_labels, read_labels, read_weights
+from latentzoo.tables.labels import (
+    check_same_index,
+    lookalike_labels,
+    read_labels,
+    read_weights,
+    unlabelled_code,
+)
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.screening import ColumnSums, Notice
@@ -159,11 +165,12 @@ def with_kinds(
 
 
 def oddities(schema: Schema, features: Features, cells: Floats) -> list[Notice]:
-    """Wild cells, and repeated rows unless the columns have too few values to tell rows apart."""
+    """Wild cells, serial numbers, and repeated rows unless the columns have too few values to differ."""
     kinds = schema.kinds.values()
     measured = [j for j, kind in zip(schema.kept.tolist(), kinds, strict=True) if kind != "categorical"]
     by_chance = schema.coding is not None and screening.repeats_by_chance(cells)
-    return screening.wild_cells(features, measured) + ([] if by_chance else screening.repeated_rows(cells))
+    repeats = [] if by_chance else screening.repeated_rows(cells)
+    return screening.serial_numbers(features, measured) + screening.wild_cells(features, measured) + repeats
 
 
 def describe_columns(
@@ -251,10 +258,11 @@ def announce(schema: Schema, oddities: list[Notice]) -> Schema:
         )
     if schema.n_unlabelled:
         notices.append((f"Rows without a label: {schema.n_unlabelled:,} of {schema.n_rows:,}.", DataNotice))
-    notices += lookalike_labels(schema.classes) + oddities
+    notices += lookalike_labels(schema.classes) + unlabelled_code(schema.classes) + oddities
     for message, category in notices:
         warn(message, category)
-    return replace(schema, notices=[message for message, _ in notices])
+    doubts = [message for message, category in notices if category is DataWarning]
+    return replace(schema, notices=[message for message, _ in notices], doubts=doubts)
 
 
 def _in_raw_units(schema: Schema) -> Schema:

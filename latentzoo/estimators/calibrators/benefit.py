@@ -1,5 +1,6 @@
 """Whether calibration helped, judged on rows that neither the classifier nor the calibrator had seen."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def judge_benefit(
 def uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
     """The classifier's own probabilities, the softmax of its logits, or its margins coupled as they are."""
     schema = calibrator.schema_
-    x = schema.encode(scores)[0].x
+    x = replace(schema, scale=np.ones_like(schema.scale)).encode(scores)[0].x
     if not schema.tasks:
         return np.exp(x)
     from latentzoo.numerics.calibration.coupling import hastie_tibshirani  # loads Numba

@@ -17,6 +17,7 @@ from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.score_columns import (
     as_score_table,
+    backwards_score,
     find_columns,
     match_classes,
     named_class,
@@ -29,6 +30,7 @@ from latentzoo.tables.training import announce, read_training
 _ROUNDING = 0.05  # the most that rounding to one decimal moves a probability
 _SLACK = 1e-6
 _LOWEST_LOG = -1e4
+_LARGEST_LOGIT = 20.0  # of a typical row; beyond it, every probability is 0 or 1
 
 
 @storable("ScoreSchema")
@@ -134,6 +136,11 @@ def read_scores(
         tasks=matrix.columns.tolist(),
         reach=np.empty(0),
     )
+    if kind == "logit" and (size := _typical_size(rows.x)) > _LARGEST_LOGIT:
+        unit = float(f"{size / 2:.1g}")  # the prior expects a temperature near 1
+        schema = replace(schema, scale=np.full(len(used), unit))
+        message = f"The scores are far too large to be logits, so they are first divided by {unit:g}."
+        notices.append((message, DataNotice))
     x = schema.encode(table)[0].x[kept]
     if schema.tasks:
         reach = np.abs(x).max(axis=0)
@@ -144,7 +151,21 @@ def read_scores(
             _refuse_intruder(rows, [names[j] for j in used] if names else [], ordered[rows.class_counts > 0])
         message = f"No calibration row has the class {', '.join(map(repr, absent))}."
         notices.append((f"{message} Its probability rests on its scores and the prior.", DataWarning))
-    return replace(schema, notices=announce(schema, notices).notices), replace(rows, x=x)
+    if len(used) == 1:
+        notices += backwards_score(x[:, schema.slots[0]], _scored_class(schema), rows.y, ordered)
+    told = announce(schema, notices)
+    return replace(schema, notices=told.notices, doubts=told.doubts), replace(rows, x=x)
+
+
+def _scored_class(schema: ScoreSchema) -> int:
+    """The class that a lone column speaks for, once it is encoded."""
+    return int(schema.code[:, 0].argmax() if schema.tasks else schema.slots[0])
+
+
+def _typical_size(logits: Floats) -> float:
+    """The median lead of a row's top score over its next. A lone column is set against zero."""
+    ranked = np.sort(logits if logits.shape[1] > 1 else np.c_[logits, np.zeros(len(logits))], axis=1)
+    return float(np.median(ranked[:, -1] - ranked[:, -2]))
 
 
 def _by_class(names: list[str] | None, n_columns: int, seen: Labels, classes: Any) -> _Layout:

@@ -8,7 +8,7 @@ import pandas as pd
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.plots.replicates import level_shares
-from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Table
+from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Status, Table
 from latentzoo.reporting.sections import by_class
 from latentzoo.reporting.study import REFITTED, Study
 from latentzoo.reporting.wording import MISSING, measurement, percent
@@ -67,12 +67,19 @@ def describe(study: Study) -> Content:
     content.add(Heading("What was left out, and what was noticed"))
     if schema.notices:
         content.add(Bullets(schema.notices))
-        more = f" And {len(schema.notices) - 2} more." if len(schema.notices) > 2 else ""
-        headline = f"Reading the data gave {counted(len(schema.notices), 'notice')}."
-        content.findings.append(Finding("neutral", headline, " ".join(schema.notices[:2]) + more))
+        harmless = [notice for notice in schema.notices if notice not in schema.doubts]
+        content.findings += _summary("caution", "warning", schema.doubts) + _summary(
+            "neutral", "notice", harmless
+        )
     else:
         content.add(Paragraph("Nothing: every row and column is used, and no cell is missing."))
     return content
+
+
+def _summary(status: Status, noun: str, messages: list[str]) -> list[Finding]:
+    more = f" And {len(messages) - 2} more." if len(messages) > 2 else ""
+    headline = f"Reading the data gave {counted(len(messages), noun)}."
+    return [Finding(status, headline, " ".join(messages[:2]) + more)] if messages else []
 
 
 def _schema(study: Study) -> Schema | None:
