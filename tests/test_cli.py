@@ -370,12 +370,12 @@ def test_bad_input_gets_one_line_and_changes_no_file(capsys, words, cause):
 
 
 def test_ctrl_c_while_saving_leaves_the_earlier_model_whole(monkeypatch, capsys):
-    def interrupted(self, path, **_):
-        Path(path).write_text("half")
+    def interrupted(path, content):
+        path.write_text("half")
         raise KeyboardInterrupt
 
     earlier = Path("model.nc").read_bytes()
-    monkeypatch.setattr("xarray.Dataset.to_netcdf", interrupted)
+    monkeypatch.setattr("pathlib.Path.write_bytes", interrupted)
     assert main(["fit", "iris", *LDA, "--out", "model.nc"]) == 130
     assert capsys.readouterr().err.endswith("Interrupted.\n")
     assert (Path("model.nc").read_bytes(), files_here()) == (earlier, ["iris.csv", "model.nc"])

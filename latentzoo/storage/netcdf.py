@@ -34,7 +34,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             "sha256": _checksum(arrays),
         },
     )
-    content = dataset.to_netcdf(engine="h5netcdf")  # in memory, since a failed write inside HDF5 kills Python
+    # A failed write inside HDF5 kills Python, and so does collecting this view from an error's traceback.
+    with dataset.to_netcdf(engine="h5netcdf") as view:
+        content = view.tobytes()
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)
 

@@ -23,7 +23,7 @@ X, y = lz.datasets.load("iris")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it sets Linux's limits on a process")
 
 SAVE_UNDER_A_CAP = """
-import resource
+import gc, resource
 import latentzoo as lz
 
 clf = lz.load("model.nc")
@@ -33,6 +33,8 @@ try:
     clf.save("model.nc")
 except OSError as error:
     print(error.strerror, open("model.nc", "rb").read() == before)
+    error.cycle = error
+gc.collect()
 resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
 clf.save("again.nc")
 """
