@@ -14,8 +14,8 @@ from latentzoo.cli.console import say
 from latentzoo.cli.options import Source
 from latentzoo.cli.sources import column_named, ignored_columns, needed_part, split_roles
 from latentzoo.errors import DataNotice, InputError, warn
-from latentzoo.files.names import names_an_identifier
-from latentzoo.files.parquet import bytes_needed, folder_parts
+from latentzoo.files.names import names_an_identifier, names_the_class
+from latentzoo.files.parquet import bytes_needed, folder_parts, partition_columns
 from latentzoo.memory import available_bytes
 from latentzoo.tables.distributed import import_dask
 from latentzoo.tables.lazy import needed_columns
@@ -55,6 +55,13 @@ def open_folder(source: Source) -> Iterator[Any]:
 
 def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
     """The features and the labels, leaving out columns that are named like identifiers."""
+    folder = Path(source.data).expanduser()
+    from_folders = [
+        name for name in partition_columns(folder_parts(folder)[0], folder) if name in table.columns
+    ]
+    own = [name for name in table.columns if name not in from_folders]
+    if own and table.dtypes[own[-1]].kind != "f" and not any(map(names_the_class, from_folders)):
+        table = table[from_folders + own]  # so that the default target is the last column of the parts
     X, y = split_roles(table, source)
     identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
     if identifiers:

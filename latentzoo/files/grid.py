@@ -72,6 +72,7 @@ class Column:
     is_index: bool = False  # a Parquet file says which columns were a pandas index
     stored_numbers: Bools | None = None  # which of a spreadsheet's cells are true numbers, not text
     levels: Levels | None = None  # if a Parquet file says that the column is a category
+    is_partition: bool = False  # whether it comes from the names of a data set's folders
 
     @property
     def is_text(self) -> bool:

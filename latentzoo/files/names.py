@@ -45,6 +45,11 @@ def _words(name: str) -> str:
     return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|-", " ", name)).strip()
 
 
+def names_the_class(name: str) -> bool:
+    """Whether a column is called what labels are usually called."""
+    return fold(name) in ("class", "label", "target", "outcome")
+
+
 def names_an_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(_words(name)))
 

@@ -17,6 +17,7 @@ from latentzoo.memory import require_memory
 from latentzoo.words import quoted
 
 _SUFFIXES = (".parquet", ".pq", ".parq")
+_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
 def read_parquet(path: Path) -> Grid:
@@ -34,9 +35,13 @@ def read_parquet(path: Path) -> Grid:
     # pandas stores its index last, where it would be taken for the labels.
     index = _named_range(stored_index, table.num_rows) + [pair for pair in headed if pair[0] in stored_index]
     others = [pair for pair in headed if pair[0] not in stored_index]
+    partitions = partition_columns(parts[0], path)
     columns = [
         replace(
-            named_column(heading, position, cells), is_index=position < len(index), levels=levels.get(heading)
+            named_column(heading, position, cells),
+            is_index=position < len(index),
+            levels=levels.get(heading),
+            is_partition=heading in partitions,
         )
         for position, (heading, cells) in enumerate(index + others)
     ]
@@ -52,6 +57,12 @@ def read_parquet(path: Path) -> Grid:
 
 def folder_parts(folder: Path) -> list[Path]:
     """The parts in the order they were written: part.2 comes before part.10."""
+    for log, kind in _LOGS.items():
+        if any(folder.glob(log)):
+            raise InputError(
+                f"{folder} is {kind} table, whose folder also keeps the rows that were deleted. Export it "
+                "as plain Parquet."
+            )
     parts = [
         part
         for part in folder.rglob("*")
@@ -84,13 +95,18 @@ def _read_part(part: Path, root: Path) -> pa.Table:
             table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise _damaged(part) from error
-    # A partitioned data set keeps a column in its folder names, such as "species=blue".
-    for folder in part.relative_to(root).parts[:-1]:
-        name, is_partition, value = map(unquote, folder.partition("="))
-        if is_partition and name not in table.column_names:
-            label = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, TEXT)
-            table = table.append_column(name, pa.repeat(label, table.num_rows))
+    for name, value in partition_columns(part, root).items():
+        if name not in table.column_names:
+            table = table.append_column(name, pa.repeat(pa.scalar(value, TEXT), table.num_rows))
     return table
+
+
+def partition_columns(part: Path, root: Path) -> dict[str, str | None]:
+    """The cells that a partitioned data set keeps in its folder names, such as "species=blue"."""
+    pairs = (
+        map(unquote, folder.split("=", 1)) for folder in part.relative_to(root).parts[:-1] if "=" in folder
+    )
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
 
 def _categories(tables: list[pa.Table]) -> dict[str, Levels]:

@@ -8,12 +8,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.files.columns import Kind, Typist, as_category
 from latentzoo.files.formats import read_grid
 from latentzoo.files.grid import Column, Grid, Options, shown
 from latentzoo.files.labels import clean_labels
-from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier, without_absent
+from latentzoo.files.names import (
+    assign_roles,
+    find_columns,
+    fold,
+    names_an_identifier,
+    names_the_class,
+    without_absent,
+)
 from latentzoo.words import counted, listed, quoted
 
 type FilePath = str | os.PathLike[str]
@@ -103,7 +110,7 @@ def read_labelled(
             f"{table.source} needs a column of labels and at least one of numbers, but has only "
             f"{remaining}. Check delimiter and ignore."
         )
-    label_column = table.target or table.columns[-1]
+    label_column = table.target or _default_target(table)
     labels = clean_labels(table.typist, label_column)
     if problem := _why_not_classes(labels, is_default=target is None):
         role = "the target" if table.target else "the last column"
@@ -242,6 +249,26 @@ def _open(
             "Give each column its own name, or set header_line."
         )
     return _Table(Typist(grid, options.decimal), columns, target_column, id_column)
+
+
+def _default_target(table: _Table) -> Column:
+    """The last column. One from folder names counts only if it is named so, or the parts have no labels."""
+    *_, last = own = [column for column in table.columns if not column.is_partition] or table.columns
+    named = [column for column in table.columns if names_the_class(column.name)]
+    if names_the_class(last.name) or not (named or len(own) < len(table.columns)):
+        return last
+    if named and named[-1].is_partition:
+        return named[-1]
+    with quietly():
+        labels = clean_labels(table.typist, last)
+    if _why_not_classes(labels, is_default=True):
+        return table.columns[-1]
+    if named and labels.dtype.kind == "i" and labels.nunique() > 2:
+        raise InputError(
+            f"{table.source}: the last column, {last.name!r}, holds numbers, and another is called "
+            f"{named[-1].name!r}. Set target to the column of classes."
+        )
+    return last
 
 
 def _why_not_classes(labels: pd.Series, *, is_default: bool) -> str | None:
