@@ -110,5 +110,5 @@ pd.DataFrame(scores).T.round(3)
 # - Not the likelihood. Prediction uses the stock one, so draws from another would be misread.
 # - To change only a prior's numbers, no PyMC is needed: pass `prior=lz.MixturePrior(...)`.
 #
-# Functions that refit, such as `compare` and `report`, refit the stock model. Score yours on rows that you
+# Functions that refit, such as `compare` and `report`, refuse such a fit. Score yours on rows that you
 # have held out, as we did here. Or write your prior as a function in `priors=`, which they do keep.

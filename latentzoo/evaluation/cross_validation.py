@@ -64,7 +64,17 @@ def seeded_copy(estimator: Any, random_state: Seed) -> Any:
         raise InputError(
             f"{type(estimator).__name__} gives no class probabilities. Wrap it in lz.CalibratedClassifier."
         )
+    require_refittable(estimator)
     return seeded(estimator, int(read_seed(random_state).integers(2**31)))
+
+
+def require_refittable(estimator: Any) -> None:
+    """Refuse a fit to the user's own draws, since a copy of it would be the stock model."""
+    if not getattr(getattr(_last_step(estimator), "posterior_", None), "prior_is_known", True):
+        raise InputError(
+            "These draws came from fit_from_draws, so a refit would be of the stock model and not of yours. "
+            'State your priors in priors=, score the fit on a test table, or compare with method="loo".'
+        )
 
 
 def cross_validate(

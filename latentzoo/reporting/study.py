@@ -16,7 +16,7 @@ from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.describing import FeatureTable, Part
 from latentzoo.evaluation import HeldOut
-from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
+from latentzoo.evaluation.cross_validation import cross_validate, require_refittable, seeded_copy
 from latentzoo.evaluation.folds import Folds, Labelled
 from latentzoo.parallel import progress
 from latentzoo.plots import replicates
@@ -169,7 +169,7 @@ class Study:
         twins = []
         for part in self.explained:
             model = part.model
-            if model.posterior_.prior_is_known and (model.prior_in_use() or model.stated_priors()):
+            if model.prior_in_use() or model.stated_priors():
                 with suppress(InputError):
                     twins.append(
                         (part, model.under_prior(part.X, self.y, replicates.N_REPLICATES, self.rng()))
@@ -185,6 +185,7 @@ def require_zoo(classifier: Any) -> None:
             f"A report needs one of the zoo's classifiers, such as lz.GaussianClassifier(), not {name}. "
             "Wrap any other classifier in lz.CalibratedClassifier."
         )
+    require_refittable(classifier)
 
 
 def fitted_to(classifier: Any, data: Labelled, seed: int) -> tuple[Any, bool]:

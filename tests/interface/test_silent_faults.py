@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy.special import expit
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import latentzoo as lz
 from tests.page import Page
@@ -109,3 +113,39 @@ def test_a_classifier_with_vast_margins_is_calibrated_as_well_as_with_small_ones
         frozen, lz.LogLinearCalibrator(scores="logit", inference="em"), n_jobs=1
     ).fit(X, OUTCOME)
     assert np.abs(clf.predict_proba(X) - best.predict_proba(margins[:, None] / margins.std())).max() < 0.08
+
+
+def test_a_fit_to_ones_own_draws_is_never_refitted_as_the_stock_model(tmp_path):
+    stock = lz.GaussianClassifier("tied", draws=100, random_state=0)
+    own = sklearn.clone(stock).fit_from_draws(NOISE, SORTED, stock.fit(NOISE, SORTED).idata_)
+    for refit in (
+        lambda: lz.held_out(own, NOISE, SORTED),
+        lambda: lz.compare([own], NOISE, SORTED),
+        lambda: lz.check_fit(own, NOISE, SORTED, cv=2),
+        lambda: own.importance(NOISE, SORTED),
+        lambda: lz.report(own, NOISE, SORTED, tmp_path / "report.html"),
+    ):
+        with pytest.raises(lz.InputError, match=r"fit_from_draws.*priors=.*test table"):
+            refit()
+    loss = lz.compare({"own": own, "stock": stock}, NOISE, SORTED, method="loo")["log_loss"]
+    assert loss["own"] == pytest.approx(loss["stock"])
+
+
+@pytest.mark.parametrize("wrapping", ["pipeline", "search", "routed"])
+def test_weights_reach_every_step_inside_a_calibrated_classifier(wrapping):
+    weight, routed = np.where(NOISE["u"] > 0, 5.0, 1.0), wrapping == "routed"
+    with sklearn.config_context(enable_metadata_routing=routed):
+        steps = [StandardScaler(), LogisticRegression()]
+        steps = [step.set_fit_request(sample_weight=True) if routed else step for step in steps]
+        member = make_pipeline(FunctionTransformer(), *steps)
+        member = (
+            GridSearchCV(member, {"standardscaler__with_std": [True]}, cv=2)
+            if wrapping == "search"
+            else member
+        )
+        calibrator = lz.LogLinearCalibrator(inference="em")
+        fitted = lz.CalibratedClassifier(member, calibrator, 2, n_jobs=2).fit(NOISE, SORTED, weight)
+    whole = getattr(fitted.estimator_, "best_estimator_", fitted.estimator_)
+    np.testing.assert_allclose(whole[1].mean_, np.average(NOISE, axis=0, weights=weight))
+    direct = LogisticRegression().fit(whole[:-1].transform(NOISE), SORTED, sample_weight=weight)
+    np.testing.assert_allclose(whole[-1].coef_, direct.coef_, atol=1e-6)

@@ -5,9 +5,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
@@ -53,7 +54,7 @@ def train(estimator: Any, examples: Examples) -> Any:
     """A fitted copy. Only the zoo's own models are shown the unlabelled rows."""
     if not isinstance(estimator, ZooClassifier) and (examples.y == UNLABELLED).any():
         examples = examples.take(np.flatnonzero(examples.y != UNLABELLED))
-    weights = {} if examples.weight is None else {_weight_argument(estimator): examples.weight}
+    weights = {} if examples.weight is None else dict.fromkeys(_weight_arguments(estimator), examples.weight)
     return clone(estimator).fit(examples.X, examples.labels, **weights)
 
 
@@ -120,15 +121,23 @@ def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) ->
     return pairs
 
 
-def _weight_argument(estimator: Any) -> str:
+def _weight_arguments(estimator: Any, *, needed: bool = True) -> list[str]:
+    """The arguments of `fit` that take the weights to every step that has a use for them."""
+    if get_config()["enable_metadata_routing"] or has_fit_parameter(estimator, "sample_weight"):
+        return ["sample_weight"]
     if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_argument(last)}"
-    if not has_fit_parameter(estimator, "sample_weight"):
+        return [
+            f"{name}__{argument}"
+            for name, step in estimator.steps
+            for argument in _weight_arguments(step, needed=needed and step is estimator[-1])
+        ]
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _weight_arguments(estimator.estimator, needed=needed)
+    if needed:
         raise InputError(
             f"{type(estimator).__name__} takes no sample_weight. Fit without it, or repeat rows."
         )
-    return "sample_weight"
+    return []
 
 
 def _as_columns(scores: Any) -> Floats:

@@ -130,8 +130,6 @@ def _list_prior(content: Content, model: Any) -> None:
         if not stated:
             content.add(Paragraph("This fit uses no prior."))
         return
-    if model.has_graph and not model.posterior_.prior_is_known:
-        content.add(Note("The draws came from another graph, whose prior may differ from the one below."))
     kin = reversed(type(prior).__mro__)
     attributes = "\n".join((inspect.getdoc(kind) or "").partition("Attributes:")[2] for kind in kin)
     meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
