@@ -103,7 +103,7 @@ def test_a_bad_argument_of_simulate_is_refused(options):
     ("classifier", "weight", "setting"),
     [
         (lz.GaussianClassifier(draws=10**7, chains=10**4), 1, "Lower draws"),
-        (lz.LocalizedLDA(draws=10**7), 1, "Lower draws"),
+        (lz.LocalizedLDA(draws=10**7, chains=10**4), 1, "Lower draws"),
         (lz.LatentClassifier(10**7, inference="em"), 1, "Lower n_components or n_factors"),
         (lz.CommonComponentsClassifier(10**7, inference="em"), 1, "Lower n_components"),
         (lz.CommonComponentsClassifier(2), 1e12, "Scale the weights down"),
