@@ -403,7 +403,7 @@ def test_a_closed_pipe_is_quiet(words):
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
 def test_ctrl_c_stops_a_fit_that_would_take_hours():
-    words = ["fit", "iris", "--model", "lda", "--set", "tune=1000000000", "--set", "progressbar=true"]
+    words = ["fit", "iris", "--model", "lda", "--set", "tune=10000000", "--set", "progressbar=true"]
     process = subprocess.Popen(
         [*COMMAND, *words, "--jobs", "2", "--out", "new.nc"],
         stderr=subprocess.PIPE,
