@@ -128,8 +128,8 @@ def test_a_saved_model_predicts_identically(fitted, tmp_path):
 
 def test_a_category_is_one_feature_in_explain(fitted):
     # A regression learns what a gap means, so with gaps in training a blank cell is not merely unknown.
-    whole = X.dropna()
-    fitted = clone(fitted).fit(whole, y[X.notna().all(axis=1)])
+    if isinstance(fitted, lz.LogisticClassifier | lz.AutoClassifier):
+        fitted = clone(fitted).fit(X.dropna(), y[X.notna().all(axis=1)])
     effect = fitted.explain(X[:5], "a").mean
     assert list(effect.columns) == list(X.columns)
     for name in ("colour", "lead"):
