@@ -68,8 +68,10 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
     listed, positions = match_classes(names, seen, classes)
     features = as_features(table if positions is None else table.iloc[:, positions])
     probability = features.values
+    scored = None  # the class that a lone column speaks for
     if probability.shape[1] == 1 and len(listed) == 2:
-        probability = np.c_[1 - probability, probability][:, :: -1 if named_class(names, listed) == 0 else 1]
+        scored = 0 if named_class(names, listed) == 0 else 1
+        probability = np.c_[1 - probability, probability][:, :: 1 if scored else -1]
     elif positions is None:
         refuse_partial_names(names or [], listed.tolist())
     if probability.shape[1] != len(listed):
@@ -85,8 +87,7 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
     used = (numbers != UNLABELLED) & (weight > 0)
     if not used.any():
         raise InputError("y has no labelled rows to measure.")
-    if features.values.shape[1] == 1 and len(listed) == 2:
-        scored = 0 if named_class(names, listed) == 0 else 1
+    if scored is not None:
         for message, category in backwards_score(probability[used, scored], scored, numbers[used], listed):
             warn(message, category)
     return Forecasts(listed, probability[used], numbers[used], weight[used], np.flatnonzero(used))

@@ -43,7 +43,7 @@ def dump(value: Any) -> tuple[bytes, list[Any]]:
     try:
         slots = {id(part): {_SLOT: number} for number, part in enumerate(ours)}
         content = skops.io.dumps(copy.deepcopy(value, slots) if ours else value)
-        refused = ", ".join(_untrusted(content))
+        refused = ", ".join(_untrusted(skops.io.get_untrusted_types(data=content)))
     except Exception as error:
         refused = f"{type(value).__name__} ({error})"
     if refused:
@@ -58,14 +58,15 @@ def restore(content: bytes, version: str, ours: list[Any]) -> Any:
     """What `dump` was given."""
     import skops.io
 
-    if refused := _untrusted(content):
+    asked = skops.io.get_untrusted_types(data=content)
+    if refused := _untrusted(asked):
         raise ValueError(f"it asks for code that is not trusted: {', '.join(refused)}")
     if version != sklearn.__version__:
         message = (
             f"Part of this model was saved by scikit-learn {version}, and this is {sklearn.__version__}."
         )
         warn(message, DataWarning)
-    value, filled = skops.io.loads(content, trusted=skops.io.get_untrusted_types(data=content)), {}
+    value, filled = skops.io.loads(content, trusted=asked), {}
     for part, width in _parts(value):
         if isinstance(part, dict) and _SLOT in part:
             filled[id(part)] = ours[part[_SLOT]]
@@ -78,17 +79,13 @@ def _name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def _untrusted(content: bytes) -> list[str]:
-    import skops.io
-
+def _untrusted(names: list[str]) -> list[str]:
     def is_trusted(name: str) -> bool:
         module = name.rpartition(".")[0]  # and not what it only imports
         return module in _TRUSTED_MODULES and getattr(pkgutil.resolve_name(name), "__module__", "") == module
 
     known = {*map(_name, NAMES), *_TRUSTED_TYPES, *_TREES}
-    return [
-        name for name in skops.io.get_untrusted_types(data=content) if not (name in known or is_trusted(name))
-    ]
+    return [name for name in names if not (name in known or is_trusted(name))]
 
 
 def _parts(value: Any) -> Iterator[tuple[Any, int]]:

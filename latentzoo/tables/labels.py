@@ -67,17 +67,14 @@ def lookalike_labels(classes: Labels) -> list[tuple[str, type[Warning]]]:
 
 def unlabelled_code(classes: Labels) -> list[tuple[str, type[Warning]]]:
     """A warning if -1 stands beside class codes, as it does for "no label" in scikit-learn."""
-    spelt = [str(label).removesuffix(".0") for label in classes.tolist()]
-    codes = {str(number) for number in range(len(spelt) - 1)}
+    spelt = {str(label).removesuffix(".0") for label in classes.tolist()}
+    n_codes = len(spelt) - 1
+    codings = [{"-1", *map(str, range(first, first + n_codes))} for first in (0, 1)]
     # Beside just 0 and 1 it may also be the low end of a scale, but that cannot be told.
-    if len(codes) < 2 or set(spelt) not in ({"-1", *codes}, {"-1", str(len(codes)), *codes} - {"0"}):
+    if n_codes < 2 or spelt not in codings:
         return []
-    return [
-        (
-            "The label -1 is taken as a class. If it means that a row has no label, make it NaN or blank.",
-            DataWarning,
-        )
-    ]
+    message = "The label -1 is taken as a class. If it means that a row has no label, make it NaN or blank."
+    return [(message, DataWarning)]
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Floats:

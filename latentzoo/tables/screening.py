@@ -149,13 +149,10 @@ def _wild_values(values: Floats) -> list[float]:
     """The outermost few values, if a wide gap parts them from the rest. Judged one by one, two would hide."""
     for end in (values.min(), values.max()):
         if _CODE.fullmatch(f"{end:.10g}") and len(rest := values[values != end]) >= 10:
-            centre = np.median(rest[:: 1 + len(rest) // 10_000])
-            if (
-                len(rest) < _LEAST_TAME * len(values)
-                and abs(end - centre) > _WILD_GAP * np.abs(rest - centre).max() > 0
-            ):
+            centre, is_common = _centre(rest), len(rest) < _LEAST_TAME * len(values)
+            if is_common and abs(end - centre) > _WILD_GAP * np.abs(rest - centre).max() > 0:
                 return [float(end)]
-    distance = np.abs(values - np.median(values[:: 1 + len(values) // 10_000]))
+    distance = np.abs(values - _centre(values))
     outermost: list[float] = []
     wild, n_left = [], len(values)
     for _ in range(_MOST_WILD_VALUES):
@@ -167,6 +164,11 @@ def _wild_values(values: Floats) -> list[float]:
         if n_left >= _LEAST_TAME * len(values) and reach > _WILD_GAP * distance.max() > 0:
             wild = outermost.copy()
     return wild
+
+
+def _centre(values: Floats) -> float:
+    """The median of about 10,000 of them."""
+    return float(np.median(values[:: 1 + len(values) // 10_000]))
 
 
 def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
@@ -184,7 +186,8 @@ def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
 
 def _is_serial(values: Floats) -> bool:
     """Whole numbers without a tie, which are in order or else too close together for that to be chance."""
-    if (values[:100] % 1 > 0).any():  # most columns end here
+    head = pd.Series(values[:100]).dropna()
+    if (head % 1).any() or not head.is_unique:  # most columns end here, without a sort
         return False
     values = values[~np.isnan(values)]
     if len(values) < _SERIAL_ROWS or (values % 1).any() or np.abs(values).max() > 2**53:

@@ -246,7 +246,7 @@ def describe_columns(
     )
 
 
-def announce(schema: Schema, oddities: list[Notice]) -> Schema:
+def announce[S: Schema](schema: S, oddities: list[Notice]) -> S:
     """Issue every notice about the table, and keep their text in the schema."""
     notices: list[Notice] = [
         (f"Column {name!r} is left out: {reason}.", DataNotice) for name, reason in schema.left_out.items()

@@ -153,8 +153,7 @@ def read_scores(
         notices.append((f"{message} Its probability rests on its scores and the prior.", DataWarning))
     if len(used) == 1:
         notices += backwards_score(x[:, schema.slots[0]], _scored_class(schema), rows.y, ordered)
-    told = announce(schema, notices)
-    return replace(schema, notices=told.notices, doubts=told.doubts), replace(rows, x=x)
+    return announce(schema, notices), replace(rows, x=x)
 
 
 def _scored_class(schema: ScoreSchema) -> int:
