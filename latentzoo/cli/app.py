@@ -55,6 +55,7 @@ def fit(
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
+    transpose: shared.Transpose = None,
     dask: shared.UseDask = False,
     scheduler: shared.Scheduler = None,
 ) -> None:
@@ -102,6 +103,7 @@ def predict(
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
+    transpose: shared.Transpose = None,
     dask: shared.UseDask = False,
     scheduler: shared.Scheduler = None,
 ) -> None:
@@ -152,6 +154,7 @@ def compare(
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
+    transpose: shared.Transpose = None,
 ) -> None:
     """Rank models by their held-out log loss."""
     from latentzoo.cli.comparing import run
@@ -206,6 +209,7 @@ def report(
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
+    transpose: shared.Transpose = None,
 ) -> None:
     """Fit a classifier, and write an HTML report on it."""
     from latentzoo.cli.reporting import Questions, run
@@ -240,6 +244,7 @@ def calibrate(
     encoding: shared.Encoding = None,
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
+    transpose: shared.Transpose = None,
 ) -> None:
     """Turn another classifier's scores into probabilities.
 

@@ -23,7 +23,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, TSV, Excel or Parquet file, a Parquet folder, or a bundled data set such as crabs.",
+        help="A CSV, Excel, Parquet, Stata, SPSS or ARFF file, a Parquet folder, or a bundled set: crabs.",
     ),
 ]
 Target = Annotated[str | None, _option("COLUMN", "The column of class labels; by default the last.")]
@@ -43,11 +43,12 @@ Site = Annotated[
     str | None,
     _option("COLUMN", "A column of sites or subjects, for logistic, gp and auto to pool.", "--site"),
 ]
-Delimiter = Annotated[str | None, _option("CHAR", "What separates the cells, or 'tab'; detected by default.")]
+Delimiter = Annotated[str | None, _option("CHAR", "Between the cells, or tab or space; detected by default.")]
 Decimal = Annotated[str | None, _option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
 Encoding = Annotated[str | None, _option("NAME", "The text encoding; detected by default.", "--encoding")]
-Sheet = Annotated[str | None, _option("NAME", "The sheet of an Excel workbook.", "--sheet")]
+Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook.", "--sheet")]
 HeaderLine = Annotated[int | None, _option("N", "The line of the column names, from 1; 0 if there are none.")]
+Transpose = Annotated[bool | None, Option("--transpose", help="The file has a column for each sample.")]
 
 Model = Annotated[str, _option("NAME", f"One of {CLASSIFIER_NAMES}.")]
 Inference = Annotated[str | None, _option("ENGINE", "gibbs (the default), em or nuts.")]
@@ -92,7 +93,7 @@ class Source:
     @staticmethod
     def of(given: dict[str, Any]) -> "Source":
         """The source that a command's `locals()` describe."""
-        names = ("delimiter", "decimal", "encoding", "sheet", "header_line")
+        names = ("delimiter", "decimal", "encoding", "sheet", "header_line", "transpose")
         return Source(
             **{
                 name: given[name]

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from latentzoo.cli.console import say
 from latentzoo.cli.options import Source
 from latentzoo.cli.sources import column_named, ignored_columns, needed_part, split_roles
 from latentzoo.errors import DataNotice, InputError, warn
-from latentzoo.files.names import names_an_identifier, names_the_class
-from latentzoo.files.parquet import bytes_needed, folder_parts, partition_columns
+from latentzoo.files.labels import relabelled, spelt_labels
+from latentzoo.files.names import names_an_identifier
+from latentzoo.files.parquet import bytes_needed, dataset, folder_parts
 from latentzoo.memory import available_bytes
 from latentzoo.tables.distributed import import_dask
 from latentzoo.tables.lazy import needed_columns
@@ -56,13 +58,11 @@ def open_folder(source: Source) -> Iterator[Any]:
 def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
     """The features and the labels, leaving out columns that are named like identifiers."""
     folder = Path(source.data).expanduser()
-    from_folders = [
-        name for name in partition_columns(folder_parts(folder)[0], folder) if name in table.columns
-    ]
-    own = [name for name in table.columns if name not in from_folders]
-    if own and table.dtypes[own[-1]].kind != "f" and not any(map(names_the_class, from_folders)):
-        table = table[from_folders + own]  # so that the default target is the last column of the parts
-    X, y = split_roles(table, source)
+    X, y = split_roles(table, source, dataset(folder, folder_parts(folder)).partitioning.schema.names)
+    if y.dtype.kind == "O":
+        text = y.astype("str")
+        labels = spelt_labels(f"{source.data}, column {y.name!r}", text.value_counts().compute())
+        y = text.map_partitions(partial(relabelled, labels=labels), meta=(y.name, labels.dtype))
     identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
     if identifiers:
         warn(f"{source.data}: left out columns that are identifiers: {identifiers}.", DataNotice)

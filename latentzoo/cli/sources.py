@@ -13,7 +13,9 @@ from latentzoo.atomic import check_writable
 from latentzoo.cli.kinds import categories_to_read, usable
 from latentzoo.cli.options import Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, quietly, warn
+from latentzoo.files.labels import choose_target
 from latentzoo.files.names import assign_roles, find_columns, without_absent
+from latentzoo.tables.features import is_dask
 from latentzoo.tables.lazy import needed_columns
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
@@ -51,7 +53,9 @@ def any_column(source: Source, name: str) -> pd.Series:
         table = _bundled(source)
         return table[column_named(name, table.columns, source)]
     with quietly():  # an id column is read without judging its cells, but is expected not to repeat
-        return pd.Series(files.read_features(source.data, [], id=name, **source.format).index)
+        return pd.Series(
+            files.read_features(source.data, [], id=name, empty_rows=False, **source.format).index
+        )
 
 
 def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
@@ -60,7 +64,9 @@ def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.Dat
         return labelled_table(replace(source, target=str(y.name), ignore=None))[:2]
     words = [name for name in X if X[name].dtype.kind not in "fiub" and X[name].dtype != object]
     categories = False if source.only_numbers else words
-    table = files.read_features(source.data, X.columns, id=source.id, categories=categories, **source.format)
+    table = files.read_features(
+        source.data, X.columns, id=source.id, categories=categories, empty_rows=False, **source.format
+    )
     with quietly():
         whole = files.read_table(source.data, target=str(y.name), ignore=table.columns, **source.format)
     return table, whole[column_named(str(y.name), whole.columns, source)].set_axis(table.index)
@@ -87,10 +93,12 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
             f"The model was fitted to {model.n_features_in_} columns without names, but {source.data} has "
             f"{numeric.shape[1]} columns of numbers. Give it just those, in order; --ignore leaves one out."
         )
-    warn(
-        f"The model has no column names, so it reads these by position: {list(numeric.columns)}.", DataNotice
-    )
-    return numeric
+    names = list(numeric.columns)
+    warn(f"The model has no column names, so it reads these by position: {names}.", DataNotice)
+    if _is_bundled(source):
+        return numeric
+    words = [name for name in names if numeric[name].dtype.kind != "f"]  # read again, with any empty rows
+    return files.read_features(source.data, names, id=source.id, categories=words or False, **source.format)
 
 
 def needed_part(table: Any, source: Source, model: Any) -> Any:
@@ -100,7 +108,7 @@ def needed_part(table: Any, source: Source, model: Any) -> Any:
     return table[list(renamed)].rename(columns=renamed)
 
 
-def split_roles(table: Any, source: Source) -> tuple[Any, Any]:
+def split_roles(table: Any, source: Source, partitions: Collection[str] = ()) -> tuple[Any, Any]:
     """The features and the labels of a pandas or Dask table whose columns are already typed."""
     names = list(table.columns)
     kept, target, _ = assign_roles(
@@ -108,8 +116,17 @@ def split_roles(table: Any, source: Source) -> tuple[Any, Any]:
     )
     if len(kept) < 2:
         raise InputError(f"{source.data} needs a column of labels and one of numbers. Ignore fewer columns.")
-    target = kept[-1] if target is None else target
+    if target is None:
+        left = [names[at] for at in kept]
+        target = names.index(choose_target(source.data, left, partitions, lambda name: _counts(table[name])))
     return usable(table[[names[at] for at in kept if at != target]], source), table[names[target]]
+
+
+def _counts(column: Any) -> pd.Series:
+    """How often each value occurs. Measurements show in the first rows, and are too many to count."""
+    head = column.head(1000)
+    counts = (head if head.dtype.kind == "f" and (head % 1 > 0).any() else column).value_counts()
+    return counts.compute() if is_dask(counts) else counts
 
 
 def column_named(name: str, columns: Collection[str], source: Source) -> str:

@@ -39,10 +39,11 @@ class Typist:
     decimal: str | None
     limits: bool = False  # whether numbers may have cells below a limit among them
     hint: str = ""  # a further remedy for a word among numbers
+    units: dict[str, str] = field(default_factory=dict)  # of the columns read as numbers so far
     _latest: tuple[Column, Scan] | None = field(default=None, init=False)
 
     def typed(self, column: Column, stored_levels: bool = True) -> tuple[Kind, pd.Series]:
-        """Without `stored_levels`, a Parquet category is judged by its cells, like any other column."""
+        """Without `stored_levels`, a stored category is judged by its cells, like any other column."""
         if pa.types.is_temporal(column.cells.type):
             return Kind.DATE, column.cells.to_pandas(date_as_object=False)
         if not column.is_text and not _holds_numbers(column.cells):
@@ -63,9 +64,7 @@ class Typist:
         values = self.numbers(column)
         if np.isnan(values).all():
             return Kind.EMPTY, pd.Series(values)
-        if (
-            names_a_date(column.name) and np.nanmin(values) > 10_000
-        ):  # 20240131, or a count of days or seconds
+        if names_a_date(column.name) and np.nanmin(values) > 10_000:  # 20240131, or a count of days
             return Kind.DATE, as_text(column.cells)
         return Kind.NUMBER, self.with_limits(column, values)
 
@@ -82,22 +81,23 @@ class Typist:
 
     def numbers(self, column: Column) -> Floats:
         """The column as finite numbers and NaN, or an error that points at the first cell that is neither."""
-        cells = column.cells
+        cells, unit = column.cells, ""
         if column.is_text and _holds_booleans(cells):
             values = np.where(matches(cells, r"(?i)\s*true\s*"), 1.0, np.nan)
             values[matches(cells, r"(?i)\s*false\s*")] = 0.0
         elif column.is_text:
             found = self._scan(column)
             marks = set() if self.decimal or found.votes else self._file_marks
-            values = to_numbers(self.grid, column, found, self.decimal, marks, self.hint)
+            values, unit = to_numbers(self.grid, column, found, self.decimal, marks, self.hint)
         elif _holds_numbers(cells):
-            values = _writable_floats(cells)
+            values = np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
         else:
             problem = f"is not a number: the column holds {cells.type}. Export it as numbers."
             raise self.grid.refuse(column, int(as_mask(cells.is_valid()).argmax()), problem)
         if (infinite := np.isinf(values)).any():
             problem = "is infinite. Correct the cell, or empty it if the value is missing."
             raise self.grid.refuse(column, int(infinite.argmax()), problem)
+        self.units[column.name] = unit or column.unit.replace("%", "percentage points")
         return values
 
     def index(self, column: Column) -> pd.Index:
@@ -135,7 +135,9 @@ class Typist:
         is_row_names = column.is_index or (
             has_header and column is self.grid.columns[0] and not column.is_named
         )
-        whole = _whole_numbers(column.cells)
+        top = _whole_numbers(column.cells[:_MIN_ROWS_TO_SPOT_A_COUNTER])  # rules out most columns
+        may_count = top is not None and (is_row_names or column.is_text or (np.diff(top) == 1).all())
+        whole = _whole_numbers(column.cells) if may_count else None
         if is_row_names and not column.is_named and whole is not None:
             return Kind.ROW_NUMBERS
         if column.is_index:
@@ -179,16 +181,6 @@ def as_category(column: Column) -> pd.Series:
     return pd.Series(category.rename_categories(category.categories.infer_objects()))
 
 
-def _writable_floats(cells: Cells) -> Floats:
-    if cells.type == pa.float64() and cells.num_chunks == 1 and not cells.null_count:
-        # to_numpy would give a read-only view, and copying that would double the memory used.
-        chunk = cells.chunk(0)
-        values = np.frombuffer(chunk.buffers()[1], count=len(chunk), offset=8 * chunk.offset)
-    else:
-        values = cells.cast(pa.float64(), safe=False).to_numpy()
-    return np.require(values, requirements="W")
-
-
 def _holds_numbers(cells: Cells) -> bool:
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
     return any(test(cells.type) for test in tests)
@@ -218,8 +210,7 @@ def _whole_numbers(cells: Cells) -> Floats | None:
         cells = pc.utf8_trim_whitespace(cells)
     elif not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
         return None
-    for part in (cells[:20], cells):
-        values: Floats = part.cast(pa.float64(), safe=False).to_numpy()
-        if not len(values) or not (np.isfinite(values) & (values == np.round(values))).all():
-            return None
+    values: Floats = cells.cast(pa.float64(), safe=False).to_numpy()
+    if not len(values) or not (np.isfinite(values) & (values == np.round(values))).all():
+        return None
     return values

@@ -4,30 +4,31 @@ Arrow reads a regular file quickly. On any irregularity the csv module reads it 
 slower but knows each row's line and can say what is wrong.
 """
 
+import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
-from itertools import batched, islice, pairwise
-from pathlib import Path
+from dataclasses import dataclass, replace
+from itertools import batched, dropwhile, islice, pairwise
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from latentzoo.errors import InputError
-from latentzoo.files.blocks import BlockReader
-from latentzoo.files.encodings import detect_encoding
+from latentzoo.arrays import Ints
+from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.formulas import unguarded, unguarded_cells
-from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid, Options
-from latentzoo.files.layout import Header, Row, find_header, is_blank, is_footnote
+from latentzoo.files.grid import FORMATS, TEXT, TOO_LARGE_REMEDY, Cells, Grid, Options, matches
+from latentzoo.files.layout import Row, find_header, is_blank, is_footnote
 from latentzoo.files.names import column_name, named_column
-from latentzoo.files.records import TextFile, detect_delimiter
+from latentzoo.files.records import TextFile, as_utf8, detect_delimiter
 from latentzoo.files.spelling import MISSING, fitting_marks, is_number, plain_number
 from latentzoo.memory import require_memory
 
-_HEAD_BYTES = 1 << 18
-_SAMPLE_ROWS, _SAMPLE_CELLS, _MIN_SAMPLE_ROWS = 500, 20_000, 30
-_BATCH_CELLS = 200_000
+_HEAD_BYTES, _BLOCK_BYTES = 1 << 18, 1 << 20
+_SAMPLE_ROWS, _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _BATCH_CELLS = 500, 4000, 30, 200_000
 # Digits that would change if they became a float: "007", or more of them than a float holds.
 _CODE = r"0[0-9]+$|[0-9]{16,}$"
 
@@ -49,129 +50,138 @@ class _Body:
         return f"line {next(islice(self.rows(), row, None)).line}"
 
 
-def read_delimited(path: Path, options: Options, keeps_spelling: Callable[[str], bool]) -> Grid:
+def read_delimited(
+    source: str, raw: memoryview, options: Options, keeps_spelling: Callable[[str], bool]
+) -> Grid:
     """Read a text file. Columns whose name passes `keeps_spelling` stay text even if they hold numbers."""
-    with path.open("rb") as stream:
-        head = stream.read(_HEAD_BYTES)
-    _require_memory(path, head, as_text=False)
-    encoding = detect_encoding(path, head, options.encoding)
-    file = TextFile(path, encoding, options.delimiter or detect_delimiter(path, encoding))
-    body = _find_body(file, options.header_line)
+    data = as_utf8(source, raw, options.encoding)
+    file = TextFile(source, data, options.delimiter or detect_delimiter(data))
+    _require_memory(file, as_text=options.transpose)
+    file = _transposed(file) if options.transpose else file
+    top = _top_rows(file, options.header_line or 0)
+    header = find_header(file.source, top, options, "line")
+    sample = top[header.n_rows_above_data :]
+    body = _Body(file, _headings(file.source, header.headings, sample), header.n_rows_above_data, sample)
 
+    sampled = {
+        at: {row.cells[at].strip() for row in sample if at < len(row.cells)}.difference(MISSING)
+        for at, heading in enumerate(body.headings)
+        if not keeps_spelling(column_name(heading, at))
+    }
+    readings = ([fitting_marks(value) for value in values] for values in sampled.values())
+    marks = {fit[0] for fits in readings if all(fits) for fit in fits if len(fit) == 1}
     usual_decimal = "." if file.delimiter in ", " else None
-    marks = _marks_shown(body, keeps_spelling)
     decimal = options.decimal or (None if len(marks) > 1 else next(iter(marks), usual_decimal))
-    numeric = _plain_columns(body, decimal, keeps_spelling) if decimal else set()
-    columns = BlockReader(file, body.sample[0].line, len(body.headings), numeric, decimal or ".").read()
-    if columns is None:
-        _require_memory(path, head, as_text=True)
-        columns = _read_row_by_row(body)
-    return Grid(
-        str(path),
-        [
-            named_column(
-                unguarded(heading), position, unguarded_cells(cells) if cells.type == TEXT else cells
-            )
-            for position, (heading, cells) in enumerate(zip(body.headings, columns, strict=True))
-        ],
-        body.locate,
-        usual_decimal,
-        marks,
-    )
+    cells, places = _read_with_arrow(body, _plain_columns(sampled, decimal), decimal or "."), None
+    if cells is None:
+        _require_memory(file, as_text=True)
+        cells, places = _read_row_by_row(body)
+    columns = [
+        named_column(unguarded(heading), at, unguarded_cells(cells[at]), unit=header.units.get(at, ""))
+        for at, heading in enumerate(body.headings)
+    ]
+    return Grid(file.source, columns, body.locate, usual_decimal, marks, places)
 
 
-def _require_memory(path: Path, head: bytes, *, as_text: bool) -> None:
-    """Scale up from the first bytes: eight bytes a cell with room to spare, plus the text."""
+def _require_memory(file: TextFile, *, as_text: bool) -> None:
+    """Scale up from the first bytes: each cell is held twice, and so is the text."""
+    head = bytes(file.data[:_HEAD_BYTES])
     n_cells = len(re.findall(rb"[,;\t|]|\r\n?|\n", head))
     n_text_bytes = len(head) if as_text else len(head.translate(None, b"0123456789.,;+-\t|\r\n"))
-    scale = path.stat().st_size / max(1, len(head))
-    require_memory(
-        scale * ((20 if as_text else 12) * n_cells + 2 * n_text_bytes), f"Reading {path}", TOO_LARGE_REMEDY
-    )
+    n_bytes = len(file.data) / max(1, len(head)) * (20 * n_cells + 2 * n_text_bytes)
+    require_memory(n_bytes, f"Reading {file.source}", TOO_LARGE_REMEDY)
 
 
-def _find_body(file: TextFile, header_line: int | None) -> _Body:
-    top: list[Row] = []
-    n_cells = 0
-    with closing(file.rows()) as rows:
-        for row in rows:
-            top.append(row)
-            n_cells += len(row.cells)
-            enough = len(top) >= _SAMPLE_ROWS or (n_cells > _SAMPLE_CELLS and len(top) >= _MIN_SAMPLE_ROWS)
-            if enough and row.line > (header_line or 0) + _MIN_SAMPLE_ROWS:
-                break
+def _transposed(file: TextFile) -> TextFile:
+    rows = list(dropwhile(lambda row: is_footnote(row.cells) or len(row.cells) < 2, file.rows()))
+    if len(rows) > 1 and len(rows[0].cells) == len(rows[1].cells) - 1:
+        rows[0].cells.insert(0, "")  # R leaves out the corner
+    if uneven := [row.line for row in rows if len(row.cells) != len(rows[0].cells)]:
+        raise InputError(f"{file.source}, line {uneven[0]}: to transpose, all rows need as many cells.")
+    text = io.StringIO()
+    csv.writer(text, delimiter=file.delimiter).writerows(zip(*(row.cells for row in rows), strict=True))
+    return replace(file, source=f"{file.source} (transposed)", data=memoryview(text.getvalue().encode()))
+
+
+def _top_rows(file: TextFile, header_line: int) -> list[Row]:
+    top, n_cells = list[Row](), 0
+    for row in islice(file.rows(), header_line + _SAMPLE_ROWS):
+        top.append(row)
+        n_cells += len(row.cells)
+        if n_cells > _SAMPLE_CELLS and len(top) > header_line + _MIN_SAMPLE_ROWS:
+            break
     if top and re.match(r'<[?!a-zA-Z]+[ >]|\[\s*[{\[]|\[$|\{\s*("|$)', top[0].cells[0].strip()):
-        raise InputError(
-            f"{file.path} looks like JSON, HTML or XML. Save the table as CSV, Excel or Parquet."
-        )
-    header = find_header(str(file.path), top, header_line, "line")
-    sample = top[header.n_rows_above_data :]
-    if not sample:
-        raise InputError(f"{file.path} has no rows of data below its header (line {top[-1].line}).")
-    return _Body(file, _headings(header, sample), header.n_rows_above_data, sample)
+        raise InputError(f"{file.source} looks like JSON, HTML or XML. Save the table as {FORMATS}.")
+    return top
 
 
-def _headings(header: Header, sample: list[Row]) -> list[str]:
+def _headings(source: str, headings: list[str], sample: list[Row]) -> list[str]:
     """One heading for each cell of a typical row."""
     width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
-    if not header.headings:
-        return [""] * width
-    headings = list(header.headings)
     while len(headings) > width and not headings[-1].strip():
-        headings.pop()
-    if not any("".join(row.cells[len(headings) :]).strip() for row in sample):
+        headings = headings[:-1]
+    if not headings or not any("".join(row.cells[len(headings) :]).strip() for row in sample):
         return headings + [""] * (width - len(headings))  # rows that end in a delimiter
-    if width == len(headings) + 1 and _starts_with_row_names(sample, width):
-        return ["", *headings]
-    return headings
-
-
-def _starts_with_row_names(sample: list[Row], width: int) -> bool:
-    """R's write.table gives its row names no heading at all, not even an empty one."""
+    # R's write.table gives its row names no heading at all, not even an empty one.
     names = [row.cells[0].strip() for row in sample]
-    if any(len(row.cells) != width for row in sample) or len(set(names)) < max(2, len(names)):
-        return False
-    if all(name.isdecimal() for name in names):
+    if len(names) < 2 or any(len(row.cells) != len(headings) + 1 for row in sample):
+        return headings
+    if len(set(names)) == len(names) and all(name.isdecimal() for name in names):
         # Few whole numbers in no order could as well be the front halves of unquoted decimal commas.
-        return len(names) >= _MIN_SAMPLE_ROWS or all(int(b) == int(a) + 1 for a, b in pairwise(names))
-    return not any(map(is_number, names))
+        if len(names) < _MIN_SAMPLE_ROWS and any(int(b) != int(a) + 1 for a, b in pairwise(names)):
+            return headings
+    elif any(map(is_number, names)):
+        return headings
+    elif len(set(names)) < len(names):
+        warn(f"{source}: the header is one name short, so the first column is called column_1.", DataNotice)
+    return ["", *headings]
 
 
-def _sampled_columns(body: _Body, keeps_spelling: Callable[[str], bool]) -> Iterator[tuple[int, set[str]]]:
-    """The distinct values at the top of each column that may hold measurements."""
-    for position, heading in enumerate(body.headings):
-        if not keeps_spelling(column_name(heading, position)):
-            values = {row.cells[position].strip() for row in body.sample if position < len(row.cells)}
-            yield position, values.difference(MISSING)
-
-
-def _marks_shown(body: _Body, keeps_spelling: Callable[[str], bool]) -> set[str]:
-    """The decimal marks that the first rows prove, in columns that hold nothing but numbers."""
-    marks = set()
-    for _, values in _sampled_columns(body, keeps_spelling):
-        readings = [fitting_marks(value) for value in values]
-        if all(readings):
-            marks |= {reading[0] for reading in readings if len(reading) == 1}
-    return marks
-
-
-def _plain_columns(body: _Body, decimal: str, keeps_spelling: Callable[[str], bool]) -> set[int]:
+def _plain_columns(sampled: dict[int, set[str]], decimal: str | None) -> set[int]:
     """The columns that Arrow may parse as numbers. The last may be the labels, so it stays text."""
-    is_plain = re.compile(rf"(?!{_CODE}){plain_number(decimal)}").fullmatch
-    filled = {position: values for position, values in _sampled_columns(body, keeps_spelling) if values}
-    last = max(filled, default=0)
-    return {position for position, values in filled.items() if position < last and all(map(is_plain, values))}
+    is_plain = re.compile(rf"(?!{_CODE}){plain_number(decimal or '.')}").fullmatch
+    filled = [at for at, values in sampled.items() if values and decimal]
+    return {at for at in filled[:-1] if all(map(is_plain, sampled[at]))}
 
 
-def _read_row_by_row(body: _Body) -> list[Cells]:
-    chunks: list[list[pa.Array]] = [[] for _ in body.headings]
+def _read_with_arrow(body: _Body, numeric: set[int], decimal: str) -> list[Cells] | None:
+    """The columns, or None if the file is not regular enough to trust the result."""
+    data, delimiter = body.file.data, body.file.delimiter
+    if delimiter == " " or not delimiter.isascii():
+        return None
+    above = re.match(rb"(?:[^\r\n]*+(?:\r\n?+|\n)){%d}" % (body.sample[0].line - 1), data)
+    end = max(len(data) - _HEAD_BYTES, 0) + len(bytes(data[-_HEAD_BYTES:]).rstrip(b"\r\n"))
+    types = {str(at): pa.float64() if at in numeric else TEXT for at in range(len(body.headings))}
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(data[above.end() if above else 0 : end + 1]),
+            arrow_csv.ReadOptions(column_names=list(types), block_size=max(_BLOCK_BYTES, 4096 * len(types))),
+            arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=types, null_values=MISSING, decimal_point=decimal),
+        )
+    except pa.ArrowInvalid:
+        return None
+    # Arrow forgives a quote that is never closed, and takes one after a space literally.
+    text = (pc.unique(cells) for cells in table.columns if cells.type == TEXT)
+    if any(pc.any(pc.match_substring_regex(cells, r'^ +"|[\r\n]')).as_py() for cells in text):
+        return None
+    rest = table  # the rows that may be empty, which only the text can tell from rows of "NA"
+    for at in sorted(range(len(types)), key=lambda at: at not in numeric):
+        if rest.num_rows:
+            rest = rest.filter(rest[at].is_null() if at in numeric else matches(rest[at], r"[-=_*`\s\pZ]*"))
+    return None if rest.num_rows else list(table.columns)
+
+
+def _read_row_by_row(body: _Body) -> tuple[list[Cells], Ints]:
+    chunks, places = [list[pa.Array]() for _ in body.headings], []
     for batch in batched(_even_rows(body), max(100, _BATCH_CELLS // len(chunks))):
-        for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
+        places += [row.number for row in batch]
+        for column, cells in zip(chunks, zip(*(row.cells for row in batch), strict=True), strict=True):
             column.append(pa.array(cells, TEXT))
-    return [pa.chunked_array(column, TEXT) for column in chunks]
+    return [pa.chunked_array(column, TEXT) for column in chunks], np.array(places) - places[0]
 
 
-def _even_rows(body: _Body) -> Iterator[list[str]]:
+def _even_rows(body: _Body) -> Iterator[Row]:
     """Rows with one cell for each heading. A missing or extra cell would shift values, so it is refused."""
     width = len(body.headings)
     n_named = max((at + 1 for at, heading in enumerate(body.headings) if heading.strip()), default=width)
@@ -182,16 +192,18 @@ def _even_rows(body: _Body) -> Iterator[list[str]]:
             footnote = footnote or row
         elif footnote or len(cells) < n_named or (len(cells) > width and not is_blank(cells[width:])):
             raise _uneven(body, footnote or row, n_named)
-        yield cells[:width] + [""] * (width - len(cells))
+        yield row if len(cells) == width else row._replace(cells=cells[:width] + [""] * (width - len(cells)))
 
 
 def _uneven(body: _Body, row: Row, n_named: int) -> InputError:
     if len(row.cells) < n_named:
         first_absent = column_name(body.headings[len(row.cells)], len(row.cells))
-        problem = f"it ends before column {first_absent!r}. Complete or remove the row"
+        problem = f"it ends before column {first_absent!r}. Complete or remove the row, or set header_line"
+    elif body.file.delimiter == "\t" and sum(map(bool, row.cells)) == n_named:
+        problem = "its tabs seem to be doubled. Set delimiter to 'space', which takes a run of them as one"
     else:
-        problem = f"cell {n_named + 1} has no heading. Quote any cell that holds {body.file.delimiter!r}"
+        problem = f"cell {n_named + 1} has no heading. Set delimiter, or quote cells that hold it"
     return InputError(
-        f"{body.file.path}, line {row.line}: the row has {len(row.cells)} cell(s) for {n_named} column(s), "
-        f"so {problem}, or set delimiter or header_line."
+        f"{body.file.source}, line {row.line}: the row has {len(row.cells)} cell(s) for {n_named} column(s), "
+        f"so {problem}."
     )

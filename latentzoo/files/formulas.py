@@ -4,7 +4,7 @@ import re
 
 import pyarrow.compute as pc
 
-from latentzoo.files.grid import Cells
+from latentzoo.files.grid import TEXT, Cells
 from latentzoo.files.spelling import plain_number
 
 # Text that already starts with the guard gets another, so that reading can always take exactly one off.
@@ -23,6 +23,6 @@ def unguarded(text: str) -> str:
 
 
 def unguarded_cells(cells: Cells) -> Cells:
-    if not pc.any(pc.starts_with(cells, "'")).as_py():
+    if cells.type != TEXT or not pc.any(pc.starts_with(cells, "'")).as_py():
         return cells
     return pc.replace_substring_regex(cells, f"^'({_FORMULA_START})", r"\1")

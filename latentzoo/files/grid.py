@@ -1,7 +1,9 @@
 """What every file format is read into, before any column is given a meaning."""
 
 import codecs
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -9,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentzoo.arrays import Bools
+from latentzoo.arrays import Bools, Ints
 from latentzoo.errors import InputError
 
 type Cells = pa.ChunkedArray
 
 TEXT = pa.large_string()
+FORMATS = "CSV, Excel, OpenDocument, Parquet, Stata, SPSS or ARFF"
 TOO_LARGE_REMEDY = "Split the file, or save fewer rows or columns."
 
 
@@ -27,16 +30,16 @@ class Options:
     encoding: str | None = None
     sheet: str | None = None
     header_line: int | None = None
+    transpose: bool = False
+    expects_header: bool = True  # False if the columns that are wanted have no names
 
     def __post_init__(self) -> None:
-        if self.delimiter in ("tab", r"\t"):  # a tab is hard to type in a shell
-            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter in ("tab", r"\t", "space"):  # these are hard to type in a shell
+            object.__setattr__(self, "delimiter", " " if self.delimiter == "space" else "\t")
         if self.delimiter is not None and (
             not isinstance(self.delimiter, str) or len(self.delimiter) != 1 or self.delimiter in '"\r\n'
         ):
-            raise InputError(
-                f"delimiter must be one character, such as ';', or 'tab', not {self.delimiter!r}."
-            )
+            raise InputError(f"delimiter must be one character, 'tab' or 'space', not {self.delimiter!r}.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.sheet is not None and not isinstance(self.sheet, str):
@@ -49,7 +52,7 @@ class Options:
                 "a".encode(self.encoding)
             except (LookupError, TypeError, UnicodeError):
                 raise InputError(
-                    f"encoding must name a text encoding, such as 'utf-8' or 'cp1252', not {self.encoding!r}."
+                    f"encoding must be a name such as 'cp1252', not {self.encoding!r}."
                 ) from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
 
@@ -71,7 +74,8 @@ class Column:
     is_named: bool = True
     is_index: bool = False  # a Parquet file says which columns were a pandas index
     stored_numbers: Bools | None = None  # which of a spreadsheet's cells are true numbers, not text
-    levels: Levels | None = None  # if a Parquet file says that the column is a category
+    levels: Levels | None = None  # if the file says that the column is a category
+    unit: str = ""  # from a row of units under the header
     is_partition: bool = False  # whether it comes from the names of a data set's folders
 
     @property
@@ -88,6 +92,7 @@ class Grid:
     locate: Callable[[int], str]  # from a row's position to its place in the file, such as "line 7"
     usual_decimal: str | None = None  # what the format implies when no number shows the decimal mark
     seen_decimals: set[str] = field(default_factory=set)  # the marks of columns that are already numbers
+    places: Ints | None = None  # each row's position if empty rows are counted too
 
     def refuse(self, column: Column, row: int, problem: str) -> InputError:
         """The error for one cell. `problem` continues a sentence that starts with the cell's content."""
@@ -95,8 +100,23 @@ class Grid:
         return InputError(f"{self.source}, {self.locate(row)}, column {column.name!r}: {content} {problem}")
 
 
+@contextmanager
+def parsing(source: object, kind: str) -> Iterator[None]:
+    """Around another package's reader, in which a damaged file can fail anywhere."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, not values
+            yield
+    except InputError:
+        raise
+    except ImportError:
+        raise InputError(f"To read {source}, install: pip install 'latentzoo[formats]'") from None
+    except Exception as error:
+        reason = shown(str(error) or repr(error), 160)
+        raise InputError(f"{source} is damaged or is not {kind}: {reason}. Export it again.") from error
+
+
 def text_cells(values: Iterable[str | None]) -> Cells:
-    return pa.chunked_array([pa.array(values, TEXT)])
+    return pa.chunked_array([pa.array(values, TEXT, from_pandas=True)])
 
 
 def as_mask(flags: Cells) -> Bools:

@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
 from latentzoo.errors import DataNotice, InputError, warn
-from latentzoo.files.grid import Grid, shown
+from latentzoo.files.grid import Grid, Options, shown
+from latentzoo.files.names import names_the_class
 from latentzoo.files.spelling import UNIT, is_below_limit, is_missing_number, is_number
 
 _BLANK = re.compile(r"\s*|[-=_*\s]{4,}|---|```\w*")
 _UNIT_LABEL = re.compile(rf"\(.*\)|\[.*\]|(?:in )?(?:{UNIT})|units?")
-_SUMMARY = re.compile(r"(?i)((grand )?totals?|sum|mean|average|summe|gesamt):?")
+_TOTALS = r"(grand )?totals?|sum|mean|median|average|summe|gesamt|sd|std|std?\.? ?dev"
+_SUMMARY = re.compile(rf"(?i)({_TOTALS}|(?P<name>min|max|n))\.?:?")
 _FRACTION = re.compile(r"[+-]?\d+[.,]\d+")
 _MAX_FOOTER_ROWS = 20
 _MAX_PROFILED_COLUMNS = 200
@@ -21,12 +23,14 @@ _MAX_PROFILED_COLUMNS = 200
 class Row(NamedTuple):
     line: int  # where the row starts, counted from 1
     cells: list[str]
+    number: int  # among all the rows, blank ones too
 
 
 @dataclass(frozen=True)
 class Header:
     headings: list[str]  # empty if the table has none
     n_rows_above_data: int
+    units: dict[int, str] = field(default_factory=dict)
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -87,31 +91,49 @@ class _Profile:
         )
 
 
-def find_header(source: str, rows: list[Row], header_line: int | None, line_word: str) -> Header:
+def find_header(source: str, rows: list[Row], options: Options, line_word: str) -> Header:
     """Choose the header among the first non-blank rows. `line_word` is "line", or "row" for a sheet."""
     if not rows:
         raise InputError(f"{source} is empty. It needs a header and at least one row of data.")
-    if header_line == 0:
+    if options.header_line == 0:
         return Header([], 0)
 
+    skipped = 0 if options.header_line else _n_comments(rows)
+    rows = rows[skipped:]
     table = _comparable_cells(rows)
     profile = _Profile(table)
-    if header_line is None:
-        position = _likeliest_header(rows, table, profile)
-        if position < len(rows) - 1 and _is_first_observation(
-            source, rows[position], table[position], profile, line_word
+    if options.header_line is None:
+        at = _likeliest_header(rows, table, profile)
+        place = f"{source}, {line_word} {rows[at].line}"
+        if profile.is_data(table[at]) and (
+            not options.expects_header or (at < len(rows) - 1 and _is_observation(place, table[at], profile))
         ):
-            return Header([], position)
-    else:
-        lines = [row.line for row in rows]
-        if header_line not in lines:
-            raise InputError(f"{source} has no header at {line_word} {header_line}. Check header_line.")
-        position = lines.index(header_line)
+            warn(
+                f"{source} has no header, so its columns are called column_1, column_2 and so on.", DataNotice
+            )
+            return Header([], skipped + at)
+    elif (at := next((at for at, row in enumerate(rows) if row.line == options.header_line), -1)) < 0:
+        raise InputError(f"{source} has no header at {line_word} {options.header_line}. Check header_line.")
 
-    if position + 2 < len(rows) and profile.is_units(table[position + 1]):
-        warn(f"{source}: left out {line_word} {rows[position + 1].line}, which holds units.", DataNotice)
-        return Header(rows[position].cells, position + 2)
-    return Header(rows[position].cells, position + 1)
+    units = {}
+    if at + 2 < len(rows) and profile.is_units(table[at + 1]):
+        warn(f"{source}: left out {line_word} {rows[at + 1].line}, which holds units.", DataNotice)
+        units = dict(enumerate(re.sub(r"^in |^-+$", "", cell.strip(" ()[]")) for cell in rows[at + 1].cells))
+    if (n_above := at + 1 + bool(units)) == len(rows):
+        raise InputError(f"{source} has no rows of data below its header ({line_word} {rows[-1].line}).")
+    return Header(rows[at].cells, skipped + n_above, units)
+
+
+def _n_comments(rows: list[Row]) -> int:
+    """The rows at the top that start with "#". The last is the header if it fits and no other follows."""
+    n = next((at for at, row in enumerate(rows) if not row.cells[0].lstrip().startswith("#")), 0)
+    if not n or len(rows[n - 1].cells) != len(rows[n].cells):
+        return n
+    table = _comparable_cells(rows[n:])
+    if sum(cells[0].startswith("#") for cells in table) or rows[n - 1].cells[0].strip() == "#":
+        return 0  # row names such as "#12"
+    profile = _Profile(table)
+    return n - (not profile.numeric or profile.is_data(table[0]) or profile.is_units(table[0]))
 
 
 def _comparable_cells(rows: list[Row]) -> list[list[str]]:
@@ -146,23 +168,22 @@ def _likeliest_header(rows: list[Row], table: list[list[str]], profile: _Profile
     return max(candidates, key=lambda at: (n_names[at], n_filled[at], follows_blank[at]))
 
 
-def _is_first_observation(source: str, row: Row, cells: list[str], profile: _Profile, line_word: str) -> bool:
+def _is_observation(place: str, cells: list[str], profile: _Profile) -> bool:
     """Tell a table without a header from one whose columns are named by numbers, such as wavelengths."""
-    if not profile.is_data(cells):
-        return False
     numbers = [cells[at] for at in profile.numeric if is_number(cells[at])]
     if profile.has_known_label(cells) and not profile.n_words(cells):
-        warn(f"{source} has no header, so its columns are called column_1, column_2 and so on.", DataNotice)
         return True
-    counts_from_zero = len(numbers) > 1 and numbers == [str(count) for count in range(len(numbers))]
-    has_a_name = any(cell and not is_number(cell) and not is_missing_number(cell) for cell in cells)
-    names_each_column = profile.n_words(cells) or profile.repeated
-    if counts_from_zero or (has_a_name and names_each_column and _is_monotone(numbers)):
+    if len(numbers) > 1 and numbers == [str(count) for count in range(len(numbers))]:
         return False
-    raise InputError(
-        f"{source}, {line_word} {row.line}: this could be a header or a row of data. Set header_line to "
-        f"{row.line} if it names the columns, or to 0 if the table has no header."
+    names = [cell for cell in cells if cell and not is_number(cell) and not is_missing_number(cell)]
+    remedy = (
+        f"Set header_line to {place.split()[-1]} if it names the columns, or to 0 if the table has no header."
     )
+    if not (names and (profile.n_words(cells) or profile.repeated) and _is_monotone(numbers)):
+        raise InputError(f"{place}: this could be a header or a row of data. {remedy}")
+    if not any(map(names_the_class, names)):
+        warn(f"{place}: this row of numbers was taken for the header. {remedy}", DataNotice)
+    return False
 
 
 def _is_monotone(numbers: list[str]) -> bool:
@@ -173,6 +194,18 @@ def _is_monotone(numbers: list[str]) -> bool:
     return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
 
 
+def has_samples_in_columns(grid: Grid, target: str | None) -> bool:
+    """Whether the first column names the target, or a row of a few recurring words stands above numbers."""
+    first, *rest = (
+        [c.name, *map(str, c.cells[:5].to_pylist() + c.cells[-1:].to_pylist())] for c in grid.columns[:200]
+    )
+    rows = list(zip(*rest, strict=True))
+    words = [row for row in rows if not any(map(is_number, row)) and 2 <= len(set(row)) <= len(row) / 2]
+    return (target in first[1:] or bool(words)) and 2 * sum(all(map(is_number, row)) for row in rows) >= len(
+        rows
+    ) > 0
+
+
 def without_footer(grid: Grid) -> Grid:
     """Leave out totals and footnotes at the foot of the table, with a notice."""
     n_rows = n_kept = len(grid.columns[0].cells)
@@ -180,19 +213,12 @@ def without_footer(grid: Grid) -> Grid:
     while n_kept > max(1, n_rows - _MAX_FOOTER_ROWS) and (words := _footer_words(grid, n_kept - 1)):
         first_words = words
         n_kept -= 1
-    if n_kept == n_rows:
+    summary = _SUMMARY.fullmatch(first_words)
+    if n_kept == n_rows or (n_kept == n_rows - 1 and summary and summary["name"]):  # Max may be a patient
         return grid
     place = grid.locate(n_kept)
     warn(f"{grid.source}: left out the totals or notes from {place} on ({shown(first_words)}).", DataNotice)
-    columns = [
-        replace(
-            column,
-            cells=column.cells[:n_kept],
-            stored_numbers=None if column.stored_numbers is None else column.stored_numbers[:n_kept],
-        )
-        for column in grid.columns
-    ]
-    return replace(grid, columns=columns)
+    return replace(grid, columns=[replace(column, cells=column.cells[:n_kept]) for column in grid.columns])
 
 
 def _footer_words(grid: Grid, row: int) -> str:
@@ -205,7 +231,7 @@ def _footer_words(grid: Grid, row: int) -> str:
     if len(words) != 1:
         return ""
     position, text = words[0]
-    if any(cells[:position]) or not (_SUMMARY.fullmatch(text) or is_footnote(cells)):
+    if not (_SUMMARY.fullmatch(text) or (is_footnote(cells) and not any(cells[:position]))):
         return ""
     above = [cell.strip() for cell in grid.columns[position].cells[:row].to_pylist() if cell]
     if text in above:

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from latentzoo.errors import InputError
 from latentzoo.files.grid import Cells, Column
@@ -36,9 +37,9 @@ def column_name(heading: str, position: int) -> str:
     return f"column_{position + 1}" if _PLACEHOLDER.fullmatch(tidy(heading)) else tidy(heading)
 
 
-def named_column(heading: str, position: int, cells: Cells) -> Column:
+def named_column(heading: str, position: int, cells: Cells, **known: Any) -> Column:
     name = column_name(heading, position)
-    return Column(name, cells, is_named=name == tidy(heading))
+    return Column(name, cells, is_named=name == tidy(heading), **known)
 
 
 def _words(name: str) -> str:

@@ -71,7 +71,11 @@ def scan(column: Column, limits: bool = False) -> Scan:
         below, undetected = matches(text, _LIMIT), matches(text, NOT_DETECTED)
         if below.any() or undetected.any():
             text = pc.replace_substring_regex(text, f"^(?:{_LIMIT}|{NOT_DETECTED})$", r"\1")
-    stored = np.zeros(len(text), dtype=bool) if column.stored_numbers is None else column.stored_numbers
+    stored = (
+        np.zeros(len(text), dtype=bool)
+        if column.stored_numbers is None
+        else column.stored_numbers[: len(text)]
+    )
     fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
     units = None
     words = ~(fits["."] | fits[","])
@@ -91,8 +95,8 @@ def _replace(text: Cells, rows: Bools, replacements: tuple[str, ...]) -> Cells:
 
 def to_numbers(
     grid: Grid, column: Column, found: Scan, decimal: str | None, file_marks: set[str], hint: str
-) -> Floats:
-    """Parse a scanned column. `file_marks` are the decimal marks that the file's other numbers show."""
+) -> tuple[Floats, str]:
+    """The numbers and their unit. `file_marks` are the decimal marks that the file's other numbers show."""
     if (words := found.filled & ~found.numbers).any():
         remedy = "Correct the cell, empty it if the value is missing, or ignore the column."
         raise grid.refuse(column, int(words.argmax()), f"is not a number. {remedy}{hint}")
@@ -106,7 +110,8 @@ def to_numbers(
     digits = pc.replace_substring_regex(found.text, "[, ']" if mark == "." else "[. ']", "")
     digits = pc.if_else(found.stored, found.text, pc.replace_substring(digits, ",", "."))
     values = np.array(pc.if_else(found.filled, digits, None).cast(pa.float64()), dtype=np.float64)
-    return values / 100 if _shared_unit(grid, column, found) == "%" else values
+    unit = _shared_unit(grid, column, found)
+    return values / 100 if unit == "%" else values, unit
 
 
 def _decimal_mark(grid: Grid, column: Column, found: Scan, file_marks: set[str]) -> str:

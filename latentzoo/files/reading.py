@@ -1,6 +1,7 @@
 """The public readers: a whole table, features with their labels, or features alone."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -11,16 +12,10 @@ import pandas as pd
 from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.files.columns import Kind, Typist, as_category
 from latentzoo.files.formats import read_grid
-from latentzoo.files.grid import Column, Grid, Options, shown
-from latentzoo.files.labels import clean_labels
-from latentzoo.files.names import (
-    assign_roles,
-    find_columns,
-    fold,
-    names_an_identifier,
-    names_the_class,
-    without_absent,
-)
+from latentzoo.files.grid import Column, Grid, Options
+from latentzoo.files.labels import choose_target, clean_labels, why_not_classes
+from latentzoo.files.layout import has_samples_in_columns
+from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier, without_absent
 from latentzoo.words import counted, listed, quoted
 
 type FilePath = str | os.PathLike[str]
@@ -39,34 +34,36 @@ def read_table(
     encoding: str | None = None,
     sheet: str | None = None,
     header_line: int | None = None,
+    transpose: bool = False,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel or Parquet file, or a folder of Parquet parts, into typed columns.
+    """Read a CSV, Excel, OpenDocument, Parquet, Stata, SPSS or ARFF file, or a Parquet folder.
 
     Measurements become float64 with NaN for missing cells, dates become datetimes, and text and
-    identifiers become text. Parquet's categories stay categories. Empty columns and unnamed row numbers
-    are left out with a notice.
-    Column names given here match in any letter case.
+    identifiers become text. Stored categories stay categories. Empty columns and unnamed row numbers
+    are left out with a notice. Column names given here match in any letter case.
 
     Args:
         path: The file or folder.
         target: A column to clean as class labels.
         id: A column to use as the index.
         ignore: Columns to leave out without looking at them.
-        delimiter: The character between cells, or "tab". Detected by default.
+        delimiter: The character between cells, "tab", or "space" for any run of blanks. Detected by default.
         decimal: "." or ",". Detected by default.
         encoding: The text encoding. Detected by default.
         sheet: The name of a sheet. Needed only if several hold data.
         header_line: The line or row of the column names, counted from 1, or 0 if there are none.
             Detected by default.
+        transpose: Whether the file has a column for each sample, and a row for each feature.
 
     Raises:
         InputError: If the file cannot be read without guessing. The message names the place and the remedy.
     """
-    table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore)
+    options, ignore = Options(delimiter, decimal, encoding, sheet, header_line, transpose), _as_names(ignore)
+    table = _table(_read(path, options, target, id, ignore), options, target, id, ignore)
     typed, left_out = {}, {}
     for column in table.columns:
         if column is table.target:
-            typed[column.name] = clean_labels(table.typist, column)
+            typed[column.name] = clean_labels(table.typist, column, is_named=True)
             continue
         kind, values = table.typist.typed(column)
         if kind in (Kind.EMPTY, Kind.ROW_NUMBERS):
@@ -90,6 +87,7 @@ def read_labelled(
     encoding: str | None = None,
     sheet: str | None = None,
     header_line: int | None = None,
+    transpose: bool = False,
     categories: bool | str | Iterable[str] = False,
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Read a file into float64 features `X` and class labels `y`, on one index.
@@ -97,22 +95,34 @@ def read_labelled(
     The labels are in `target`, by default the last column that is neither `id` nor ignored. Missing labels
     stay missing. Text, date, identifier and empty columns are left out of `X` with a `DataNotice`.
 
-    With `categories=True`, `X` also has the text columns whose values recur, and Parquet's categories. A
+    With `categories=True`, `X` also has the text columns whose values recur, and stored categories. A
     column of numbers with cells below a limit then holds floats and text such as "<0.05" or "ND".
     A list of names does the same, and takes those columns for categories whatever they hold.
     The other arguments are those of `read_table`.
     """
     mixed, named = _read_categories(categories)
-    table = _open(path, Options(delimiter, decimal, encoding, sheet, header_line), target, id, ignore, named)
+    options, ignore = Options(delimiter, decimal, encoding, sheet, header_line, transpose), _as_names(ignore)
+    grid = _read(path, options, target, id, ignore, named)
+    try:
+        return _labelled(_table(grid, options, target, id, ignore), mixed, named, transpose)
+    except InputError as error:
+        if transpose or not has_samples_in_columns(grid, target):
+            raise
+        raise InputError(f"{error} The samples seem to be in columns: if so, set transpose.") from None
+
+
+def _labelled(
+    table: "_Table", mixed: bool, named: list[str], transposed: bool
+) -> tuple[pd.DataFrame, pd.Series]:
     if len(table.columns) < 2:
         remaining = quoted(column.name for column in table.columns) or "ignored ones"
         raise InputError(
             f"{table.source} needs a column of labels and at least one of numbers, but has only "
             f"{remaining}. Check delimiter and ignore."
         )
-    label_column = table.target or _default_target(table)
-    labels = clean_labels(table.typist, label_column)
-    if problem := _why_not_classes(labels, is_default=target is None):
+    label_column = table.target or _default_target(table, transposed)
+    labels = clean_labels(table.typist, label_column, is_named=bool(table.target))
+    if problem := why_not_classes(labels.value_counts(sort=False), is_default=not table.target):
         role = "the target" if table.target else "the last column"
         raise InputError(
             f"{table.source}: {role}, {label_column.name!r}, {problem}. Set target to the column of classes."
@@ -152,35 +162,47 @@ def read_features(
     encoding: str | None = None,
     sheet: str | None = None,
     header_line: int | None = None,
+    transpose: bool = False,
     categories: bool | str | Iterable[str] = False,
+    empty_rows: bool = True,
 ) -> pd.DataFrame:
     """Read the named columns as float64, in the order and spelling of `columns`, for prediction.
 
     Every one must be present and hold only numbers and missing cells; what the file's other columns hold
-    does not matter.
+    does not matter. A file with no header and just that many columns is read in order. Unless `empty_rows`
+    is False, an empty row between two others is kept, so that predictions line up with the file.
 
     `categories` lists those of `columns` to read as categories, and to omit if the file lacks them. With
     such a list, even an empty one, or with True, the rest may have cells below a limit, as in
     `read_labelled`. The other arguments are those of `read_table`.
     """
     mixed, named = _read_categories(categories)
-    options = Options(delimiter, decimal, encoding, sheet, header_line)
-    grid = _read(path, options, _as_names(id) + named)
-    names = [column.name for column in grid.columns]
     wanted = _as_names(columns)
-    named = [
-        wanted[at] for at in find_columns("The list of columns", wanted, named, " to read as a category")
-    ]
-    wanted = without_absent(wanted, named, names)
-    found = [grid.columns[at] for at in find_columns(grid.source, names, wanted)]
-    *_, id_at = assign_roles(grid.source, names, None, id, [])
+    has_names = not wanted or not all(re.fullmatch(r"column_\d+", name) for name in wanted)
+    options = Options(delimiter, decimal, encoding, sheet, header_line, transpose, has_names)
+    grid = _read(path, options, id, named, as_text=bool(named) and not has_names)
+    named = [wanted[at] for at in find_columns("The list given", wanted, named, " to read as a category")]
+    names = [column.name for column in grid.columns]
+    kept, _, id_at = assign_roles(grid.source, names, None, id, [])
+    if len(kept) == len(wanted) and not any(column.is_named for column in grid.columns):
+        found = [grid.columns[at] for at in kept]
+    else:
+        wanted = without_absent(wanted, named, names)
+        found = [grid.columns[at] for at in find_columns(grid.source, names, wanted)]
+    found = [replace(column, name=name) for name, column in zip(wanted, found, strict=True)]
     typist = Typist(grid, decimal, limits=mixed)
     features = {
         name: as_category(column) if name in named else typist.with_limits(column, typist.numbers(column))
         for name, column in zip(wanted, found, strict=True)
     }
     _announce_mixed(grid.source, {name: cells for name, cells in features.items() if name not in named})
-    return _Table(typist, found, None, None if id_at is None else grid.columns[id_at]).frame(features)
+    X = _Table(typist, found, None, None if id_at is None else grid.columns[id_at]).frame(features)
+    if not empty_rows or grid.places is None or (n_rows := grid.places[len(X) - 1] + 1) == len(X):
+        return X
+    warn(f"{grid.source}: kept {counted(n_rows - len(X), 'empty row')}, with every cell missing.", DataNotice)
+    ids = pd.Series(X.index, grid.places[: len(X)], dtype=object).reindex(range(n_rows))
+    X = X.set_axis(grid.places[: len(X)]).reindex(range(n_rows))
+    return X if id is None else X.set_axis(pd.Index(ids))
 
 
 @dataclass(frozen=True)
@@ -199,6 +221,7 @@ class _Table:
     def frame(self, values: dict[str, pd.Series]) -> pd.DataFrame:
         rows = pd.RangeIndex(len(self.typist.grid.columns[0].cells))
         frame = pd.DataFrame(values, index=rows, copy=False)
+        frame.attrs["units"] = {name: unit for name, unit in self.typist.units.items() if unit}
         if self.id is not None:
             frame.index = self.typist.index(self.id)
         return frame
@@ -217,30 +240,18 @@ def _read_categories(categories: object) -> tuple[bool, list[str]]:
     return (True, _as_names(categories)) if isinstance(categories, Iterable) else (bool(categories), [])
 
 
-def _read(path: FilePath, options: Options, not_measurements: list[str]) -> Grid:
+def _read(path: FilePath, options: Options, *not_measurements: object, as_text: bool = False) -> Grid:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of a file, not a {type(path).__name__}.")
     if not os.fspath(path) or "://" in os.fspath(path):
-        raise InputError(
-            f"{os.fspath(path)!r} is not the name of a local file. Save the table and name that file."
-        )
-    folded = set(map(fold, not_measurements))
-    return read_grid(
-        Path(path).expanduser(), options, lambda name: fold(name) in folded or names_an_identifier(name)
-    )
+        raise InputError(f"{os.fspath(path)!r} is not a local file. Save the table and name that file.")
+    folded = {fold(name) for names in not_measurements for name in _as_names(names)}
+    full = Path(path).expanduser()
+    return read_grid(full, options, lambda name: as_text or fold(name) in folded or names_an_identifier(name))
 
 
-def _open(
-    path: FilePath,
-    options: Options,
-    target: str | None,
-    id: str | None,
-    ignore: str | Iterable[str],
-    as_text: Iterable[str] = (),
-) -> _Table:
-    ignored = _as_names(ignore)
-    grid = _read(path, options, [*_as_names(target), *_as_names(id), *ignored, *as_text])
-    kept, *roles = assign_roles(grid.source, [column.name for column in grid.columns], target, id, ignored)
+def _table(grid: Grid, options: Options, target: str | None, id: str | None, ignore: list[str]) -> _Table:
+    kept, *roles = assign_roles(grid.source, [c.name for c in grid.columns], target, id, ignore)
     target_column, id_column = (None if at is None else grid.columns[at] for at in roles)
     columns = [grid.columns[at] for at in kept]
     if repeated := [name for name, count in Counter(column.name for column in columns).items() if count > 1]:
@@ -251,39 +262,20 @@ def _open(
     return _Table(Typist(grid, options.decimal), columns, target_column, id_column)
 
 
-def _default_target(table: _Table) -> Column:
-    """The last column. One from folder names counts only if it is named so, or the parts have no labels."""
-    *_, last = own = [column for column in table.columns if not column.is_partition] or table.columns
-    named = [column for column in table.columns if names_the_class(column.name)]
-    if names_the_class(last.name) or not (named or len(own) < len(table.columns)):
-        return last
-    if named and named[-1].is_partition:
-        return named[-1]
-    with quietly():
-        labels = clean_labels(table.typist, last)
-    if _why_not_classes(labels, is_default=True):
-        return table.columns[-1]
-    if named and labels.dtype.kind == "i" and labels.nunique() > 2:
-        raise InputError(
-            f"{table.source}: the last column, {last.name!r}, holds numbers, and another is called "
-            f"{named[-1].name!r}. Set target to the column of classes."
-        )
-    return last
+def _default_target(table: _Table, transposed: bool) -> Column:
+    columns = {column.name: column for column in table.columns}
 
+    def counts_of(name: str) -> pd.Series:
+        with quietly():
+            return clean_labels(table.typist, columns[name]).value_counts(sort=False)
 
-def _why_not_classes(labels: pd.Series, *, is_default: bool) -> str | None:
-    if labels.isna().all():
-        return "is empty"
-    if labels.dtype == "float64":
-        return f"holds measurements such as {labels[labels % 1 > 0].iloc[0]:g}, not class labels"
-    if not is_default:
-        return None
-    n_classes, n_labels = labels.nunique(), labels.count()
-    if n_classes == 1 < n_labels:
-        return f"holds only {shown(labels.dropna().iloc[0])}, and classifying takes two classes"
-    if n_labels >= 20 and n_classes > n_labels / 2:
-        return f"has {n_classes:,} different values in {n_labels:,} rows, too many for class labels"
-    return None
+    if transposed and why_not_classes(counts_of(table.columns[-1].name), is_default=True):
+        tops = {name: counts_of(name) for name in list(columns)[:5]}  # where such files keep their classes
+        words = [name for name, n in tops.items() if n.index.dtype == "str" and 2 * len(n) <= n.sum()]
+        if len(words) == 1:
+            return columns[words[0]]
+    partitions = [column.name for column in table.columns if column.is_partition]
+    return columns[choose_target(table.source, list(columns), partitions, counts_of)]
 
 
 def _described(left_out: Mapping[str, Kind]) -> str:
@@ -292,9 +284,8 @@ def _described(left_out: Mapping[str, Kind]) -> str:
 
 def _announce(source: str, left_out: Mapping[str, Kind], hint: str = "") -> None:
     if left_out:
-        warn(
-            f"{source}: left out columns that are not measurements: {_described(left_out)}.{hint}", DataNotice
-        )
+        columns = _described(left_out)
+        warn(f"{source}: left out columns that are not measurements: {columns}.{hint}", DataNotice)
 
 
 def _announce_mixed(source: str, features: Mapping[str, pd.Series]) -> None:

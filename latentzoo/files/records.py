@@ -1,103 +1,85 @@
-"""Splitting a text file into rows of cells, and finding the delimiter that does so."""
+"""From the bytes of a text file to rows of cells."""
 
 import csv
+import io
 import re
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from itertools import count, dropwhile, islice
 
-from latentzoo.errors import InputError
+import pyarrow as pa
+from bs4 import UnicodeDammit
+from clevercsv import Sniffer
+
+from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.files.grid import FORMATS, shown
 from latentzoo.files.layout import Row, is_blank
 from latentzoo.files.spelling import is_missing_number, is_number
 
-_DELIMITERS = ("\t", ";", "|", ",")  # the rarer a character is in ordinary text, the sooner it wins a tie
-_DELIMITER_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's own hint
-_SNIFFED_LINES = 100
-_SNIFFED_CHARACTERS = 50_000
+_DELIMITER_LINE = re.compile(r'(?i)"?sep=(.)"?[,;\t]*\s*')  # Excel's own hint
+_OPEN_QUOTE = "a quotation mark opens a cell but none closes it. Quote the whole cell, doubling marks inside."
+_DECODED_BYTES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 1 << 23, 50, 4000
 
 
 @dataclass(frozen=True)
 class TextFile:
-    path: Path
-    encoding: str
-    delimiter: str
+    source: str
+    data: memoryview  # in UTF-8
+    delimiter: str  # a space stands for any run of spaces and tabs
 
-    def rows(self) -> Generator[Row]:
+    def rows(self) -> Iterator[Row]:
         """Every row that is not blank. Spaces around cells are kept."""
-        reader = _reader(_lines(self.path, self.encoding), self.delimiter, strict=True)
+        lines: Iterator[str] = _lines(self.data)
+        if self.delimiter == " ":
+            lines = (line.replace("\t", " ").strip(" \n") + "\n" for line in lines)
+        else:  # the csv module takes a quote after a space literally, so move such spaces inside the quotes
+            between = re.escape(self.delimiter)
+            quoted = re.compile(rf'(?:^|(?<={between}))( *)"((?:[^"]|"")*+)"( *)(?={between}|$)')
+            lines = (quoted.sub(r'"\1\2\3"', one) if ' "' in one or '" ' in one else one for one in lines)
+        reader = csv.reader(
+            lines, delimiter=self.delimiter, skipinitialspace=self.delimiter == " ", strict=True
+        )
         line = 1
         try:
-            for cells, last_line in reader:
-                if not is_blank(cells) and not (
-                    line == 1 and _DELIMITER_LINE.fullmatch(self.delimiter.join(cells))
+            for number, cells in enumerate(reader):
+                if not is_blank(cells) and (
+                    number or not _DELIMITER_LINE.fullmatch(self.delimiter.join(cells))
                 ):
-                    yield Row(line, cells)
-                line = last_line + 1
-        except csv.Error:
-            raise InputError(
-                f"{self.path}, line {line}: a quotation mark opens a cell but none closes it at the cell's "
-                'end. Remove the mark, or quote the whole cell and double the marks inside it ("").'
-            ) from None
+                    yield Row(line, cells, number)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            limit = f"a cell is longer than {csv.field_size_limit():,} characters. Shorten it, or use Parquet"
+            problem = limit + ", unless " + _OPEN_QUOTE if "limit" in str(error) else _OPEN_QUOTE
+            raise InputError(f"{self.source}, line {line}: {problem}") from None
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with path.open(encoding=encoding) as stream:
-        yield stream.readline().lstrip("\N{ZERO WIDTH NO-BREAK SPACE}")
-        yield from stream
+def as_utf8(source: str, raw: memoryview, stated: str | None) -> memoryview:
+    """The file's text in the encoding that Arrow reads. The start of a large file speaks for the rest."""
+    end = next(at for at in count(_DECODED_BYTES, 4) if at >= len(raw) or raw[at] < 128)  # between letters
+    start = UnicodeDammit(bytes(raw[:end]) or b" ", user_encodings=["utf-8", "cp1252"])
+    encoding, text = stated or start.original_encoding or "utf-8", start.unicode_markup or ""
+    if not stated and (
+        start.contains_replacement_characters or text[:1000].count("\0") > len(text[:1000]) / 100
+    ):
+        raise InputError(f"{source} holds binary data. Use {FORMATS}; if it is text, set encoding.")
+    if not stated and not encoding.startswith("utf") and (word := re.search(r"\w{,9}[^\0-~]+\w*", text)):
+        doubt = f"If {shown(word[0])} looks wrong, set encoding."
+        warn(f"{source} is not UTF-8 and was read as {encoding}. {doubt}", DataNotice)
+    return raw if encoding == "utf-8" else memoryview(str(raw, encoding).encode())
 
 
-def _reader(lines: Iterable[str], delimiter: str, *, strict: bool) -> Iterator[tuple[list[str], int]]:
-    """Each record with the number of its last line."""
-    if delimiter == " ":
-        reader = csv.reader(
-            (line.strip(" \n") + "\n" for line in lines), delimiter=" ", skipinitialspace=True, strict=strict
-        )
-    else:
-        # The csv module takes a quote after a space literally, so move such spaces inside the quotes.
-        between = re.escape(delimiter)
-        quoted = re.compile(rf'(?:^|(?<={between}))( *)"((?:[^"]|"")*+)"( *)(?={between}|$)')
-        moved = (quoted.sub(r'"\1\2\3"', line) if ' "' in line or '" ' in line else line for line in lines)
-        reader = csv.reader(moved, delimiter=delimiter, strict=strict)
-    return ((cells, reader.line_num) for cells in reader)
+def _lines(data: memoryview) -> Iterator[str]:
+    return io.TextIOWrapper(pa.BufferReader(data), encoding="utf-8-sig")
 
 
-def detect_delimiter(path: Path, encoding: str) -> str:
-    """The delimiter that splits the first lines evenly and leaves the most numbers whole."""
-    lines: list[str] = []
-    size = 0
-    for line in islice(filter(str.strip, _lines(path, encoding)), _SNIFFED_LINES):
-        lines.append(line)
-        size += len(line)
-        if size > _SNIFFED_CHARACTERS and len(lines) >= 12:
-            break
-    if lines and (hint := _DELIMITER_LINE.fullmatch(lines[0])):
+def detect_delimiter(data: memoryview) -> str:
+    filled = (line.strip(" \n")[:_SNIFFED_CHARACTERS] for line in _lines(data) if line.strip())
+    lines = list(islice(dropwhile(lambda line: line[0] == "#", filled), _SNIFFED_LINES)) or [""]
+    if hint := _DELIMITER_LINE.fullmatch(lines[0]):
         return hint[1]
-    if lines and not any(delimiter in lines[0] for delimiter in _DELIMITERS) and _is_one_column(lines[1:]):
+    if "," not in lines[0] and all(is_number(line) or is_missing_number(line) for line in lines[1:]):
         return "\t"  # so that a lone column of decimal commas stays whole
-
-    merits = {delimiter: _merit(lines, delimiter) for delimiter in _DELIMITERS}
-    best = max(merits, key=merits.__getitem__)
-    is_even, n_digits, _ = _merit(lines, " ")
-    if not merits[best][0] and is_even and n_digits > merits[best][1]:
-        return " "
-    return best
-
-
-def _is_one_column(lines: list[str]) -> bool:
-    return all(is_number(line.strip()) or is_missing_number(line.strip()) for line in lines)
-
-
-def _merit(lines: list[str], delimiter: str) -> tuple[bool, int, int]:
-    """Whether most rows split alike, the characters that end up in numbers, and the rows that split alike."""
-    try:
-        rows = [cells for cells, _ in _reader(lines, delimiter, strict=False)]
-    except csv.Error:
-        return False, 0, 0
-    widths = Counter(len(cells) for cells in rows[len(rows) // 2 :] if len(cells) > 1)
-    if not widths:
-        return False, 0, 0
-    width, n_even = widths.most_common(1)[0]
-    n_digits = sum(len(cell) for cells in rows for cell in map(str.strip, cells) if is_number(cell))
-    return 4 * n_even >= len(rows), n_digits, sum(len(cells) == width for cells in rows)
+    words = lines[len(lines) // 2].split(" ")
+    spaces = " " * (len(words) > 1 and any(map(is_number, words)))  # and a lone column of phrases too
+    dialect = Sniffer().sniff("\n".join(lines), delimiters=",;\t|" + spaces)
+    return (dialect and dialect.delimiter) or "\t"

@@ -3,7 +3,6 @@ import warnings
 import pytest
 
 import latentzoo as lz
-from latentzoo.files.blocks import BlockReader
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +16,7 @@ def unexpected_warnings_fail():
 def either_parser(request, monkeypatch):
     """Run a test once as usual and once with the fast parser switched off."""
     if request.param == "row_by_row":
-        monkeypatch.setattr(BlockReader, "read", lambda self: None)
+        monkeypatch.setattr("latentzoo.files.delimited._read_with_arrow", lambda *_: None)
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """One table, saved in the many ways that people save it, and the text files that must be refused."""
 
+import bz2
+import gzip
+import lzma
 import re
 import subprocess
 import sys
@@ -10,7 +13,6 @@ import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import latentzoo as lz
-from latentzoo.files import blocks
 
 pytestmark = pytest.mark.usefixtures("either_parser")
 
@@ -51,7 +53,11 @@ SAME_AS_CLEAN = {
     "thousands spaces": grouped(GERMAN, "\N{NARROW NO-BREAK SPACE}"),
     "thousands apostrophes": grouped(CLEAN, "'"),
     "lakhs": SEMICOLONS.replace("1234567", "12,34,567"),
-    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")},
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32")},
+    "big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "comments with commas": "# one, two, three, four\n# a, b, c\n# v,1.5,2.5,3,4\n" + CLEAN,
+    "comments above semicolons": "# one, two, three\n" * 9 + SEMICOLONS,
+    **{kind.__name__: kind.compress(CLEAN.encode()) for kind in (gzip, bz2, lzma)},
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("blue\n", "blue\r\n").replace("red\n", "red\r"),
@@ -108,9 +114,25 @@ def test_what_is_set_aside_is_announced(saved, content, notice):
 )
 def test_windows_code_pages(saved, encoding, labels):
     path = saved(CLEAN.replace("blue", labels[0]).replace("red", labels[1]).encode(encoding))
-    with pytest.warns(lz.DataNotice, match=encoding):
-        assert list(lz.read_labelled(path)[1]) == 2 * labels
+    with pytest.warns(lz.DataNotice, match="read as cp1252. If .* looks wrong, set encoding"):
+        assert (list(lz.read_labelled(path)[1]) == 2 * labels) == (encoding == "cp1252")
     assert list(lz.read_labelled(path, encoding=encoding)[1]) == 2 * labels
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_its_mark_is_read_once_it_is_named(saved, refusal, encoding):
+    path = saved(CLEAN.encode(encoding))
+    assert "set encoding" in refusal(path)
+    assert_clean(path, encoding=encoding)
+
+
+def test_damaged_utf8_is_shown_to_the_user(saved, refusal, monkeypatch):
+    path = saved(CLEAN.replace("blue", "grün").encode() + b"1,2,gr\xfcn\n")
+    with pytest.warns(lz.DataNotice, match="'grÃ¼n' looks wrong"):
+        lz.read_labelled(path)
+    assert "can't decode byte 0xfc" in refusal(path, encoding="utf-8")
+    monkeypatch.setattr("latentzoo.files.records._DECODED_BYTES", 30)  # inside the first "ü"
+    assert "can't decode byte 0xfc" in refusal(path)
 
 
 REFUSED = {
@@ -133,10 +155,10 @@ REFUSED = {
     "header only": (HEADER, "no rows of data"),
     "empty": ("", "is empty"),
     "blank": ("\n ,\n", "is empty"),
-    "damaged utf-8": (CLEAN.replace("blue", "grün").encode() + b"1,2,gr\xfcn\n", "line 6"),
+    "vast cell": (CLEAN.replace("blue", "x" * 200_000, 1), "line 2: a cell is longer than 131,072"),
     "binary": (bytes(range(32)) * 50, "binary data"),
-    "gzip": (b"\x1f\x8b\x08\x00", "Unpack it"),
-    "old excel": (b"\xd0\xcf\x11\xe0\xa1\xb1", ".xlsx"),
+    "cut gzip": (gzip.compress(CLEAN.encode())[:-9], "is damaged"),
+    "cut workbook": (b"\xd0\xcf\x11\xe0\xa1\xb1", "is damaged"),
     "json": ('[{"a": 1, "b": 2},\n{"a": 3, "b": 4}]', "JSON"),
     "header or data": ("5.1,3.5,0\n4.9,3.0,1\n4.7,3.2,0\n", "Set header_line to 1"),
 }
@@ -199,7 +221,7 @@ def test_a_cell_may_span_lines(saved, refusal):
 
 
 def test_a_file_of_many_blocks_matches_its_source(tmp_path, refusal, monkeypatch):
-    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 1)
+    monkeypatch.setattr("latentzoo.files.delimited._BLOCK_BYTES", 1)
     rng = np.random.default_rng(0)
     source = pd.DataFrame(rng.normal(size=(3000, 3)) * [1, 1e-30, 1e30], columns=list("abc"))
     source = source.mask(rng.uniform(size=source.shape) < 0.1)
