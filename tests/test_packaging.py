@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -86,3 +88,15 @@ def test_an_install_outside_the_checkout_fits_crabs(source, request, tmp_path):
     output = run(environment / "bin" / "latentzoo", "fit", "crabs", cwd=tmp_path, env=variables)
     assert "Converged" in output
     assert set(package.rglob("*")) == before
+
+
+def test_the_lowest_versions_that_are_allowed_work(wheel, tmp_path):
+    environment, stated = tmp_path / "environment", tmp_path / "requirements.txt"
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    stated.write_text("\n".join(chain(project["dependencies"], *project["optional-dependencies"].values())))
+    uv("venv", "--python", sys.executable, environment)
+    options = ("--no-config", "--python", environment, "--resolution", "lowest-direct")
+    uv("pip", "install", *options, "--requirements", stated, wheel)
+    variables = os.environ | {"LATENTZOO_CACHE": str(tmp_path / "cache")}
+    run(environment / "bin" / "python", "-P", ROOT / "tests" / "lowest.py", cwd=tmp_path, env=variables)
+    assert (tmp_path / "labels.csv").read_text().count("\n") == 151

@@ -291,7 +291,9 @@ class AutoClassifier(Explaining):
     def _splits(self, rows: Rows, rng: np.random.Generator, kept: Bools) -> list[Split]:
         numbers, position = np.full(len(kept), UNLABELLED), np.cumsum(kept) - 1
         numbers[kept] = rows.y
-        table = Labelled(None, pd.RangeIndex(len(kept)), np.arange(rows.n_classes), numbers, None)
+        cells = rows.x[position]  # a row of weight zero is in no fold, so what it holds does not matter
+        cells[~kept] = np.flatnonzero(~kept)[:, None] + 0.5
+        table = Labelled(cells, pd.RangeIndex(len(kept)), np.arange(rows.n_classes), numbers, None)
         splits = make_folds(table, self.cv, None, rng).splits
         splits = [(position[train[kept[train]]], position[test]) for train, test in splits]
         if isinstance(self.cv, int) and self.site is None:  # a site's effect needs all its rows

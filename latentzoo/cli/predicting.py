@@ -62,7 +62,7 @@ def run(
     if table.index.name in table.columns:
         table = table.rename_axis(f"{table.index.name}_id")
     write_table(table, out)
-    if gaps := int(X.isna().to_numpy().sum()):
+    if gaps := int(X.drop(columns=model.schema_.implied, errors="ignore").isna().to_numpy().sum()):
         say(f"Note: Missing cells: {gaps:,}. Their rows are classified without them.")
     if novel := int(table["novel"].sum()):
         say(f"Note: Rows unlike any class, and marked novel: {novel:,} of {len(table):,}.")

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -81,8 +83,15 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
     elif needed is not None:
         if clash := sorted(set(needed) & set(commas_apart(source.ignore or [], needed))):
             raise InputError(f"The model needs the column {clash[0]!r}, so it cannot be ignored.")
-        categories = model.schema_.categories if "kinds" in model.get_params() else False
-        return files.read_features(source.data, needed, id=source.id, categories=categories, **source.format)
+        categories: Any = model.schema_.categories if "kinds" in model.get_params() else False
+        read: Any = partial(files.read_features, source.data, id=source.id, **source.format)
+        implied = [name for name in model.schema_.implied if name not in _ignored(source)]
+        words = [name for name in implied if getattr(model.schema_.rebuilt.get(name), "text", None)]
+        if implied:
+            with suppress(InputError):  # the model only checks these columns, so the file may lack them
+                wanted = [name for name in model.schema_.columns if name in {*needed, *implied}]
+                return read(wanted, categories=categories is not False and [*categories, *words])
+        return read(needed, categories=categories)
     else:
         table = files.read_table(source.data, id=source.id, ignore=_ignored(source), **source.format)
     if needed is not None:

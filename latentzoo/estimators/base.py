@@ -320,6 +320,10 @@ class ZooClassifier(ClassifierMixin, Described):
         """The number of chains, and of draws in each."""
         raise NotImplementedError
 
+    def block_rows(self) -> int:
+        """How many rows' probabilities under every draw to hold at a time."""
+        return int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 16, 4096))
+
     def thinned(self, most: int) -> Self:
         """A copy that predicts from at most so many of the draws, and is good for nothing else."""
         return self
@@ -379,8 +383,7 @@ class ZooClassifier(ClassifierMixin, Described):
     def _map_blocks[T](self, rows: Rows, reduce: Callable[[Scores], T], class_prior: Any = None) -> list[T]:
         """`reduce` of each block's scores, so that draws x rows x classes is never held at once."""
         predictor = self.predictor(self._class_prior(class_prior))
-        size = int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 16, 4096))
-        size = min(size, _COSTLY_BLOCK_ROWS) if rows.layout.has_probit else size
+        size = min(self.block_rows(), _COSTLY_BLOCK_ROWS) if rows.layout.has_probit else self.block_rows()
 
         def run(start: int) -> T:
             checkpoint()

@@ -1,5 +1,7 @@
 """What any classifier of the zoo can say of itself, for the report, the plots and the command line."""
 
+import inspect
+import re
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -77,6 +79,17 @@ class Described(BaseEstimator):
     def kinds_(self) -> dict[str, str]:
         """The kind of each column that the fit uses."""
         return self.schema_.kinds
+
+    def statement(self) -> tuple[str, list[str]]:
+        """The model in a sentence, and its equations. They open the docstring, so are written only there."""
+        summary, block = [*(inspect.getdoc(type(self)) or "").split("\n\n"), ""][:2]
+        pieces = re.split(r"\n| {4,}(?![ ~=])", re.sub(r"```\w*", "", block))
+        equations = [" ".join(piece.split()) for piece in pieces if piece.strip()]
+        return " ".join(summary.split()).replace("`", ""), equations * block.startswith(("```", "    "))
+
+    def idle_settings(self) -> set[str]:
+        """The fields of the prior that play no part in this fit."""
+        return set() if self.schema_.coding and self.schema_.coding.layout.tables else {"level_rows"}
 
     def wrapped(self) -> Any:
         """The estimator whose scores it calibrates, as it was given; or None."""

@@ -72,6 +72,10 @@ class MixtureDiscriminantClassifier(Discriminating, MixtureClassifier):
     ) -> None:
         self._keep_arguments(locals())
 
+    def statement(self) -> tuple[str, list[str]]:
+        summary, equations = super().statement()
+        return summary if self.covariance_type == "tied" else f"{summary.partition(',')[0]}.", equations
+
     def _check_size(self) -> None:
         sizes = self.n_components
         if isinstance(sizes, Mapping | list | tuple | np.ndarray):

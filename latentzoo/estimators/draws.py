@@ -1,6 +1,7 @@
 """A classifier that holds draws of one model's parameters: judging them, and giving them to ArviZ."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from latentzoo.tables.labels import read_weights
 from latentzoo.tables.rows import UNLABELLED, Data, Rows, spread_over_classes
 
 _KEPT_LOG_LIKELIHOODS = 2_000_000
+_WATCHED_CLASSES = 8
 
 
 class HoldsDraws(ZooClassifier):
@@ -29,9 +31,9 @@ class HoldsDraws(ZooClassifier):
         idata_: The draws for ArviZ, aligned across chains and in the user's units.
         raw_idata_: The same draws as the sampler made them.
         converged_: Whether `diagnose()` found nothing wrong. A fit that is only repeatable has not converged.
-        n_iter_: EM's iterations, or each chain's number of draws.
+        n_iter_: EM's passes over the rows in its best run, or each chain's number of draws.
         thin_: The Gibbs sweeps between kept draws.
-        history_: EM's objective at each iteration; empty after sampling.
+        history_: EM's objective at each pass once any hyperparameters are set; empty after sampling.
         schema_: The training table's columns, units and notices.
     """
 
@@ -47,9 +49,7 @@ class HoldsDraws(ZooClassifier):
         check_is_fitted(self)
         rows, shape = self.labelled_rows(X, y), self.sample_shape()
         require_memory(32.0 * np.prod(shape) * len(rows), "log_likelihood", "Pass fewer rows at a time.")
-        predictor, step = self._predictor(), 500
-        blocks = [rows.take(slice(start, start + step)) for start in range(0, len(rows), step)]
-        values = np.concatenate([self._pointwise(predictor(block), block) for block in blocks], axis=2)
+        values = np.concatenate([self._pointwise(*scored) for scored in self._scored_blocks(rows)], axis=2)
         arrays = {
             name: (("chain", "draw", "obs"), part.reshape(*shape, -1))
             for name, part in zip(("joint", "conditional"), values, strict=True)
@@ -129,14 +129,18 @@ class HoldsDraws(ZooClassifier):
     def _judge(self, posterior: Posterior, data: Data, advice: Advice | None = None) -> diagnostics.Diagnosis:
         """Take these draws, and give the verdict on them."""
         self.posterior_ = posterior
-        self.n_iter_ = len(posterior.history) or posterior.size // posterior.chains
+        self.n_iter_ = (
+            posterior.learning_passes + len(posterior.history) or posterior.size // posterior.chains
+        )
         if posterior.thin is not None:
             self.thin_ = posterior.thin
         self.__dict__.pop("_cached_idata", None)
         # Private, and so never saved: a row can be worked out from its log likelihood under many draws.
         self._cached_pointwise: dict[str, Floats] = {}
         if posterior.size == 1:
-            self.diagnosis_ = diagnostics.diagnose_em(posterior.history, posterior.stopped_early)
+            self.diagnosis_ = diagnostics.diagnose_em(
+                self.n_iter_ if len(posterior.history) else 0, posterior.stopped_early
+            )
         else:
             self.diagnosis_ = self._diagnose_draws(data.sample, advice)
         self.converged_ = self.diagnosis_.converged
@@ -150,10 +154,12 @@ class HoldsDraws(ZooClassifier):
             watched, whole = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS // 6), False
         if not whole:
             rows, watched = rows.take(watched), np.arange(len(watched))
-        predictor = self._predictor()
-        scores, unseen = predictor(rows), self._unseen_rows(len(watched))
-        joint = self._pointwise(scores, rows)[0]
-        if whole:
+        parts = [(self._pointwise(s, b)[0], _likeliest(s.probability)) for s, b in self._scored_blocks(rows)]
+        joint, probability = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        unseen = None
+        if (new := self._unseen_rows(len(watched))) is not None:
+            unseen = np.concatenate([_likeliest(s.probability) for s, _ in self._scored_blocks(new)], axis=-1)
+        if whole and not self.schema_.is_weighted:  # ArviZ would count each row once
             self._cached_pointwise = {"joint": joint}
         log_density = joint @ rows.weight
         self.posterior_ = replace(
@@ -161,9 +167,15 @@ class HoldsDraws(ZooClassifier):
         )
         divergences = int(np.sum(posterior.sample_stats.get("diverging", 0)))
         return diagnostics.diagnose_draws(
-            scores.probability[..., watched], log_density, posterior.chains, divergences, runs=posterior.runs,
-            unseen=None if unseen is None else predictor(unseen).probability, advice=advice,
+            probability[..., watched], log_density, posterior.chains, divergences, runs=posterior.runs,
+            unseen=unseen, advice=advice,
         )  # fmt: skip
+
+    def _scored_blocks(self, rows: Rows) -> Iterator[tuple[Scores, Rows]]:
+        predictor, step = self._predictor(), self.block_rows()
+        for start in range(0, len(rows), step):
+            block = rows.take(slice(start, start + step))
+            yield predictor(block), block
 
     def _unseen_rows(self, n_watched: int) -> Rows | None:
         """Rows like new ones, for a model whose runs agree more on the rows that they were fitted to."""
@@ -193,10 +205,18 @@ class HoldsDraws(ZooClassifier):
                 posterior.added or {}
             ),
             "sample_stats": by_chain(stats, posterior.chains, {}),
-            "log_likelihood": by_chain(pointwise, posterior.chains, {}),
+            "log_likelihood": by_chain(pointwise, posterior.chains, getattr(self, "_cached_row_names", {})),
         }
         return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 
     def _predictor(self) -> Predictor:
         predictor: Predictor = self.model_.predictor(self.posterior_.draws)
         return predictor
+
+
+def _likeliest(probability: Floats) -> Floats:
+    """(draw, class, row), with only each row's likeliest classes if there are many."""
+    if probability.shape[1] <= _WATCHED_CLASSES:
+        return probability
+    best = np.argsort(-probability.mean(axis=0), axis=0)[:_WATCHED_CLASSES]
+    return probability[:, best, np.arange(best.shape[1])]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 
@@ -24,7 +25,8 @@ from latentzoo.inference.results import standardise
 from latentzoo.inference.settings import Settings
 from latentzoo.prior_settings import check_prior
 from latentzoo.storage.codec import UnsavedFunction
-from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.labels import read_weights
+from latentzoo.tables.rows import SAMPLE_SIZE, Data, Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import read_training
 
@@ -85,6 +87,7 @@ class ModelClassifier(HoldsDraws):
             self._require_graph()
         # If it can read the table, to_pymc lent this fit's sizes and units, so the draws are in them.
         data = self.labelled_rows(X, y) if self._can_read(X, y) else self._prepare(X, y, None).table.data
+        self._name_rows(X.index if isinstance(X, pd.DataFrame) else None)
         variables, schema = self.model_.variables, self.schema_
         posterior = nuts.read_trace(idata, variables)
         for name, variable in variables.items():
@@ -232,11 +235,17 @@ class ModelClassifier(HoldsDraws):
         rng = read_seed(self.random_state)
         schema, data = self._read(X, y, sample_weight)
         self._start_fit(schema)
+        if isinstance(X, pd.DataFrame) and schema.n_rows <= SAMPLE_SIZE:
+            self._name_rows(X.index[read_weights(sample_weight, len(X)) > 0])
         model = self.model_ = self._build_model(data, rng)
         table = Table(data, self.coords(), schema.location, schema.scale)
         return Job(
             model, table, Settings.of(self), rng, self._starter(model, data), self._merit(data), self.priors
         )
+
+    def _name_rows(self, index: pd.Index | None) -> None:
+        """For `idata_.log_likelihood`. Like that group, the names are private and never saved."""
+        self._cached_row_names = {} if index is None else {"obs": index.to_flat_index().to_numpy()}
 
     def _can_read(self, X: Any, y: Any) -> bool:
         """Whether this classifier is fitted, and to the columns and classes of this table."""

@@ -15,6 +15,13 @@ from latentzoo.tables.coding import Style
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Data
 
+_NAMES = {
+    "pooled": "A model that learns its own place between LDA and QDA",
+    "tied": "Linear discriminant analysis (LDA)",
+    "full": "Quadratic discriminant analysis (QDA)",
+    "diag": "Naive Bayes",
+}
+
 
 @storable("GaussianClassifier")
 class GaussianClassifier(Discriminating, BlockClassifier):
@@ -55,6 +62,9 @@ class GaussianClassifier(Discriminating, BlockClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
+
+    def statement(self) -> tuple[str, list[str]]:
+        return f"{_NAMES[self.covariance_type]}.", super().statement()[1]
 
     def _style(self) -> Style:
         # Tables would count related columns twice, where one covariance of 0/1 codes allows for them.

@@ -14,7 +14,7 @@ from latentzoo.arrays import Floats, Ints, Seed, summarise
 from latentzoo.errors import InputError
 from latentzoo.estimators.explaining import Estimate, Explaining, Imputed
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.inference.em import fit_em
+from latentzoo.inference.em import fit_em, passes_for
 from latentzoo.inference.protocol import HasGibbs, Parameters, Predictor, Start, as_draws
 from latentzoo.inference.structure import QuickFit, Sizes, SizeSearch
 from latentzoo.memory import require_memory
@@ -231,10 +231,10 @@ class GenerativeClassifier(ModelClassifier, Explaining):
 
     def _short_em(self, restarts: int, max_iter: int) -> QuickFit:
         """Averaging restarts steadies a size's score, and is nearer to what a posterior would predict."""
-        limits: dict[str, Any] = {"max_iter": min(self.max_iter, max_iter), "tol": max(self.tol, 1e-3)}
 
         def fit(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
-            fits = [fit_em(model, rows, rng, n_init=1, **limits).draws for _ in range(restarts)]
+            most, tol = passes_for(model, min(self.max_iter, max_iter)), max(self.tol, 1e-3)
+            fits = [fit_em(model, rows, rng, n_init=1, max_iter=most, tol=tol).draws for _ in range(restarts)]
             return {name: np.concatenate([each[name] for each in fits]) for name in fits[0]}
 
         return fit

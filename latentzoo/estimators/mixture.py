@@ -1,5 +1,6 @@
 """What the Gaussian classifier and the three mixture classifiers share."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,12 @@ from latentzoo.prior_settings import Flat
 from latentzoo.tables.rows import Data
 
 SIZES_PER_CLASS = (1, 2, 3, 5, 8)
+_COVARIANCES = {
+    "pooled": "{}^-1 ~ Wishart(nu, shared / nu), with nu and the shared matrix learnt",
+    "tied": "{} is one covariance for all",
+    "full": "each {} is a covariance of its own",
+    "diag": "each {} is diagonal",
+}
 
 
 class BlockClassifier(GenerativeClassifier):
@@ -23,6 +30,22 @@ class BlockClassifier(GenerativeClassifier):
 
     covariance_type: str
     df: float | None
+
+    def statement(self) -> tuple[str, list[str]]:
+        summary, equations = super().statement()
+        general = [line for line in equations if not line.startswith(COVARIANCE_TYPES)]
+        if not getattr(self, "rank", None):
+            general = [line for line in general if "rank" not in line]
+        written = re.search(r"Sigma_\w+", " ".join(general))
+        sigma = "Sigma" if self.covariance_type == "tied" else written[0] if written else "Sigma_s"
+        general = [re.sub(r"Sigma(_\w+)?", sigma, line) for line in general]
+        if self.df is not None:
+            general = [re.sub(r"^(x \|.*~ )Normal\(", rf"\1StudentT({self.df:g}, ", line) for line in general]
+        return summary, [*general, _COVARIANCES[self.covariance_type].format(sigma)]
+
+    def idle_settings(self) -> set[str]:
+        pooled = self.covariance_type == "pooled"
+        return super().idle_settings() | (set() if pooled else {"pooling", "pooling_log_sd"})
 
     def _settings(self, data: Data) -> tuple[str, float | None, MixturePrior | Flat]:
         self._require_room(data)

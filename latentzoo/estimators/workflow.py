@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from latentzoo.estimators.fitted_model import ModelClassifier
 
 _INTERPRETED = {"mode": "FAST_COMPILE"}
-_BLOCK_ROWS = 500
 
 
 def graph_of(
@@ -133,14 +132,19 @@ def workflow_tree(
         return by_chain(arrays, chains, coords)
 
     if fitted is not None:
-        if fitted.schema_.class_counts.sum() != fitted.schema_.n_rows - fitted.schema_.n_unlabelled:
-            warn("The fit had sample_weight, but log_likelihood counts each row once.", DataWarning)
         groups |= {name: group.to_dataset() for name, group in fitted.idata_.children.items()}
         groups["posterior_predictive"], terms = replicates(fitted), fitted.log_likelihood(X, y)
         conditional = terms["conditional"].isel(obs=labelled).rename(obs=dim)
         # ArviZ refuses a row whose draws all tie, as do those of a class that lies far from the rest.
         conditional = conditional - 1e-200 * terms["draw"]
         groups["log_likelihood"] = terms.assign(conditional=conditional)
+        counted = fitted.schema_.n_rows - fitted.schema_.n_unlabelled
+        if fitted.schema_.is_weighted or fitted.schema_.class_counts.sum() != counted:
+            del groups["log_likelihood"]
+            warn(
+                "The fit had sample_weight, which ArviZ would ignore, so log_likelihood is left out.",
+                DataWarning,
+            )
     if twin is not None:
         groups |= {"prior": twin.raw_idata_["posterior"].to_dataset(), "prior_predictive": replicates(twin)}
     if fitted is not None and twin is not None:
@@ -151,8 +155,8 @@ def workflow_tree(
 def _draw_labels(clf: "ModelClassifier", rows: Rows, rng: np.random.Generator) -> Ints:
     """(draw, row), each given its row's features, under the class shares of the training rows."""
     predictor, labels = clf.predictor(), np.empty((int(np.prod(clf.sample_shape())), len(rows)), np.int64)
-    for start in range(0, len(rows), _BLOCK_ROWS):
-        block = slice(start, start + _BLOCK_ROWS)
+    for start in range(0, len(rows), clf.block_rows()):
+        block = slice(start, start + clf.block_rows())
         labels[:, block] = draw_labels(predictor(rows.take(block)).probability.swapaxes(1, 2), rng)
     return labels
 

@@ -19,7 +19,7 @@ from latentzoo.evaluation.leave_one_out import doubt_about, loo, why_no_loo
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import Progress, progress
 from latentzoo.tables.kinds import Kinds
-from latentzoo.words import counted
+from latentzoo.words import counted, quoted
 
 type _Scorer = Callable[[Any, Progress], tuple[HeldOut, str]]
 """Gives a model's held-out probabilities, and any doubt about them in a sentence."""
@@ -90,6 +90,10 @@ def compare(
             warn(f"{name!r} failed, and is not ranked: {note}", FitFailedWarning)
         elif note:
             warn(f"{name!r}: {note} Cross-validation is safer here.", DataWarning)
+    if len({tuple(result.left_out) for result in results.values()}) > 1:
+        for name, result in results.items():
+            if result.left_out:
+                notes[name] += f" It leaves out {quoted(result.left_out, 5)}, which another model may use."
     return _ranking(results, notes)
 
 

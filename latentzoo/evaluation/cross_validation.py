@@ -101,6 +101,7 @@ def cross_validate(
         method=folds.method,
         positions=rows,
         groups=None if folds.groups is None else folds.groups[rows],
+        left_out=[name for name in results[0].left_out if all(name in each.left_out for each in results)],
         fits=[result.fit for result in results if result.fit is not None],
     )
 
@@ -112,6 +113,7 @@ class _FoldResult:
     converged: bool
     repeatable: bool
     fit: tuple[Any, Ints] | None = None
+    left_out: tuple[str, ...] = ()
 
 
 def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints, kept_draws: int) -> _FoldResult:
@@ -148,7 +150,8 @@ def _run_fold(template: Any, data: Labelled, train: Ints, test: Ints, kept_draws
     converged = bool(getattr(last, "converged_", True))
     repeatable = last.diagnose().repeatable if isinstance(last, ZooClassifier) else converged
     fit = (fitted.thinned(kept_draws), test) if kept_draws else None
-    return _FoldResult(probability, time.perf_counter() - start, converged, repeatable, fit)
+    left_out = tuple(last.schema_.left_out) if isinstance(last, ZooClassifier) else ()
+    return _FoldResult(probability, time.perf_counter() - start, converged, repeatable, fit, left_out)
 
 
 def _last_step(estimator: Any) -> Any:

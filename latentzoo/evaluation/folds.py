@@ -1,6 +1,7 @@
 """Dividing a labelled table into training and test rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
 from latentzoo.arguments import check_count, read_seed
 from latentzoo.arrays import Ints, Labels, Seed
-from latentzoo.errors import InputError
+from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.tables.copies import copy_groups
 from latentzoo.tables.features import as_frame, column_names, require_in_memory
 from latentzoo.tables.folds import Split, stratified_splits, with_unlabelled
 from latentzoo.tables.labels import check_same_index, read_groups, read_labels
 from latentzoo.tables.rows import UNLABELLED
+
+TOGETHER = ", with copies of a row held out together"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,11 @@ class Labelled:
         index = pd.RangeIndex(n_rows) if frame is None else frame.index
         return Labelled(table, index, classes, numbers, getattr(y, "name", None))
 
+    @cached_property
+    def copies(self) -> Ints | None:
+        """As `copy_groups`."""
+        return copy_groups(self.table, self.numbers)
+
     def as_seen_by(self, classifier: Any) -> "Labelled":
         """Without the columns that a fit never saw, which every refit would otherwise use."""
         frame, names = as_frame(self.table), getattr(classifier, "feature_names_in_", None)
@@ -67,8 +76,20 @@ class Folds:
 def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Folds:
     """Folds from a count, a scikit-learn splitter, or a list of (training, test) positions.
 
-    Unlabelled rows are trained on in every fold, unless their group is being tested.
+    Unlabelled rows are trained on in every fold, unless their group is being tested. Without groups, a
+    count keeps the copies of a row together, and they are the groups.
     """
+    folds = _make_folds(data, cv, groups, random_state)
+    if (copies := data.copies) is not None and _is_split(folds.splits, copies):
+        warn(
+            "Copies of a row are in both the training and the test part of a fold, which flatters the "
+            "held-out scores. Drop the copies, or give cv as a number without groups.",
+            DataWarning,
+        )
+    return folds
+
+
+def _make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Folds:
     group = None if groups is None else read_groups(data.table, data.index, groups)
     known = np.flatnonzero(data.numbers != UNLABELLED)
     if hasattr(cv, "__iter__") and not isinstance(cv, str):
@@ -85,15 +106,20 @@ def make_folds(data: Labelled, cv: Any, groups: Any, random_state: Seed) -> Fold
     else:
         check_count("cv", cv, 2)
         rng = read_seed(random_state)
-        pairs = _deal(y, own_groups, cv, rng)
-        kind = f"{len(pairs)}-fold {'stratified' if group is None else 'grouped'} cross-validation"
+        if group is None:
+            group = data.copies
+            pairs = stratified_splits(
+                y, cv, rng, test_lone=True, copies=None if group is None else group[known]
+            )
+        else:
+            pairs = _deal(y, group[known], cv, rng)
+        kind = f"{len(pairs)}-fold {'stratified' if groups is None else 'grouped'} cross-validation"
+        kind += TOGETHER * (groups is None and group is not None)
     splits = [with_unlabelled(pair, data.numbers, group) for pair in pairs]
     return _checked([(np.sort(train), test) for train, test in splits], kind, group)
 
 
-def _deal(y: Ints, group: Ints | None, n_folds: int, rng: np.random.Generator) -> list[Split]:
-    if group is None:
-        return stratified_splits(y, n_folds, rng, test_lone=True)
+def _deal(y: Ints, group: Ints, n_folds: int, rng: np.random.Generator) -> list[Split]:
     n_groups = len(np.unique(group))
     if n_groups < 2:
         raise InputError("All labelled rows are in one group, so no group can be held out.")
@@ -117,6 +143,12 @@ def _positions(rows: Any, data: Labelled) -> Ints:
         raise InputError(f"Folds must give row positions from 0 to {len(data.numbers) - 1}.") from None
 
 
+def _is_split(splits: list[Split], group: Ints | None) -> bool:
+    """Whether a fold has a group, or else a row, on both sides."""
+    sides = splits if group is None else [(group[train], group[test]) for train, test in splits]
+    return any(np.isin(test, train).any() for train, test in sides)
+
+
 def _checked(splits: list[Split], method: str, group: Ints | None) -> Folds:
     splits = [(train, test) for train, test in splits if len(test)]
     if not splits:
@@ -124,8 +156,7 @@ def _checked(splits: list[Split], method: str, group: Ints | None) -> Folds:
     tested = np.concatenate([test for _, test in splits])
     if len(np.unique(tested)) < len(tested):
         raise InputError("cv tests some rows more than once. Use folds that do not overlap, such as KFold's.")
-    unit = (lambda rows: rows) if group is None else (lambda rows: group[rows])
-    if any(np.isin(unit(test), unit(train)).any() for train, test in splits):
+    if _is_split(splits, group):
         what, advice = ("row", "") if group is None else ("group", " Use a splitter that knows groups.")
         raise InputError(f"cv puts the same {what} in both the training and the test part of a fold.{advice}")
     return Folds(splits, method, group)

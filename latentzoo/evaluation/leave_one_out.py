@@ -19,14 +19,13 @@ from latentzoo.arguments import check_count
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import cross_validate
-from latentzoo.evaluation.folds import Folds, Labelled
+from latentzoo.evaluation.folds import TOGETHER, Folds, Labelled
 from latentzoo.evaluation.results import HeldOut
 from latentzoo.parallel import progress
 from latentzoo.tables.features import take_rows
 from latentzoo.tables.rows import UNLABELLED
 
 _FEWEST_DRAWS = 100
-_BLOCK_ROWS = 500
 _EVEN = 0.01  # weights within 1% of one another have no tail to fit
 _INSTEAD = "Use cross-validation."
 
@@ -35,6 +34,7 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
     """Leave-one-out class probabilities of the training rows, from the posterior that is already there.
 
     A row whose Pareto k is high sways the fit too much for its weights to be trusted, and gets a warning.
+    Copies of a row are left out with it.
     Sizes such as `n_factors="auto"` stay as they were chosen on all rows, which flatters the result a little.
 
     Args:
@@ -56,9 +56,9 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
             f"PSIS-LOO needs {_FEWEST_DRAWS} draws or more, not {clf.posterior_.size}. {_INSTEAD}"
         )
 
-    rows = np.flatnonzero(data.numbers != UNLABELLED)
+    rows, step = np.flatnonzero(data.numbers != UNLABELLED), 2 * clf.block_rows()
     with quietly():  # the fit has given the notices on these rows
-        blocks = [_reweighted(clf, data, rows[i : i + _BLOCK_ROWS]) for i in range(0, len(rows), _BLOCK_ROWS)]
+        blocks = [_reweighted(clf, data, rows[i : i + step]) for i in range(0, len(rows), step)]
     probability, pareto_k = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
     index = data.index[rows]
     result = HeldOut(
@@ -67,7 +67,8 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
         seconds=time.perf_counter() - start,
         converged=np.array([clf.converged_]),
         repeatable=np.array([clf.diagnose().repeatable]),
-        method="PSIS-LOO",
+        method="PSIS-LOO" + TOGETHER * (data.copies is not None),
+        groups=None if data.copies is None else data.copies[rows],
         positions=rows,
         pareto_k=pd.Series(pareto_k, index, name="pareto_k"),
     )
@@ -107,8 +108,9 @@ def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> 
     """The same result, with the unreliable rows really held out, in at most `refits` fits."""
     bad = unreliable(result, clf)
     rows, everything = result.positions[bad], np.arange(len(data.numbers))
-    by_class = rows[np.argsort(data.numbers[rows], kind="stable")]  # so that no fit loses a whole class
-    tests = [np.sort(by_class[i::refits]) for i in range(min(refits, len(rows)))]
+    unit = rows if data.copies is None else data.copies[rows]
+    by_class = pd.unique(unit[np.argsort(data.numbers[rows], kind="stable")])  # so no fit loses a whole class
+    tests = [rows[np.isin(unit, by_class[i::refits])] for i in range(min(refits, len(by_class)))]
     folds = Folds([(np.setdiff1d(everything, test), test) for test in tests], "refits")
     with progress("Refitting", len(tests), clf.progressbar) as bar:
         exact = cross_validate(clf.settled_copy(), data, folds, clf.n_jobs, bar)
@@ -122,7 +124,7 @@ def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> 
         seconds=result.seconds + exact.seconds,
         converged=np.r_[result.converged, exact.converged],
         repeatable=np.r_[result.repeatable, exact.repeatable],
-        method=f"PSIS-LOO, with refits for {len(rows)} influential row{'s' * (len(rows) > 1)}",
+        method=f"{result.method}, with refits for {len(rows)} influential row{'s' * (len(rows) > 1)}",
         pareto_k=pd.Series(pareto_k, probabilities.index, name="pareto_k"),
     )
 
@@ -136,7 +138,8 @@ def _reweighted(clf: Any, data: Labelled, rows: Ints) -> tuple[Floats, Floats]:
     X = take_rows(data.table, rows)
     joint = clf.log_likelihood(X, data.labels(rows))["joint"].to_numpy().reshape(-1, len(rows))
     draws = clf.predict_draws(X).to_numpy().reshape(len(joint), len(rows), -1)
-    return leaving_out(draws, joint)
+    n_copies = 1 if data.copies is None else np.bincount(data.copies)[data.copies[rows]]
+    return leaving_out(draws, n_copies * joint)
 
 
 def leaving_out(draws: Floats, log_likelihood: Floats) -> tuple[Floats, Floats]:

@@ -25,6 +25,7 @@ class HeldOut:
         pareto_k: For importance sampling, each row's Pareto shape; above 0.7 its weights are unreliable.
         repeatable: Whether each fit converged, or is at least a steady average over modes.
         fits: Where they were kept, each fit with a few of its draws, and the positions that it was tested on.
+        left_out: The columns that a zoo model left out in every fold.
     """
 
     probabilities: pd.DataFrame
@@ -37,6 +38,7 @@ class HeldOut:
     pareto_k: pd.Series | None = None
     repeatable: Any = None
     fits: Sequence[tuple[Any, Any]] = ()
+    left_out: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.repeatable is None:

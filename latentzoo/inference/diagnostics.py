@@ -7,7 +7,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.advice import Advice, rounded_up
-from latentzoo.inference.mixing import r_hat_and_ess, tail_ess
+from latentzoo.inference.mixing import mixing
 from latentzoo.inference.monte_carlo import mc_error
 from latentzoo.inference.pace import FEWEST_RUNS
 from latentzoo.storage.registry import storable
@@ -37,7 +37,7 @@ class Diagnosis:
         verdict: The same in plain words, with what to do if it did not.
         r_hat: The worst rank-normalised split R-hat over the rows' class probabilities.
         ess: The smallest bulk effective sample size over the same probabilities.
-        median_ess: The median one.
+        median_ess: The median one, among a few evenly spaced rows.
         log_density_r_hat: R-hat of the rows' log density.
         log_density_ess: Its bulk effective sample size.
         chain_gap: The largest difference between two runs' mean probability for one row.
@@ -103,16 +103,16 @@ class Diagnosis:
         )
 
 
-def diagnose_em(history: Floats, stopped_early: bool) -> Diagnosis:
+def diagnose_em(n_passes: int, stopped_early: bool) -> Diagnosis:
     """The verdict on a point estimate."""
-    if not len(history):
+    if not n_passes:
         return Diagnosis(True, "Nothing was iterated. A point estimate gives no intervals.")
     if stopped_early:
         return Diagnosis(
-            False, f"Not converged: EM was still improving after {len(history)} iterations. Raise max_iter."
+            False, f"Not converged: EM was still improving after {n_passes} iterations. Raise max_iter."
         )
     return Diagnosis(
-        True, f"Converged: EM settled in {len(history)} iterations. A point estimate gives no intervals."
+        True, f"Converged: EM settled in {n_passes} iterations. A point estimate gives no intervals."
     )
 
 
@@ -148,23 +148,21 @@ def diagnose_draws(
     run_means = traces.mean(axis=2)
     # Ranks would magnify differences between 0.9999 and 0.99999, on which no decision rests.
     doubtful = traces[run_means.min(axis=1) < _SETTLED]
-    judged = np.concatenate([doubtful, log_density[at][None]])
-    (r_hats, ess), watched = r_hat_and_ess(judged), slice(-1) if len(doubtful) else slice(None)
+    density = mixing(log_density[at][None])
+    rows = mixing(doubtful) if len(doubtful) else density
 
     batches = runs
-    if r_hats.max() <= R_HAT_LIMIT and len(sizes) == chains:  # they mix, so their parts are independent too
+    # If they mix, their parts are independent too.
+    if max(rows.r_hat, density.r_hat) <= R_HAT_LIMIT and len(sizes) == chains:
         batches = np.arange(len(runs)) * (chains * _BATCHES_A_CHAIN) // len(runs)
     found = Diagnosis(
         converged=False,
         verdict="",
-        r_hat=float(r_hats[watched].max()),
-        ess=float(ess[watched].min()),
-        median_ess=float(np.median(ess[watched])),
-        log_density_r_hat=float(r_hats[-1]),
-        log_density_ess=float(ess[-1]),
+        **rows._asdict(),
+        log_density_r_hat=density.r_hat,
+        log_density_ess=density.ess,
         chain_gap=float(np.ptp(run_means, axis=1).max()),
         divergences=divergences,
-        tail_ess=float(tail_ess(judged[watched]).min()),
         mc_error=max(mc_error(each, batches) for each in (probability, unseen) if each is not None),
         runs=len(sizes),
     )

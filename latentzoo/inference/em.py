@@ -1,6 +1,7 @@
 """Expectation maximisation: one loop for every model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,17 +28,18 @@ def fit_em(
 ) -> Posterior:
     """The best of `n_init` runs: by `merit` if one is given, and then by the objective.
 
-    A run stops when the objective gains less than `tol` per row.
+    A run stops when the objective gains less than `tol` per row, or after `max_iter` passes in all.
     """
     step = model.em_step(data, n_jobs)
-    learns = any(variable.is_hyperparameter for variable in model.variables.values())
+    limit = min(max_iter // 2, _LEARNING_ITERATIONS) if _learns(model) else 0
+    tolerance = tol * data.total_weight
 
     def run(stream: np.random.Generator) -> Posterior | SingularFitError:
         try:
             parameters = model.initial(data, stream) if start is None else start(stream)
-            if learns:
-                parameters = _learn(step, parameters, max_iter, tol * data.total_weight)
-            return _climb(step, parameters, max_iter, tol * data.total_weight)
+            parameters, n_passes = _learn(step, parameters, limit, tolerance)
+            fit = _climb(step, parameters, max_iter - n_passes, tolerance)
+            return replace(fit, learning_passes=n_passes)
         except SingularFitError as failure:
             return failure
         finally:
@@ -53,16 +55,25 @@ def fit_em(
     return max(fits, key=lambda fit: (merit(fit.at(0)) if merit else 0.0, round(fit.history[-1], 6)))
 
 
-def _learn(step: EMStep, parameters: Parameters, max_iter: int, tolerance: float) -> Parameters:
-    """Settle the hyperparameters. The objective changes with them, so these steps are not in the history."""
-    previous = -np.inf
-    for _ in range(min(max_iter, _LEARNING_ITERATIONS)):
+def passes_for(model: HasEM, iterations: int) -> int:
+    """The `max_iter` that allows so many iterations after as many that set any hyperparameters."""
+    return iterations * (1 + _learns(model))
+
+
+def _learns(model: HasEM) -> bool:
+    return any(variable.is_hyperparameter for variable in model.variables.values())
+
+
+def _learn(step: EMStep, parameters: Parameters, limit: int, tolerance: float) -> tuple[Parameters, int]:
+    """Settle the hyperparameters. The objective changes with them, so these passes are only counted."""
+    objectives = [-np.inf]
+    while len(objectives) <= limit:
         checkpoint()
         objective, parameters = step(parameters, True)
-        if abs(objective - previous) < tolerance:
+        objectives.append(objective)
+        if abs(objectives[-1] - objectives[-2]) < tolerance:
             break
-        previous = objective
-    return parameters
+    return parameters, len(objectives) - 1
 
 
 def _climb(step: EMStep, parameters: Parameters, max_iter: int, tolerance: float) -> Posterior:

@@ -9,7 +9,7 @@ import numpy as np
 
 from latentzoo.inference import nuts
 from latentzoo.inference.diagnostics import Diagnosis
-from latentzoo.inference.em import fit_em
+from latentzoo.inference.em import fit_em, passes_for
 from latentzoo.inference.graphs import OwnPriors, Table, build_graph, graph_settings
 from latentzoo.inference.protocol import HasEM, HasGibbs, HasPrior, Parameters, Posterior, Start, as_draws
 from latentzoo.inference.results import change_units, standardise
@@ -72,7 +72,7 @@ def _search(job: Job, stream: np.random.Generator) -> Parameters:
     """A chain's start. Each searches on its own, so chains agree only if they found one mode unaided."""
     settings, rows = job.settings, job.table.data.sample
     # Under a probit link, the warm-up's sweeps get there at a fraction of EM's cost.
-    most = 3 if rows.layout.has_probit and settings.tune else 25
+    most = passes_for(job.model, 3 if rows.layout.has_probit and settings.tune else 25)
     return fit_em(
         job.model, rows, stream, n_init=settings.n_init, max_iter=min(settings.max_iter, most),
         tol=max(settings.tol, 1e-3), start=job.start,

@@ -169,6 +169,8 @@ class Posterior:
     stopped_early: bool = False
     """EM ran out of iterations."""
     _: KW_ONLY
+    learning_passes: int = 0
+    """EM's passes before the history starts, in which it set the hyperparameters."""
     thin: int | None = None
     """The Gibbs sweeps between draws."""
     added: xr.Dataset | None = None

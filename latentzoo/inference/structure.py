@@ -46,7 +46,7 @@ class SizeSearch:
         bar: Progress,
     ) -> None:
         self.build, self.fit, self.select_by, self.n_jobs, self.bar = build, fit, select_by, n_jobs, bar
-        folds = stratified_folds(rows.y, _FOLDS, np.random.default_rng(_SEED))
+        folds = stratified_folds(rows.y, _FOLDS, np.random.default_rng(_SEED), copies=rows.copies())
         # A large table needs only some of its folds for a steady score.
         needed = max(2, int(np.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(rows))))
         used = np.unique(folds[folds >= 0])[:needed]

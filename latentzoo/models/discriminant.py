@@ -94,8 +94,8 @@ class DiscriminantModel(BlockModel):
     def weight_terms(self) -> Iterator[tuple[str, Distribution]]:
         yield "weights", densities.Dirichlet(self.concentration.sum(axis=0))
 
-    def cells(self, weights: Parameters) -> Floats:
-        return weights["weights"][..., None, :] * self.allowed
+    def masses(self, weights: Parameters) -> Floats:
+        return weights["weights"]
 
     def name_weights(self, cells: Floats) -> Parameters:
         return {"weights": cells.sum(axis=0)}

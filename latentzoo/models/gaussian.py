@@ -60,8 +60,8 @@ class GaussianModel(BlockModel):
     def weight_terms(self) -> Iterator[tuple[str, Distribution]]:
         yield "class_prob", densities.Dirichlet(self.alpha)
 
-    def cells(self, weights: Parameters) -> Floats:
-        return weights["class_prob"][..., None] * self.allowed
+    def masses(self, weights: Parameters) -> Floats:
+        return weights["class_prob"]
 
     def name_weights(self, cells: Floats) -> Parameters:
         return {"class_prob": cells.sum(axis=1)}

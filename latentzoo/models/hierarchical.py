@@ -84,9 +84,9 @@ class HierarchicalModel(BlockModel):
         yield "group_prob", densities.Dirichlet(self.alpha.sum() / self.n_groups)
         yield "class_given_group", densities.Dirichlet(self.alpha / self.n_groups)
 
-    def cells(self, weights: Parameters) -> Floats:
+    def masses(self, weights: Parameters) -> Floats:
         table = weights["group_prob"][..., None] * weights["class_given_group"]
-        return table[..., self.parent, :].swapaxes(-1, -2) * self.allowed
+        return table.swapaxes(-1, -2).reshape(*table.shape[:-2], -1)
 
     def name_weights(self, cells: Floats) -> Parameters:
         table = cells.sum(axis=0).reshape(-1, self.n_groups).T

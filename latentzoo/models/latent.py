@@ -242,13 +242,12 @@ class LatentModel(GenerativeModel):
     def mixture(self, draws: Parameters) -> Mixture:
         components = self.components(draws)
         joint = draws["class_prob"][..., None] * draws.get("weights", 1.0)
-        cells = joint.reshape(len(joint), 1, -1) * np.repeat(
-            np.eye(self.n_classes), self.n_components, axis=1
-        )
+        owners = np.repeat(np.eye(self.n_classes), self.n_components, axis=1)
         narrow = self.n_features <= _MOST_DENSE_FEATURES and not self.layout.has_probit
-        tables = np.repeat(self.tables.joined(draws, (len(cells),)), self.n_components, axis=1)
+        tables = np.repeat(self.tables.joined(draws, (len(joint),)), self.n_components, axis=1)
         return Mixture(
-            cells,
+            joint.reshape(len(joint), -1),
+            owners[None],
             components.dense() if narrow else components,
             None,
             tables if tables.size else None,

@@ -10,7 +10,7 @@ from latentzoo.numerics.form import Mixture
 
 def projection(mixture: Mixture, n_axes: int) -> tuple[Floats, Floats]:
     """The origin and the axes of the discriminant coordinates, from matrices averaged over the draws."""
-    components, weights = mixture.components, mixture.weights.sum(axis=1)
+    components, weights = mixture.components, mixture.mass
     origin = np.einsum("sc,scp->sp", weights, components.mean)
     gaps = (components.mean - origin[:, None]) * np.sqrt(weights / len(weights))[..., None]
     within = np.einsum("sc,scij->ij", weights / len(weights), components.covariance())
@@ -20,7 +20,7 @@ def projection(mixture: Mixture, n_axes: int) -> tuple[Floats, Floats]:
 def axes_by_draw(mixture: Mixture, usual: Floats) -> Floats:
     """Each draw's own axes (draw, feature, axis), pointing the same way as the usual ones."""
     found = []
-    for s, weights in enumerate(mixture.weights.sum(axis=1)):
+    for s, weights in enumerate(mixture.mass):
         components = mixture.components.take([s])
         gaps = components.mean[0] - weights @ components.mean[0]
         within = np.tensordot(weights, components.covariance()[0], 1)

@@ -1,6 +1,6 @@
 """The one form through which every mixture classifier predicts.
 
-Given a draw, `p(x, y=k) = sum_c weights[k, c] f(x; mean[c], scale[c])`, with f Gaussian or Student-t,
+Given a draw, `p(x, y=k) = sum_c mass[c] split[k, c] f(x; mean[c], scale[c])`, with f Gaussian or Student-t,
 times a table's probability for each level. Under a probit link, f is the chance of the cells' bounds.
 """
 
@@ -29,50 +29,68 @@ _TILE_ROWS = 256
 class Mixture:
     """Draws of a mixture over classes and features."""
 
-    weights: Floats
-    """(draw, class, component), summing to one within a draw."""
+    mass: Floats
+    """(draw, component), summing to one within a draw."""
+    split: Floats
+    """(draw, class, component): p(class | component). It has one draw if each component has one class."""
     components: Dense | Factored
     df: float | None = None
     tables: Floats | None = None
     """(draw, component, level), with the columns' tables side by side."""
     layout: Layout = PLAIN
 
+    @staticmethod
+    def of(weights: Floats, *rest: Any) -> "Mixture":
+        """From the joint probabilities (draw, class, component)."""
+        mass = weights.sum(axis=1)
+        return Mixture(mass, weights / np.maximum(mass[:, None], 1e-300), *rest)
+
     @property
     def n_draws(self) -> int:
-        return len(self.weights)
+        return len(self.mass)
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.split.shape[1])
+
+    @property
+    def weights(self) -> Floats:
+        """The joint probabilities (draw, class, component). With many classes, ask for few draws."""
+        return self.mass[:, None] * self.split
 
     def take(self, draws: Any) -> "Mixture":
         """Some of the draws."""
-        tables = None if self.tables is None else self.tables[draws]
-        return Mixture(self.weights[draws], self.components.take(draws), self.df, tables, self.layout)
+        tables, components = None if self.tables is None else self.tables[draws], self.components.take(draws)
+        return Mixture(self.mass[draws], self._split(draws), components, self.df, tables, self.layout)
 
     def with_class_prior(self, class_prior: Floats) -> "Mixture":
         """The same class densities under other class shares."""
-        shares = np.maximum(self.weights.sum(axis=2, keepdims=True), 1e-300)
-        return replace(self, weights=self.weights / shares * class_prior[:, None])
+        change = class_prior[:, None] / np.maximum(self.split @ self.mass[..., None], 1e-300)
+        if len(self.split) < self.n_draws:
+            return replace(self, mass=self.mass * (change[..., 0] @ self.split[0]))
+        return Mixture.of(self.weights * change, self.components, self.df, self.tables, self.layout)
 
     def first(self) -> "Components":
         """The first draw, as the kernels take it."""
         from latentzoo.numerics.row_pass import Components  # loads Numba
 
         dense = self.components.dense()
-        arrays = (np.ascontiguousarray(a[0]) for a in (self.weights, dense.mean, dense.precision))
+        arrays = (np.ascontiguousarray(a[0]) for a in (self.take([0]).weights, dense.mean, dense.precision))
         cells, mean, precision = arrays
         log_table = np.empty((len(mean), 0)) if self.tables is None else np.log(self.tables[0])
         return Components(cells, mean, precision, float(self.df or np.inf), log_table)
 
     def given(self, label: int) -> "Mixture":
         """The mixture of one class. `UNLABELLED` leaves it whole."""
-        return self if label == UNLABELLED else self.with_class_prior(np.eye(self.weights.shape[1])[label])
+        return self if label == UNLABELLED else self.with_class_prior(np.eye(self.n_classes)[label])
 
     def score(self, table: Rows) -> Scores:
         """Class probabilities and log p(x) under every draw."""
-        probability = np.empty((self.n_draws, self.weights.shape[1], len(table)))
+        probability = np.empty((self.n_draws, self.n_classes, len(table)))
         log_density = np.empty((self.n_draws, len(table)))
-        class_given_component = self.weights / np.maximum(self.weights.sum(axis=1, keepdims=True), 1e-300)
         for draws, rows, distance, log_det in self.tiles(table):
             relative, top = self._relative_density(table.x[rows], draws, distance, log_det)
-            joint = class_given_component[draws] @ relative
+            joint = self._split(draws) @ relative
             total = joint.sum(axis=1)
             np.divide(joint, total[:, None], out=probability[draws, :, rows])
             log_density[draws, rows] = top + np.log(total)
@@ -80,7 +98,7 @@ class Mixture:
 
     def memberships(self, table: Rows) -> tuple[Floats, Floats]:
         """The components' responsibilities for the rows, and squared distances: (draw, component, row)."""
-        responsibility, distances = np.empty((2, self.n_draws, self.weights.shape[2], len(table)))
+        responsibility, distances = np.empty((2, self.n_draws, self.mass.shape[1], len(table)))
         for draws, rows, distance, log_det in self.tiles(table):
             distances[draws, :, rows] = distance
             relative, _ = self._relative_density(table.x[rows], draws, distance, log_det)
@@ -94,7 +112,7 @@ class Mixture:
             x = table.x[rows]
             geometry = self._geometry(x)
             log_levels = None if self.tables is None else summing_levels(table.positions[rows])
-            step = max(1, _TILE_NUMBERS // (self.weights.shape[2] * max(x.shape)))
+            step = max(1, _TILE_NUMBERS // (self.mass.shape[1] * max(x.shape)))
             for first in range(0, self.n_draws, step):
                 draws = slice(first, first + step)
                 distance, log_det = geometry(draws)
@@ -104,13 +122,13 @@ class Mixture:
 
     def simulate(self, draw_of_row: Ints, rng: np.random.Generator) -> Rows:
         """One row, with its class, from each of the given draws."""
-        _, n_classes, n_components = self.weights.shape
+        _, n_classes, n_components = self.split.shape
         x = np.empty((len(draw_of_row), self.components.mean.shape[2]))
         cell, levels = np.empty(len(x), np.int64), np.empty((len(x), len(self.layout.tables)), np.int64)
         order = np.argsort(draw_of_row, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(draw_of_row[order])) + 1):
             draw = draw_of_row[rows[0]]
-            chances = self.weights[draw].ravel()
+            chances = (self.mass[draw] * self._split([draw])).ravel()
             cell[rows] = rng.choice(len(chances), len(rows), p=chances / chances.sum())
             for c in np.unique(cell[rows] % n_components):
                 own = rows[cell[rows] % n_components == c]
@@ -137,13 +155,16 @@ class Mixture:
             tables.x[own], tables.levels[own] = new.x, new.levels
         return tables
 
+    def _split(self, draws: Any) -> Floats:
+        return self.split if len(self.split) == 1 else self.split[draws]
+
     def _geometry(self, x: Floats) -> Geometry:
         if not x.shape[1]:
             return lambda draws: (np.zeros((*self.components.mean[draws].shape[:2], len(x))), np.zeros(1))
         if self.layout.has_probit and isinstance(self.components, Factored):
             from latentzoo.numerics.latent.probit import probit_geometry  # loads Numba
 
-            return probit_geometry(self.components, self.weights.sum(axis=1), *self.layout.bounds(x))
+            return probit_geometry(self.components, self.mass, *self.layout.bounds(x))
         return self.components.geometry(x)
 
     def _relative_density(
@@ -159,7 +180,7 @@ class Mixture:
             np.log1p(np.maximum(distance, 0, out=distance) / self.df, out=distance)
             distance *= -(self.df + seen) / 2
         with np.errstate(divide="ignore"):
-            distance += np.log(self.weights[draws].sum(axis=1))[..., None] + log_det / 2
+            distance += np.log(self.mass[draws])[..., None] + log_det / 2
         top = distance.max(axis=1)
         distance -= top[:, None]
         # Below this, exp leaves the normal floating-point range and runs many times slower.

@@ -198,7 +198,7 @@ def components(
                 _ellipse(centres[draw, c], shapes[draw, c], powers, colour, linewidth=0.5, alpha=0.25)
             )
         # A draw in which the component is nearly empty says little of where it lies.
-        presence = mixture.weights[:, :, c].sum(axis=1) + 1e-300
+        presence = mixture.mass[:, c] + 1e-300
         centre, shape = (np.average(part[:, c], axis=0, weights=presence) for part in (centres, shapes))
         width, dashes = 0.6 + 1.4 * weights[c] / weights.max(), "--" if shared[c] else "-"
         axes.add_patch(_ellipse(centre, shape, powers, colour, linewidth=width, linestyle=dashes, zorder=4))

@@ -50,7 +50,7 @@ def impute_column(
     The central value is a number's mean, the median of a skewed or floored one, and the likeliest level.
     """
     column, form, own = coding.columns[j], coding.forms[j], coding.source == j
-    rows, no_chances = coding.rows(cells, mixture.weights.shape[1]), np.empty((len(cells), 0))
+    rows, no_chances = coding.rows(cells, mixture.n_classes), np.empty((len(cells), 0))
     if column.has_levels:
         if form == "codes":
             chances = level_chances(impute(mixture, rows, [], own)[0][:, own], coding.location[own])
@@ -80,7 +80,7 @@ def _enumerated(mixture: Mixture, coding: Coding, cells: Floats, j: int) -> Floa
     for block in np.array_split(cells, min(len(cells), 1 + len(cells) * len(values) // _MOST_VARIANTS)):
         variants = np.tile(block, (len(values), 1))
         variants[:, j] = np.repeat(values, len(block))
-        log_density = mixture.score(coding.rows(variants, mixture.weights.shape[1])).log_density
+        log_density = mixture.score(coding.rows(variants, mixture.n_classes)).log_density
         blocks.append(_chances(np.split(np.asarray(log_density), len(values), axis=1)))
     return shares(np.vstack(blocks))
 
@@ -119,9 +119,7 @@ def _latent_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Gaps
     loadings = parts.loadings[:, each % parts.loadings.shape[1]][:, :, gaps]
     noise = parts.noise_variance[:, each % parts.noise_variance.shape[1]][..., gaps, None]
     for rows in np.array_split(np.arange(len(table)), 1 + len(table) // 10):
-        mean, covariance = factor_beliefs(
-            parts, mixture.weights.sum(axis=1), *table.layout.bounds(table.x[rows])
-        )
+        mean, covariance = factor_beliefs(parts, mixture.mass, *table.layout.bounds(table.x[rows]))
         centre = parts.mean[..., gaps, None] + loadings @ mean.mT
         variance = ((loadings[:, :, None] @ covariance) * loadings[:, :, None]).sum(axis=4).mT + noise
         yield rows, gaps, mixture.memberships(table.take(rows))[0][:, :, None], centre, variance, None

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 from sklearn.base import BaseEstimator
@@ -51,6 +52,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     try:
+        with h5py.File(path) as file:  # h5netcdf would print a traceback if it were the one to fail here
+            file.attrs.get("format")
         with xr.open_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="sort") as dataset:
             attributes = dict(dataset.attrs)
             ours = attributes.get("format") == "latentzoo"

@@ -23,7 +23,14 @@ from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Additive, Rows, sprea
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.screening import ColumnSums
 from latentzoo.tables.text import as_numbers, count_cells
-from latentzoo.tables.training import Reading, announce, describe_columns, oddities, with_kinds
+from latentzoo.tables.training import (
+    Reading,
+    announce,
+    describe_columns,
+    oddities,
+    require_few_enough,
+    with_kinds,
+)
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
 _MOST_COUNTED = 20_000
@@ -107,6 +114,7 @@ def read_partitioned(
     """`read_training` for a Dask array or DataFrame. Kinds and oddities are judged on the sample."""
     if table.ndim != 2:
         raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
+    require_few_enough(table)
     blocks, named = partitions(table), hasattr(table, "columns")
 
     def count(columns: list[int]) -> list[pd.DataFrame]:
@@ -175,7 +183,7 @@ def read_partitioned(
     if schema.coding is not None and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
         complete = not any(_compute([task(_has_gaps, part) for part in standardised]))
     data = PartitionedRows(standardised, sample, float(weight.sum()), complete)
-    return announce(schema, oddities(schema, features, cells)), data
+    return announce(schema, oddities(schema, features, cells, sample_y, reading)), data
 
 
 def _compute(tasks: list[Any]) -> list[Any]:

@@ -9,10 +9,10 @@ type Split = tuple[Ints, Ints]
 
 
 def stratified_splits(
-    y: Ints, n_folds: int, rng: np.random.Generator, *, test_lone: bool = False
+    y: Ints, n_folds: int, rng: np.random.Generator, *, test_lone: bool = False, copies: Ints | None = None
 ) -> list[Split]:
     """The folds of `stratified_folds` that hold out a row. A class may be of any size."""
-    fold = stratified_folds(y, n_folds, rng, test_lone=test_lone)
+    fold = stratified_folds(y, n_folds, rng, test_lone=test_lone, copies=copies)
     return [(np.flatnonzero(fold != f), np.flatnonzero(fold == f)) for f in np.unique(fold[fold >= 0])]
 
 

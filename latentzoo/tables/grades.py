@@ -24,7 +24,8 @@ def scores_predict_better(columns: list[Column], sample: Rows) -> bool:
     levels = np.array([columns[j].level(sample.x[:, j]) for j in graded]).T
     x = np.where(levels == UNSEEN, np.nan, levels)
     x = np.nan_to_num((x - np.nanmean(x, axis=0)) / np.maximum(np.nanstd(x, axis=0), 1e-9))
-    folds, losses = stratified_folds(sample.y, _FOLDS, np.random.default_rng(0)), np.zeros(2)
+    folds = stratified_folds(sample.y, _FOLDS, np.random.default_rng(0), copies=sample.copies())
+    losses = np.zeros(2)
     for fold in range(_FOLDS):
         held = folds == fold
         classes = np.eye(sample.n_classes)[sample.y].T * sample.weight * ~held

@@ -12,6 +12,8 @@ from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.words import grouped
 
+MOST_CLASSES = 2000
+
 
 def check_same_index(table: Any, column: Any, name: str) -> None:
     """Refuse pandas objects whose rows would be paired wrongly."""
@@ -36,6 +38,10 @@ def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints]:
         raise InputError(
             f"y has {len(classes)} different values in {len(codes)} rows, so it looks like a measurement or "
             "an identifier. Choose a column of class labels."
+        )
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Merge the rare ones."
         )
     order = np.argsort(classes)
     numbers = np.full(n_rows, UNLABELLED)

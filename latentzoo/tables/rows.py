@@ -9,6 +9,7 @@ import numpy as np
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.parallel import parallel_map
+from latentzoo.tables.copies import copy_groups
 from latentzoo.tables.layout import PLAIN, UNSEEN, Layout
 
 UNLABELLED = -1
@@ -147,6 +148,10 @@ class Rows:
     def _sample(self) -> "Rows":
         return self.take(spread_over_classes(self.y, SAMPLE_SIZE))
 
+    def copies(self) -> Ints | None:
+        """As `copy_groups`."""
+        return copy_groups(np.c_[self.x, self.levels], self.y)
+
     def take(self, which: Any) -> "Rows":
         """The rows at these positions."""
         return replace(self, **{name: values[which] for name, values in self.arrays.items()})
@@ -202,12 +207,17 @@ def patterns(x: Floats) -> Iterator[tuple[Bools, Ints]]:
     yield from zip(kinds, members, strict=True)
 
 
-def stratified_folds(y: Ints, n_folds: int, rng: np.random.Generator, *, test_lone: bool = False) -> Ints:
+def stratified_folds(
+    y: Ints, n_folds: int, rng: np.random.Generator, *, test_lone: bool = False, copies: Ints | None = None
+) -> Ints:
     """A fold number for each row, or -1 for a row that must always be trained on.
 
     Those are the unlabelled rows, and unless `test_lone` any row that is alone in its class.
-    The folds do not depend on how the classes are numbered.
+    The folds do not depend on how the classes are numbered. Rows with one number in `copies` share a fold.
     """
+    if copies is not None:
+        _, originals, original = np.unique(copies, return_index=True, return_inverse=True)
+        return stratified_folds(y[originals], n_folds, rng, test_lone=test_lone)[original]
     _, first, group, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
     eligible = np.flatnonzero((y != UNLABELLED) & (test_lone | (counts[group] > 1)))
     dealt = eligible[np.lexsort((rng.random(len(y))[eligible], first[group][eligible]))]

@@ -9,6 +9,7 @@ import pandas as pd
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.storage.registry import storable
+from latentzoo.tables.changes import check_left_out, check_units
 from latentzoo.tables.coding import Coding
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
 from latentzoo.tables.kinds import Column
@@ -57,6 +58,9 @@ class Schema:
     """Under a coding, the mean and the standard deviation of each kept column's cells."""
     site: str | None = field(default=None, kw_only=True)
     """The column that names each row's site."""
+    units: dict[str, str] | None = field(default=None, kw_only=True)
+    """Those that stood beside the numbers, if the table was read from a file."""
+    is_weighted: bool = field(default=False, kw_only=True)
 
     @property
     def features(self) -> list[str]:
@@ -97,8 +101,15 @@ class Schema:
         """The columns that a new table may lack: those that held text."""
         return [name for name, column in self.described.items() if column.had_words]
 
+    @property
+    def implied(self) -> list[str]:
+        """The left-out columns that were constant, or followed from others."""
+        constants = dict(zip(self.columns, self.rebuild[0], strict=True)) if self.left_out else {}
+        return [name for name in self.left_out if not np.isnan(constants[name])]
+
     def select(self, table: Any, owner: str = "the model") -> Features:
         """The cells of the model's columns: by name if both tables have names, else by position."""
+        check_units(self, table)
         frame = as_frame(table)
         # The tables that impute returns have only the model's columns, named x0, x2, ... after an array.
         if frame is not None and (self.named or column_names(frame) == self.features):
@@ -203,6 +214,7 @@ class Schema:
     def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
         """A new table's standardised rows, and its index."""
         features = self.select(table, owner)
+        check_left_out(self, table, features.values)
         return self.rows_of(features.values), features.index
 
     def rows(self, table: Any, y: Any = None) -> Rows:

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import DataNotice, DataWarning
+from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
+from latentzoo.words import quoted
 
 type Notice = tuple[str, type[Warning]]
 
@@ -19,6 +22,7 @@ _WILD_GAP = 8  # how many times farther from the median than the rest of its col
 _LEAST_TAME = 0.7  # the share of a column that must remain; a commoner value may be a real one
 _CODE = re.compile(r"-?([1-9])\1+(\.\1*)?")  # such as -999, which may fill any share of a column
 _SERIAL_ROWS = 20  # fewer could be in order, or all different, by chance
+_TELLING = 0.05  # the share of a gap's variance that the class must explain
 _MOST_WILD_VALUES = 3  # in one column; more are a long tail rather than codes or slips
 
 
@@ -199,22 +203,19 @@ def _is_serial(values: Floats) -> bool:
     return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 8)
 
 
-def count_distinct_rows(x: Floats) -> int:
-    """The number of rows that are not exact copies of an earlier one."""
-    return int(pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).nunique())
-
-
-def repeats_by_chance(cells: Floats) -> bool:
-    """Whether the columns have so few values that rows would repeat even if they were independent."""
-    distinct = np.unique(np.nan_to_num(cells[:2000], nan=np.inf), axis=0)
-    matches = [np.sum((np.unique(column, return_counts=True)[1] / len(column)) ** 2) for column in distinct.T]
-    return bool(np.prod(matches) * len(cells) > 0.01)
-
-
-def repeated_rows(x: Floats) -> list[Notice]:
-    """A notice if many rows are exact copies of others."""
-    copies = len(x) - count_distinct_rows(x)
-    if copies < max(5, 0.05 * len(x)):
-        return []
-    message = f"{copies} of {len(x)} rows repeat an earlier row exactly. Each counts as a new observation."
-    return [(message, DataNotice)]
+def telling_gaps(cells: Floats, y: Ints, names: list[str]) -> list[Notice]:
+    """A notice about the columns whose gaps clearly depend on the class, by Pearson's chi-square."""
+    gaps, y = np.isnan(cells[y >= 0]), np.unique(y[y >= 0], return_inverse=True)[1]
+    partly, sizes = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)), np.bincount(y)
+    found = []
+    for j in partly:
+        rate = gaps[:, j].mean()
+        chi_square = sizes @ (np.bincount(y, gaps[:, j]) / sizes - rate) ** 2 / (rate * (1 - rate))
+        is_clear = gaps[:, j].sum() >= 10 and chdtrc(len(sizes) - 1, chi_square) * len(partly) < 1e-3
+        if is_clear and chi_square > _TELLING * len(y):
+            found.append(names[j])
+    message = (
+        f"Whether a cell is missing depends on the class in {quoted(found, 5)}, and this model makes no use "
+        "of that. If new rows will have such gaps too, try LogisticClassifier (--model logistic), which does."
+    )
+    return [(message, DataNotice)] if found else []

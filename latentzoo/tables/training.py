@@ -11,7 +11,9 @@ import pandas as pd
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import DataNotice, DataWarning, InputError, warn
 from latentzoo.tables import screening
+from latentzoo.tables.changes import stated_units
 from latentzoo.tables.coding import Coding, Style
+from latentzoo.tables.copies import repeat_notices
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
 from latentzoo.tables.kinds import Kinds, asked_kinds, chosen_note, describe, not_gaussian_note
 from latentzoo.tables.labels import (
@@ -27,6 +29,7 @@ from latentzoo.tables.screening import ColumnSums, Notice
 from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, needs_counting, read_text
 from latentzoo.words import quoted
 
+MOST_FEATURES = 100_000
 _ROWS_TO_GLANCE_AT = 1000
 
 
@@ -83,6 +86,7 @@ def read_training(
     Without a `reading`, text is left out and every number is continuous.
     Rows keep their order; those of weight zero are dropped.
     """
+    require_few_enough(table)
     asked, readers, notes = list[Any](), dict[int, Levels | float](), list[str]()
     if reading is None:
         features, site = as_features(table), None
@@ -129,8 +133,17 @@ def read_training(
     if not standardize:
         schema = _in_raw_units(schema)
     rows = replace(schema.rows_of(cells), y=numbers, weight=weight)
-    schema = replace(schema, n_missing=int(np.isnan(cells).sum()))
-    return announce(schema, oddities(schema, features, cells) if screen else []), rows
+    schema = replace(schema, n_missing=int(np.isnan(cells).sum()), units=stated_units(table))
+    return announce(schema, oddities(schema, features, cells, numbers, reading) if screen else []), rows
+
+
+def require_few_enough(table: Any) -> None:
+    """Refuse a table that is too wide, before any column is looked at."""
+    shape: Any = getattr(table, "shape", ())
+    if len(shape) == 2 and shape[1] > MOST_FEATURES:
+        raise InputError(
+            f"X has {shape[1]:,} columns, and the limit is {MOST_FEATURES:,}. Keep those that vary most."
+        )
 
 
 def with_kinds(
@@ -164,13 +177,19 @@ def with_kinds(
     return replace(schema, notices=notes + schema.notices)
 
 
-def oddities(schema: Schema, features: Features, cells: Floats) -> list[Notice]:
-    """Wild cells, serial numbers, and repeated rows unless the columns have too few values to differ."""
+def oddities(
+    schema: Schema, features: Features, cells: Floats, y: Ints, reading: Reading | None
+) -> list[Notice]:
+    """Serial numbers, wild cells, repeated rows, and gaps that the model should have heeded."""
     kinds = schema.kinds.values()
     measured = [j for j, kind in zip(schema.kept.tolist(), kinds, strict=True) if kind != "categorical"]
-    by_chance = schema.coding is not None and screening.repeats_by_chance(cells)
-    repeats = [] if by_chance else screening.repeated_rows(cells)
-    return screening.serial_numbers(features, measured) + screening.wild_cells(features, measured) + repeats
+    heeds_gaps = reading is not None and reading.style in ("regression", "cells")
+    return [
+        *screening.serial_numbers(features, measured),
+        *screening.wild_cells(features, measured),
+        *repeat_notices(cells, y, has_levels=schema.coding is not None),
+        *([] if heeds_gaps else screening.telling_gaps(cells, y, schema.features)),
+    ]
 
 
 def describe_columns(
@@ -242,6 +261,7 @@ def describe_columns(
         n_missing=0,
         n_unlabelled=int((~known).sum()),
         notices=[],
+        is_weighted=bool((weight != 1).any()),
         site=None if site is None or names.index(site) in reasons else site,
     )
 

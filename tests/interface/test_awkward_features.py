@@ -87,7 +87,7 @@ def test_a_row_just_off_a_tied_value_keeps_its_class(case):
 def test_repeated_rows_are_counted_and_collapse_nothing(case):
     X, y = specimens()
     rows = np.r_[np.arange(90), np.zeros(40, int)]
-    with noticed("40 of 130 rows repeat an earlier row"):
+    with pytest.warns(lz.DataWarning, match="40 of 130 rows repeat an earlier row"):
         classifier = case.brief().fit(X.iloc[rows], y.iloc[rows])
     X_new, y_new = specimens(200, seed=1)
     assert log_loss(y_new, classifier.predict_proba(X_new)) < 0.8 * np.log(3)

@@ -60,7 +60,7 @@ def test_missing_cells_are_integrated_out(kind, n_draws, df):
     components, covariance = KINDS[kind](rng, n_draws)
     seen = np.array([[1, 1, 1, 1, 1], [0, 1, 1, 1, 1], [1, 0, 1, 0, 1], [0, 0, 0, 1, 0], [0, 0, 0, 0, 0]])
     x = np.where(seen[rng.integers(len(seen), size=300)], 2 * rng.normal(size=(300, N_FEATURES)), np.nan)
-    assert_scores(Mixture(random_weights(rng, n_draws), components, df), covariance, x, atol=1e-9)
+    assert_scores(Mixture.of(random_weights(rng, n_draws), components, df), covariance, x, atol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["dense", "tied"])
@@ -86,7 +86,7 @@ def test_a_tight_component_far_from_the_origin_loses_no_digits(kind):
         components = Factored(mean, loadings, components.factor_variance, noise)
     x = 100 + 1e-5 * rng.normal(size=(6, N_FEATURES))
     x[:2, 1] = np.nan
-    assert_scores(Mixture(random_weights(rng, 16), components), covariance, x, atol=1e-6)
+    assert_scores(Mixture.of(random_weights(rng, 16), components), covariance, x, atol=1e-6)
 
 
 @pytest.mark.parametrize("inference", ["gibbs", "em"])

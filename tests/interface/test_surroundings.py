@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 
 import joblib
 import numpy as np
@@ -53,6 +54,31 @@ from latentzoo import memory
 
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**8, -1))
 print(memory.available_bytes())
+"""
+TOO_LARGE = """
+import gzip, resource
+import numpy as np, pandas as pd, psutil
+import latentzoo as lz
+
+rows, lda = np.arange(10_000), lz.GaussianClassifier
+x = np.random.default_rng(0).normal(size=(10_000, 2))
+with open("bomb.csv.gz", "wb") as file:
+    file.write(gzip.compress(b"1,2,3\\n" * 10**6) * 2000)
+lda("tied", inference="em").fit(x, rows % 2)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 10**9, -1))
+resource.setrlimit(resource.RLIMIT_CPU, (int(sum(psutil.Process().cpu_times()[:2])) + 60, -1))
+for job in (
+    lambda: lda().fit(x, rows % 2500),
+    lambda: lda(kinds={"a": "categorical"}).fit(pd.DataFrame({"a": (rows % 2500).astype(str)}), rows % 2),
+    lambda: lz.LatentClassifier().fit(np.zeros((4, 100_001)), rows[:4] % 2),
+    lambda: lz.AutoClassifier(draws=10**9).fit(x, rows % 2),
+    lambda: lda(draws=10**7).fit(x, rows % 2),
+    lambda: lz.read_table("bomb.csv.gz"),
+):
+    try:
+        job()
+    except lz.InputError as error:
+        print(error)
 """
 
 
@@ -183,3 +209,33 @@ def test_a_generator_made_from_a_key_is_a_seed(wrap):
         for key in (1, 1, 2)
     )
     assert np.array_equal(first, second) and not np.array_equal(first, other)
+
+
+@linux
+@pytest.mark.slow
+def test_what_is_too_large_is_refused_under_a_cap_on_memory_and_time(tmp_path):
+    refusals = run(TOO_LARGE, tmp_path).splitlines()
+    causes = ["limit is 2,000", "at most 2,000", "limit is 100,000", "above the limit", "GB of", "GB of"]
+    assert len(refusals) == len(causes) and all(map(str.__contains__, refusals, causes))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [lz.GaussianClassifier("tied"), lz.MixtureDiscriminantClassifier(2)])
+def test_memory_does_not_grow_with_draws_times_classes_squared(model):
+    rng, labels = np.random.default_rng(0), np.arange(600) % 200
+    table = 3 * rng.normal(size=(200, 3))[labels] + rng.normal(size=(600, 3))
+    model.set_params(draws=10, tune=5, thin=1, n_jobs=1, random_state=0).fit(table, labels)  # to compile
+    tracemalloc.start()
+    model.set_params(draws=250).fit(table, labels).predict_table(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 1000 * 200**2
+
+
+@pytest.mark.slow
+def test_nuts_in_folds_on_threads_leaves_pytensors_settings_alone():
+    import pytensor
+
+    before, model = str(pytensor.config), lz.GaussianClassifier("diag", inference="nuts", draws=50, tune=50)
+    assert lz.held_out(model, X, y, cv=3, n_jobs=3).accuracy > 0.9
+    assert str(pytensor.config) == before

@@ -13,6 +13,7 @@ from latentzoo.errors import quietly
 from latentzoo.estimators.calibrators.base import Calibrator
 from latentzoo.metrics.forecasts import row_losses
 from latentzoo.numerics.calibration.codes import squash
+from latentzoo.tables.copies import copy_groups
 from latentzoo.tables.rows import stratified_folds
 
 _FOLDS = 5
@@ -26,7 +27,7 @@ def judge_benefit(
     The calibrator's point estimate is cross-validated over the scores, since a posterior for each fold
     would cost five times the fit itself.
     """
-    classes, folds = calibrator.classes_, stratified_folds(y, _FOLDS, rng)
+    classes, folds = calibrator.classes_, stratified_folds(y, _FOLDS, rng, copies=copy_groups(scores, y))
     held = folds >= 0
     if not held.any():
         empty = pd.DataFrame(index=["before", "after"])

@@ -17,6 +17,7 @@ from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.estimators.base import ZooClassifier
+from latentzoo.tables.copies import copy_groups
 from latentzoo.tables.folds import Split, stratified_splits, with_unlabelled
 from latentzoo.tables.rows import UNLABELLED
 
@@ -104,7 +105,7 @@ def split(cv: Any, examples: Examples, groups: Any, rng: np.random.Generator) ->
         check_count("cv", cv, 2)
         if groups is not None:
             raise InputError("groups needs a splitter that uses them, such as cv=StratifiedGroupKFold(5).")
-        return stratified_splits(y, int(str(cv)), rng)
+        return stratified_splits(y, int(str(cv)), rng, copies=copy_groups(examples.X, y))
     if hasattr(cv, "split"):
         chosen = None if groups is None else np.asarray(groups)[labelled]
         parts = cv.split(examples.take(labelled).X, y[labelled], chosen)

@@ -18,6 +18,7 @@ from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import InputError
 from latentzoo.metrics.forecasts import row_losses
 from latentzoo.storage.registry import storable
+from latentzoo.tables.copies import copy_groups
 from latentzoo.tables.folds import stratified_splits
 
 _HIDDEN = (3, 10)
@@ -71,7 +72,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
         self.scaler_ = StandardScaler().fit(rows)
         x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)
-        seed, folds = int(rng.integers(2**31)), stratified_splits(numbers, _FOLDS, rng)
+        seed = int(rng.integers(2**31))
+        folds = stratified_splits(numbers, _FOLDS, rng, copies=copy_groups(x, numbers))
 
         def held_out_loss(settings: tuple[int, float]) -> float:
             loss = 0.0

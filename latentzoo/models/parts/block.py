@@ -81,9 +81,13 @@ class BlockModel(GenerativeModel):
         """The centre that each component gathers round."""
         return np.zeros(self.n_components, np.int64)
 
-    def cells(self, weights: Parameters) -> Floats:
-        """The joint probability of (class, component) from the weight variables, with leading axes kept."""
+    def masses(self, weights: Parameters) -> Floats:
+        """(..., component): each one's probability. A model whose classes share components gives `cells`."""
         raise NotImplementedError
+
+    def cells(self, weights: Parameters) -> Floats:
+        """(..., class, component): their joint probability."""
+        return self.masses(weights)[..., None, :] * self.allowed
 
     def name_weights(self, cells: Floats) -> Parameters:
         """The reverse."""
@@ -163,9 +167,12 @@ class BlockModel(GenerativeModel):
         yield from table_terms(self.tables, values)
 
     def mixture(self, draws: Parameters) -> Mixture:
-        cells = self.cells(draws)
-        tables = self.tables.joined(draws, (len(cells),)) if self.layout.tables else None
-        return Mixture(cells, self._gaussians(draws, len(cells)), self.df, tables, self.layout)
+        n_draws = len(draws[next(iter(self.weight_variables))])
+        tables = self.tables.joined(draws, (n_draws,)) if self.layout.tables else None
+        rest = self._gaussians(draws, n_draws), self.df, tables, self.layout
+        if self.shares_components:
+            return Mixture.of(self.cells(draws), *rest)
+        return Mixture(self.masses(draws), self.allowed[None], *rest)
 
     def _gaussians(self, draws: Parameters, n_draws: int) -> Dense | Factored:
         p, empty = self.n_features, np.empty(0)
@@ -178,7 +185,8 @@ class BlockModel(GenerativeModel):
     def traits(self, draws: Parameters) -> Floats:
         """(draw, component, trait): what tells the components apart. Empty ones are all alike."""
         mixture = self.mixture(draws)
-        cells, place = mixture.weights, mixture.components.mean
+        cells = mixture.weights if self.shares_components else mixture.mass[:, None]
+        place = mixture.components.mean
         if mixture.tables is not None:
             place = np.concatenate([place, 2 * (mixture.tables - self.layout.shares)], axis=2)
         weight = np.sqrt(cells.sum(axis=1))[..., None]

@@ -78,7 +78,9 @@ class LocalRule:
 
     def link(self, reference: Reference, numbers: CommonNumbers | None = None) -> Link:
         """The chosen link, or with random numbers a draw of it for each draw of the local fit."""
-        strays, n_rows = self.prior.stray_rows if self.prior else 0.0, reference.class_counts.sum()
+        strays = self.prior.stray_rows if self.prior else 0.0
+        # Under tiny weights every row would count as a stray, and get the overall shares with no doubt.
+        n_rows = max(reference.class_counts.sum(), len(reference.count))
         link = Link(
             self.df or np.inf, self.temperature, strays / (n_rows + strays), self.overall_shares(reference)
         )

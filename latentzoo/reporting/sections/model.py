@@ -66,13 +66,10 @@ def describe(study: Study) -> Content:
 
 
 def _introduce(content: Content, model: Any, study: Study) -> None:
-    """The class's docstring opens with a sentence and then its equations, so they are written only there."""
-    summary, equations = [*(inspect.getdoc(type(model)) or "").split("\n\n"), ""][:2]
-    content.add(Paragraph(f"{type(model).__name__}: {' '.join(summary.split())}".replace("`", "")))
-    if equations.startswith(("```", "    ")):
-        # One equation to a line, which suits a narrow page too.
-        pieces = re.split(r"\n| {4,}(?![ ~=])", re.sub(r"```\w*", "", equations))
-        content.add(Code("\n".join(" ".join(piece.split()) for piece in pieces if piece.strip())))
+    summary, equations = model.statement()
+    content.add(Paragraph(f"{type(model).__name__}: {summary}"))
+    if equations:
+        content.add(Code("\n".join(equations)))
     sizes = [
         f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in model.sizes().items()
@@ -134,8 +131,7 @@ def _list_prior(content: Content, model: Any) -> None:
     attributes = "\n".join((inspect.getdoc(kind) or "").partition("Attributes:")[2] for kind in kin)
     meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
     settings = {field.name: getattr(prior, field.name) for field in dataclasses.fields(prior)}
-    if not (model.schema_.coding and model.schema_.coding.layout.tables):
-        settings.pop("level_rows", None)
+    settings = {name: value for name, value in settings.items() if name not in model.idle_settings()}
     columns = {
         "Setting": list(settings),
         "Value": [f"{value:.3g}" if isinstance(value, float) else str(value) for value in settings.values()],

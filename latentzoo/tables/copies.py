@@ -1,0 +1,85 @@
+"""Telling rows that were copied from rows that merely coincide."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats, Ints
+from latentzoo.errors import DataNotice, DataWarning
+
+_FEWEST_REPEATS, _LEAST_SHARE = 5, 0.05
+_FEWEST_DISTINCT = 10  # fewer say too little of how often new rows would coincide
+_BEYOND_CHANCE = 10
+
+
+def copy_groups(table: Any, y: Ints) -> Ints | None:
+    """A number that each row shares with its copies; None if repeats are few, or could be chance.
+
+    Held out one at a time, copies vouch for each other. Rows that coincide because the columns have few
+    values do not: new rows will coincide with them too.
+    """
+    if isinstance(table, list):
+        table = np.array(table, dtype=object)
+    if not (isinstance(table, pd.DataFrame | np.ndarray) and table.ndim == 2):
+        return None
+    frame = _without_row_names(pd.DataFrame(table, copy=False))
+    if frame.shape[1] < 2:
+        return None
+    alike = _numbered(frame)
+    groups: Ints = pd.factorize(alike * (y.max() + 2) + y + 1)[0]
+    n_distinct, n_repeats = int(alike.max()) + 1, len(y) - int(groups.max()) - 1
+    if not _are_many(n_repeats, len(y)) or n_distinct < _FEWEST_DISTINCT:
+        return None
+    # Columns are seldom independent, so only the table's two halves are taken to be.
+    distinct, middle = frame.iloc[np.unique(alike, return_index=True)[1]], frame.shape[1] // 2
+    chance = _share_of_equal_pairs(distinct.iloc[:, :middle]) * _share_of_equal_pairs(
+        distinct.iloc[:, middle:]
+    )
+    n_disputed = int(groups.max()) + 1 - n_distinct  # copies agree on their label
+    by_chance = n_repeats < _BEYOND_CHANCE * chance * len(y) ** 2 / 2 or 4 * n_disputed > min(
+        n_repeats, n_distinct
+    )
+    return None if by_chance else groups
+
+
+def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[tuple[str, type[Warning]]]:
+    """A warning about copies, or a notice if many rows of plain numbers coincide."""
+    n_repeats = len(cells) - count_distinct_rows(cells)
+    if not _are_many(n_repeats, len(cells)):
+        return []
+    found = f"{n_repeats} of {len(cells)} rows repeat an earlier row exactly"
+    if copy_groups(cells, y) is None:
+        return [] if has_levels else [(f"{found}. Each counts as a new observation.", DataNotice)]
+    message = (
+        f"{found}, too many to be chance. Each counts as a new observation, so if they are copies the fit is "
+        "too sure of itself. Delete them from the file, or keep only the rows ~X.duplicated()."
+    )
+    return [(message, DataWarning)]
+
+
+def count_distinct_rows(x: Floats) -> int:
+    """The number of rows that are not exact copies of an earlier one."""
+    return int(_numbered(pd.DataFrame(x, copy=False)).max(initial=-1)) + 1
+
+
+def _are_many(n_repeats: int, n_rows: int) -> bool:
+    return n_repeats >= max(_FEWEST_REPEATS, _LEAST_SHARE * n_rows)
+
+
+def _numbered(frame: pd.DataFrame) -> Ints:
+    return np.asarray(pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0])
+
+
+def _without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+    """An identifier would tell copies apart. Cells of no one type, such as lists, are compared as text."""
+    if (frame.dtypes == np.float64).all():
+        return frame
+    cells = [column.astype(str) if column.dtype == object else column for _, column in frame.items()]
+    kept = [c for c in cells if c.dtype.kind == "f" or not (c.head(100).is_unique and c.is_unique)]
+    return pd.DataFrame(dict(enumerate(kept)), copy=False)
+
+
+def _share_of_equal_pairs(frame: pd.DataFrame) -> float:
+    sizes = np.bincount(_numbered(frame))
+    return float(sizes @ (sizes - 1) / (len(frame) * (len(frame) - 1)))
