@@ -81,5 +81,5 @@ def detect_delimiter(data: memoryview) -> str:
         return "\t"  # so that a lone column of decimal commas stays whole
     words = lines[len(lines) // 2].split(" ")
     spaces = " " * (len(words) > 1 and any(map(is_number, words)))  # and a lone column of phrases too
-    dialect = Sniffer().sniff("\n".join(lines), delimiters=",;\t|" + spaces)
+    dialect = Sniffer().sniff("\n".join(lines).replace("\0", ""), delimiters=",;\t|" + spaces)
     return (dialect and dialect.delimiter) or "\t"

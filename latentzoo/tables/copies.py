@@ -31,15 +31,9 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
     n_distinct, n_repeats = int(alike.max()) + 1, len(y) - int(groups.max()) - 1
     if not _are_many(n_repeats, len(y)) or n_distinct < _FEWEST_DISTINCT:
         return None
-    # Columns are seldom independent, so only the table's two halves are taken to be.
-    distinct, middle = frame.iloc[np.unique(alike, return_index=True)[1]], frame.shape[1] // 2
-    chance = _share_of_equal_pairs(distinct.iloc[:, :middle]) * _share_of_equal_pairs(
-        distinct.iloc[:, middle:]
-    )
     n_disputed = int(groups.max()) + 1 - n_distinct  # copies agree on their label
-    by_chance = n_repeats < _BEYOND_CHANCE * chance * len(y) ** 2 / 2 or 4 * n_disputed > min(
-        n_repeats, n_distinct
-    )
+    labels_differ = 4 * n_disputed > min(n_repeats, n_distinct)
+    by_chance = labels_differ or n_repeats < _BEYOND_CHANCE * _equal_pairs_by_chance(frame, alike)
     return None if by_chance else groups
 
 
@@ -80,6 +74,18 @@ def _without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(kept)), copy=False)
 
 
-def _share_of_equal_pairs(frame: pd.DataFrame) -> float:
-    sizes = np.bincount(_numbered(frame))
-    return float(sizes @ (sizes - 1) / (len(frame) * (len(frame) - 1)))
+def _equal_pairs_by_chance(frame: pd.DataFrame, alike: Ints) -> float:
+    """How many pairs of rows would agree throughout, judged by those that agree in one half only.
+
+    Columns are seldom independent, so only the table's two halves are taken to be.
+    """
+    middle, whole = frame.shape[1] // 2, _equal_pairs(alike)
+    left = _equal_pairs(_numbered(frame.iloc[:, :middle])) - whole
+    right = _equal_pairs(_numbered(frame.iloc[:, middle:])) - whole
+    neither = len(frame) * (len(frame) - 1) / 2 - whole - left - right
+    return left * right / neither if neither else np.inf
+
+
+def _equal_pairs(numbers: Ints) -> float:
+    sizes = np.bincount(numbers)
+    return float(sizes @ (sizes - 1) / 2)

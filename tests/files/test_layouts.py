@@ -123,3 +123,8 @@ def test_labels_are_cleaned_in_a_parquet_folder(tmp_path, flags):
     assert main(["fit", str(tmp_path / "parts"), *QUICK, *flags, "--out", str(tmp_path / "m.nc")]) == 0
     model = lz.load(tmp_path / "m.nc")
     assert list(model.classes_) == ["dry", "wet"] and model.schema_.n_unlabelled == 2
+
+
+def test_a_nul_in_one_cell_does_not_hide_the_delimiter(tmp_path):
+    TABLE.assign(note=["a\0"] + ["b"] * 11).to_csv(path := tmp_path / "table.csv", sep=";", index=False)
+    assert_frame_equal(lz.read_labelled(path, target="group", ignore="note")[0], X)

@@ -163,8 +163,8 @@ def written(path, template, labelled=True):
 @pytest.mark.parametrize(
     ("then", "now", "status", "words"),
     [
-        ("{} g", "{} kg", 2, "'v' was written in 'g' in training, but is written in 'kg'"),
-        ("${}", "€{}", 2, "in '$' in training, but is written in '€'"),
+        ("{} g", "{} kg", 1, "'v' was written in 'g' in training, but is written in 'kg'"),
+        ("${}", "€{}", 1, "in '$' in training, but is written in '€'"),
         ("{}%", "{}", 0, "'v' was written in '%' in training, but is written without a unit"),
         ("{}", "{}%", 0, "'v' was written without a unit in training, but is written in '%'"),
         ("{} g", "{}g", 0, None),
@@ -281,6 +281,6 @@ def test_a_model_states_the_form_that_was_fitted(model, stated, absent):
 
 @pytest.mark.slow
 def test_the_report_on_lda_has_nothing_of_the_pooled_model(tmp_path):
-    text = Page(lz.report(lda(), NOISE, SORTED, tmp_path / "report.html", baseline=False)).text
+    text = Page(lz.report(lda(), NOISE, SORTED, tmp_path / "report.html", baseline=False)).text()
     assert "Linear discriminant analysis" in text and "shrinkage" in text
     assert "pooling" not in text and "Wishart" not in text

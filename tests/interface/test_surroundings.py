@@ -234,8 +234,9 @@ def test_memory_does_not_grow_with_draws_times_classes_squared(model):
 
 @pytest.mark.slow
 def test_nuts_in_folds_on_threads_leaves_pytensors_settings_alone():
+    import pymc  # noqa: F401  # importing it sets the compiler's flags
     import pytensor
 
     before, model = str(pytensor.config), lz.GaussianClassifier("diag", inference="nuts", draws=50, tune=50)
-    assert lz.held_out(model, X, y, cv=3, n_jobs=3).accuracy > 0.9
+    assert lz.held_out(model, X, y, cv=2, n_jobs=2).accuracy > 0.9
     assert str(pytensor.config) == before

@@ -183,9 +183,9 @@ def test_a_wrapper_takes_the_columns_by_name():
     assert first["log_likelihood"].equals(second["log_likelihood"])
 
 
-def test_unweighted_terms_of_a_weighted_fit_come_with_a_warning():
+def test_unweighted_terms_of_a_weighted_fit_are_left_out_with_a_warning():
     X, y = specimens()
-    with noticed("counts each row once", lz.DataWarning):
+    with noticed("log_likelihood is left out", lz.DataWarning):
         Case("gaussian", "gibbs").brief().fit(X, y, np.full(90, 2)).to_idata(X, y, prior_draws=2)
 
 
