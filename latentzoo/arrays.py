@@ -36,3 +36,12 @@ def summarise(draws: Floats, levels: list[float]) -> Floats:
     """The mean and the quantiles over the first axis. A single draw has no interval."""
     bounds = np.quantile(draws, levels, axis=0) if len(draws) > 1 else np.full((2, *draws.shape[1:]), np.nan)
     return np.concatenate([draws.mean(axis=0)[None], bounds])
+
+
+def row_quantiles(values: Floats, levels: Any) -> Floats:
+    """`np.quantile` along the last axis, which the levels then take. Sorting is the faster way."""
+    ordered = np.array(values, order="C")
+    ordered.sort()
+    position = np.asarray(levels) * (ordered.shape[-1] - 1)
+    below, above = (ordered[..., end(position).astype(int)] for end in (np.floor, np.ceil))
+    return np.asarray(below + (above - below) * (position % 1))

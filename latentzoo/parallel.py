@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -10,6 +11,7 @@ from typing import Any
 
 import joblib
 import sklearn
+from joblib.parallel import ThreadingBackend, get_active_backend
 from threadpoolctl import ThreadpoolController
 
 from latentzoo.errors import is_quiet, quietly
@@ -29,9 +31,23 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], n_jobs: i
             return [function(item) for item in tasks]
         job = _Job(function, sklearn.get_config(), is_quiet())
         try:
+            if isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
+                return _on_threads(job, tasks, joblib.effective_n_jobs(n_jobs))
             return list(joblib.Parallel(n_jobs, prefer="threads")(joblib.delayed(job)(t) for t in tasks))
         finally:
             job.halt()
+
+
+def _on_threads[T, R](job: Callable[[T], R], tasks: list[T], n_threads: int) -> list[R]:
+    """joblib's own threads are polled every 10 ms, which is as long as a whole pass of EM may take."""
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        futures = [pool.submit(job, task) for task in tasks]
+        for future in as_completed(futures):
+            future.result()  # so that the first failure ends the map
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def on_one_thread[R](function: Callable[[], R]) -> R:

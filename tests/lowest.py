@@ -23,7 +23,9 @@ assert main(["predict", "model.nc", "table.xlsx", "--out", "labels.csv"]) == 0
 assert main(["report", "iris", "--model", "lda", "--baseline", "none", "--cv", "2"]) == 0
 assert main(["fit", "--no-such-flag"]) == 2
 
-lz.CalibratedClassifier(RandomForestClassifier(5), inference="em").fit(X, y).save("forest.nc")
+lz.CalibratedClassifier(RandomForestClassifier(5), lz.LogLinearCalibrator(inference="em")).fit(X, y).save(
+    "forest.nc"
+)
 assert lz.load("forest.nc").score(X, y) > 0.9
 assert lz.GaussianClassifier("tied", inference="em").fit(dd.from_pandas(X, 2), y).score(X, y) > 0.9
 assert lz.GaussianClassifier("diag", inference="nuts", draws=100, tune=100).fit(X, y).score(X, y) > 0.9

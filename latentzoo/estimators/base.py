@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels, read_seed
-from latentzoo.arrays import Floats, Labels, Seed, evenly_spaced
+from latentzoo.arrays import Floats, Labels, Seed, evenly_spaced, row_quantiles
 from latentzoo.errors import InputError
 from latentzoo.estimators import effects
 from latentzoo.estimators.describing import Described
@@ -136,11 +136,13 @@ class ZooClassifier(ClassifierMixin, Described):
             ends = np.full((len(mean), 2 * len(self.classes_) * (intervals == "all")), np.nan)
             if len(scores.probability) > 1:
                 if ends.size:
-                    ends = np.quantile(scores.probability, levels, axis=0).T.reshape(ends.shape)
-                chosen = scores.probability[:, ranking[:, 0], np.arange(len(mean))]
-                votes = self._utility(scores.probability.transpose(0, 2, 1), loss).argmax(axis=2)
-                spread[:, :2] = np.quantile(np.sort(chosen.T, axis=1), levels, axis=1).T
-                spread[:, 2] = (votes == ranking[:, 0]).mean(axis=0)
+                    ends = row_quantiles(scores.probability.T, levels).reshape(ends.shape)
+                label = slice(None), ranking[:, 0], np.arange(len(mean))
+                chosen, utility = scores.probability[label], self._utility(scores.probability.mT, loss).mT
+                spread[:, :2] = row_quantiles(chosen.T, levels)
+                spread[:, 2] = ((chosen if loss is None else utility[label]) == utility.max(axis=1)).mean(
+                    axis=0
+                )
             return np.hstack([ranking[:, :2], spread, mean, ends])
 
         rows, index = self.encode(X)
@@ -322,7 +324,7 @@ class ZooClassifier(ClassifierMixin, Described):
 
     def block_rows(self) -> int:
         """How many rows' probabilities under every draw to hold at a time."""
-        return int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 16, 4096))
+        return int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 32, 4096))
 
     def thinned(self, most: int) -> Self:
         """A copy that predicts from at most so many of the draws, and is good for nothing else."""
@@ -383,11 +385,14 @@ class ZooClassifier(ClassifierMixin, Described):
     def _map_blocks[T](self, rows: Rows, reduce: Callable[[Scores], T], class_prior: Any = None) -> list[T]:
         """`reduce` of each block's scores, so that draws x rows x classes is never held at once."""
         predictor = self.predictor(self._class_prior(class_prior))
+        return self._by_block(rows, lambda block: reduce(predictor(block)))
+
+    def _by_block[T](self, rows: Rows, function: Callable[[Rows], T]) -> list[T]:
         size = min(self.block_rows(), _COSTLY_BLOCK_ROWS) if rows.layout.has_probit else self.block_rows()
 
         def run(start: int) -> T:
             checkpoint()
-            return reduce(predictor(rows.take(slice(start, start + size))))
+            return function(rows.take(slice(start, start + size)))
 
         return parallel_map(run, range(0, len(rows), size), getattr(self, "n_jobs", 1))
 

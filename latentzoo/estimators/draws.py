@@ -1,7 +1,6 @@
 """A classifier that holds draws of one model's parameters: judging them, and giving them to ArviZ."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
@@ -49,7 +48,10 @@ class HoldsDraws(ZooClassifier):
         check_is_fitted(self)
         rows, shape = self.labelled_rows(X, y), self.sample_shape()
         require_memory(32.0 * np.prod(shape) * len(rows), "log_likelihood", "Pass fewer rows at a time.")
-        values = np.concatenate([self._pointwise(*scored) for scored in self._scored_blocks(rows)], axis=2)
+        predictor = self._predictor()
+        values = np.concatenate(
+            self._by_block(rows, lambda part: self._pointwise(predictor(part), part)), axis=2
+        )
         arrays = {
             name: (("chain", "draw", "obs"), part.reshape(*shape, -1))
             for name, part in zip(("joint", "conditional"), values, strict=True)
@@ -154,11 +156,17 @@ class HoldsDraws(ZooClassifier):
             watched, whole = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS // 6), False
         if not whole:
             rows, watched = rows.take(watched), np.arange(len(watched))
-        parts = [(self._pointwise(s, b)[0], _likeliest(s.probability)) for s, b in self._scored_blocks(rows)]
-        joint, probability = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        predictor = self._predictor()
+
+        def watch(block: Rows) -> tuple[Floats, Floats]:
+            scores = predictor(block)
+            return self._pointwise(scores, block)[0], _likeliest(scores.probability)
+
+        parts = zip(*self._by_block(rows, watch), strict=True)
+        joint, probability = (np.concatenate(each, axis=-1) for each in parts)
         unseen = None
         if (new := self._unseen_rows(len(watched))) is not None:
-            unseen = np.concatenate([_likeliest(s.probability) for s, _ in self._scored_blocks(new)], axis=-1)
+            unseen = np.dstack(self._by_block(new, lambda block: _likeliest(predictor(block).probability)))
         if whole and not self.schema_.is_weighted:  # ArviZ would count each row once
             self._cached_pointwise = {"joint": joint}
         log_density = joint @ rows.weight
@@ -170,12 +178,6 @@ class HoldsDraws(ZooClassifier):
             probability[..., watched], log_density, posterior.chains, divergences, runs=posterior.runs,
             unseen=unseen, advice=advice,
         )  # fmt: skip
-
-    def _scored_blocks(self, rows: Rows) -> Iterator[tuple[Scores, Rows]]:
-        predictor, step = self._predictor(), self.block_rows()
-        for start in range(0, len(rows), step):
-            block = rows.take(slice(start, start + step))
-            yield predictor(block), block
 
     def _unseen_rows(self, n_watched: int) -> Rows | None:
         """Rows like new ones, for a model whose runs agree more on the rows that they were fitted to."""

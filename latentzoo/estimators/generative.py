@@ -139,7 +139,7 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         return np.where(self.schema_.seen(rows), cells.reshape(n_tables, len(rows), -1), np.nan)
 
     def typicality_of(self, rows: Rows) -> Floats:
-        return Typicality(self.mixture(64), self.schema_)(rows)
+        return Typicality(self.mixture(64), self.schema_, self.n_jobs)(rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -50,7 +50,10 @@ def sample_gibbs(
         return kept
 
     results = parallel_map(run, range(chains), n_jobs)
-    joined = {name: np.concatenate([result.pop(name) for result in results]) for name in list(results[0])}
+    joined = {name: np.empty((chains * draws, *values.shape[1:])) for name, values in results[0].items()}
+    for first in range(0, chains * draws, draws):  # each chain is let go once it is copied
+        for name, values in results.pop(0).items():
+            joined[name][first : first + draws] = values
     for name, values in joined.items():
         if not np.isfinite(values).all():
             raise FloatingPointError(f"The sampler produced a value of {name} that is not finite.")

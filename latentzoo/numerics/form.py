@@ -6,6 +6,7 @@ times a table's probability for each level. Under a probit link, f is the chance
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,24 +87,14 @@ class Mixture:
 
     def score(self, table: Rows) -> Scores:
         """Class probabilities and log p(x) under every draw."""
-        probability = np.empty((self.n_draws, self.n_classes, len(table)))
-        log_density = np.empty((self.n_draws, len(table)))
-        for draws, rows, distance, log_det in self.tiles(table):
-            relative, top = self._relative_density(table.x[rows], draws, distance, log_det)
-            joint = self._split(draws) @ relative
-            total = joint.sum(axis=1)
-            np.divide(joint, total[:, None], out=probability[draws, :, rows])
-            log_density[draws, rows] = top + np.log(total)
-        return Scores(probability, log_density)
+        return self._bayes_rule(table, self.split, self._pairs)
 
     def memberships(self, table: Rows) -> tuple[Floats, Floats]:
         """The components' responsibilities for the rows, and squared distances: (draw, component, row)."""
-        responsibility, distances = np.empty((2, self.n_draws, self.mass.shape[1], len(table)))
-        for draws, rows, distance, log_det in self.tiles(table):
-            distances[draws, :, rows] = distance
-            relative, _ = self._relative_density(table.x[rows], draws, distance, log_det)
-            responsibility[draws, :, rows] = relative / relative.sum(axis=1, keepdims=True)
-        return responsibility, np.maximum(distances, 0)
+        each = np.arange(self.mass.shape[1])
+        distances = np.empty((*self.mass.shape, len(table)))
+        scores = self._bayes_rule(table, np.eye(len(each))[None], np.c_[each, each], distances)
+        return scores.probability, distances
 
     def tiles(self, table: Rows) -> Iterator[tuple[slice, slice, Floats, Floats]]:
         """The draws and rows of each tile, with its distances, and twice the rest of its log densities."""
@@ -167,25 +158,39 @@ class Mixture:
             return probit_geometry(self.components, self.mass, *self.layout.bounds(x))
         return self.components.geometry(x)
 
-    def _relative_density(
-        self, x: Floats, draws: slice, distance: Floats, log_det: Floats
-    ) -> tuple[Floats, Floats]:
-        """Weighted component densities over the largest, and that one's log. Overwrites `distance`."""
-        seen = (~np.isnan(x)).sum(axis=1)
-        constant = -seen / 2 * np.log(2 * np.pi)
-        if self.df is None:
-            distance *= -0.5
-        else:
-            constant += gammaln((self.df + seen) / 2) - gammaln(self.df / 2) - seen / 2 * np.log(self.df / 2)
-            np.log1p(np.maximum(distance, 0, out=distance) / self.df, out=distance)
-            distance *= -(self.df + seen) / 2
+    @cached_property
+    def _pairs(self) -> Ints:
+        return np.ascontiguousarray(np.argwhere(self.split.any(axis=0)))
+
+    @cached_property
+    def _log_mass(self) -> Floats:
         with np.errstate(divide="ignore"):
-            distance += np.log(self.mass[draws])[..., None] + log_det / 2
-        top = distance.max(axis=1)
-        distance -= top[:, None]
-        # Below this, exp leaves the normal floating-point range and runs many times slower.
-        np.maximum(distance, -600, out=distance)
-        return np.exp(distance, out=distance), top + constant
+            return np.log(self.mass)[..., None]
+
+    def _bayes_rule(self, table: Rows, split: Floats, pairs: Ints, distances: Floats | None = None) -> Scores:
+        """The probabilities of whatever `split` shares the components among. It fills any `distances`."""
+        from latentzoo.numerics.bayes_rule import bayes_rule  # loads Numba
+
+        probability, split = (
+            np.empty((self.n_draws, split.shape[1], len(table))),
+            np.require(split, None, "CW"),
+        )
+        top, total = np.empty((2, self.n_draws, len(table)))
+        seen, df = (~np.isnan(table.x)).sum(axis=1), self.df
+        constant = -seen / 2 * np.log(2 * np.pi)
+        if df is not None:
+            constant += gammaln((df + seen) / 2) - gammaln(df / 2) - seen / 2 * np.log(df / 2)
+        for draws, rows, distance, log_det in self.tiles(table):
+            if distances is not None:
+                np.maximum(distance, 0, out=distances[draws, :, rows])
+            if df is not None:
+                np.log1p(np.maximum(distance, 0, out=distance) / df, out=distance)
+                distance *= df + seen[rows]
+            tile = map(np.ascontiguousarray, (distance, self._log_mass[draws] + log_det / 2))
+            bayes_rule(*tile, split, pairs, draws.start, rows.start, probability, top, total)
+        top += constant
+        top += np.log(total, out=total)
+        return Scores(probability, top)
 
 
 def summing_levels(positions: Ints) -> Callable[[Floats], Floats]:

@@ -11,6 +11,8 @@ from numpy.random import Generator
 from latentzoo.arrays import Floats
 from latentzoo.compiling import inlined, inner
 
+_INVERSE_FACTORIALS = np.array([1 / math.factorial(order) for order in range(12)])
+
 
 @inlined
 def dot(left: Floats, right: Floats) -> float:
@@ -159,6 +161,19 @@ def bartlett(dof: float, size: int, rng: Generator) -> Floats:
 def wishart(dof: float, scatter_lower: Floats, rng: Generator) -> Floats:
     """A draw from Wishart(dof, scatter^-1), given the Cholesky factor of the scatter."""
     return gram(np.dot(bartlett(dof, len(scatter_lower), rng), invert_lower(scatter_lower)))
+
+
+@inlined
+def exp_below_zero(value: float, least: float) -> float:
+    """exp(max(value, least)) to about 1e-13, for `least` above -700. Unlike the library's, it vectorises."""
+    power = (least if value < least else value) * (1 / math.log(2))
+    whole = np.rint(power)
+    rest, series = (power - whole) * math.log(2), 0.0
+    for order in range(len(_INVERSE_FACTORIALS) - 1, -1, -1):
+        series = series * rest + _INVERSE_FACTORIALS[order]
+    # Adding 2^52 puts a whole number in the last bits, from where it is moved into the exponent's.
+    bits = np.float64(whole + (2.0**52 + 1023)).view(np.int64)
+    return series * np.int64(bits << 52).view(np.float64)  # type: ignore[no-any-return]
 
 
 @inlined

@@ -19,6 +19,7 @@ from latentzoo.numerics.linalg import (
     cholesky,
     choose,
     dot,
+    exp_below_zero,
     gram,
     invert_lower,
     log_det,
@@ -26,7 +27,8 @@ from latentzoo.numerics.linalg import (
 )
 from latentzoo.numerics.marginal import end_of_pattern, fill_in, missing_cells, missing_factor
 
-_BLOCK = 200  # rows; small enough to stay in cache, and not a power of two, which would alias it
+_BLOCK = 224  # rows; small enough to stay in cache, and not a power of two, which would alias it
+_NEGLIGIBLE = -64.0  # the log of a responsibility
 
 
 class Components(NamedTuple):
@@ -118,6 +120,26 @@ def _prior_weight(cells: Floats, label: int, component: int) -> float:
 
 
 @inner
+def _whiten(lower: Floats, columns: Floats, whitened: Floats) -> None:
+    """whitened = lower' columns, four terms at a time. BLAS would multiply the zeros too."""
+    size, n_rows = columns.shape
+    for j in range(size):
+        out, whole = whitened[j], j + (size - j) % 4
+        for i in range(n_rows):
+            out[i] = 0.0
+        for k in range(j, whole):
+            a, first = lower[k, j], columns[k]
+            for i in range(n_rows):
+                out[i] += a * first[i]
+        for k in range(whole, size, 4):
+            a, b, c, d = lower[k, j], lower[k + 1, j], lower[k + 2, j], lower[k + 3, j]
+            for i in range(n_rows):
+                out[i] += (
+                    a * columns[k, i] + b * columns[k + 1, i] + c * columns[k + 2, i] + d * columns[k + 3, i]
+                )
+
+
+@inner
 def _weigh(x: Floats, positions: Ints, label: int, mixture: Components, roots: Floats) -> _Block:
     """The responsibilities for a block of rows that share a label and a pattern."""
     n_rows, n_features = x.shape
@@ -154,7 +176,7 @@ def _weigh(x: Floats, positions: Ints, label: int, mixture: Components, roots: F
                 )
         else:
             if a == 0 or len(roots) > 1:
-                np.dot(roots[b].T, columns, whitened)
+                _whiten(roots[b], columns, whitened)
             for j in range(n_features):
                 centre = 0.0
                 for k in range(j, n_features):
@@ -177,7 +199,8 @@ def _weigh(x: Floats, positions: Ints, label: int, mixture: Components, roots: F
     total = np.zeros(n_rows)
     for a in range(count):
         for i in range(n_rows):
-            weight[a, i] = _exp_below_zero(weight[a, i] - top[i])
+            gap = weight[a, i] - top[i]
+            weight[a, i] = exp_below_zero(gap, _NEGLIGIBLE) * (gap > _NEGLIGIBLE)
             total[i] += weight[a, i]
     for a in range(count):
         for i in range(n_rows):
@@ -185,18 +208,6 @@ def _weigh(x: Floats, positions: Ints, label: int, mixture: Components, roots: F
     for i in range(n_rows):
         top[i] += math.log(total[i])
     return _Block(candidates[:count], weight, distance, top, columns, missing, filled, factors)
-
-
-@inlined
-def _exp_below_zero(value: float) -> float:
-    """exp(value) to about 1e-14, and 0 below -64. Unlike the library's exp, it vectorises."""
-    t = max(value, -64.0) / 64
-    series = 1.0
-    for order in range(18, 0, -1):
-        series = 1 + series * t * (1 / order)
-    for _ in range(6):
-        series *= series
-    return series if value > -64 else 0.0
 
 
 @compiled
@@ -209,14 +220,13 @@ def expect(
         len(mixture.cells), len(mixture.mean), n_scales, n_features, mixture.log_table.shape[1]
     )
     roots, log_likelihood, start = _roots(mixture.precision), 0.0, 0
-    product = np.empty((n_features, n_features))
     while start < len(y):
         stop, label = _end_of_block(x, y, start, n_complete), y[start]
         rows, row_weight = x[start:stop], weight[start:stop]
         block = _weigh(rows, positions[start:stop], label, mixture, roots)
         log_likelihood += dot(row_weight, block.log_density)
         missing, n_rows = block.missing, stop - start
-        share, pooled, scaled = np.empty(n_rows), np.zeros(n_rows), np.empty((n_features, n_rows))
+        share, pooled = np.empty(n_rows), np.zeros(n_rows)
         for a in range(len(block.candidates)):
             c, count = block.candidates[a], 0.0
             for i in range(n_rows):
@@ -248,22 +258,27 @@ def expect(
             for j in range(n_features):
                 stats.total[c, j] += dot(share, block.columns[j])
             if n_scales > 1:
-                _add_scatter(scatter, share, block.columns, rows, scaled, product)
+                _add_scatter(scatter, share, block.columns)
         if n_scales == 1 and not len(missing):
-            _add_scatter(stats.scatter[0], pooled, block.columns, rows, scaled, product)
+            _add_scatter(stats.scatter[0], pooled, block.columns)
         start = stop
     return stats, log_likelihood
 
 
 @inner
-def _add_scatter(
-    scatter: Floats, share: Floats, columns: Floats, rows: Floats, scaled: Floats, product: Floats
-) -> None:
-    for j in range(len(columns)):
-        for i in range(len(share)):
-            scaled[j, i] = share[i] * columns[j, i]
-    np.dot(scaled, rows, product)
-    add_matrix(scatter, 1.0, product)
+def _add_scatter(scatter: Floats, share: Floats, columns: Floats) -> None:
+    """scatter += columns diag(share) columns', a square of four cells and its mirror image at a time."""
+    size, n_rows = columns.shape
+    for j in range(0, size, 2):
+        for k in range(0, j + 1, 2):
+            a, b, c, d = columns[j], columns[min(j + 1, size - 1)], columns[k], columns[min(k + 1, size - 1)]
+            ac = ad = bc = bd = 0.0
+            for i in range(n_rows):
+                first, second = share[i] * a[i], share[i] * b[i]
+                ac, ad, bc, bd = ac + first * c[i], ad + first * d[i], bc + second * c[i], bd + second * d[i]
+            for row, column, value in ((j, k, ac), (j, k + 1, ad), (j + 1, k, bc), (j + 1, k + 1, bd)):
+                if column <= row < size:
+                    scatter[column, row] = scatter[row, column] = scatter[row, column] + value
 
 
 @compiled

@@ -100,5 +100,7 @@ def _unit_weights(rows: Rows) -> Rows:
 
 def dirichlet(concentration: Floats, rng: np.random.Generator) -> Floats:
     """A draw over all the cells of an array. Cells of concentration zero stay zero, and no other does."""
-    gammas = np.maximum(rng.standard_gamma(concentration), 1e-250 * concentration)
-    return np.asarray(gammas / gammas.sum())
+    shares, used = np.zeros(concentration.shape), concentration > 0
+    gammas = np.maximum(rng.standard_gamma(concentration[used]), 1e-250 * concentration[used])
+    shares[used] = gammas / gammas.sum()
+    return shares

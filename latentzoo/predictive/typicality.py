@@ -5,12 +5,13 @@ from scipy import special
 
 from latentzoo.arrays import Floats
 from latentzoo.numerics.form import Mixture, summing_levels
+from latentzoo.parallel import parallel_map
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 
 _DRAWS = 16
 _REFERENCE_ROWS = 6000
-_BLOCK = 2000
+_BLOCK_NUMBERS = 200_000  # draws x components x rows
 
 
 class Typicality:
@@ -22,8 +23,8 @@ class Typicality:
     the distance twice the log of how much likelier the component's commonest level is.
     """
 
-    def __init__(self, mixture: Mixture, schema: Schema) -> None:
-        self.schema = schema
+    def __init__(self, mixture: Mixture, schema: Schema, n_jobs: int | None) -> None:
+        self.schema, self.n_jobs = schema, n_jobs
         chosen = np.unique(np.linspace(0, mixture.n_draws - 1, _DRAWS).astype(int))
         self.judges = mixture.take(chosen)
         # Other draws make the reference, since a row looks too ordinary to the draw that made it.
@@ -56,13 +57,15 @@ class Typicality:
         return self.references[n_seen]
 
     def _raw(self, rows: Rows) -> Floats:
-        df, tables, layout, result = self.judges.df, self.judges.tables, rows.layout, np.empty(len(rows))
+        df, tables, layout = self.judges.df, self.judges.tables, rows.layout
         if tables is not None:
             tables = (
                 tables / np.maximum.reduceat(tables, layout.starts[:-1], axis=2)[..., layout.table_of_level]
             )
-        for start in range(0, len(rows), _BLOCK):
-            block = rows.take(slice(start, start + _BLOCK))
+        size = int(np.clip(_BLOCK_NUMBERS // self.judges.mass.size, 64, 2000))
+
+        def raw(start: int) -> Floats:
+            block = rows.take(slice(start, start + size))
             responsibility, distance = self.judges.memberships(block)
             if tables is not None:
                 distance -= 2 * summing_levels(block.positions)(tables)
@@ -71,5 +74,6 @@ class Typicality:
             seen = np.maximum(self.schema.seen(block).sum(axis=1), 1)[row]
             distance = distance[matters]
             tail = special.chdtrc(seen, distance) if df is None else special.fdtrc(seen, df, distance / seen)
-            result[start : start + _BLOCK] = np.bincount(row, responsibility[matters] * tail, len(block))
-        return result / self.judges.n_draws
+            return np.bincount(row, responsibility[matters] * tail, len(block)) / self.judges.n_draws
+
+        return np.concatenate(parallel_map(raw, range(0, len(rows), size), self.n_jobs))

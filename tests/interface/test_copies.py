@@ -85,5 +85,5 @@ def test_the_size_search_and_the_pool_are_not_flattered():
 @pytest.mark.slow
 def test_the_report_does_not_vouch_for_them(tmp_path):
     model = lz.GaussianClassifier("full", draws=100)
-    text = Page(lz.report(model, X, Y, tmp_path / "report.html", baseline=False)).text()
+    text = Page(lz.report(model, X, Y, tmp_path / "report.html", baseline=False)).source
     assert "copies of a row held out together" in text and "too sure of itself" in text

@@ -281,6 +281,6 @@ def test_a_model_states_the_form_that_was_fitted(model, stated, absent):
 
 @pytest.mark.slow
 def test_the_report_on_lda_has_nothing_of_the_pooled_model(tmp_path):
-    text = Page(lz.report(lda(), NOISE, SORTED, tmp_path / "report.html", baseline=False)).text()
+    text = Page(lz.report(lda(), NOISE, SORTED, tmp_path / "report.html", baseline=False)).source
     assert "Linear discriminant analysis" in text and "shrinkage" in text
     assert "pooling" not in text and "Wishart" not in text
