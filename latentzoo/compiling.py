@@ -16,9 +16,16 @@ import numba
 import platformdirs
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 # Reordering sums lets loops vectorise. The flags that assume no NaN or infinity stay off.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
 _fingerprints: dict[str, str] = {}
 
 
@@ -38,16 +45,51 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that only other kernels call. It has no Python wrapper, so it compiles faster."""
+    """Compile a function that only other kernels call. It is optimised once, as a part of each caller."""
     _fingerprint(function)
-    return cast(F, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_INNER, **_OPTIONS)(function))
+
+
+def lean[F: Callable[..., Any]](function: F) -> F:
+    """Like `inner`, for a function that makes no array, and so need not count references to any."""
+    _fingerprint(function)
+    return cast(F, numba.njit(_nrt=False, **_INNER, **_OPTIONS)(function))
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
-    """Like `inner`, for a function that is called for every row, where the call itself would cost."""
+    """Like `lean`, for a function that is called for every row, where the call itself would cost."""
     _fingerprint(function)
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(F, numba.njit(**options, **_OPTIONS)(function))
+    return cast(F, numba.njit(_nrt=False, forceinline=True, **_INNER, **_OPTIONS)(function))
+
+
+class _Unoptimised(JITCodeLibrary):
+    """Numba would optimise a function and make machine code of it at every level of the calls above it."""
+
+    def _optimize_final_module(self) -> None:
+        """Left to the kernel that this is linked into."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _ForLinking(Compiler):
+    """This leans on Numba's internals, so pyproject.toml caps its version."""
+
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _Unoptimised(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.flags.no_compile = True
+        return super().define_pipelines()
+
+    def compile_extra(self, function: Any) -> Any:
+        result = super().compile_extra(function)
+        # Numba uses the entry point as a key, and wants a built-in function there. It is never called.
+        result = result._replace(entry_point=object().__dir__)
+        result.target_context.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        return result
+
+
+_INNER = {"no_cpython_wrapper": True, "pipeline_class": _ForLinking}
 
 
 class _ForgivingCache(FunctionCache):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import arviz as az
 import joblib
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from sklearn.base import clone
 
 import latentzoo as lz
 from latentzoo.cli import main
+from latentzoo.numerics.row_pass import Components
+from latentzoo.numerics.statistics import row_sampler
 from latentzoo.parallel import parallel_map
 from latentzoo.tables import distributed, rows, training
 from latentzoo.tables.training import Reading, read_training
@@ -35,6 +38,15 @@ MIXTURES = {
     "hm": lz.HierarchicalMixtureClassifier(2, **EM),
     "mda": lz.MixtureDiscriminantClassifier(2, **EM),
     "mda-rank": lz.MixtureDiscriminantClassifier(2, rank=2, **EM),
+}
+LONG = GIBBS | {"draws": 150}
+SAMPLED = {
+    "cc": lz.CommonComponentsClassifier(2, **LONG),
+    "hm": lz.HierarchicalMixtureClassifier(2, **LONG),
+    "mda": lz.MixtureDiscriminantClassifier(2, **LONG),
+    "student": lz.GaussianClassifier(df=4, **LONG),
+    "lcm": lz.LatentClassifier(1, 2, **LONG),
+    "logistic": lz.LogisticClassifier(draws=100, tune=20, thin=1, random_state=0),
 }
 ONE_PASS = {"lcm": lz.LatentClassifier(2, **GIBBS), "gaussian": lz.GaussianClassifier(**GIBBS)}
 
@@ -72,6 +84,15 @@ def fitted(crabs):
 def partitioned(X, y, npartitions=3):
     table = dd.from_pandas(pd.concat([X, y], axis=1), npartitions=npartitions)
     return table[list(X.columns)], table[y.name]
+
+
+def two_clusters_a_class(gaps):
+    """Far apart, so that every chain finds the one mode."""
+    rng, number = np.random.default_rng(0), np.arange(400)
+    X = pd.DataFrame(
+        rng.normal(size=(400, 2)) + np.c_[8 * (number % 2) - 4, number // 2 % 2], columns=["u", "v"]
+    )
+    return X.mask(gaps & (rng.random(X.shape) < 0.1)), pd.Series(number // 2 % 2, name="y")
 
 
 def assert_same_fit(found, expected):
@@ -128,8 +149,8 @@ def test_an_array_may_be_cut_any_way_and_need_not_be_kept(crabs, labels, monkeyp
 @pytest.mark.parametrize(
     "model",
     [
-        lz.MixtureDiscriminantClassifier(2, **GIBBS),
-        lz.GaussianClassifier(df=4, **GIBBS),
+        lz.LatentClassifier(2, kinds={"FL": "floored"}, **GIBBS),
+        lz.GPClassifier(),
         lz.HierarchicalMixtureClassifier(2, algorithm="two-stage", **EM),
         lz.LocalizedLDA(),
     ],
@@ -137,6 +158,27 @@ def test_an_array_may_be_cut_any_way_and_need_not_be_kept(crabs, labels, monkeyp
 def test_a_fit_that_needs_every_row_is_refused(crabs, model):
     with pytest.raises(lz.InputError, match=r"Dask collection.*compute\(\)"):
         model.fit(*partitioned(*crabs))
+
+
+@pytest.mark.parametrize("settings", [{"inference": "em"}, {"draws": 4, "tune": 3, "thin": 1}])
+def test_logistic_regression_equals_the_fit_in_memory(settings, monkeypatch):
+    for module in (rows, distributed, training):  # the filling of gaps is learnt from the sample
+        monkeypatch.setattr(module, "SAMPLE_SIZE", 200)
+    X, y = mixed_table(200, gaps=0.05)
+    X, y = X.assign(ward=np.array(list("abcd"))[np.arange(200) % 4]), y.mask(np.arange(200) < 70)
+    model = lz.LogisticClassifier(site="ward", kinds="auto", random_state=0, **settings)
+    assert_same_fit(clone(model).fit(*partitioned(X, y)), clone(model).fit(X, y))
+
+
+def test_equal_partitions_draw_their_own_components():
+    X, y = pd.DataFrame({"u": np.tile(np.linspace(-1, 1, 100), 2)}), pd.Series(np.arange(200) % 2, name="y")
+    _, data = distributed.read_partitioned(*partitioned(X, y, 2), None, Reading("tables"))
+    alike = Components(np.full((2, 2), 0.25), np.zeros((2, 1)), np.ones((1, 1, 1)), np.inf, np.empty((2, 0)))
+    sampler, rng, counts = row_sampler(data), np.random.default_rng(0), []
+    for _ in range(20):
+        sampler.draw(alike, rng)
+        counts.append(sampler.tally(2, 1).counts)
+    assert (np.sum(counts, axis=2) == 100).all() and (np.array(counts) % 2).any()
 
 
 def test_bad_partitions_are_refused(crabs):
@@ -224,6 +266,18 @@ class TestOnACluster:
         model = clone(MIXTURES[name]).set_params(n_init=2)
         assert_same_fit(clone(model).fit(*partitioned(*crabs)), model.fit(*crabs))
 
+    @pytest.mark.parametrize("name", SAMPLED)
+    def test_the_posterior_is_the_one_in_memory(self, client, name):
+        X, y = two_clusters_a_class(gaps=name == "student")
+        found = clone(SAMPLED[name]).fit(*partitioned(X, y, 2))
+        expected = clone(SAMPLED[name]).set_params(draws=2000, random_state=1).fit(X, y)
+        between = pd.DataFrame({"u": [-4, 0, 3, 4.0], "v": [0.3, 0.5, 0.8, 0.2]})
+        draws = [each.predict_draws(between).isel(label=0) for each in (found, expected)]
+        for method, summary in (("mean", "mean"), ("sd", "std")):
+            first, second = (getattr(each, summary)(("chain", "draw")) for each in draws)
+            error = np.hypot(*(az.mcse(each, method=method) for each in draws))
+            assert (abs(first - second) < 4 * error).all()
+
     def test_predictions_equal_those_in_memory(self, client, crabs, fitted):
         table = fitted.predict_table(partitioned(*crabs)[0]).compute()
         pd.testing.assert_frame_equal(table, fitted.predict_table(crabs[0]), check_dtype=False)
@@ -239,25 +293,35 @@ class TestOnACluster:
         assert_same_fit(both[0], fitted)
         assert_same_fit(both[1], mixture.fit(*crabs))
 
-    def test_a_fit_survives_the_loss_of_a_worker(self, client, crabs, monkeypatch):
+    @pytest.mark.parametrize(
+        "model",
+        [
+            MIXTURES["mda"],
+            lz.MixtureDiscriminantClassifier(2, **GIBBS | {"draws": 4, "tune": 2}),
+            lz.LogisticClassifier(draws=4, tune=2, thin=1, random_state=0),
+        ],
+    )
+    def test_a_fit_survives_the_loss_of_a_worker(self, client, crabs, monkeypatch, model):
         import psutil
 
-        add_up, passes, killed = distributed.PartitionedRows.add_up, [], []
+        client.wait_for_workers(2)
+        expected = clone(model).fit(*partitioned(*crabs, 6))
+        add_each, passes, killed = distributed.PartitionedRows.add_each, [], []
 
-        def with_a_crash(self, function, n_jobs=1):
-            passes.append(function)
+        def with_a_crash(self, functions):
+            passes.append(functions)
             if len(passes) == 3:
                 held = client.has_what()
                 busiest = max(held, key=lambda worker: len(held[worker]))
                 assert held[busiest]
                 killed.append(client.run(os.getpid, workers=[busiest])[busiest])
                 psutil.Process(killed[0]).kill()
-            return add_up(self, function, n_jobs)
+            return add_each(self, functions)
 
-        monkeypatch.setattr(distributed.PartitionedRows, "add_up", with_a_crash)
-        found = clone(MIXTURES["mda"]).fit(*partitioned(*crabs, 6))
+        monkeypatch.setattr(distributed.PartitionedRows, "add_each", with_a_crash)
+        found = clone(model).fit(*partitioned(*crabs, 6))
         assert killed[0] not in client.run(os.getpid).values()
-        assert_same_fit(found, clone(MIXTURES["mda"]).fit(*crabs))
+        assert_same_fit(found, expected)
 
 
 @pytest.mark.parametrize("columns", [slice(None), slice(None, -1)])

@@ -13,7 +13,7 @@ from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import Style
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data
+from latentzoo.tables.rows import Data, Rows
 
 _NAMES = {
     "pooled": "A model that learns its own place between LDA and QDA",
@@ -69,6 +69,9 @@ class GaussianClassifier(Discriminating, BlockClassifier):
     def _style(self) -> Style:
         # Tables would count related columns twice, where one covariance of 0/1 codes allows for them.
         return "linear" if self.covariance_type == "tied" else "tables"
+
+    def _needs_no_matrices(self, rows: Rows) -> bool:
+        return self.covariance_type == "diag" and self.df is None and rows.is_complete
 
     def _build_model(self, data: Data, rng: np.random.Generator) -> GaussianModel:
         return GaussianModel.for_data(data, 1, *self._settings(data))

@@ -199,13 +199,18 @@ class GenerativeClassifier(ModelClassifier, Explaining):
         given = {name: int(size) for name, size in sizes.items() if isinstance(size, Integral)}
         n_cells = data.n_classes * given.get("n_components", 1)
         side = data.n_features + given.get("n_factors", 0)
+        depth = min(side, len(data)) if isinstance(data, Rows) and self._needs_no_matrices(data) else side
         require_memory(
-            48.0 * n_cells * side**2 + 8.0 * n_cells**2,
+            48.0 * n_cells * side * depth + 8.0 * n_cells**2,
             f"A model of {data.n_features:,} features" + "".join(f", {k}={v:,}" for k, v in given.items()),
             f"Lower {' or '.join(given)}, or select fewer features."
             if given
             else "Select fewer features first.",
         )
+
+    def _needs_no_matrices(self, rows: Rows) -> bool:
+        """Whether a wide table is fitted without any features x features matrix."""
+        return False
 
     def _starter(self, model: Any, data: Data) -> Start:
         init = getattr(self, "init", "kmeans")

@@ -16,7 +16,7 @@ from latentzoo.numerics.latent.factors import factor_scores
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import Style
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data
+from latentzoo.tables.rows import Data, Rows
 
 _MOST_FACTORS = 40
 _MOST_COMPONENTS = 8
@@ -117,6 +117,11 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
         check_count("n_factors", self.n_factors, auto=True)
         check_count("n_components", self.n_components, auto=True)
         check_choice("noise", self.noise, ("tied", "untied"))
+
+    def _needs_no_matrices(self, rows: Rows) -> bool:
+        return (
+            self.n_components == 1 and rows.is_complete and not (rows.layout.tables or rows.layout.has_probit)
+        )
 
     def _build_model(self, data: Data, rng: np.random.Generator) -> LatentModel:
         self._require_room(data)

@@ -29,7 +29,7 @@ from latentzoo.numerics.regression.sample import Distinct
 from latentzoo.storage.registry import storable
 from latentzoo.tables.features import require_in_memory
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.rows import Data
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import Reading, read_training
 
@@ -117,11 +117,11 @@ class GPClassifier(RegressionClassifier):
                 f"kernel must be None or a function such as InvariantKernel(), not {self.kernel!r}."
             )
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Rows]:
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
+        require_in_memory(X)
         if self.kernel is None:
             return super()._read(X, y, sample_weight)
         # A transformation goes by position, so even a constant column keeps its place.
-        require_in_memory(X)
         kinds = None if is_auto(self.kinds) else self.kinds  # "auto" would bend the columns
         reading = Reading("regression", kinds, site=self.site)
         schema, rows = read_training(X, y, sample_weight, screen=False, reading=reading)

@@ -20,7 +20,8 @@ from latentzoo.numerics.regression.filling import Filling
 from latentzoo.numerics.regression.fitting import sample_regression
 from latentzoo.numerics.regression.sample import Distinct, principal_axes
 from latentzoo.parallel import on_one_thread
-from latentzoo.tables.features import require_in_memory
+from latentzoo.tables.distributed import read_partitioned
+from latentzoo.tables.features import is_dask
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 from latentzoo.tables.schema import Schema
@@ -34,6 +35,10 @@ def check_site(site: Any) -> None:
     """Refuse what cannot name a column, such as the column itself."""
     if isinstance(site, bool) or not isinstance(site, str | int | np.integer | None):
         raise InputError(f"site must be the name of one of the columns of X, not a {type(site).__name__}.")
+
+
+def _count_gaps(rows: Rows) -> Any:
+    return (rows.weight * (rows.y != UNLABELLED)) @ np.isnan(rows.x)
 
 
 class RegressionClassifier(ModelClassifier, Explaining):
@@ -90,16 +95,18 @@ class RegressionClassifier(ModelClassifier, Explaining):
         super()._check_arguments()
         check_site(self.site)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Rows]:
-        require_in_memory(X)
-        return read_training(X, y, sample_weight, reading=Reading("regression", self.kinds, site=self.site))
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Schema, Data]:
+        reading = Reading("regression", self.kinds, site=self.site)
+        if is_dask(X):
+            return read_partitioned(X, y, sample_weight, reading)
+        return read_training(X, y, sample_weight, reading=reading)
 
     def _build_model(self, data: Data, rng: np.random.Generator) -> RegressionModel:
-        rows, schema = data.in_memory(), self.schema_
+        rows, schema = data if isinstance(data, Rows) else data.sample, self.schema_
         sample = Distinct.of(rows, self._expected(rows), _SAMPLE_ROWS)
         filling, coding = Filling.of(sample.x), schema.coding
         source = np.arange(rows.n_features) if coding is None else coding.source
-        gaps = (rows.weight * (rows.y != UNLABELLED)) @ np.isnan(rows.x)
+        gaps = _count_gaps(rows) if rows is data else data.add_up(_count_gaps)
         marked = {
             schema.features[j]: np.flatnonzero(source == j).tolist()
             for j in np.unique(source[gaps >= _GAPS_FOR_A_MARK])
@@ -112,7 +119,7 @@ class RegressionClassifier(ModelClassifier, Explaining):
                 "(new)" if is_site else "(missing)",
             ]
         smooth = self._smooth_parts(sample, filling) if rows.n_features else {}
-        is_wide = rows.n_features > len(sample.x)
+        is_wide = rows is data and rows.n_features > len(sample.x)
         span = principal_axes(filling.fill(sample.x), len(sample.x))[1] if is_wide else None
         return RegressionModel(
             rows.n_classes, self._model_prior(), filling, rows.n_features > 0, span, marked, levels, smooth

@@ -4,7 +4,7 @@ import numpy as np
 
 from latentzoo.inference.protocol import HasGibbs, Parameters, Posterior, Start
 from latentzoo.parallel import Progress, parallel_map
-from latentzoo.tables.rows import Data
+from latentzoo.tables.rows import Data, Rows
 
 _WARM_UP_STEP = 10  # draws at a time: a chain skips some work for those that are not kept
 
@@ -49,7 +49,8 @@ def sample_gibbs(
             bar.advance()
         return kept
 
-    results = parallel_map(run, range(chains), n_jobs)
+    # Partitions already fill a cluster. Chains that waited on its workers would leave none to run them.
+    results = parallel_map(run, range(chains), n_jobs if isinstance(data, Rows) else 1)
     joined = {name: np.empty((chains * draws, *values.shape[1:])) for name, values in results[0].items()}
     for first in range(0, chains * draws, draws):  # each chain is let go once it is copied
         for name, values in results.pop(0).items():

@@ -46,6 +46,10 @@ class Grouped(Density):
         """The likelihood's, averaged over the points."""
         raise NotImplementedError
 
+    def redraw_rows(self, points: Floats, scales: Floats, rng: np.random.Generator) -> Floats | None:
+        """The points after a move of the density's own, if it has one for a separable table."""
+        return None
+
     def start(self) -> State:
         return State(np.zeros(len(self.fixed_precision)), self.widths / self.shapes)
 
@@ -221,6 +225,12 @@ class Convoy:
 
     def _sweep(self) -> float:
         """One move of every chain. Gives the mean chance of acceptance."""
+        if (
+            self.leaps == _MOST_LEAPS
+            and (moved := self.density.redraw_rows(self.points, self.scales, self.rng)) is not None
+        ):
+            self.points, self.likelihood = moved, self.density.likelihoods(moved)
+            self._settle()
         if self.transport.slack > _LEAST_SLACK:
             for _ in range(_STRETCHES):
                 self._stretch()

@@ -169,10 +169,9 @@ class LatentModel(GenerativeModel):
         noise_scale = np.zeros(data.n_features)
         if not isinstance(prior, str):
             scale = data_scale(data)
-            unexplained = 1 / np.diag(np.linalg.inv(scale.covariance))
             rows_each = data.total_weight / (1 if tied else n_components)
             noise_scale = (
-                prior.noise_shape * prior.noise_share * unexplained + rows_each * scale.tie_variance / 2
+                prior.noise_shape * prior.noise_share * scale.unexplained + rows_each * scale.tie_variance / 2
             )
             noise_scale[[*data.layout.cuts, *data.layout.floors]] = prior.noise_shape * prior.noise_share
         return LatentModel(

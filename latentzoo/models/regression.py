@@ -234,12 +234,14 @@ class RegressionModel(SoftmaxFitting):
 
     def predictor(self, draws: Parameters) -> Predictor:
         tables = [draws[part] if part in draws else self.coefficients(draws, part) for part in self.dims]
-        coef = np.concatenate([*tables, draws["intercept"][:, None]], axis=1).mT
-        flat = np.ascontiguousarray(coef).reshape(-1, coef.shape[2])
+        shape = (len(draws["intercept"]), self.n_classes)
+        coef = np.empty((*shape, 1 + sum(table.shape[1] for table in tables)))
+        np.concatenate([*tables, draws["intercept"][:, None]], axis=1, out=coef.mT)
+        flat = coef.reshape(-1, coef.shape[2])
 
         def probability(rows: Rows, x: Floats) -> Floats:
             design = np.hstack([*self._bases(rows, x).values(), np.ones((len(x), 1))])
-            logits = (flat @ design.T).reshape(*coef.shape[:2], len(x))
+            logits = (flat @ design.T).reshape(*shape, len(x))
             if rows.evidence is not None:
                 logits += self.log_share[:, None] + np.tensordot(draws["weights"], rows.evidence, (1, 1)).mT
             return np.exp(np.maximum(log_softmax(logits, axis=1), -700))

@@ -1,6 +1,7 @@
 """What the default priors read from the data, so that they suit any table without tuning."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
@@ -20,14 +21,38 @@ _CODE_ROWS = 2.0  # added to each 0/1 code's sum of squares, which shrinks the e
 class DataScale:
     """Summaries of the spread within classes."""
 
-    covariance: Floats
-    """The pooled covariance, shrunk by the next two."""
+    gaps: Floats
+    """(row, feature): weighted gaps from the classes' means."""
+    dof: float
     ridge_rows: float
     """How many rows' worth of belief that the features are independent the data bear out."""
     ridge: Floats
     """The diagonal scatter of those rows."""
     tie_variance: Floats
     """For each column, the variance that its tied values would have had without rounding."""
+
+    @property
+    def covariance(self) -> Floats:
+        """The pooled covariance, shrunk by the ridge."""
+        return np.asarray((self.gaps.T @ self.gaps + np.diag(self._added)) / (self.dof + self.ridge_rows))
+
+    @property
+    def variance(self) -> Floats:
+        """Its diagonal."""
+        return np.asarray(((self.gaps**2).sum(axis=0) + self._added) / (self.dof + self.ridge_rows))
+
+    @cached_property
+    def unexplained(self) -> Floats:
+        """Each column's variance given the others. A wide table's is found in the span of its rows."""
+        if len(self.gaps) >= len(self._added):
+            return np.asarray(1 / np.diag(np.linalg.inv(self.covariance)))
+        scaled = self.gaps / np.sqrt(self._added)
+        leverage = (scaled * np.linalg.solve(scaled @ scaled.T + np.eye(len(scaled)), scaled)).sum(axis=0)
+        return np.asarray(self._added / (1 - leverage) / (self.dof + self.ridge_rows))
+
+    @property
+    def _added(self) -> Floats:
+        return self.ridge + self.dof * self.tie_variance
 
 
 def data_scale(data: Data) -> DataScale:
@@ -39,30 +64,25 @@ def data_scale(data: Data) -> DataScale:
 
 
 def _measure(data: Data) -> DataScale:
-    from latentzoo.numerics.statistics import class_statistics  # loads Numba
-
     rows = roughly_complete(data.sample)
-    stats = class_statistics(rows)
-    present = stats.mass > 0
-    scatter = (
-        stats.scatter.sum(axis=0) - (stats.total[present].T / stats.mass[present]) @ stats.total[present]
-    )
+    mass, total = rows.sums(rows.y, rows.n_classes)
+    present, means = mass > 0, total / np.maximum(mass, 1e-300)[:, None]
+    gaps = (rows.x - means[rows.y]) * np.sqrt(rows.weight)[:, None]
     dof = max(rows.total_weight - present.sum(), 0.0)
     ties = np.array([_tie_variance(column, data.sample.weight) for column in data.sample.x.T])
     ties[ties < _NEGLIGIBLE_TIES] = 0
     for first, centre in data.layout.codes.items():
         own = slice(first, first + len(centre))
-        chances = centre + CODE_UNIT * stats.total[present, own] / stats.mass[present, None]
-        ties[own] = (
-            _code_variance(chances, stats.mass[present]) + _CODE_ROWS / data.total_weight
-        ) / CODE_UNIT**2
+        chances = centre + CODE_UNIT * means[present, own]
+        ties[own] = (_code_variance(chances, mass[present]) + _CODE_ROWS / data.total_weight) / CODE_UNIT**2
     # A tenth of a row at the overall variance stands in where classes are too small to show any spread.
-    variance = (np.maximum(np.diag(scatter), 0) + 0.1) / (dof + 0.1)
-    eigenvalues = np.maximum(np.linalg.eigvalsh(scatter / np.sqrt(np.outer(variance, variance))), 0)
+    variance = ((gaps**2).sum(axis=0) + 0.1) / (dof + 0.1)
+    scaled = gaps / np.sqrt(variance)
+    found = np.linalg.eigvalsh(scaled @ scaled.T if rows.is_wide else scaled.T @ scaled)
+    eigenvalues = np.pad(np.maximum(found, 0), (0, rows.n_features - len(found)))
     ridge_rows, level = _fit_ridge(eigenvalues, dof)
     ridge = ridge_rows * level * variance + _SMALLEST_VARIANCE * max(dof, 1)
-    covariance = (scatter + np.diag(ridge + dof * ties)) / (dof + ridge_rows)
-    return DataScale(covariance, ridge_rows, ridge, ties)
+    return DataScale(gaps, dof, ridge_rows, ridge, ties)
 
 
 def _tie_variance(column: Floats, weight: Floats) -> float:

@@ -15,12 +15,12 @@ type Shape = tuple[int, ...]
 
 
 class Normal(NamedTuple):
-    mean: float
-    sd: float
+    mean: Any
+    sd: Any
 
     def log_density(self, value: Floats) -> float:
-        gap = value - self.mean
-        return float(-(np.vdot(gap, gap) / self.sd**2 + np.size(gap) * np.log(2 * np.pi * self.sd**2)) / 2)
+        gap = (value - self.mean) / self.sd
+        return float(-(np.vdot(gap, gap) + np.size(gap) * np.mean(np.log(2 * np.pi * self.sd**2))) / 2)
 
     def draw(self, shape: Shape, rng: Generator) -> Floats:
         return rng.normal(self.mean, self.sd, shape)

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats
-from latentzoo.compiling import inlined, inner
+from latentzoo.compiling import inlined, inner, lean
 
+_SMALL_PRODUCT = 300  # multiplications, which take as long as a call to BLAS
 _INVERSE_FACTORIALS = np.array([1 / math.factorial(order) for order in range(12)])
 
 
@@ -23,14 +24,14 @@ def dot(left: Floats, right: Floats) -> float:
     return total
 
 
-@inner
+@lean
 def add_scaled(target: Floats, factor: float, source: Floats) -> None:
     """target += factor * source, for vectors."""
     for i in range(len(target)):
         target[i] += factor * source[i]
 
 
-@inner
+@lean
 def add_outer(target: Floats, factor: float, left: Floats, right: Floats) -> None:
     """target += factor * left right'."""
     for i in range(len(left)):
@@ -39,7 +40,7 @@ def add_outer(target: Floats, factor: float, left: Floats, right: Floats) -> Non
             target[i, j] += scaled * right[j]
 
 
-@inner
+@lean
 def add_matrix(target: Floats, factor: float, source: Floats) -> None:
     """target += factor * source, for matrices."""
     for i in range(target.shape[0]):
@@ -54,7 +55,7 @@ def assign(target: Floats, source: Floats) -> None:
         target.flat[i] = source.flat[i]
 
 
-@inner
+@lean
 def multiply(matrix: Floats, vector: Floats, out: Floats) -> None:
     """out = matrix @ vector."""
     for i in range(matrix.shape[0]):
@@ -78,7 +79,7 @@ def cholesky(matrix: Floats) -> Floats:
     return lower
 
 
-@inner
+@lean
 def log_det(lower: Floats) -> float:
     """The log determinant of a matrix, from its Cholesky factor."""
     total = 0.0
@@ -102,9 +103,24 @@ def invert_lower(lower: Floats) -> Floats:
 
 
 @inner
+def product(left: Floats, right: Floats) -> Floats:
+    """left @ right."""
+    if left.size * right.shape[1] > _SMALL_PRODUCT:
+        return np.dot(left, right)  # type: ignore[no-any-return]
+    result = np.empty((len(left), right.shape[1]))
+    for i in range(len(left)):
+        for j in range(right.shape[1]):
+            total = 0.0
+            for k in range(len(right)):
+                total += left[i, k] * right[k, j]
+            result[i, j] = total
+    return result
+
+
+@inner
 def gram(matrix: Floats) -> Floats:
     """matrix' matrix."""
-    return np.dot(matrix.T, matrix)  # type: ignore[no-any-return]
+    return product(matrix.T, matrix)
 
 
 @inner
@@ -113,7 +129,7 @@ def inverse(matrix: Floats) -> Floats:
     return gram(invert_lower(cholesky(matrix)))
 
 
-@inner
+@lean
 def solve_lower(lower: Floats, vector: Floats) -> None:
     """Replace `vector` by lower^-1 vector."""
     for i in range(len(vector)):
@@ -123,7 +139,7 @@ def solve_lower(lower: Floats, vector: Floats) -> None:
         vector[i] = total / lower[i, i]
 
 
-@inner
+@lean
 def solve_upper(lower: Floats, vector: Floats) -> None:
     """Replace `vector` by lower'^-1 vector."""
     for i in range(len(vector) - 1, -1, -1):
@@ -160,7 +176,7 @@ def bartlett(dof: float, size: int, rng: Generator) -> Floats:
 @inner
 def wishart(dof: float, scatter_lower: Floats, rng: Generator) -> Floats:
     """A draw from Wishart(dof, scatter^-1), given the Cholesky factor of the scatter."""
-    return gram(np.dot(bartlett(dof, len(scatter_lower), rng), invert_lower(scatter_lower)))
+    return gram(product(bartlett(dof, len(scatter_lower), rng), invert_lower(scatter_lower)))
 
 
 @inlined
@@ -205,13 +221,13 @@ def choose(probabilities: Floats, rng: Generator) -> int:
     return last
 
 
-@inner
+@lean
 def accept(log_ratio: float, rng: Generator) -> bool:
     """The Metropolis test. A ratio that is NaN is refused."""
     return math.log(rng.random()) < log_ratio
 
 
-@inner
+@lean
 def log_gamma_sum(value: float, size: int) -> float:
     """The multivariate log gamma function, without its constant."""
     total = 0.0

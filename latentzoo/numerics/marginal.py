@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inner, lean
 from latentzoo.numerics.linalg import cholesky, log_det, solve_lower, solve_upper
 
 
@@ -25,7 +25,7 @@ def missing_cells(row: Floats) -> Ints:
     return found[:count]
 
 
-@inner
+@lean
 def end_of_pattern(x: Floats, start: int, limit: int) -> int:
     """The first row after `start` whose missing cells are different ones."""
     for i in range(start + 1, limit):
@@ -45,7 +45,7 @@ def missing_factor(precision: Floats, missing: Ints) -> Floats:
     return cholesky(block)
 
 
-@inner
+@lean
 def fill_in(
     row: Floats, mean: Floats, precision: Floats, missing: Ints, factor: Floats, filled: Floats, work: Floats
 ) -> float:

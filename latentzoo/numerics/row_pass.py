@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inlined, inner
+from latentzoo.compiling import compiled, inlined, inner, lean
 from latentzoo.numerics.linalg import (
     add_matrix,
     add_outer,
@@ -102,7 +102,7 @@ def _roots(precision: Floats) -> Floats:
     return roots
 
 
-@inner
+@lean
 def _end_of_block(x: Floats, y: Ints, start: int, n_complete: int) -> int:
     stop, limit = start + 1, min(start + _BLOCK, n_complete if start < n_complete else len(y))
     while stop < limit and y[stop] == y[start]:
@@ -119,7 +119,7 @@ def _prior_weight(cells: Floats, label: int, component: int) -> float:
     return total
 
 
-@inner
+@lean
 def _whiten(lower: Floats, columns: Floats, whitened: Floats) -> None:
     """whitened = lower' columns, four terms at a time. BLAS would multiply the zeros too."""
     size, n_rows = columns.shape
@@ -265,7 +265,7 @@ def expect(
     return stats, log_likelihood
 
 
-@inner
+@lean
 def _add_scatter(scatter: Floats, share: Floats, columns: Floats) -> None:
     """scatter += columns diag(share) columns', a square of four cells and its mirror image at a time."""
     size, n_rows = columns.shape

@@ -1,15 +1,16 @@
 """Sufficient statistics from data of any size, and the per-row state of a Gibbs chain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import DataNotice, warn
+from latentzoo.errors import DataNotice, quietly, warn
 from latentzoo.memory import require_memory
 from latentzoo.numerics import row_pass
 from latentzoo.numerics.row_pass import Components, Latents, Statistics
+from latentzoo.tables.distributed import PartitionedRows
 from latentzoo.tables.rows import Data, Rows
 
 NO_STREAM = np.random.default_rng(0)
@@ -35,7 +36,7 @@ def expectation(data: Data, mixture: Components, n_jobs: int | None = 1) -> Expe
 
 def _expect(rows: Rows, mixture: Components) -> Expectation:
     return Expectation(
-        *row_pass.expect(rows.x, rows.positions, rows.y, rows.weight, rows.n_complete, mixture)
+        *row_pass.expect(rows.x, rows.positions, rows.y, rows.weight, rows.n_complete, _writable(mixture))
     )
 
 
@@ -43,6 +44,11 @@ def partition_statistics(rows: Rows, component: Ints, n_components: int, n_scale
     """The statistics of complete, labelled rows that are each given to one component."""
     latents = Latents(rows.x, rows.y, component.astype(np.int64), np.ones(len(rows)), rows.positions)
     return _tally(latents, rows, n_components, n_scales)
+
+
+def level_statistics(rows: Rows, component: Ints, n_components: int) -> Statistics:
+    """The same without the numeric cells, whose scatter may be too large to hold."""
+    return partition_statistics(replace(rows, x=np.empty((len(rows), 0))), component, n_components, 1)
 
 
 def _tally(latents: Latents, rows: Rows, n_components: int, n_scales: int) -> Statistics:
@@ -79,16 +85,54 @@ class RowSampler:
         return _tally(self.latents, self.rows, n_components, n_scales)
 
 
-def _unit_weights(rows: Rows) -> Rows:
-    """A row of weight 3 is three rows, each with its own latent variables."""
-    if (rows.weight == 1).all():
-        return rows
+class PartitionSampler:
+    """The same for a table in partitions, which keep nothing: each draws its rows and gives their sums.
+
+    Each has a seed, so one that is lost with its worker gives the same sums again.
+    """
+
+    def __init__(self, data: PartitionedRows) -> None:
+        self.data = data
+        _notice_fractions(data.sample)
+
+    def draw(self, mixture: Components, rng: np.random.Generator, skip_known: bool = False) -> None:
+        self.mixture, self.seeds = mixture, rng.integers(2**63, size=len(self.data.parts)).tolist()
+
+    def tally(self, n_components: int, n_scales: int) -> Statistics:
+        draw = partial(_draw_and_tally, mixture=self.mixture, sizes=(n_components, n_scales))
+        return self.data.add_each([partial(draw, seed=seed) for seed in self.seeds]).statistics
+
+
+def row_sampler(data: Data) -> RowSampler | PartitionSampler:
+    return PartitionSampler(data) if isinstance(data, PartitionedRows) else RowSampler(data)
+
+
+def _draw_and_tally(rows: Rows, mixture: Components, sizes: tuple[int, int], seed: int) -> Expectation:
+    with quietly():
+        sampler = RowSampler(rows)
+    sampler.draw(_writable(mixture), np.random.default_rng(seed))
+    return Expectation(sampler.tally(*sizes))
+
+
+def _writable(mixture: Components) -> Components:
+    """Arrays that came over the network may be read-only, and Numba would compile afresh for those."""
+    return Components(*(np.require(a, None, "CW") if isinstance(a, np.ndarray) else a for a in mixture))
+
+
+def _notice_fractions(rows: Rows) -> None:
     if (rows.weight != np.round(rows.weight)).any():
         warn(
             "With fractional sample_weight, Gibbs sampling of this model is approximate. "
             'Whole weights, inference="em" and inference="nuts" are exact.',
             DataNotice,
         )
+
+
+def _unit_weights(rows: Rows) -> Rows:
+    """A row of weight 3 is three rows, each with its own latent variables."""
+    if (rows.weight == 1).all():
+        return rows
+    _notice_fractions(rows)
     copies = np.ceil(rows.weight)
     require_memory(
         32.0 * copies.sum() * (rows.n_features + 4),

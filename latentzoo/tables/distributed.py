@@ -16,7 +16,7 @@ from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, quietly
 from latentzoo.memory import available_bytes
 from latentzoo.tables import screening
-from latentzoo.tables.features import Features, any_frame, as_features, is_dask, take_rows
+from latentzoo.tables.features import Features, any_frame, as_features, column_names, is_dask, take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.layout import Layout
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Additive, Rows, spread_over_classes
@@ -32,7 +32,7 @@ from latentzoo.tables.training import (
     with_kinds,
 )
 
-_ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take between passes
+_ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take, without a cluster
 _MOST_COUNTED = 20_000
 
 type _Arrays = dict[str, Any]
@@ -96,10 +96,14 @@ class PartitionedRows:
 
     def add_up[T: Additive](self, function: Callable[[Rows], T], n_jobs: int | None = 1) -> T:
         """The sum over partitions, taken in their order, so that rounding does not depend on the cluster."""
-        results: list[T] = _compute(
-            [task(_apply, p, of=function, n_classes=self.n_classes, layout=self.layout) for p in self.parts]
-        )
-        return sum(results[1:], results[0])
+        return self.add_each([function] * len(self.parts))
+
+    def add_each[T: Additive](self, functions: Sequence[Callable[[Rows], T]]) -> T:
+        """The same with a function for each partition."""
+        shared = {"n_classes": self.n_classes, "layout": self.layout}
+        tasks = [task(_apply, part, of=of, **shared) for part, of in zip(self.parts, functions, strict=True)]
+        first, *rest = _compute(tasks)
+        return sum(rest, first)
 
     def in_memory(self) -> NoReturn:
         raise InputError(
@@ -125,6 +129,7 @@ def read_partitioned(
     if any(isinstance(dtype, pd.CategoricalDtype) for dtype in outline.dtypes):
         outline = table.head(0)  # Dask may not know the order of the levels until it has read a partition
     asked, readers, notes = reading.text(outline, named, count)
+    site = reading.site_among(column_names(outline), named)
     if readers:
         blocks = [task(_as_numbers, block, readers=readers) for block in blocks]
     surveys, label_parts, weight_parts = import_dask().compute(
@@ -169,7 +174,7 @@ def read_partitioned(
         strict=True,
     )
     schema = describe_columns(
-        features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y, readers
+        features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y, readers, site=site
     )
     schema = replace(schema, notices=notes, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
     sample = Rows(features.values, sample_y, sample_weight, len(classes))
@@ -177,7 +182,7 @@ def read_partitioned(
 
     sample = replace(schema.rows_of(cells), y=sample_y, weight=sample_weight)
     standardised = [task(_standardise, part, schema=schema) for part in parts]
-    if 8 * len(numbers) * (sample.n_features + 2) < _ROOM_TO_KEEP * _memory():
+    if _has_cluster() or 8 * len(numbers) * (sample.n_features + 2) < _ROOM_TO_KEEP * available_bytes():
         standardised = list(import_dask().persist(*standardised))
     complete = not (schema.n_missing or schema.n_unlabelled)
     if schema.coding is not None and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
@@ -190,15 +195,15 @@ def _compute(tasks: list[Any]) -> list[Any]:
     return list(import_dask().compute(*tasks))
 
 
-def _memory() -> float:
-    """The bytes that the cluster's workers may use, or that are free here if there is no cluster."""
+def _has_cluster() -> bool:
+    """Its workers spill to disk what they cannot hold, which is far quicker to read than the source."""
     try:
         from distributed import get_client
 
-        workers = get_client().scheduler_info(n_workers=-1)["workers"]
+        get_client()
     except (ImportError, ValueError):
-        return available_bytes()
-    return float(sum(worker["memory_limit"] or 0 for worker in workers.values()))
+        return False
+    return True
 
 
 def _joined(parts: Sequence[Any]) -> Any:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.parallel import parallel_map
@@ -134,6 +135,15 @@ class Rows:
     @cached_property
     def cache(self) -> dict[str, Any]:
         return {}
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self) < self.n_features
+
+    def sums(self, group: Ints, n_groups: int, power: int = 1) -> tuple[Floats, Floats]:
+        """Each group's weight, and its weighted sum of `x` to some power."""
+        members = csr_array((self.weight, (group, np.arange(len(self)))), (n_groups, len(self)))
+        return members.sum(axis=1), members @ self.x**power
 
     @property
     def class_counts(self) -> Floats:

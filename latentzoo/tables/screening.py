@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc
 
 from latentzoo.arrays import Floats, Ints
@@ -190,8 +189,8 @@ def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
 
 def _is_serial(values: Floats) -> bool:
     """Whole numbers without a tie, which are in order or else too close together for that to be chance."""
-    head = pd.Series(values[:100]).dropna()
-    if (head % 1).any() or not head.is_unique:  # most columns end here, without a sort
+    head = values[:100][~np.isnan(values[:100])]
+    if (head % 1).any() or len(np.unique(head)) < len(head):  # most columns end here, without a sort
         return False
     values = values[~np.isnan(values)]
     if len(values) < _SERIAL_ROWS or (values % 1).any() or np.abs(values).max() > 2**53:

@@ -32,7 +32,7 @@ class BlockModel(GenerativeModel):
         df: The degrees of freedom of Student-t components, or None for Gaussian ones.
         prior: The numbers that the user may set.
         dof: Those of the top-level Wishart, which come from the table.
-        scatter: Likewise its inverse scale.
+        scatter: Likewise its inverse scale, or just the diagonal if the covariances are diagonal.
         tie_scatter: For each feature, what its tied values add to a pooled component's inverse scale.
         layout: The columns that are not plain numbers.
     """
@@ -50,6 +50,10 @@ class BlockModel(GenerativeModel):
     component_dims: ClassVar[tuple[str, ...]] = ("component",)
     centre_dims: ClassVar[tuple[str, ...]] = ()
     shares_components: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if self.covariance_type == "diag" and self.scatter.ndim == 2:  # as in older saved files
+            object.__setattr__(self, "scatter", np.diag(self.scatter).copy())
 
     @classmethod
     def for_data(
@@ -194,6 +198,7 @@ class BlockModel(GenerativeModel):
 
     @cached_property
     def fitter(self) -> "BlockFitter[Any]":
+        from latentzoo.numerics.mixtures.diagonal import DiagonalFitter
         from latentzoo.numerics.mixtures.fitting import BlockFitter
 
-        return BlockFitter(self)
+        return DiagonalFitter(self) if self.covariance_type == "diag" else BlockFitter(self)

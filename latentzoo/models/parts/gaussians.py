@@ -89,12 +89,14 @@ def covariances(model: "BlockModel", table: Table, dims: tuple[str, ...]) -> Any
     from pymc.distributions.transforms import CholeskyCovTransform
 
     prior, p, matrix = model.numbers, model.n_features, ("feature", "feature_bis")
-    scatter = model.scatter * np.outer(table.scale, table.scale)
     dof = pt.constant(model.dof, dtype="float64")  # PyMC would truncate a Python float
 
     if model.covariance_type == "diag":
-        precision = pm.Gamma("precision", dof / 2, np.diag(scatter) / 2, dims=(*dims, "feature"))
+        precision = pm.Gamma(
+            "precision", dof / 2, model.scatter * table.scale**2 / 2, dims=(*dims, "feature")
+        )
         return precision[..., None] ** -0.5 * np.eye(p)
+    scatter = model.scatter * np.outer(table.scale, table.scale)
     if model.covariance_type == "tied":
         precision = pm.Wishart("precision", dof, np.linalg.inv(scatter), dims=matrix)
     elif model.covariance_type == "full":
@@ -128,7 +130,7 @@ def gaussian_terms(model: "BlockModel", values: Parameters) -> Iterator[tuple[st
     prior, p = model.numbers, model.n_features
     yield "centre", densities.Normal(0, prior.centre_sd)
     if model.covariance_type == "diag":
-        yield "precision", densities.Gamma(model.dof / 2, np.diag(model.scatter) / 2)
+        yield "precision", densities.Gamma(model.dof / 2, model.scatter / 2)
     elif model.covariance_type == "pooled":
         if model.tie_scatter.any():
             yield from Tilted.of(model).terms(values)
@@ -141,11 +143,12 @@ def gaussian_terms(model: "BlockModel", values: Parameters) -> Iterator[tuple[st
     else:
         yield "precision", densities.Wishart(model.dof, model.scatter)
     yield "shrinkage", densities.Gamma(1, 1 / prior.shrinkage)
-    precision = (
-        values["precision"][..., None] * np.eye(p) if model.covariance_type == "diag" else values["precision"]
-    )
     centre = values["centre"].reshape(-1, p)[model.parent].reshape(model.shapes["mean"])
-    yield "mean", densities.CorrelatedNormal(centre, values["shrinkage"] * precision)
+    precision = values["shrinkage"] * values["precision"]
+    if model.covariance_type == "diag":
+        yield "mean", densities.Normal(centre, precision**-0.5)
+    else:
+        yield "mean", densities.CorrelatedNormal(centre, precision)
 
 
 def top_level(
@@ -156,9 +159,11 @@ def top_level(
     ties = scale.tie_variance * data.total_weight / n_scales
     if covariance_type in ("pooled", "tied"):
         dof, scatter = p + 1 + prior.ridge * scale.ridge_rows, np.diag(prior.ridge * scale.ridge)
-    else:  # with nothing learnt in common, each starts from two rows' worth of the covariance within classes
-        dof = 2 + 2 * prior.ridge + (p - 1 if covariance_type == "full" else 0)
-        scatter = 2 * prior.ridge * scale.covariance
+    # With nothing learnt in common, each starts from two rows' worth of the covariance within classes.
+    elif covariance_type == "full":
+        dof, scatter = p + 1 + 2 * prior.ridge, 2 * prior.ridge * scale.covariance
+    else:
+        return 2 + 2.0 * prior.ridge, 2 * prior.ridge * scale.variance + ties, np.zeros(p)
     if covariance_type == "pooled":
         return float(dof), scatter, ties
     return float(dof), scatter + np.diag(ties), np.zeros(p)

@@ -8,7 +8,7 @@ If the classes had probabilities P, task b would give its positive side
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inner, lean
 
 _EDGE = 1e-9
 _BARRIER = 1e-12  # a pseudo-count for each class keeps the solution off the simplex's boundary
@@ -62,7 +62,7 @@ def _distance(p: Floats, r: Floats, sides: Ints, weight: Floats) -> float:
     return total
 
 
-@inner
+@lean
 def _differentiate(
     p: Floats, r: Floats, sides: Ints, weight: Floats, gradient: Floats, curvature: Floats
 ) -> None:
@@ -93,7 +93,7 @@ def _differentiate(
                     curvature[j, k] += residual * slope * ((j == k) - abs(other))
 
 
-@inner
+@lean
 def _solve(matrix: Floats, vector: Floats, fixed: int) -> None:
     """The Newton step, by Gaussian elimination in place, with one unknown held at zero."""
     n = len(vector)

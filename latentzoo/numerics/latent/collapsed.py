@@ -10,9 +10,19 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inner, lean
 from latentzoo.numerics.latent.records import Cells, Prior, State, deviations, factor_posterior
-from latentzoo.numerics.linalg import accept, add_matrix, add_outer, dot, gaussian, gram, log_det, multiply
+from latentzoo.numerics.linalg import (
+    accept,
+    add_matrix,
+    add_outer,
+    dot,
+    gaussian,
+    gram,
+    log_det,
+    multiply,
+    product,
+)
 
 
 @compiled
@@ -30,7 +40,7 @@ def log_likelihood(state: State, cells: Cells) -> float:
         for j in range(n_features):
             determinant += math.log(2 * math.pi * noise[j])
         total -= cells.counts[cell] * determinant / 2
-        explained = np.dot(rows, np.dot(triangle, pull).T)
+        explained = product(rows, product(triangle, pull).T)
         for r in range(len(rows)):
             total += dot(explained[r], explained[r]) / 2
             for j in range(n_features):
@@ -48,8 +58,8 @@ def update_factor_mean(state: State, cells: Cells, prior: Prior, rng: Generator,
         for m in range(n_components):
             cell = k * n_components + m
             pull, triangle = factor_posterior(state, cell)
-            gain = np.dot(gram(triangle), pull)  # Gamma L' Sigma^-1
-            response = np.dot(gain, state.loadings[m])
+            gain = product(gram(triangle), pull)  # Gamma L' Sigma^-1
+            response = product(gain, state.loadings[m])
             for j in range(n_features):
                 gap[j] = cells.mean[cell, j] - state.offset[m, j]
             multiply(gain, gap, pulled)
@@ -85,7 +95,7 @@ def resample_variances(state: State, cells: Cells, prior: Prior, rng: Generator)
         for r in range(len(rows)):
             for j in range(n_features):
                 seen[cell, j, r] = rows[r, j]
-        add_matrix(factors[cell], 1.0, np.dot(np.dot(covariance[cell], pull), seen[cell][:n_features]))
+        add_matrix(factors[cell], 1.0, product(product(covariance[cell], pull), seen[cell][:n_features]))
 
     residual, gain = np.empty((n_cells, n_rows)), np.empty((n_cells, q))
     leverage, counts, squares, slopes = np.zeros(n_cells), np.zeros(n_cells), np.zeros(n_cells), np.empty(q)
@@ -118,7 +128,7 @@ def resample_variances(state: State, cells: Cells, prior: Prior, rng: Generator)
                     add_outer(factors[cell], step, gain[cell], residual[cell])
 
 
-@inner
+@lean
 def _metropolis(
     start: float,
     shape: float,

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats
-from latentzoo.compiling import inner
+from latentzoo.compiling import inner, lean
 from latentzoo.numerics.latent.records import Cells, Prior, State, deviations, factor_posterior
-from latentzoo.numerics.linalg import add_matrix, add_outer, bartlett, dot, gaussian, gram
+from latentzoo.numerics.linalg import add_matrix, add_outer, bartlett, dot, gaussian, gram, product
 
 
 class FactorMoments(NamedTuple):
@@ -45,15 +45,15 @@ def factor_moments(state: State, cells: Cells, rng: Generator, draw: bool) -> Fa
             continue
         pull, triangle = factor_posterior(state, cell)
         covariance, rows = gram(triangle), deviations(state, cells, cell)
-        factors = np.dot(np.dot(rows, pull.T), covariance)
+        factors = product(product(rows, pull.T), covariance)
         if draw:
             noise = np.empty((len(rows), q))
             for r in range(len(rows)):
                 for a in range(q):
                     noise[r, a] = rng.standard_normal()
-            add_matrix(factors, 1.0, np.dot(noise, triangle))
+            add_matrix(factors, 1.0, product(noise, triangle))
             # The rows that compression removed lie at the mean, and add only a Wishart matrix.
-            spread = gram(np.dot(bartlett(count - len(rows), q, rng), triangle))
+            spread = gram(product(bartlett(count - len(rows), q, rng), triangle))
         else:
             spread = np.zeros((q, q))
             add_matrix(spread, count, covariance)
@@ -76,7 +76,7 @@ def factor_moments(state: State, cells: Cells, rng: Generator, draw: bool) -> Fa
     return moments
 
 
-@inner
+@lean
 def inverse_gamma(shape: float, scale: float, rng: Generator, draw: bool) -> float:
     """A draw from the inverse gamma distribution, or else its mode."""
     return scale / (rng.standard_gamma(shape) if draw else shape + 1)
@@ -114,7 +114,7 @@ def update_loadings(state: State, moments: FactorMoments, prior: Prior, rng: Gen
             state.noise_variance[t, j] = inverse_gamma(shape, scale, rng, draw)
 
 
-@inner
+@lean
 def update_factor_variance(
     state: State, moments: FactorMoments, prior: Prior, rng: Generator, draw: bool
 ) -> None:

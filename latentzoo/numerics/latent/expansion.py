@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats
-from latentzoo.compiling import inner
+from latentzoo.compiling import inner, lean
 from latentzoo.numerics.latent.conditionals import FactorMoments
 from latentzoo.numerics.latent.records import Prior, State
 from latentzoo.numerics.linalg import accept, add_matrix, dot, gaussian, gram
@@ -19,7 +19,7 @@ type Pair = tuple[float, float, float, float]
 """A 2 x 2 matrix, row by row."""
 
 
-@inner
+@lean
 def _mix_columns(matrix: Floats, a: int, b: int, change: Pair) -> None:
     for i in range(len(matrix)):
         first, second = matrix[i, a], matrix[i, b]
@@ -27,7 +27,7 @@ def _mix_columns(matrix: Floats, a: int, b: int, change: Pair) -> None:
         matrix[i, b] = change[2] * first + change[3] * second
 
 
-@inner
+@lean
 def _change_basis(state: State, spread: Floats, a: int, b: int, change: Pair) -> None:
     """Multiply (z_a, z_b) by a matrix of determinant one, and the loadings by its inverse."""
     _mix_columns(state.factor_mean, a, b, change)
@@ -41,7 +41,7 @@ def _change_basis(state: State, spread: Floats, a: int, b: int, change: Pair) ->
             matrix[b, i] = change[2] * first + change[3] * second
 
 
-@inner
+@lean
 def _column_product(matrix: Floats, a: int, b: int) -> float:
     total = 0.0
     for i in range(len(matrix)):
@@ -49,7 +49,7 @@ def _column_product(matrix: Floats, a: int, b: int) -> float:
     return total
 
 
-@inner
+@lean
 def _loading_product(state: State, a: int, b: int) -> float:
     total = 0.0
     for loadings in state.loadings:
@@ -57,7 +57,7 @@ def _loading_product(state: State, a: int, b: int) -> float:
     return total
 
 
-@inner
+@lean
 def shear(state: State, moments: FactorMoments, prior: Prior, rng: Generator, draw: bool) -> None:
     """z_a += c z_b for each pair of factors. The conditional of c is Gaussian."""
     n_classes, q = state.factor_mean.shape
@@ -76,7 +76,7 @@ def shear(state: State, moments: FactorMoments, prior: Prior, rng: Generator, dr
             _change_basis(state, moments.spread, a, b, (1.0, c, 0.0, 1.0))
 
 
-@inner
+@lean
 def rotate(state: State, moments: FactorMoments, prior: Prior, rng: Generator) -> None:
     """Metropolis rotations of each pair, with the factor variances integrated out: redraw those next.
 
@@ -104,7 +104,7 @@ def rotate(state: State, moments: FactorMoments, prior: Prior, rng: Generator) -
                 _change_basis(state, moments.spread, a, b, (turn[3], -turn[1], -turn[2], turn[0]))
 
 
-@inner
+@lean
 def _pair_log_density(state: State, moments: FactorMoments, prior: Prior, a: int, b: int) -> float:
     total = 0.0
     for factor in (a, b):
@@ -116,7 +116,7 @@ def _pair_log_density(state: State, moments: FactorMoments, prior: Prior, a: int
     return total
 
 
-@inner
+@lean
 def rescale(state: State, prior: Prior, rng: Generator, draw: bool) -> None:
     """Multiply each factor by exp(t / 2). The log density of t is `power t - rising e^t - falling e^-t`."""
     n_classes, q = state.factor_mean.shape

@@ -1,7 +1,7 @@
 """The latent model between its named parameters and the kernels."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,13 +13,15 @@ from latentzoo.numerics.fitting import Fitter
 from latentzoo.numerics.latent.collapsed import log_likelihood
 from latentzoo.numerics.latent.records import Cells, Prior, State, compress
 from latentzoo.numerics.latent.sweep import sweep
+from latentzoo.numerics.regression.sample import principal_axes
 from latentzoo.numerics.row_pass import Statistics
 from latentzoo.numerics.statistics import (
     NO_STREAM,
-    RowSampler,
     class_statistics,
     dirichlet,
+    level_statistics,
     partition_statistics,
+    row_sampler,
 )
 from latentzoo.tables.rows import Data, Rows
 
@@ -33,9 +35,10 @@ class LatentFitter(Fitter["LatentModel"]):
     def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
         """Start from the principal axes, turned at random."""
         n_cells, q = self.model.n_classes * self.model.n_components, self.model.n_factors
-        stats = partition_statistics(rows, rows.y * self.model.n_components + partition, n_cells, n_cells)
+        cell = rows.y * self.model.n_components + partition
+        cells = _cells(rows, cell, n_cells)
         if "axes" not in rows.cache:
-            rows.cache["axes"] = np.linalg.eigh(stats.scatter.sum(axis=0) / rows.total_weight)
+            rows.cache["axes"] = _principal_axes(rows)
         variances, axes = rows.cache["axes"]
         leading = (axes * np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :q]
         leading = leading * np.sign(leading.T @ np.arange(1.0, len(axes) + 1) + 1e-6)
@@ -48,11 +51,11 @@ class LatentFitter(Fitter["LatentModel"]):
             if name not in self.model.table_variables
         }
         if not self.model.is_linear:
-            totals = stats.total.reshape(self.model.n_classes, self.model.n_components, -1).sum(axis=0)
-            parameters["offset"] = totals / (
-                stats.mass.reshape(self.model.n_classes, -1).sum(axis=0)[:, None] + 1e-9
-            )
-        return self.maximize(stats, parameters, learn=False)
+            counts = cells.counts.reshape(self.model.n_classes, -1, 1)
+            totals = (counts * cells.mean.reshape(*counts.shape[:2], -1)).sum(axis=0)
+            parameters["offset"] = totals / (counts.sum(axis=0) + 1e-9)
+        levels = self.by_class(level_statistics(rows, cell, n_cells).levels)
+        return self._maximize(cells, parameters) | self.model.tables.maximize(levels, parameters, False)
 
     def reads_rows_once(self, data: Data) -> bool:
         """Whether the factors are the rows' only latent variables."""
@@ -97,7 +100,9 @@ class LatentFitter(Fitter["LatentModel"]):
 
     def sweep_work(self, data: Data) -> float:
         p, q = data.n_features, self.model.n_factors
-        work = self.model.n_classes * self.model.n_components * (8 + (p + q + 8) ** 2 * (q + 2) / 600)
+        rank = min(p, data.total_weight)
+        each = 8 + (p + q + 8) * (rank + q + 8) * (q + 2) / 600
+        work = self.model.n_classes * self.model.n_components * each
         if self.reads_rows_once(data):
             return work
         return 150 + 2 * work + data.total_weight * self.model.n_components * (0.05 + p**2 / 3000)
@@ -134,9 +139,36 @@ class LatentFitter(Fitter["LatentModel"]):
         return Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), *own)
 
 
+def _cells(rows: Rows, cell: Ints, n_cells: int) -> Cells:
+    """Those of complete rows. A wide table's come from the rows themselves, without a scatter matrix."""
+    if not rows.is_wide:
+        return compress(partition_statistics(rows, cell, n_cells, n_cells))
+    counts, total = rows.sums(cell, n_cells)
+    mean, rank = total / np.maximum(counts, 1e-300)[:, None], np.zeros(n_cells, np.int64)
+    root = np.zeros((n_cells, np.bincount(cell).max(), rows.n_features))
+    for c in np.unique(cell):
+        gaps = (rows.x[cell == c] - mean[c]) * np.sqrt(rows.weight[cell == c, None])
+        sizes, axes = principal_axes(gaps, len(gaps) - 1)
+        rank[c], root[c, : len(sizes)] = len(sizes), (axes * sizes).T
+    return Cells(counts, mean, root, rank)
+
+
+def _principal_axes(rows: Rows) -> tuple[Floats, Floats]:
+    """Variances about the origin, the smallest first, and their axes (feature, axis)."""
+    scaled = rows.x * np.sqrt(rows.weight / rows.total_weight)[:, None]
+    if not rows.is_wide:
+        return np.linalg.eigh(scaled.T @ scaled)
+    sizes, axes = principal_axes(scaled, len(rows))
+    return sizes[::-1] ** 2, axes[:, ::-1]
+
+
 def _class_cells(data: Data) -> Cells:
     if "class_cells" not in data.cache:
-        data.cache["class_cells"] = compress(class_statistics(data))
+        data.cache["class_cells"] = (
+            _cells(data, data.y, data.n_classes)
+            if isinstance(data, Rows) and data.is_wide
+            else compress(class_statistics(data))
+        )
     cells: Cells = data.cache["class_cells"]
     return cells
 
@@ -150,7 +182,7 @@ class LatentChain:
         self.fitter, self.rng = fitter, rng
         self.current = {name: np.array(value, order="C") for name, value in start.items()}
         self.state = fitter.state(self.current)
-        self.rows = None if fitter.reads_rows_once(data) else RowSampler(data)
+        self.rows = None if fitter.reads_rows_once(data) else row_sampler(data)
         if self.rows is None:
             self.cells = _class_cells(data)
 
@@ -170,7 +202,7 @@ class LatentChain:
                 dirichlet(self.cells.counts + fitter.cell_concentration, self.rng)
             )
 
-    def draw_rows(self, rows: RowSampler) -> None:
+    def draw_rows(self, rows: Any) -> None:
         rows.draw(self.fitter.model.mixture(as_draws(self.current)).first(), self.rng)
 
     def parameters(self) -> Parameters:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inlined, inner
+from latentzoo.compiling import compiled, inlined, inner, lean
 from latentzoo.numerics.latent.bounded import HALF_LOG_TWO_PI, bounded_moments
 from latentzoo.numerics.scales import Factored, Geometry
 
@@ -49,7 +49,7 @@ def new_belief(n_components: int, n_features: int, q: int) -> Belief:
     )  # fmt: skip
 
 
-@inner
+@lean
 def list_cells(lower: Floats, upper: Floats, order: Ints) -> tuple[int, int]:
     """Fill in `order`. Gives the number of exact cells, and of all that are seen."""
     n_exact = 0
@@ -74,7 +74,7 @@ def _term_mass(mean: float, variance: float, linear: float, precision: float) ->
     ) / 2
 
 
-@inner
+@lean
 def propagate(
     parts: Analysers, c: int, lower: Floats, upper: Floats, belief: Belief, first: int, last: int,
     again: bool, least: float,
@@ -135,7 +135,7 @@ def propagate(
                 covariance[c, a, b] -= step * gain[b]
 
 
-@inner
+@lean
 def weigh_row(
     parts: Analysers,
     log_prior: Floats,

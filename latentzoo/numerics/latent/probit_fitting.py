@@ -38,7 +38,7 @@ class ProbitFitter(LatentFitter):
         return data.add_up(partial(_expect, mixture=self.model.mixture(as_draws(parameters))), n_jobs)
 
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
-        return _ProbitChain(self, data, start, rng)
+        return _ProbitChain(self, data.in_memory(), start, rng)
 
     def sweep_work(self, data: Data) -> float:
         each = data.n_features * (0.03 + self.model.n_factors**2 / 10_000)
@@ -78,7 +78,7 @@ class _ProbitChain(LatentChain):
 
     def __init__(self, fitter: LatentFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
         super().__init__(fitter, data, start, rng)
-        assert self.rows is not None
+        assert isinstance(self.rows, RowSampler)
         rows = self.rows.rows
         self.bounds, self.missing = rows.layout.bounds(rows.x), np.isnan(rows.x)
         self.sparse = np.flatnonzero(self.missing.mean(axis=0) > _SPARSE)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Bools, Floats, Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, lean
 from latentzoo.numerics.latent.bounded import draw_bounded
 from latentzoo.numerics.latent.probit import Analysers, Belief, new_belief, weigh_row
 from latentzoo.numerics.latent.records import Prior, State
@@ -26,7 +26,7 @@ from latentzoo.numerics.linalg import (
 from latentzoo.numerics.row_pass import Statistics, count_levels, empty_statistics
 
 
-@inner
+@lean
 def _responsibilities(belief: Belief, log_prior: Floats, out: Floats) -> float:
     for c in range(len(out)):
         out[c] = log_prior[c] + belief.evidence[c]

@@ -10,7 +10,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.compiling import compiled, inner
-from latentzoo.numerics.linalg import cholesky, invert_lower
+from latentzoo.numerics.linalg import cholesky, invert_lower, product
 from latentzoo.numerics.row_pass import Statistics
 
 
@@ -82,7 +82,7 @@ def factor_posterior(state: State, cell: int) -> tuple[Floats, Floats]:
     for j in range(n_features):
         for a in range(n_factors):
             pull[a, j] = state.loadings[m, j, a] / noise[j]
-    precision = np.dot(pull, state.loadings[m])
+    precision = product(pull, state.loadings[m])
     for a in range(n_factors):
         precision[a, a] += 1 / state.factor_variance[k, a]
     return pull, invert_lower(cholesky(precision))

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inner, lean
 from latentzoo.numerics.linalg import accept, assign, choose, normalise
 from latentzoo.numerics.mixtures.collapsed import Collapsed, Mixing, change, collapse, weigh
 from latentzoo.numerics.mixtures.conjugate import Block, BlockPrior, draw_block
@@ -64,7 +64,7 @@ def _scan(state: Collapsed, mixing: Mixing, latents: Latents, rng: Generator) ->
                 label = -1
 
 
-@inner
+@lean
 def _list_candidates(state: Collapsed, choices: Ints, out: Ints, rng: Generator) -> tuple[int, float]:
     """List the components to weigh. Gives their number, and the log of how many the last one stands for.
 

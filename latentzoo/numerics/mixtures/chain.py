@@ -7,8 +7,7 @@ import numpy as np
 from latentzoo.inference.protocol import Parameters
 from latentzoo.numerics.mixtures.allocation import collapsed_sweeps
 from latentzoo.numerics.mixtures.collapsed import Mixing
-from latentzoo.numerics.mixtures.conjugate import draw_block
-from latentzoo.numerics.statistics import RowSampler, dirichlet
+from latentzoo.numerics.statistics import RowSampler, dirichlet, row_sampler
 from latentzoo.tables.rows import Data
 
 if TYPE_CHECKING:
@@ -27,17 +26,15 @@ class BlockChain:
         self.fitter, self.rng = fitter, rng
         self.block, self.cells = fitter.block(start), np.ascontiguousarray(model.cells(start))
         self.tables = {name: start[name] for name in model.table_variables}
-        self.rows = None if fitter.reads_rows_once(data) else RowSampler(data)
+        self.rows = None if fitter.reads_rows_once(data) else row_sampler(data)
         if self.rows is None:
             self.stats = fitter.fixed_statistics(data)
             return
         self.rows.draw(fitter.components(self.block, self.cells, self.tables), rng)
         # With many rows no single one sways its component, and whole blocks of them are drawn much faster.
-        self.collapses = (
-            fitter.can_collapse
-            and len(self.rows.rows) <= MOST_COLLAPSED_ROWS
-            and (self.rows.rows.weight == 1).all()
-        )
+        rows = self.rows if fitter.can_collapse and isinstance(self.rows, RowSampler) else None
+        few = rows and len(rows.rows) <= MOST_COLLAPSED_ROWS and (rows.rows.weight == 1).all()
+        self.collapsible = rows if few else None
         self.regroupings = max(3, data.n_classes)  # about the cost of the scan
         self.only_allocations = data.is_complete and model.df is None
 
@@ -46,14 +43,14 @@ class BlockChain:
             self._draw_parameters(sweeps)
             return
         model, rows = self.model, self.rows
-        if self.collapses and self.only_allocations:
-            self._collapsed(rows, sweeps)
+        if self.collapsible and self.only_allocations:
+            self._collapsed(self.collapsible, sweeps)
             return
         for _ in range(sweeps):
             components = self.fitter.components(self.block, self.cells, self.tables)
-            rows.draw(components, self.rng, skip_known=self.collapses and model.df is None)
-            if self.collapses:
-                self._collapsed(rows, 1)
+            rows.draw(components, self.rng, skip_known=bool(self.collapsible) and model.df is None)
+            if self.collapsible:
+                self._collapsed(self.collapsible, 1)
             else:
                 self.stats = rows.tally(model.n_components, model.n_scales)
                 self._draw_parameters(1)
@@ -68,8 +65,7 @@ class BlockChain:
         self._draw_weights()
 
     def draw_block(self, repeats: int) -> None:
-        """Redraw the means, the precisions and all above them, given the statistics."""
-        draw_block(self.block, self.stats, self.fitter.block_prior, repeats, True, self.rng)
+        self.fitter.draw_block(self.block, self.stats, repeats, self.rng)
 
     def _draw_parameters(self, repeats: int) -> None:
         self.draw_block(repeats)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.compiling import compiled, inner
+from latentzoo.compiling import compiled, inner, lean
 from latentzoo.numerics.linalg import (
     accept,
     add_matrix,
@@ -24,6 +24,7 @@ from latentzoo.numerics.linalg import (
     log_det,
     log_gamma_sum,
     multiply,
+    product,
     solve_upper,
     wishart,
 )
@@ -130,29 +131,20 @@ def draw_block(
         update = conjugate_update(stats, block.centre, prior.parent, block.shrinkage[0])
         # If precision = (A' L^-1)' (A' L^-1), then L A^-1 is a square root of the covariance.
         triangles = np.zeros(block.precision.shape)
-        if prior.kind == DIAG:
-            factors = np.zeros(block.precision.shape)
-            for b in range(n_scales):
-                for j in range(n_features):
-                    factors[b, j, j] = math.sqrt(prior.scatter[j, j] + update.scatter[b, j, j])
-                    triangles[b, j, j] = math.sqrt(2 * rng.standard_gamma((prior.dof + update.rows[b]) / 2))
-                    block.precision[b, j, j] = (triangles[b, j, j] / factors[b, j, j]) ** 2
+        if prior.kind == POOLED:
+            dof, factors = _draw_pooling(block, update, prior, rng)
         else:
-            if prior.kind == POOLED:
-                dof, factors = _draw_pooling(block, update, prior, rng)
-            else:
-                dof, factors = prior.dof, posterior_factors(prior.scatter, update)
-            for b in range(n_scales):
-                if update.rows[b] > 0:
-                    assign(triangles[b], bartlett(dof + update.rows[b], n_features, rng))
-                    assign(block.precision[b], gram(np.dot(triangles[b], invert_lower(factors[b]))))
-        update_centres(block, stats, prior, rng, True)
+            dof, factors = prior.dof, posterior_factors(prior.scatter, update)
+        for b in range(n_scales):
+            if update.rows[b] > 0:
+                assign(triangles[b], bartlett(dof + update.rows[b], n_features, rng))
+                assign(block.precision[b], gram(product(triangles[b], invert_lower(factors[b]))))
+        update_centres(block, stats, prior, rng, np.bool_(True))  # type: ignore[arg-type]
         _draw_shrinkage(block, stats, prior, rng)
         if prior.kind == POOLED:
             _draw_shared_precision(block, update.rows, prior, rng)
         if whole and repeat == repeats - 1:
-            if prior.kind != DIAG:
-                _draw_unused(block, update.rows, prior, factors, triangles, rng)
+            _draw_unused(block, update.rows, prior, factors, triangles, rng)
             _draw_means(block, stats, prior, factors, triangles, rng)
 
 
@@ -170,7 +162,7 @@ def _draw_unused(
         if rows[b] == 0:
             assign(factors[b], factor)
             assign(triangles[b], bartlett(dof, len(factor), rng))
-            assign(block.precision[b], gram(np.dot(triangles[b], inverted)))
+            assign(block.precision[b], gram(product(triangles[b], inverted)))
 
 
 @inner
@@ -233,7 +225,6 @@ def centre_conditional(
 
 @inner
 def _draw_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, rng: Generator) -> None:
-    """Metropolis steps on its log. A component's mean row is normal about its centre."""
     n_features = len(prior.scatter)
     gap, pull, distance = np.empty(n_features), np.empty(n_features), np.zeros(len(stats.mass))
     for c in range(len(stats.mass)):
@@ -242,18 +233,24 @@ def _draw_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, rng: Gen
                 gap[j] = stats.total[c, j] / stats.mass[c] - block.centre[prior.parent[c], j]
             multiply(block.precision[c % len(block.precision)], gap, pull)
             distance[c] = dot(gap, pull)
+    move_shrinkage(block.shrinkage, stats.mass, distance, n_features, prior.shrinkage_rate, rng)
+
+
+@lean
+def move_shrinkage(
+    shrinkage: Floats, mass: Floats, distance: Floats, n_features: int, rate: float, rng: Generator
+) -> None:
+    """Metropolis steps on its log. A component's mean row is normal, at this distance from its centre."""
     height = -np.inf
     for step in range(5):
-        proposal = block.shrinkage[0] * math.exp(
-            2 * 0.1 ** rng.random() * rng.standard_normal() if step else 0.0
-        )
-        proposed = math.log(proposal) - prior.shrinkage_rate * proposal
-        for c in range(len(stats.mass)):
-            if stats.mass[c] > 0:
-                weight = proposal * stats.mass[c] / (proposal + stats.mass[c])
+        proposal = shrinkage[0] * math.exp(2 * 0.1 ** rng.random() * rng.standard_normal() if step else 0.0)
+        proposed = math.log(proposal) - rate * proposal
+        for c in range(len(mass)):
+            if mass[c] > 0:
+                weight = proposal * mass[c] / (proposal + mass[c])
                 proposed += (n_features * math.log(weight) - weight * distance[c]) / 2
         if accept(proposed - height, rng):
-            block.shrinkage[0], height = proposal, proposed
+            shrinkage[0], height = proposal, proposed
 
 
 @inner

@@ -11,7 +11,7 @@ from latentzoo.inference.protocol import Chain, EMStep, Parameters
 from latentzoo.numerics.fitting import Fitter
 from latentzoo.numerics.mixtures import modes
 from latentzoo.numerics.mixtures.chain import MOST_COLLAPSED_ROWS, BlockChain
-from latentzoo.numerics.mixtures.conjugate import DIAG, KINDS, Block, BlockPrior
+from latentzoo.numerics.mixtures.conjugate import KINDS, Block, BlockPrior, draw_block
 from latentzoo.numerics.row_pass import Components, Statistics
 from latentzoo.numerics.statistics import class_statistics, partition_statistics
 from latentzoo.tables.rows import Data, Rows
@@ -57,15 +57,13 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
             )
             return np.array(value, dtype=float, order="C")
 
-        if prior.kind == DIAG:
-            precision = get("precision", (self.model.n_scales, p, 1), 1.0) * np.eye(p)
-        else:
-            precision = get("precision", (self.model.n_scales, p, p), np.eye(p))
+        # The unit covariance has the form of the prior's scatter: a matrix, or just its diagonal.
+        unit = np.eye(p) if prior.scatter.ndim == 2 else np.ones(p)
         return Block(
             get("mean", (self.model.n_components, p), 0.0),
-            precision,
+            get("precision", (self.model.n_scales, *unit.shape), unit),
             get("centre", (int(prior.parent.max()) + 1, p), 0.0),
-            get("shared_precision", (p, p), np.eye(p)),
+            get("shared_precision", unit.shape, unit),
             get("pooling", (1,), np.exp(prior.pooling_log_median)),
             get("shrinkage", (1,), 0.1),
         )
@@ -73,8 +71,6 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
     def named(self, block: Block, cells: Floats) -> Parameters:
         """The reverse of `block`."""
         values = block._asdict()
-        if self.model.covariance_type == "diag":
-            values["precision"] = np.diagonal(block.precision, axis1=1, axis2=2)
         own = {
             name: values[name].reshape(shape) for name, shape in self.model.shapes.items() if name in values
         }
@@ -86,11 +82,11 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
         return Components(cells, block.mean, block.precision, df, log_table)
 
     def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
-        return self.from_statistics(
-            partition_statistics(
-                rows, self.model.choices[rows.y, partition], self.model.n_components, self.model.n_scales
-            )
-        )
+        return self.from_statistics(self.statistics(rows, self.model.choices[rows.y, partition]))
+
+    def statistics(self, rows: Rows, component: Ints) -> Statistics:
+        """Those of complete rows with known components."""
+        return partition_statistics(rows, component, self.model.n_components, self.model.n_scales)
 
     def from_statistics(self, stats: Statistics) -> Parameters:
         """Parameters that suit these statistics, with no earlier values to go on."""
@@ -104,12 +100,24 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
 
     def maximize(self, statistics: Statistics, parameters: Parameters, learn: bool) -> Parameters:
         block, weights = self.block(parameters), statistics.counts + self.model.concentration
-        if self.model.n_features and self.model.is_flat:
-            modes.maximize_likelihood(block, statistics, self.block_prior)
-        elif self.model.n_features:
-            modes.maximize_block(block, statistics, self.block_prior, learn)
+        if self.model.n_features:
+            self.maximize_block(block, statistics, learn)
         tables = self.model.tables.maximize(statistics.levels, parameters, learn)
         return self.named(block, weights / weights.sum()) | tables
+
+    def maximize_block(self, block: Block, stats: Statistics, learn: bool) -> None:
+        if self.model.is_flat:
+            modes.maximize_likelihood(block, stats, self.block_prior)
+        else:
+            modes.maximize_block(block, stats, self.block_prior, learn)
+
+    def draw_block(self, block: Block, stats: Statistics, repeats: int, rng: np.random.Generator) -> None:
+        """Redraw the means, the precisions and all above them, given the statistics."""
+        draw_block(block, stats, self.block_prior, repeats, True, rng)
+
+    def geometry(self, block: Block) -> tuple[Floats, Floats]:
+        """Each precision times its mean, and their log determinants."""
+        return (block.precision @ block.mean[..., None])[..., 0], np.linalg.slogdet(block.precision)[1]
 
     def em_step(self, data: Data, n_jobs: int | None) -> EMStep:
         if not self.reads_rows_once(data):
@@ -118,10 +126,10 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
 
         def step(parameters: Parameters, learn: bool) -> tuple[float, Parameters]:
             block = self.block(parameters)
-            pull = (block.precision @ block.mean[..., None])[..., 0]
+            pull, log_det = self.geometry(block)
             distance = np.vdot(block.precision, stats.scatter)
             distance += np.vdot(pull, stats.mass[:, None] * block.mean - 2 * stats.total)
-            log_det = np.linalg.slogdet(block.precision)[1] - data.n_features * np.log(2 * np.pi)
+            log_det = log_det - data.n_features * np.log(2 * np.pi)
             per_row = np.log(np.maximum(np.diag(self.model.cells(parameters)), 1e-300)) + log_det / 2
             objective = stats.mass @ per_row - distance / 2 + penalty(self.model, parameters)
             objective += np.vdot(stats.levels, np.log(self.model.tables.joined(parameters)))
@@ -144,7 +152,7 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
     @property
     def can_collapse(self) -> bool:
         """Whether the allocations can be drawn with the block integrated out."""
-        return self.model.covariance_type != "diag" and bool(self.model.sizes.max() > 1)
+        return bool(self.model.sizes.max() > 1)
 
     def sweep_work(self, data: Data) -> float:
         p, layout = data.n_features, data.layout

@@ -9,7 +9,6 @@ from latentzoo.arrays import Floats
 from latentzoo.errors import SingularFitError
 from latentzoo.numerics.densities import log_multigamma
 from latentzoo.numerics.mixtures.conjugate import (
-    DIAG,
     POOLED,
     Block,
     BlockPrior,
@@ -30,13 +29,13 @@ def maximize_block(block: Block, stats: Statistics, prior: BlockPrior, learn: bo
     if learn and prior.kind == POOLED:
         _learn_pooling(block, update, prior)
     dof, scatter = wishart_prior(block, prior)
-    size = 1 if prior.kind == DIAG else len(scatter)
-    unit = _invert(scatter + update.scatter, prior.kind)
+    size, unit = len(scatter), _invert(scatter + update.scatter)
     means_each = len(block.mean) // len(unit)
     block.mean[:] = update.mean
     block.precision[:] = (dof + update.rows + means_each - size - 1)[:, None, None] * unit
     if learn:
-        _learn_shrinkage(block, stats, prior, (dof + update.rows)[:, None, None] * unit)
+        gap, expected = block.mean - block.centre[prior.parent], (dof + update.rows)[:, None, None] * unit
+        learn_shrinkage(block, stats, prior, np.vdot(gap, expected @ gap[..., None]))
 
 
 def maximize_likelihood(block: Block, stats: Statistics, prior: BlockPrior) -> None:
@@ -44,15 +43,18 @@ def maximize_likelihood(block: Block, stats: Statistics, prior: BlockPrior) -> N
     update = conjugate_update(stats, block.centre, prior.parent, 0.0)
     used = update.rows > 0
     block.mean[stats.mass > 0] = update.mean[stats.mass > 0]
-    block.precision[used] = checked_inverse(update.scatter[used] / update.rows[used, None, None], prior.kind)
+    block.precision[used] = checked_inverse(update.scatter[used] / update.rows[used, None, None])
 
 
-def checked_inverse(covariance: Floats, kind: int) -> Floats:
+def checked_inverse(covariance: Floats) -> Floats:
     """The precisions of maximum-likelihood covariances, unless one of them is singular."""
-    spectrum = np.diagonal(covariance, axis1=1, axis2=2) if kind == DIAG else np.linalg.eigvalsh(covariance)
-    if not spectrum.min() > 1e-11:
+    require_spread(np.linalg.eigvalsh(covariance))
+    return _invert(covariance)
+
+
+def require_spread(variances: Floats) -> None:
+    if not variances.min() > 1e-11:
         raise SingularFitError
-    return _invert(covariance, kind)
 
 
 def wishart_prior(block: Block, prior: BlockPrior) -> tuple[float, Floats]:
@@ -63,9 +65,7 @@ def wishart_prior(block: Block, prior: BlockPrior) -> tuple[float, Floats]:
     return nu, nu * np.linalg.inv(block.shared_precision) + np.diag(prior.tie_scatter)
 
 
-def _invert(matrices: Floats, kind: int) -> Floats:
-    if kind == DIAG:
-        return np.asarray(np.eye(matrices.shape[1]) / np.diagonal(matrices, axis1=1, axis2=2)[:, None])
+def _invert(matrices: Floats) -> Floats:
     inverse = np.linalg.inv(matrices)
     return np.asarray(inverse + inverse.swapaxes(1, 2)) / 2
 
@@ -96,11 +96,9 @@ def _learn_pooling(block: Block, update: Update, prior: BlockPrior) -> None:
     block.pooling[0] = pooling[evidence.argmax()]
 
 
-def _learn_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, expected_precision: Floats) -> None:
-    """MacKay's fixed point: the well-determined directions, over how far the means lie from their centres."""
+def learn_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, spread: float) -> None:
+    """MacKay's fixed point: the well-determined directions, over the means' `spread` about their centres."""
     shrinkage, p = block.shrinkage[0], len(prior.scatter)
-    gap = block.mean - block.centre[prior.parent]
-    spread = (gap * (expected_precision @ gap[..., None])[..., 0]).sum()
     # Each centre was fitted to its own components, which uses up as much as one of them determines.
     determined = stats.mass / (stats.mass + shrinkage)
     by_parent = np.bincount(prior.parent, determined)

@@ -10,7 +10,6 @@ from latentzoo.inference.protocol import Chain, Parameters
 from latentzoo.numerics.discriminants import decompose, discriminant_axes
 from latentzoo.numerics.linalg import cholesky, wishart
 from latentzoo.numerics.mixtures.chain import BlockChain
-from latentzoo.numerics.mixtures.conjugate import TIED
 from latentzoo.numerics.mixtures.fitting import BlockFitter
 from latentzoo.numerics.mixtures.modes import checked_inverse
 from latentzoo.numerics.row_pass import Statistics
@@ -43,11 +42,11 @@ class ReducedRankFitter(BlockFitter["ReducedRankModel"]):
         within = (
             stats.scatter[0] - stats.total.T @ free + (not self.model.is_flat) * self.model.scatter
         ) / n_rows
-        checked_inverse(within[None], TIED)
+        checked_inverse(within[None])
         axes = discriminant_axes(((free - centre).T * stats.mass) @ (free - centre), within, self.model.rank)
         directions, coordinates = axes.T @ within, (free - centre) @ axes
         lost = free - centre - coordinates @ directions
-        precision = checked_inverse((within + (lost.T * stats.mass) @ lost / n_rows)[None], TIED)[0]
+        precision = checked_inverse((within + (lost.T * stats.mass) @ lost / n_rows)[None])[0]
         return _named(centre, directions, coordinates, precision)
 
     def cycle(self, stats: Statistics, parameters: Parameters, rng: np.random.Generator | None) -> Parameters:

@@ -7,8 +7,10 @@ A point is each member's departure from an equal weight, and then a (column, con
 The contrasts are orthonormal and sum to zero over the classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import helmert
@@ -16,6 +18,7 @@ from scipy.special import expit
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.transport import Grouped
+from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
 _BLOCK_ROWS = 5_000
 
@@ -86,6 +89,24 @@ class SoftmaxDensity(Grouped):
         between = cross.reshape(width * free, n_members)
         return np.block([[pooled, between.T], [between, table.reshape(len(between), -1)]])
 
+    def redraw_rows(self, points: Floats, scales: Floats, rng: np.random.Generator) -> Floats | None:
+        if self._levers is None:
+            return None
+        from latentzoo.numerics.regression.levers import pull_levers  # loads Numba
+
+        tables = points.reshape(len(points), len(self.design), -1).copy()
+        precision = (self.precision(scales) + self.fixed_precision).reshape(tables.shape)[..., 0].copy()
+        logits = np.ascontiguousarray(self._logits(points).mT)
+        pull_levers(tables, precision, self._levers, logits, self._contrasts.copy(), self.y, self.weight, rng)
+        return tables.reshape(points.shape)
+
+    @cached_property
+    def _levers(self) -> Floats | None:
+        """(row, column): what moves that row's logits and no other's. It takes a column for each row."""
+        if len(self.evidence) or len(self.design) < len(self.y) or np.linalg.cond(self.design) > 1e6:
+            return None
+        return np.ascontiguousarray(np.linalg.pinv(self.design))
+
     def _weights(self, points: Floats) -> tuple[Floats, Floats]:
         return pool_weights(points[:, : len(self.evidence)])
 
@@ -117,3 +138,44 @@ class SoftmaxDensity(Grouped):
     @cached_property
     def _observed(self) -> Floats:
         return np.asarray((self.y == np.arange(len(self.offset))[:, None]) * self.weight)
+
+
+@dataclass(frozen=True, eq=False)
+class SummedDensity(Grouped):
+    """The same for a table in partitions. Each value is one pass over them, which serves all the chains."""
+
+    data: Data
+    of_part: Callable[[Rows], SoftmaxDensity]
+    membership: Floats = field(kw_only=True)
+    widths: Floats = field(kw_only=True)
+    shapes: Floats
+    fixed_precision: Floats
+    _latest: dict[bytes, Floats] = field(default_factory=dict, init=False)
+
+    def likelihoods(self, points: Floats) -> Floats:
+        return self._slopes(points)[:, 0].copy()
+
+    def gradients(self, points: Floats) -> Floats:
+        return self._slopes(points)[:, 1:].copy()
+
+    def mean_information(self, points: Floats) -> Floats:
+        return np.asarray(self.data.add_up(partial(_information, self.of_part, points)))
+
+    def _slopes(self, points: Floats) -> Floats:
+        """Likelihoods beside gradients, since the sampler asks for one and then the other."""
+        if (key := points.tobytes()) not in self._latest:
+            self._latest.clear()
+            self._latest[key] = self.data.add_up(partial(_slopes, self.of_part, points))
+        return self._latest[key]
+
+
+def _slopes(of_part: Callable[[Rows], SoftmaxDensity], points: Floats, rows: Rows) -> Any:
+    if (rows.y == UNLABELLED).all():
+        return np.zeros((len(points), 1 + points.shape[1]))
+    density = of_part(rows)
+    with np.errstate(all="ignore"):  # a wild proposal is simply rejected
+        return np.c_[density.likelihoods(points), density.gradients(points)]
+
+
+def _information(of_part: Callable[[Rows], SoftmaxDensity], points: Floats, rows: Rows) -> Any:
+    return of_part(rows).mean_information(points)

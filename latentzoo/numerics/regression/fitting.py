@@ -1,6 +1,7 @@
 """From the regression's named variables to its density's point and back, and the engine that samples it."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from latentzoo.inference.engines import Job, require_room
 from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters, Posterior
 from latentzoo.inference.smooth import State, newton_step
-from latentzoo.inference.transport import Convoy
+from latentzoo.inference.transport import Convoy, Grouped
 from latentzoo.memory import require_memory
-from latentzoo.numerics.regression.density import SoftmaxDensity, contrasts, pool_weights
+from latentzoo.numerics.regression.density import SoftmaxDensity, SummedDensity, contrasts, pool_weights
 from latentzoo.parallel import progress
-from latentzoo.tables.rows import UNLABELLED, Data
+from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
 _MOST_THIN = 6
 _MOST_WORK = 6e10  # of a run that nobody asked for: about two minutes on one core
@@ -25,12 +26,14 @@ class Problem:
     """A regression model on its training rows."""
 
     def __init__(self, model: Any, data: Data) -> None:
-        rows = data.in_memory()
-        rows = rows.take(rows.y != UNLABELLED)
-        self.model, self.contrasts, bases = model, contrasts(rows.n_classes), model.bases(rows)
-        if model.span is not None:
-            bases["slope"] = bases["slope"] @ model.span
+        rows = _labelled(data if isinstance(data, Rows) else data.sample)
+        self.model, self.contrasts, bases = (
+            model,
+            contrasts(rows.n_classes),
+            _bases(model, rows.take(slice(1))),
+        )
         self.edges = np.cumsum([0, *(basis.shape[1] for basis in bases.values())])
+        self.n_rows = len(rows) if isinstance(data, Rows) else data.total_weight
         free, n_members = rows.n_classes - 1, len(model.members)
         size = int(self.edges[-1] + 1) * free
         require_memory(
@@ -42,17 +45,16 @@ class Problem:
         owner = np.r_[np.repeat(np.arange(len(sizes)), sizes), np.full(free, -1)]  # the intercept comes last
         self.is_flat = isinstance(model.prior, str)
         scaled = slice(0 if self.is_flat else None)
-        evidence = np.empty((len(rows), 0, rows.n_classes)) if rows.evidence is None else rows.evidence
-        self.density = SoftmaxDensity(
-            design=np.vstack([*(basis.T for basis in bases.values()), np.ones((1, len(rows)))]).copy(),
-            evidence=evidence.transpose(1, 2, 0).copy(),
-            offset=np.broadcast_to(model.log_share, rows.n_classes)[:, None],
-            y=rows.y,
-            weight=rows.weight,
-            membership=1.0 * (owner == np.arange(len(sizes))[scaled, None]),
-            widths=np.array([each.alpha / each.rate for each in model.scale_priors.values()])[scaled],
-            shapes=np.array([each.alpha for each in model.scale_priors.values()])[scaled],
-            fixed_precision=(owner < 0) * getattr(model.prior, "intercept_sd", np.inf) ** -2.0,
+        prior = {
+            "membership": 1.0 * (owner == np.arange(len(sizes))[scaled, None]),
+            "widths": np.array([each.alpha / each.rate for each in model.scale_priors.values()])[scaled],
+            "shapes": np.array([each.alpha for each in model.scale_priors.values()])[scaled],
+            "fixed_precision": (owner < 0) * getattr(model.prior, "intercept_sd", np.inf) ** -2.0,
+        }
+        self.density: Grouped = (
+            _density(model, prior, rows)
+            if isinstance(data, Rows)
+            else SummedDensity(data, partial(_density, model, prior), **prior)
         )
 
     def pack(self, parameters: Parameters) -> State:
@@ -80,6 +82,30 @@ class Problem:
 
     def at(self, state: State) -> Parameters:
         return Posterior(self.unpack(state.point[None], state.scales[None]), 1).at(0)
+
+
+def _labelled(rows: Rows) -> Rows:
+    return rows.take(rows.y != UNLABELLED)
+
+
+def _bases(model: Any, rows: Rows) -> dict[str, Floats]:
+    bases: dict[str, Floats] = model.bases(rows)
+    return bases if model.span is None else bases | {"slope": bases["slope"] @ model.span}
+
+
+def _density(model: Any, prior: dict[str, Floats], rows: Rows) -> SoftmaxDensity:
+    rows = _labelled(rows)
+    evidence = np.empty((len(rows), 0, rows.n_classes)) if rows.evidence is None else rows.evidence
+    return SoftmaxDensity(
+        design=np.vstack(
+            [*(basis.T for basis in _bases(model, rows).values()), np.ones((1, len(rows)))]
+        ).copy(),
+        evidence=evidence.transpose(1, 2, 0).copy(),
+        offset=np.broadcast_to(model.log_share, rows.n_classes)[:, None],
+        y=rows.y,
+        weight=rows.weight,
+        **prior,
+    )
 
 
 class SoftmaxFitting:
@@ -142,6 +168,6 @@ def sample_regression(job: Job) -> Posterior:
     if diagnosis.converged or not np.isfinite(shortfall := diagnosis.shortfall()):
         return posterior
     size = convoy.points.shape[1]
-    work = settings.draws * convoy.leaps * size * (size + len(problem.density.y))
+    work = settings.draws * convoy.leaps * size * (size + problem.n_rows)
     thin = int(min(1 + 2 * shortfall, _MOST_THIN, _MOST_WORK / work))
     return sample("Sampling longer", settings.tune, thin) if thin > 1 else posterior
