@@ -8,10 +8,13 @@ The cluster runs on this machine. Its workers are restarted if they pass their l
 import argparse
 import tempfile
 import time
+import warnings
+from itertools import product
 from pathlib import Path
 
 import dask.dataframe as dd
 from distributed import Client, LocalCluster
+from sklearn.exceptions import ConvergenceWarning
 
 import latentzoo as lz
 from benchmarks.scaling import peak_gigabytes
@@ -31,9 +34,18 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000, help="in each part")
     parser.add_argument("--limit", type=float, default=0.7)
     options = parser.parse_args()
-    model = lz.GaussianClassifier(random_state=0)
+    short = {"draws": 10, "tune": 5, "thin": 1, "chains": 2, "n_init": 1}
+    models = {
+        "Gaussian posterior": lz.GaussianClassifier(random_state=0),
+        "MDA by EM, 20 iterations": lz.MixtureDiscriminantClassifier(
+            4, inference="em", n_init=1, max_iter=20, tol=0, random_state=0
+        ),
+        "MDA by Gibbs, 30 sweeps": lz.MixtureDiscriminantClassifier(4, random_state=0, **short),
+    }
     X_test, y_test = part(20_000, options.parts)
-    model.fit(X_test, y_test)  # compiles here, and not in the small workers
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    for model in models.values():
+        model.fit(X_test, y_test)  # compiles here, and not in the small workers
 
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
@@ -47,11 +59,15 @@ def main() -> None:
         n_rows = options.parts * options.rows
         print(f"{n_rows:,} x {N_FEATURES} is {8e-9 * n_rows * N_FEATURES:.2f} GB.")
         print(f"The {N_WORKERS} workers may use {options.limit} GB each.")
-        table = dd.read_parquet(folder)
-        start = time.perf_counter()
-        model.fit(table.drop(columns="kind"), table["kind"])
-        seconds, accuracy = time.perf_counter() - start, model.score(X_test, y_test)
-        print(f"A Gaussian posterior in {seconds:.0f} s, test accuracy {accuracy:.3f}. {model.diagnose()}")
+        parts = sorted(map(str, Path(folder).iterdir()))
+        for (name, model), n_parts in product(models.items(), (options.parts // 2, options.parts)):
+            table, start = dd.read_parquet(parts[:n_parts]), time.perf_counter()
+            model.fit(table.drop(columns="kind"), table["kind"])
+            seconds, accuracy = time.perf_counter() - start, model.score(X_test, y_test)
+            print(
+                f"{name}, {n_parts * options.rows:,} rows: {seconds:.0f} s, accuracy {accuracy:.3f}",
+                flush=True,
+            )
         workers = max(client.run(peak_gigabytes).values())
     print(f"Peak memory: {workers:.2f} GB in a worker, and {peak_gigabytes():.2f} GB in this process.")
 

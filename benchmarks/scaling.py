@@ -1,28 +1,36 @@
 """How time and memory grow with the rows and the features.
 
-    python -m benchmarks.scaling
+    python -m benchmarks.scaling [MODEL ...] [--rows N ...] [--features 10] [--limit 60]
 
-Each line is measured in a new process, so that its peak memory is its own.
+Each cell is the seconds for a posterior, plus those for the intervals of 2,000 rows, and the peak memory.
+It is measured in a new process, so that the peak is its own. The mixtures' sizes are fixed.
 """
 
+import argparse
+import signal
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-import latentzoo as lz
+from latentzoo.catalogue import make_model
 
-JOBS = [
-    *(("LatentClassifier", {"n_factors": 4}, n_rows, 10) for n_rows in (10_000, 100_000, 1_000_000)),
-    *(("LatentClassifier", {"n_factors": 4}, 10_000, n_features) for n_features in (100, 1000)),
-    ("GaussianClassifier", {}, 200_000, 10),
-    ("MixtureDiscriminantClassifier", {"n_components": 2}, 200_000, 10),
-]
+ROWS = (2_000, 20_000, 200_000)
+SIZES = {
+    "lcm": {"n_factors": 4},
+    "cc": {"n_components": 6},
+    "hm": {"n_components": 2},
+    "mda": {"n_components": 2},
+}
+MODELS = ("gaussian", "lda", "nb", "lcm", "mda", "hm", "cc", "logistic", "gp", "llda", "auto")
+PREDICTED = 2_000
 
 
 def factor_table(n_rows: int, n_features: int) -> tuple[np.ndarray, np.ndarray]:
@@ -45,22 +53,54 @@ def in_new_processes(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...
             yield pool.submit(function, *job).result()
 
 
-def measure(name: str, settings: dict[str, Any], n_rows: int, n_features: int) -> str:
-    """A posterior with the default number of draws, then intervals for every row."""
+def mixed_table(n_rows: int, n_features: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """The same with a flag, two categories, a grade and a skewed column."""
+    x, y = factor_table(n_rows, n_features)
+    table = pd.DataFrame(x).add_prefix("x")
+    for name, n_levels in (("x0", 2), ("x1", 3), ("x2", 5)):
+        table[name] = pd.qcut(table[name], n_levels, labels=list("abcde")[:n_levels]).astype(str)
+    return table.assign(x3=pd.qcut(table["x3"], 4, labels=False), x4=np.exp(table["x4"] / 3)), y
+
+
+def measure(name: str, mixed: bool, n_rows: int, n_features: int, limit: int) -> str:
+    """Seconds to fit, seconds for the intervals of some rows, and the peak in GB."""
     warnings.simplefilter("ignore")
-    estimator = getattr(lz, name)(random_state=0, **settings)
-    getattr(lz, name)(draws=10, tune=0, thin=1, **settings).fit(*factor_table(2000, 10))  # loads the kernels
-    X, y = factor_table(n_rows, n_features)
-    start = time.perf_counter()
-    estimator.fit(X, y)
+    settings = SIZES.get(name, {}) | {"random_state": 0, "kinds": "auto" if mixed else None}
+    table = mixed_table if mixed else factor_table
+    X, y = table(1600, 10)
+    make_model(name).set_params(draws=8, tune=1, **settings).fit(X, y).predict_table(
+        X[:9]
+    )  # loads the kernels
+    X, y = table(n_rows, n_features)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(limit)
+    try:
+        start = time.perf_counter()
+        estimator = make_model(name).set_params(**settings).fit(X, y)
+    except KeyboardInterrupt:
+        return f"over {limit}"
+    finally:
+        signal.alarm(0)
     fitted = time.perf_counter()
-    estimator.predict_table(X)
-    return (
-        f"{name}, {n_rows:,} x {n_features:,}: fit {fitted - start:.1f} s, "
-        f"predict_table {time.perf_counter() - fitted:.1f} s, {peak_gigabytes():.2f} GB"
-    )
+    estimator.predict_table(X[:PREDICTED])
+    return f"{fitted - start:.1f} + {time.perf_counter() - fitted:.1f}, {peak_gigabytes():.1f} GB"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("--rows", type=int, nargs="+", default=ROWS)
+    parser.add_argument("--features", type=int, default=10)
+    parser.add_argument("--limit", type=int, default=60, help="seconds, after which a fit is stopped")
+    options = parser.parse_args()
+    print("| Model | Columns |", " | ".join(f"{n_rows:,} rows" for n_rows in options.rows), "|")
+    for name, mixed in product(options.models, (False, True)):
+        cells = []
+        for n_rows in options.rows:
+            job = (name, mixed, n_rows, options.features, options.limit)
+            cells += cells[-1:] if cells and "over" in cells[-1] else in_new_processes(measure, [job])
+        print(f"| `{name}` | {'mixed' if mixed else 'numbers'} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    for line in in_new_processes(measure, JOBS):
-        print(line, flush=True)
+    main()

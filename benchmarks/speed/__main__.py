@@ -2,9 +2,9 @@
 
     python -m benchmarks.speed DATA [--only PART ...]
 
-DATA is a folder that holds vehicle.csv, satimage.csv and mixed/credit_g.csv; without it, the parts that need
-them are left out. R's packages are looked for through the variable RSCRIPT and on the PATH. The parts that
-run nutpie take most of the time.
+DATA is a folder that holds vehicle.csv, satimage.csv, mixed/credit_g.csv and wide/; without it, the parts
+that need them are left out. R's packages are looked for through the variable RSCRIPT and on the PATH. The
+parts that run nutpie take most of the time. A ratio meets its target if it is at least as high.
 """
 
 import argparse
@@ -15,26 +15,33 @@ import pandas as pd
 
 import latentzoo as lz
 from benchmarks.data_folder import load_set
-from benchmarks.speed import localized, passes, r_peers, sampling
+from benchmarks.speed import localized, passes, r_peers, sampling, waits
 
 
 def main() -> None:
-    def table(name: str, within: str = "") -> tuple[pd.DataFrame, pd.Series]:
+    def within(part: str) -> Path:
         if options.folder is None:
-            raise FileNotFoundError(f"it needs a folder with {name}.csv")
-        data = load_set(options.folder / within, name)
+            raise FileNotFoundError("it needs the folder of tables")
+        return options.folder / part
+
+    def table(name: str, part: str = "") -> tuple[pd.DataFrame, pd.Series]:
+        data = load_set(within(part), name)
         return data.X, data.y
 
     parts = {
         "latent": sampling.latent,
         "thyroid": lambda: sampling.mixtures("thyroid", *lz.datasets.load("thyroid"), draws=250, tune=300),
-        "vehicle": lambda: sampling.mixtures("vehicle", *table("vehicle"), draws=60, tune=100),
         "logistic": lambda: sampling.logistic(*table("credit_g", "mixed")),
         "em": passes.em_iteration,
+        "fit": passes.em_fit,
         "mda": lambda: r_peers.mda(*table("satimage")),
         "mclust": lambda: r_peers.mclust(*table("vehicle")),
         "prediction": passes.prediction,
         "localized": localized.measure,
+        "first": waits.first_use,
+        "wide": lambda: waits.wide(within("wide")),
+        "classes": waits.many_classes,
+        "pymc": waits.pymc_sample,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, nargs="?")

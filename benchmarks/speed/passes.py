@@ -38,9 +38,20 @@ def em_iteration() -> Iterator[dict[str, Any]]:
         five, one = (best_time(partial(_peer, x, n_components, n), 2) for n in (5, 1))
         theirs = (five - one) / 4
         work = f"One EM iteration, {n_rows:,} x {p}, {n_components} components"
-        yield record(work, "GaussianMixture", ours, theirs, "s", 5) | {
-            "matmul": _share_of_matmul(4.0 * n_rows * n_components * p * p, ours)
+        yield record(work, "GaussianMixture", ours, theirs, "s", 10 if p == 16 else 5) | {
+            "matmul": _share_of_matmul(2.0 * n_rows * n_components * p * (p + 1), ours)
         }
+
+
+def em_fit() -> Iterator[dict[str, Any]]:
+    """Whole fits, with checking the table and finding a start, over the iterations that each side counts."""
+    x, y = blobs(150_000, 12, 10)
+    settings = {"covariance_type": "full", "n_init": 1, "max_iter": 30, "tol": 0, "random_state": 0}
+    estimator = lz.CommonComponentsClassifier(10, inference="em", **settings)
+    with warnings.catch_warnings(action="ignore"):
+        ours = best_time(lambda: estimator.fit(x, y), 2) / estimator.n_iter_
+    theirs = best_time(partial(_peer, x, 10, 30), 1) / 30
+    yield record("The same through fit, 150,000 x 12, 10 components", "GaussianMixture", ours, theirs, "s", 8)
 
 
 def prediction() -> Iterator[dict[str, Any]]:
@@ -51,8 +62,10 @@ def prediction() -> Iterator[dict[str, Any]]:
             x[:2000], y[:2000]
         )
     peer = _peer(x, 8, 5)
-    ours = best_time(lambda: fitted.predict_draws(x))
-    theirs = 20 * best_time(lambda: [peer.predict_proba(x) for _ in range(50)], 2)
-    yield record(
-        "1,000 draws of probabilities, 10,000 x 16, 8 components", "GaussianMixture", ours, theirs, "s", 8
-    ) | {"matmul": _share_of_matmul(2.0 * 1000 * 10_000 * 8 * (17 * 18 / 2), ours)}
+    theirs = 20 * best_time(lambda: [peer.predict_proba(x) for _ in range(50)], 5)
+    for method, target in (("predict_proba", 25), ("predict_table", 15)):
+        ours = best_time(partial(getattr(fitted, method), x), 5)
+        work = f"{method} from 1,000 draws, 10,000 x 16, 8 components"
+        yield record(work, "GaussianMixture", ours, theirs, "s", target) | {
+            "matmul": _share_of_matmul(2.0 * 1000 * 10_000 * 8 * (17 * 18 / 2), ours)
+        }

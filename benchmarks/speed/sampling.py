@@ -67,7 +67,7 @@ def latent() -> Iterator[dict[str, Any]]:
     """The linear latent model on crabs, with 4 factors."""
     contest = Contest(lz.LatentClassifier(4), *lz.datasets.load("crabs"))
     work, ours = "Linear latent model on crabs, worst row", contest.gibbs().min()
-    yield record(work, "nutpie, collapsed", ours, contest.nutpie(4, 500, 400).min(), "ESS/s", 30)
+    yield record(work, "nutpie, collapsed", ours, contest.nutpie(4, 500, 400).min(), "ESS/s", 60)
     yield record(
         work, "nutpie, textbook", ours, contest.nutpie(4, 500, 400, latents=True).min(), "ESS/s", 1000
     )
@@ -86,4 +86,6 @@ def mixtures(name: str, X: Any, y: Any, draws: int, tune: int) -> Iterator[dict[
     for title, make in MIXTURES.items():
         contest = Contest(make(y.nunique()), X, y)
         ours, theirs = np.median(contest.gibbs()), np.median(contest.nutpie(2, draws, tune))
-        yield record(f"{title} on {name}, median row", "nutpie", ours, theirs, "ESS/s", 30)
+        yield record(
+            f"{title} on {name}, median row", "nutpie", ours, theirs, "ESS/s", 40 if title == "MDA" else 30
+        )

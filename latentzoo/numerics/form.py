@@ -173,7 +173,7 @@ class Mixture:
 
         probability, split = (
             np.empty((self.n_draws, split.shape[1], len(table))),
-            np.require(split, None, "CW"),
+            np.require(split, requirements=["C", "W"]),
         )
         top, total = np.empty((2, self.n_draws, len(table)))
         seen, df = (~np.isnan(table.x)).sum(axis=1), self.df
@@ -186,8 +186,8 @@ class Mixture:
             if df is not None:
                 np.log1p(np.maximum(distance, 0, out=distance) / df, out=distance)
                 distance *= df + seen[rows]
-            tile = map(np.ascontiguousarray, (distance, self._log_mass[draws] + log_det / 2))
-            bayes_rule(*tile, split, pairs, draws.start, rows.start, probability, top, total)
+            distance, weight = map(np.ascontiguousarray, (distance, self._log_mass[draws] + log_det / 2))
+            bayes_rule(distance, weight, split, pairs, draws.start, rows.start, probability, top, total)
         top += constant
         top += np.log(total, out=total)
         return Scores(probability, top)

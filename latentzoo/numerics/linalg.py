@@ -189,7 +189,7 @@ def exp_below_zero(value: float, least: float) -> float:
         series = series * rest + _INVERSE_FACTORIALS[order]
     # Adding 2^52 puts a whole number in the last bits, from where it is moved into the exponent's.
     bits = np.float64(whole + (2.0**52 + 1023)).view(np.int64)
-    return series * np.int64(bits << 52).view(np.float64)  # type: ignore[no-any-return]
+    return series * np.int64(bits << 52).view(np.float64)
 
 
 @inlined

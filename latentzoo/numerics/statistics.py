@@ -116,7 +116,7 @@ def _draw_and_tally(rows: Rows, mixture: Components, sizes: tuple[int, int], see
 
 def _writable(mixture: Components) -> Components:
     """Arrays that came over the network may be read-only, and Numba would compile afresh for those."""
-    return Components(*(np.require(a, None, "CW") if isinstance(a, np.ndarray) else a for a in mixture))
+    return Components._make(np.require(a, requirements=["C", "W"]) if np.ndim(a) else a for a in mixture)
 
 
 def _notice_fractions(rows: Rows) -> None:

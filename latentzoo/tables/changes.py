@@ -45,7 +45,7 @@ def check_left_out(schema: "Schema", table: Any, cells: Floats) -> None:
     present = column_names(frame)
     known = schema.standardize(cells) if schema.coding is None else cells
     for name in (name for name in schema.implied if present.count(name) == 1):
-        given, weights = frame.iloc[:, present.index(name)], schema.rebuild[:, schema.columns.index(name)]
+        given, weights = frame.iloc[:, present.index(name)], schema.rebuild[:, [*schema.left_out].index(name)]
         parts = np.flatnonzero(np.abs(weights[1:]) > 1e-9 * np.abs(weights[1:]).max())
         expected = weights[0] + known[:, parts] @ weights[1 + parts]
         if name in schema.rebuilt and (levels := schema.rebuilt[name].text) is not None:

@@ -102,8 +102,8 @@ class PartitionedRows:
         """The same with a function for each partition."""
         shared = {"n_classes": self.n_classes, "layout": self.layout}
         tasks = [task(_apply, part, of=of, **shared) for part, of in zip(self.parts, functions, strict=True)]
-        first, *rest = _compute(tasks)
-        return sum(rest, first)
+        results: list[T] = _compute(tasks)
+        return sum(results[1:], results[0])
 
     def in_memory(self) -> NoReturn:
         raise InputError(

@@ -1,6 +1,7 @@
 """What a fitted model remembers of its table: columns, units and classes."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ class Schema:
     """With `scale`, what standardises each of the model's `axes`."""
     scale: Floats
     rebuild: Floats
-    """(1 + kept, columns): gives the left-out columns from (1, standardised row); NaN for text.
+    """(1 + kept, left out): gives the left-out columns from (1, standardised row); NaN for text.
 
     Under a `coding` it takes the cells themselves.
     """
@@ -61,6 +62,10 @@ class Schema:
     units: dict[str, str] | None = field(default=None, kw_only=True)
     """Those that stood beside the numbers, if the table was read from a file."""
     is_weighted: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.rebuild.shape[1] == len(self.columns):  # older saved files cover the kept columns too
+            object.__setattr__(self, "rebuild", np.delete(self.rebuild, self.kept, axis=1))
 
     @property
     def features(self) -> list[str]:
@@ -104,8 +109,7 @@ class Schema:
     @property
     def implied(self) -> list[str]:
         """The left-out columns that were constant, or followed from others."""
-        constants = dict(zip(self.columns, self.rebuild[0], strict=True)) if self.left_out else {}
-        return [name for name in self.left_out if not np.isnan(constants[name])]
+        return list(compress(self.left_out, ~np.isnan(self.rebuild[0])))
 
     def select(self, table: Any, owner: str = "the model") -> Features:
         """The cells of the model's columns: by name if both tables have names, else by position."""
@@ -230,14 +234,18 @@ class Schema:
     def restore(self, rows: Rows) -> pd.DataFrame:
         """Rows as a table in the user's units, with any constant or total put back."""
         known = rows.x if self.coding is None else self.coding.cells(rows)
-        frame = pd.DataFrame(self.rebuild[0] + known @ self.rebuild[1:], columns=self.columns)
+        cells = np.empty((len(known), len(self.columns)))
+        cells[:, self.kept] = self.location + self.scale * known if self.coding is None else known
+        cells[:, np.delete(np.arange(len(self.columns)), self.kept)] = (
+            self.rebuild[0] + known @ self.rebuild[1:]
+        )
+        frame = pd.DataFrame(cells, columns=self.columns)
         if self.coding is not None:
-            frame[self.features] = known  # free of the product's rounding
             for name, column in self.rebuilt.items():
                 if column.has_levels:  # such as the last of a set of 0/1 columns
                     frame[name] = column.values[column.nearest(frame[name].to_numpy())]
         frame = _with_labels(frame, self.described | self.rebuilt)
-        return frame.loc[:, ~np.isnan(self.rebuild[0])] if self.named else frame
+        return frame.drop(columns=[*self.left_out.keys() - self.implied]) if self.named else frame
 
 
 def _with_labels(frame: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:

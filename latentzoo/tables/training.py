@@ -236,14 +236,15 @@ def describe_columns(
         )
 
     scale = np.where(varies, scale, 1.0)
-    rebuild = np.zeros((1 + len(kept), len(names)))
-    rebuild[0] = np.where(blank, np.nan, location)
-    rebuild[1 + np.arange(len(kept)), kept] = scale[kept]
+    absent = sorted(reasons)
+    rebuild = np.zeros((1 + len(kept), len(absent)))
+    rebuild[0] = np.where(blank, np.nan, location)[absent]
     for j, slopes in dependent.items():
-        rebuild[1:, j] = [scale[j] * slopes.get(part, 0.0) for part in kept]
+        own = rebuild[:, absent.index(j)]
+        own[1:] = [scale[j] * slopes.get(part, 0.0) for part in kept]
         # The relation holds at the mean of the complete rows, which need not be the columns' own means.
         shift = (moments.products[0, 1:] / moments.products[0, 0] - moments.mean) * unit
-        rebuild[0, j] += shift[j] - (shift / scale)[kept] @ rebuild[1:, j]
+        own[0] += shift[j] - (shift / scale)[kept] @ own[1:]
     known = numbers != UNLABELLED
     target = getattr(y, "name", None)
     return Schema(
@@ -253,7 +254,7 @@ def describe_columns(
         location=location[kept],
         scale=scale[kept],
         rebuild=rebuild,
-        left_out={names[j]: reasons[j] for j in sorted(reasons)},
+        left_out={names[j]: reasons[j] for j in absent},
         target=target if isinstance(target, str) and target else "class",
         classes=classes,
         class_counts=np.bincount(numbers[known], weight[known], len(classes)).astype(float),

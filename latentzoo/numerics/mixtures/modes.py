@@ -3,6 +3,8 @@
 The joint mode is of no use: pooling would run off to infinity, and every model would become LDA.
 """
 
+from typing import Any
+
 import numpy as np
 
 from latentzoo.arrays import Floats
@@ -96,7 +98,7 @@ def _learn_pooling(block: Block, update: Update, prior: BlockPrior) -> None:
     block.pooling[0] = pooling[evidence.argmax()]
 
 
-def learn_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, spread: float) -> None:
+def learn_shrinkage(block: Block, stats: Statistics, prior: BlockPrior, spread: Any) -> None:
     """MacKay's fixed point: the well-determined directions, over the means' `spread` about their centres."""
     shrinkage, p = block.shrinkage[0], len(prior.scatter)
     # Each centre was fitted to its own components, which uses up as much as one of them determines.
