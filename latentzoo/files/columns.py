@@ -90,7 +90,7 @@ class Typist:
             marks = set() if self.decimal or found.votes else self._file_marks
             values, unit = to_numbers(self.grid, column, found, self.decimal, marks, self.hint)
         elif _holds_numbers(cells):
-            values = np.require(cells.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+            values = np.concatenate([[], *cells.cast(pa.float64(), safe=False).chunks])
         else:
             problem = f"is not a number: the column holds {cells.type}. Export it as numbers."
             raise self.grid.refuse(column, int(as_mask(cells.is_valid()).argmax()), problem)

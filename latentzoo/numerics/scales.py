@@ -1,5 +1,6 @@
 """The two ways to hold the components' covariances: dense, or as low rank plus diagonal."""
 
+import threading
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -9,6 +10,7 @@ import numpy as np
 from latentzoo.arrays import Floats
 from latentzoo.tables.rows import patterns
 
+_PREPARING = threading.Lock()  # or each thread would make its own copy of the coefficients
 _MOST_EXPANDED_FEATURES = 100
 _CANCELLATION_LIMIT = 1e7  # the expanded form loses about this many times the machine epsilon
 
@@ -47,7 +49,8 @@ class Dense:
     def geometry(self, x: Floats) -> Geometry:
         """Prepare a block of rows, to be measured against any of the draws."""
         gappy = np.isnan(x).any(axis=1)
-        measure = self._expanded if self._coefficients is not None else self._whitened
+        with _PREPARING:
+            measure = self._expanded if self._coefficients is not None else self._whitened
         complete = measure(np.where(gappy[:, None], 0.0, x))
         if not gappy.any():
             return lambda draws: (complete(draws), self._log_det[draws, :, None])

@@ -188,12 +188,12 @@ def _pooling_log_density(
     factors = posterior_factors(_pooled_scatter(nu, shared_covariance, prior), update)
     each = nu / 2 * (p * math.log(nu) + log_det(cholesky(shared_covariance))) - log_gamma_sum(nu / 2, p)
     total = -(((math.log(pooling) - prior.pooling_log_median) / prior.pooling_log_sd) ** 2) / 2
-    unused = np.nan
+    rows, gammas = -1.0, 0.0
     for b in range(len(factors)):
-        half, term = (nu + update.rows[b]) / 2, unused
-        if update.rows[b] > 0 or math.isnan(unused):
-            term = each + log_gamma_sum(half, p) - half * log_det(factors[b])
-        total, unused = total + term, unused if update.rows[b] > 0 else term
+        half = (nu + update.rows[b]) / 2
+        if update.rows[b] != rows:  # many components are empty, or of one size
+            rows, gammas = update.rows[b], log_gamma_sum(half, p)
+        total += each + gammas - half * log_det(factors[b])
     return total, factors
 
 
