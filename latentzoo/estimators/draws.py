@@ -160,9 +160,10 @@ class HoldsDraws(ZooClassifier):
 
         def watch(block: Rows) -> tuple[Floats, Floats]:
             scores = predictor(block)
-            return self._pointwise(scores, block)[0], _likeliest(scores.probability)
+            return self._pointwise(scores, block)[0], _likeliest(scores.probability[..., block.weight > 0])
 
-        parts = zip(*self._by_block(rows, watch), strict=True)
+        marked = replace(rows, weight=1.0 * np.isin(np.arange(len(rows)), watched))
+        parts = zip(*self._by_block(marked, watch), strict=True)
         joint, probability = (np.concatenate(each, axis=-1) for each in parts)
         unseen = None
         if (new := self._unseen_rows(len(watched))) is not None:
@@ -175,7 +176,7 @@ class HoldsDraws(ZooClassifier):
         )
         divergences = int(np.sum(posterior.sample_stats.get("diverging", 0)))
         return diagnostics.diagnose_draws(
-            probability[..., watched], log_density, posterior.chains, divergences, runs=posterior.runs,
+            probability, log_density, posterior.chains, divergences, runs=posterior.runs,
             unseen=unseen, advice=advice,
         )  # fmt: skip
 
