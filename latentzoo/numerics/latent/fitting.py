@@ -149,7 +149,9 @@ def _cells(rows: Rows, cell: Ints, n_cells: int) -> Cells:
     for c in np.unique(cell):
         gaps = (rows.x[cell == c] - mean[c]) * np.sqrt(rows.weight[cell == c, None])
         sizes, axes = principal_axes(gaps, len(gaps) - 1)
-        rank[c], root[c, : len(sizes)] = len(sizes), (axes * sizes).T
+        # The triangle that `compress` would give, so that a weight of 2 draws as two rows do.
+        upper = np.linalg.qr((axes * sizes).T, mode="r")
+        rank[c], root[c, : len(sizes)] = len(sizes), upper * np.copysign(1, np.diag(upper))[:, None]
     return Cells(counts, mean, root, rank)
 
 
