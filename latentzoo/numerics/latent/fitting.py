@@ -147,8 +147,10 @@ def _cells(rows: Rows, cell: Ints, n_cells: int) -> Cells:
     mean, rank = total / np.maximum(counts, 1e-300)[:, None], np.zeros(n_cells, np.int64)
     root = np.zeros((n_cells, np.bincount(cell).max(), rows.n_features))
     for c in np.unique(cell):
-        gaps = (rows.x[cell == c] - mean[c]) * np.sqrt(rows.weight[cell == c, None])
-        sizes, axes = principal_axes(gaps, len(gaps) - 1)
+        x = rows.x[cell == c]
+        gaps = (x - mean[c]) * np.sqrt(rows.weight[cell == c, None])
+        # Copies of one row differ from their mean by rounding alone, which is no direction.
+        sizes, axes = principal_axes(gaps, len(np.unique(x, axis=0)) - 1)
         # The triangle that `compress` would give, so that a weight of 2 draws as two rows do.
         upper = np.linalg.qr((axes * sizes).T, mode="r")
         rank[c], root[c, : len(sizes)] = len(sizes), upper * np.copysign(1, np.diag(upper))[:, None]
