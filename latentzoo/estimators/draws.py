@@ -162,7 +162,7 @@ class HoldsDraws(ZooClassifier):
             scores = predictor(block)
             return self._pointwise(scores, block)[0], _likeliest(scores.probability[..., block.weight > 0])
 
-        marked = replace(rows, weight=1.0 * np.isin(np.arange(len(rows)), watched))
+        marked = replace(rows, weight=np.isin(np.arange(len(rows)), watched).astype(float))
         parts = zip(*self._by_block(marked, watch), strict=True)
         joint, probability = (np.concatenate(each, axis=-1) for each in parts)
         unseen = None
