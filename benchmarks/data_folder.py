@@ -58,8 +58,16 @@ def set_names(folder: str | Path) -> list[str]:
     return names
 
 
+def five_folds(y: pd.Series) -> NDArray[np.int64]:
+    """Each row's fold: stratified, and shuffled with seed 0."""
+    folds = np.empty(len(y), np.int64)
+    for fold, (_, held_out) in enumerate(StratifiedKFold(5, shuffle=True, random_state=0).split(y, y)):
+        folds[held_out] = fold
+    return folds
+
+
 def load_set(folder: str | Path, name: str) -> DataSet:
-    """One data set. Without a file of folds it gets five stratified ones, shuffled with seed 0."""
+    """One data set. Without a file of folds it gets `five_folds`."""
     table = pd.read_csv(Path(folder) / f"{name}.csv")
     X, y = table.iloc[:, :-1], table.iloc[:, -1]
     fold_file = Path(folder) / "folds" / f"{name}.csv"
@@ -68,9 +76,7 @@ def load_set(folder: str | Path, name: str) -> DataSet:
         if len(folds) != len(table):
             raise ValueError(f"{fold_file} has {len(folds)} rows, but {name}.csv has {len(table)}.")
     else:
-        folds = np.empty(len(table), np.int64)
-        for fold, (_, held_out) in enumerate(StratifiedKFold(5, shuffle=True, random_state=0).split(X, y)):
-            folds[held_out] = fold
+        folds = five_folds(y)
     return DataSet(name, X, y, folds)
 
 

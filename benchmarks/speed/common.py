@@ -1,17 +1,10 @@
-"""Timing, made-up tables, and calling R."""
+"""Timing, and made-up tables."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-_NO_PACKAGE = 3
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
@@ -48,26 +41,3 @@ def blobs(n_rows: int, n_features: int, n_clusters: int, n_classes: int = 2) -> 
     x += (4 / n_features**0.5 * rng.normal(size=(n_clusters, n_features)))[cluster]
     x[:, 0] += y
     return x, y
-
-
-def run_r(package: str, program: str, **tables: np.ndarray) -> list[float] | None:
-    """The numbers that an R program prints, given matrices by name. None if no Rscript has the package.
-
-    Rscript is looked for in the variable RSCRIPT, and then on the PATH.
-    """
-    header = f'if (!requireNamespace("{package}", quietly = TRUE)) quit(status = {_NO_PACKAGE})\n'
-    header += f"suppressMessages(library({package}))\n"
-    with tempfile.TemporaryDirectory() as name:
-        for table, values in tables.items():
-            np.savetxt(Path(name) / table, values)
-            header += f'{table} <- as.matrix(read.table("{table}"))\n'
-        (Path(name) / "run.R").write_text(header + program)
-        for rscript in filter(None, map(shutil.which, (os.environ.get("RSCRIPT", ""), "Rscript"))):
-            done = subprocess.run(
-                [Path(rscript).absolute(), "run.R"], cwd=name, capture_output=True, text=True
-            )
-            if done.returncode == 0:
-                return [float(word) for word in done.stdout.split()]
-            if done.returncode != _NO_PACKAGE:
-                raise RuntimeError(f"{package} failed: {done.stderr.strip()}")
-    return None

@@ -12,7 +12,8 @@ from sklearn.datasets import make_classification
 from threadpoolctl import threadpool_limits
 
 import latentzoo as lz
-from benchmarks.speed.common import record, run_r
+from benchmarks.r import numbers_from_r
+from benchmarks.speed.common import record
 
 N_TRAIN, N_QUERIES, N_FEATURES, N_NEIGHBORS, GAMMA = 3000, 1000, 12, 500, 5
 TARGET, REPEATS = 20, 3
@@ -49,7 +50,7 @@ def measure() -> list[dict[str, Any]]:
     point_seconds, probability = _time_ours(x, y, inference="em", prior="flat")
     posterior_seconds, _ = _time_ours(x, y, prior=lz.LocalPrior())
     theirs = None
-    if (peer := run_r("klaR", _R_PROGRAM, x=x, y=y)) is not None:
+    if (peer := numbers_from_r("klaR", _R_PROGRAM, x=x, y=y)) is not None:
         theirs = peer[0]
         np.testing.assert_allclose(probability.ravel(), peer[1:], rtol=0, atol=1e-8, err_msg="klaR differs")
     work = f"Localized LDA, {N_TRAIN:,} x {N_FEATURES}, {N_NEIGHBORS} neighbours, {N_QUERIES:,} queries"

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import latentzoo as lz
-from benchmarks.speed.common import best_time, record, run_r
+from benchmarks.r import numbers_from_r
+from benchmarks.speed.common import best_time, record
 
 SUBCLASSES, ITERATIONS = 3, 10
 
@@ -32,7 +33,7 @@ def mda(X: Any, y: Any) -> Iterator[dict[str, Any]]:
     )
     with warnings.catch_warnings(action="ignore"):
         ours = best_time(lambda: estimator.fit(x, labels))
-    peer = run_r("mda", _MDA, x=x, y=labels, start=start)
+    peer = numbers_from_r("mda", _MDA, x=x, y=labels, start=start)
     if peer is not None and (agreement := np.mean(estimator.predict(x) == peer[1:])) < 0.98:
         raise RuntimeError(f"R's mda gives the same class to only {agreement:.1%} of the rows.")
     yield record(f"MDA by EM on satimage, {ITERATIONS} iterations", "R's mda", ours, peer and peer[0], "s", 5)
@@ -40,7 +41,7 @@ def mda(X: Any, y: Any) -> Iterator[dict[str, Any]]:
 
 def mclust(X: Any, y: Any) -> Iterator[dict[str, Any]]:
     """Defaults on both sides: ours include the search for a size, the posterior and its diagnosis."""
-    peer = run_r("mclust", _MCLUST, x=X.to_numpy(float), y=np.unique(y, return_inverse=True)[1])
+    peer = numbers_from_r("mclust", _MCLUST, x=X.to_numpy(float), y=np.unique(y, return_inverse=True)[1])
     for name in ("Gaussian", "HierarchicalMixture", "CommonComponents", "MixtureDiscriminant", "Latent"):
         estimator = getattr(lz, f"{name}Classifier")(random_state=0)
         with warnings.catch_warnings(action="ignore"):
