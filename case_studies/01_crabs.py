@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.pipeline import make_pipeline
 
 import latentzoo as lz
@@ -71,16 +72,56 @@ with pm.Model(coords=coords) as textbook:
     z = pm.Normal("z", factor_mean[label], pm.math.sqrt(factor_variance[label]), dims=("obs", "factor"))
     pm.Normal("x", z @ loadings.T, pm.math.sqrt(noise_variance), observed=x, dims=("obs", "feature"))
 
+pm.model_to_graphviz(textbook)
+
 # %% [markdown]
+# ## What does the prior expect?
+#
+# Before it sees a crab, the model can already make tables. Each thin line is one of them, and the dark line
+# is the real, standardised one.
+
+# %%
+prior = pm.sample_prior_predictive(100, model=textbook, random_seed=0)
+az.plot_ppc_dist(
+    prior,
+    group="prior_predictive",
+    var_names=["x"],
+    cols=["feature"],
+    col_wrap=5,
+    num_samples=30,
+    visuals={"observed_dist": {"color": "black"}},
+    figure_kwargs={"figsize": (11, 2.6)},
+).show()
+
+# %% [markdown]
+# Some of the prior's tables are narrower than ours, and many are wider. So it rules out nothing sensible.
+#
+# ## Sampling
+#
 # `LatentClassifier` is this model, except that it scales each feature's noise prior to the data.
 # `to_pymc(X, y, latents=True)` returns it in the table's units. With a `z` for every crab it is slow to
 # sample, so the default engine is a Gibbs sampler that integrates `z` out where that helps.
 
 # %%
 posterior = lz.LatentClassifier(n_factors=4, random_state=0).fit(X, y)
-print([variable.name for variable in posterior.to_pymc(X, y, latents=True).basic_RVs])
 print(posterior.diagnose())
 az.summary(posterior.idata_, var_names=["noise_variance"])
+
+# %%
+size = {"figsize": (11, 4.5), "layout": "constrained"}
+az.plot_trace(posterior.idata_, var_names=["noise_variance"], col_wrap=3, figure_kwargs=size).show()
+
+# %% [markdown]
+# The four chains cover the same ground, and none lingers anywhere.
+#
+# ## Does it fit?
+#
+# We ask for tables again, this time from the posterior. `check_fit` then looks for any smooth pattern in the
+# labels that the model has missed.
+
+# %%
+print(lz.check_fit(posterior, X, y).verdict)
+lz.plots.posterior_predictive(posterior, X, y)
 
 # %%
 lz.plots.components(posterior, X, y, pair)
@@ -88,8 +129,8 @@ lz.plots.components(posterior, X, y, pair)
 # %% [markdown]
 # Now the ellipses follow the strips. The loadings show what the factors are. Every one of them makes a
 # crab larger, each in slightly different proportions, and those small differences of shape carry the class.
-# The last factor is barely told from zero, so three would do. In the scores, one factor splits the two
-# colours.
+# The last factor's loadings are only loosely known. In the scores, one factor splits the two colours, and
+# another the sexes.
 
 # %%
 lz.plots.loadings(posterior)
@@ -98,17 +139,33 @@ lz.plots.loadings(posterior)
 lz.plots.projection(posterior, X, y)
 
 # %% [markdown]
-# ## EM beside the posterior
+# ## Is it better than LDA?
 #
-# EM finds the single most probable set of parameters. On held-out crabs, it does about as well.
+# A statistician would have tried linear discriminant analysis first, so we put scikit-learn's beside it. We
+# also fit the latent model by EM, which finds the single most probable set of parameters.
 
 # %%
 mode = lz.LatentClassifier(n_factors=4, inference="em", random_state=0).fit(X, y)
-models = {"latent, posterior": posterior, "latent, EM": mode, "PCA, then naive Bayes": turned}
+models = {
+    "latent, posterior": posterior,
+    "latent, EM": mode,
+    "plain LDA": LinearDiscriminantAnalysis(),
+    "PCA, then naive Bayes": turned,
+}
 lz.compare(models, X, y, cv=FOLDS)[["accuracy", "log_loss", "difference", "difference_se"]].round(3)
 
 # %% [markdown]
-# What EM cannot say is how firm each probability is. These are the crabs that the model finds hardest.
+# It is a tie: the latent model predicts no better than LDA. One shared covariance describes these strips
+# well. What the model adds is an account of that covariance, as a few factors of size and shape, and an error
+# for each measurement. The errors are a few tenths of a millimetre:
+
+# %%
+error = np.sqrt(posterior.idata_["posterior"]["noise_variance"])
+error.quantile([0.05, 0.5, 0.95], ("chain", "draw")).to_pandas().round(2)
+
+# %% [markdown]
+# The posterior also says how firm each probability is, which neither plain LDA nor EM can. These are the
+# crabs that the model finds hardest.
 
 # %%
 rows = posterior.predict_table(X).nsmallest(15, "probability").iloc[::-1]

@@ -7,7 +7,12 @@
 # %%
 import os
 
+import arviz as az
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pymc as pm
+from sklearn.ensemble import RandomForestClassifier
 
 import latentzoo as lz
 
@@ -47,8 +52,40 @@ lz.plots.components(linear, X, y, ["silicon", "potassium"])
 # ## A mixture of factor analysers
 #
 # The non-linear model adds a hidden component `m`, a recipe if you like, with its own loadings and offset.
-# Each class has its own weights over the components. We do not know how many components or factors to use,
-# so we let cross-validation choose both.
+# Each class has its own weights over the components. Here it is in PyMC, for standardised features, with
+# three components and two factors.
+
+# %%
+x, kind = ((X - X.mean()) / X.std(ddof=0)).to_numpy(), pd.Categorical(y)
+sizes = {"component": range(3), "factor": range(2)}
+
+with pm.Model(coords={"category": kind.categories, "feature": X.columns, "obs": X.index} | sizes) as textbook:
+    class_prob = pm.Dirichlet("class_prob", np.full(2, 2.0), dims="category")
+    weights = pm.Dirichlet("weights", np.full((2, 3), 2 / 3), dims=("category", "component"))
+    factor_mean = pm.Normal("factor_mean", 0, 1.5, dims=("category", "factor"))
+    factor_variance = pm.InverseGamma("factor_variance", 3, 3, dims=("category", "factor"))
+    loadings = pm.Normal("loadings", 0, 0.5, dims=("component", "feature", "factor"))
+    offset = pm.Normal("offset", 0, 1, dims=("component", "feature"))
+    noise_variance = pm.InverseGamma("noise_variance", 1.5, 0.1, dims="feature")
+
+    label = pm.Categorical("y", class_prob, observed=kind.codes, dims="obs")
+    m = pm.Categorical("m", weights[label], dims="obs")
+    z = pm.Normal("z", factor_mean[label], pm.math.sqrt(factor_variance[label]), dims=("obs", "factor"))
+    centre = (loadings[m] * z[:, None]).sum(axis=-1) + offset[m]
+    pm.Normal("x", centre, pm.math.sqrt(noise_variance), observed=x, dims=("obs", "feature"))
+
+pm.model_to_graphviz(textbook)
+
+# %% [markdown]
+# `LatentClassifier` is this model, with each feature's noise prior scaled to the data. Before we fit it, we
+# check that its prior can make a table like ours.
+
+# %%
+lz.plots.prior_predictive(lz.LatentClassifier(2, 3), X, y, ["silicon", "potassium", "magnesium"])
+
+# %% [markdown]
+# It can, and much wider ones too. We do not know how many components or factors to use, so we let
+# cross-validation choose both.
 
 # %%
 mixture = lz.LatentClassifier(2 if REDUCED else "auto", "auto", random_state=0, **SHORT).fit(X, y)
@@ -79,13 +116,29 @@ lz.plots.posterior_predictive(mixture, X, y, ["silicon", "potassium", "magnesium
 # ## Is it better?
 #
 # The lowest point of the search flatters the model, because we picked it for being lowest. `compare` repeats
-# the whole search inside each fold, so its figures are honest.
+# the whole search inside each fold, so its figures are honest. A random forest shows what a good classifier
+# makes of the table without any model of it.
 
 # %%
-table = lz.compare({"linear": linear, "non-linear": mixture}, X, y, cv=FOLDS)
+forest = RandomForestClassifier(300, random_state=0)
+table = lz.compare({"linear": linear, "non-linear": mixture, "random forest": forest}, X, y, cv=FOLDS)
 table[[*COLUMNS, "difference", "difference_se"]].round(3)
 
 # %% [markdown]
+# The mixture is far better than the linear model, but the forest is better still. So the mixture is not
+# chosen for its accuracy. Unlike the forest, it gives each probability an interval, it can be checked against
+# the table as we did above, and it notices a fragment that follows no recipe:
+
+# %%
+fragments = pd.DataFrame([X.median()] * 2, ["a middling fragment", "with 3% more potassium"])
+fragments.loc["with 3% more potassium", "potassium"] += 3
+answer = mixture.predict_table(fragments)[["label", "probability", "lower", "upper", "novel"]]
+answer.assign(forest_p_float=forest.fit(X, y).predict_proba(fragments)[:, 0]).round(2)
+
+# %% [markdown]
+# The odd fragment's mean probability lies outside its interval, because a few draws disagree with all the
+# rest. Its label means little in any case, once it is `novel`.
+#
 # Our linear model has priors and is chosen by log loss, and our folds are not the paper's, so its accuracy
 # is not exactly the published one. With 163 rows, an accuracy has a standard error of about 3.5 points.
 #
@@ -96,7 +149,18 @@ table[[*COLUMNS, "difference", "difference_se"]].round(3)
 print(mixture.diagnose())
 lz.plots.chains(mixture)
 
+# %%
+az.plot_trace(
+    mixture.idata_,
+    var_names=["class_prob", "noise_variance"],
+    coords={"category": ["float"], "feature": ["silicon", "magnesium"]},
+    figure_kwargs={"figsize": (11, 2.8)},
+).show()
+
 # %% [markdown]
+# The class share is the same in every mode. A noise variance is not, so it jumps as one short run follows
+# another.
+#
 # The average predicts well, as the held-out figures show, and another seed would repeat it. But it is not the
 # exact posterior, and a report should say that.
 #

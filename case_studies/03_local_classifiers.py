@@ -6,14 +6,19 @@
 # simulation, which we repeat.
 
 # %%
+import warnings
 from itertools import combinations
 
+import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy.cluster.hierarchy import dendrogram, linkage
 
 import latentzoo as lz
+
+warnings.simplefilter("ignore", lz.DataNotice)  # it finds x1 skewed, which the sources explain
 
 X, y = lz.datasets.make_local_processes(
     900,
@@ -31,19 +36,49 @@ X, y = lz.datasets.make_local_processes(
 # LDA gives each class one Gaussian, so it spends its effort on the gaps between the sources.
 
 # %%
-point = {"inference": "em", "random_state": 0}
-models = {
-    "LDA": lz.GaussianClassifier("tied", **point),
-    "Hierarchical mixture": lz.HierarchicalMixtureClassifier(3, **point),
-}
-for name, model in models.items():
-    lz.plots.decision_regions(model.fit(X, y), X, y).suptitle(name)
-plt.show()
-lz.compare(models, X, y)[["accuracy", "log_loss"]].round(3)
+lda = lz.GaussianClassifier("tied", random_state=0).fit(X, y)
+lz.plots.decision_regions(lda, X, y)
 
 # %% [markdown]
-# The hierarchical mixture first finds the sources, and then tells the classes apart within each.
+# ## A model of the sources
 #
+# The hierarchical mixture gives each row a hidden group `j`. Each group has its own mix of classes, and a
+# Gaussian for each class, near the group's centre. `to_pymc` gives it as a PyMC model, to read or to draw.
+
+# %%
+mixture = lz.HierarchicalMixtureClassifier(3, random_state=0)
+model = mixture.to_pymc(X, y, latents=True)
+print(model.str_repr(include_params=False))
+pm.model_to_graphviz(model)
+
+# %% [markdown]
+# Its prior allows tables of many shapes, and ours is among them.
+
+# %%
+lz.plots.prior_predictive(mixture, X, y)
+
+# %% [markdown]
+# Now we sample. The chains agree on how the rows divide among the groups, which hold a half, a third and a
+# sixth. A lone spike is a draw that was caught between two numberings of the groups.
+
+# %%
+print(mixture.fit(X, y).diagnose())
+az.plot_trace(mixture.idata_, var_names=["group_prob"], figure_kwargs={"figsize": (11, 2.6)}).show()
+
+# %% [markdown]
+# Tables from the posterior have the humps of the real one. The model first finds the sources, and then tells
+# the classes apart within each.
+
+# %%
+lz.plots.posterior_predictive(mixture, X, y)
+
+# %%
+lz.plots.decision_regions(mixture, X, y)
+
+# %%
+lz.compare({"LDA": lda, "hierarchical mixture": mixture}, X, y)[["accuracy", "log_loss"]].round(3)
+
+# %% [markdown]
 # ## The study
 #
 # Ten properties of the population each take two levels. A fractional factorial design covers them in 128

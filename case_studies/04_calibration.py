@@ -10,7 +10,10 @@
 # %%
 import os
 
+import arviz as az
 import pandas as pd
+import pymc as pm
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -61,12 +64,38 @@ pd.DataFrame({name: lz.metrics.summary(y, p) for name, p in forecasts.items()}).
 lz.plots.reliability(y, {name: forecasts[name] for name in ("mapping", "log-linear")}, n_bins=5)
 
 # %% [markdown]
-# The map is itself learnt from few rows, and a posterior shows how loosely. The intervals below cover the
+# ## The map as a PyMC model
+#
+# The log-linear calibrator is a softmax regression on the scores, with a prior that is centred on leaving
+# them alone: `y ~ Categorical(softmax((I / T + D + O) scores + b))`. Here it is on the SVM's held-out scores.
+
+# %%
+scores = cross_val_predict(
+    svm, X, y, cv=StratifiedKFold(5, shuffle=True, random_state=0), method="decision_function"
+)
+calibrator = lz.LogLinearCalibrator(scores="logit", random_state=0)
+pm.model_to_graphviz(calibrator.to_pymc(scores, y))
+
+# %%
+print(calibrator.fit(scores, y).diagnose())
+idata = calibrator.to_idata(scores, y, random_state=0)
+learnt = ["log_temperature", "diagonal_scale", "off_diagonal_scale"]
+az.plot_trace(idata, var_names=learnt, figure_kwargs={"figsize": (11, 2.6)}).show()
+az.plot_prior_posterior(idata, var_names=learnt, figure_kwargs={"figsize": (11, 2.8)}).show()
+
+# %% [markdown]
+# The prior leaves room on both sides of a log temperature of 0. The data move it below 0, which sharpens the
+# timid margins. In the posterior check, each class's curve should stay near the diagonal.
+
+# %%
+az.plot_ppc_pava(idata, var_names=["y"], data_type="categorical", figure_kwargs={"figsize": (11, 3)}).show()
+
+# %% [markdown]
+# The map is learnt from few rows, and its posterior shows how loosely. The intervals below cover the
 # calibrator's doubt only, and not the SVM's. The last 12 quarters are left out of the fit.
 
 # %%
 calibrated = lz.CalibratedClassifier(svm, random_state=0).fit(X[:-12], y[:-12])
-print(calibrated.diagnose())
 lz.plots.probability_intervals(calibrated, X[-12:])
 
 # %% [markdown]

@@ -1,20 +1,24 @@
 # %% [markdown]
 # # What the posterior buys
 #
-# A point estimate is quicker, and often as accurate. So when is a posterior worth having, and how do we know
-# that the sampler has found it?
+# A point estimate is quicker, and often as accurate. So when is a posterior worth having, when do its
+# intervals mislead, and how do we know that the sampler has found it?
 
 # %%
 import os
+import warnings
 
+import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import special, stats
 
 import latentzoo as lz
 
 REDUCED = os.environ.get("LATENTZOO_REDUCED") == "1"
+SHORT = {"draws": 20, "tune": 20, "thin": 1} if REDUCED else {}
 REPEATS = 2 if REDUCED else 24
 BLUE, ORANGE, GREEN = "#0072B2", "#E69F00", "#009E73"
 rng = np.random.default_rng(0)
@@ -51,8 +55,13 @@ plt.show()
 # %% [markdown]
 # With barely enough wines, maximum likelihood is worse than guessing.
 # The prior does most of the repair, since it lets each class borrow its spread from the others. Averaging
-# over the posterior does the rest, and matters most where the rows are fewest.
-#
+# over the posterior does the rest, and matters most where the rows are fewest. In the graph, the borrowing is
+# the arrow from `shared_precision`, and `pooling` is its strength.
+
+# %%
+pm.model_to_graphviz(models["posterior"].to_pymc(X, y, latents=True))
+
+# %% [markdown]
 # ## Do the intervals cover?
 #
 # In a simulation we know each row's true class probability, so we can count how often an interval holds it.
@@ -99,7 +108,53 @@ plt.show()
 # %% [markdown]
 # With the right model the intervals keep their word, or a little more. With the wrong one they fall short,
 # and more data make it worse: they close in on the wrong answer. An interval measures doubt about the
-# parameters, and never about the model. That is the job of predictive checks and held-out rows.
+# parameters, and never about the model.
+#
+# ## Catching a wrong model
+#
+# With real rows we have no truth to count against. So take one table, with one feature, where one class has
+# two humps. Nothing in the sampler's diagnosis warns us, since it did find this model's posterior.
+
+# %%
+humps, spread = [stats.norm(-2, 0.7), stats.norm(1, 0.7)], stats.norm(0, 1.8)
+y = pd.Series(np.repeat(["two humps", "one hump"], 400))
+X = pd.DataFrame({"x": np.r_[humps[0].rvs(200, rng), humps[1].rvs(200, rng), spread.rvs(400, rng)]})
+
+gaussian = lz.GaussianClassifier(random_state=0).fit(X, y)
+print(gaussian.diagnose())
+lz.plots.posterior_predictive(gaussian, X, y)
+
+# %% [markdown]
+# The posterior check shows the fault, but with many features the eye may miss it. `check_fit` asks what
+# matters to a classifier: would a smooth correction to its log odds predict held-out rows better?
+
+# %%
+print(lz.check_fit(gaussian, X, y).verdict)
+
+# %% [markdown]
+# We could now look for a better model. Or we can keep the correction, a Gaussian process whose size is
+# learnt. `AutoClassifier` adds it to any model, and the doubt about it widens the intervals.
+
+# %%
+corrected = lz.AutoClassifier([gaussian], kinds=None, random_state=0).fit(X, y)
+grid = pd.DataFrame({"x": np.linspace(-4, 4, 200)})
+density = np.mean([hump.pdf(grid["x"]) for hump in humps], axis=0)
+truth = density / (density + spread.pdf(grid["x"]))
+
+figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
+for ax, (name, model) in zip(axes, {"Gaussian": gaussian, "Corrected": corrected}.items(), strict=True):
+    draws = model.predict_draws(grid).sel(label="two humps")
+    lower, upper = draws.quantile([0.05, 0.95], ("chain", "draw")).to_numpy()
+    ax.fill_between(grid["x"], lower, upper, color=BLUE, alpha=0.35, label="90% interval")
+    ax.plot(grid["x"], truth, color="black", label="truth")
+    ax.set(title=f"{name}: covers {np.mean((lower < truth) & (truth < upper)):.0%} of the curve", xlabel="x")
+axes[0].set_ylabel("Probability of two humps")
+figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+plt.show()
+
+# %% [markdown]
+# The corrected band is wider, and follows the truth. It is still no guarantee: a smooth correction can miss a
+# sharp or a rare pattern. The manual's benchmarks give its coverage on nine truths.
 #
 # ## Label switching, on purpose
 #
@@ -110,19 +165,47 @@ plt.show()
 X, y = lz.datasets.make_local_processes(300, n_classes=2, n_features=2, random_state=0)
 mixture = lz.HierarchicalMixtureClassifier(2, chains=6, random_state=3).fit(X, y)
 
-figure, axes = plt.subplots(1, 2, figsize=(8, 3), sharey=True, layout="constrained")
-versions = {"As sampled: raw_idata_": mixture.raw_idata_, "Aligned: idata_": mixture.idata_}
-for ax, (title, idata) in zip(axes, versions.items(), strict=True):
-    ax.plot(idata["posterior"]["mean"].isel(group=0, category=0, feature=0).T, linewidth=0.6)
-    ax.set(title=title, xlabel="Draw")
-axes[0].set_ylabel("A mean of group 0, by chain")
-plt.show()
+one_mean = {"var_names": ["mean"], "coords": {"category": mixture.classes_[:1], "feature": X.columns[:1]}}
+for idata in (mixture.raw_idata_, mixture.idata_):
+    az.plot_trace(idata, **one_mean, figure_kwargs={"figsize": (9, 2.6)}).show()
 print(mixture.diagnose())
 
 # %% [markdown]
-# The left panel looks like a failure, and its average is a place where no rows are. Yet every chain makes the
-# same predictions. So `diagnose()` judges class probabilities, which ignore the numbering, and `idata_`
+# The first picture looks like a failure, and its average is a place where no rows are. Yet all chains make
+# the same predictions. So `diagnose()` judges class probabilities, which ignore the numbering, and `idata_`
 # renumbers the draws for you. A rare spike that survives this is a draw caught between two numberings.
+#
+# ## Real modes, and what the verdict means
+#
+# No renumbering helps if there are many different ways to cover the table with Gaussians. Each chain then
+# stays in the one that it found first. We force four long chains on the glass study's model, and compare two
+# seeds.
+
+# %%
+X, y = lz.datasets.load("glass2")
+settings = {"four long chains": SHORT | {"thin": 2}, "the default": SHORT}
+
+figure, axes = plt.subplots(1, 2, figsize=(8, 4.2), sharey=True, layout="constrained")
+for ax, (name, setting) in zip(axes, settings.items(), strict=True):
+    with warnings.catch_warnings(action="ignore"):  # the title gives the verdict
+        fits = [lz.LatentClassifier(2, 8, random_state=seed, **setting).fit(X, y) for seed in (0, 1)]
+    ax.plot(*(fit.predict_proba(X)[:, 0] for fit in fits), ".", color=BLUE, markersize=4)
+    ax.set(title=f"{name}: {fits[0].diagnose().outcome}", xlabel="Probability with seed 0", aspect=1)
+axes[0].set_ylabel("Probability with seed 1")
+plt.show()
+print(fits[0].diagnose())
+
+# %% [markdown]
+# Four chains find four modes, and another seed finds four others. The default fit sees this in a trial, and
+# averages many short runs instead. So `diagnose()` has three outcomes:
+#
+# | Outcome | Another seed gives | The draws are |
+# |---|---|---|
+# | converged | The same answer | The posterior's, as far as R-hat can tell |
+# | repeatable | The same answer | An average that counts each mode by how often it is found |
+# | neither | Perhaps another answer | Not to be reported; the warning names a setting to try |
+#
+# None of them says that the model is right. That is the question for `check_fit`.
 #
 # ## Is the sampler right?
 #

@@ -9,10 +9,13 @@
 # %%
 import os
 import tempfile
+import warnings
 from pathlib import Path
 
+import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
@@ -67,7 +70,26 @@ pd.DataFrame({name: marks(model) for name, model in models.items()}).T[["correct
 # %% [markdown]
 # An average width on a small crab is an absurd shape, and shape is what tells the kinds apart. A generative
 # model needs no filling. It uses the measurements that are there, and becomes less sure where it has fewer.
-# It can also say what the gaps probably held:
+# In PyMC's graph of it, the empty cells and the missing labels are just more unknowns:
+
+# %%
+with warnings.catch_warnings(action="ignore"):  # PyMC announces that it will impute
+    model = clf.to_pymc(X, y, latents=True)
+pm.model_to_graphviz(model)
+
+# %% [markdown]
+# The first case study checks this model's prior. With so much unknown, we look at the chains again, and at
+# tables from the posterior.
+
+# %%
+print(clf.diagnose())
+az.plot_trace(
+    clf.idata_, var_names=["class_prob"], figure_kwargs={"figsize": (11, 2.6), "layout": "constrained"}
+).show()
+lz.plots.posterior_predictive(clf, X, y)
+
+# %% [markdown]
+# The model can also say what the gaps probably held:
 
 # %%
 guess, gaps = clf.impute(X, y), X.isna().to_numpy()
@@ -91,13 +113,43 @@ clf.predict_table(new)[["label", "probability", "lower", "upper", "typicality", 
 
 # %% [markdown]
 # The stranger gets a confident label, because probabilities only compare the kinds that the model knows.
-# `typicality` asks the other question: does any kind produce such a crab? `explain` shows how much each
-# measurement adds to the label's probability, which points at the one to check.
+# `typicality` asks the other question: does any kind produce such a crab?
+#
+# Perhaps it is an ordinary crab, with one cell miswritten. To find which, blank each cell in turn, and see
+# when the crab becomes typical again. `impute` then says what that cell should have held.
+
 
 # %%
-clf.explain(new).mean.round(2)
+def typicality_without(rows):
+    return pd.DataFrame({name: clf.typicality(rows.assign(**{name: np.nan})) for name in rows}, rows.index)
+
+
+stranger = new.loc[["stranger"]]
+suspect = typicality_without(stranger).loc["stranger"].idxmax()
+expected = clf.impute(stranger.assign(**{suspect: np.nan}))
+low, high = expected.lower[suspect].item(), expected.upper[suspect].item()
+print(f"{suspect} is {stranger[suspect].item():.1f}, where {low:.1f} to {high:.1f} was expected.")
+typicality_without(stranger).round(3)
 
 # %% [markdown]
+# One crab proves little, so we stretch one cell of every crab. We also try `explain`, which gives each cell's
+# part in the predicted label.
+
+# %%
+wrong = pd.Series(rng.choice(whole.columns, len(whole)), whole.index)
+spoilt = whole * (1 + 0.25 * pd.get_dummies(wrong)[whole.columns])
+flagged = spoilt[clf.predict_table(spoilt)["novel"]]
+clues = {
+    "typicality without the cell": typicality_without(flagged),
+    "explain": clf.explain(flagged).mean.abs(),
+}
+for name, clue in clues.items():
+    found = (clue.idxmax(axis=1) == wrong[flagged.index]).sum()
+    print(f"{name}: finds the wrong cell in {found} of {len(flagged)} flagged crabs")
+
+# %% [markdown]
+# `explain` answers another question. A wrong cell need not change the label, and a right one may decide it.
+#
 # ## Another beach
 #
 # The survey had about equal numbers of each kind. Suppose that on another beach the orange crabs are rare.

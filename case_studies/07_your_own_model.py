@@ -1,11 +1,11 @@
 # %% [markdown]
 # # Your own model
 #
-# Each classifier is a PyMC model, and you may take it away and change it. Here we know something that the
-# zoo's model does not, add it as a level, and bring the draws back to the common interface.
+# Each classifier is a PyMC model, and you may replace any of its priors. Here we know something that the
+# zoo's model does not. We write it down as a prior, and then ask whether it helped.
 #
 # The four kinds of crab are not just four labels. They are two colours crossed with two sexes. Suppose that
-# we have caught plenty of three kinds, and only one orange female. Can we recognise the next one?
+# we have caught 20 of three kinds, and only one orange female. Can we recognise the next one?
 
 # %%
 import os
@@ -14,17 +14,30 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import latentzoo as lz
 
 REDUCED = os.environ.get("LATENTZOO_REDUCED") == "1"
-
-crabs, kinds = lz.datasets.load("crabs")
-crabs = np.log(crabs)  # shape is a matter of ratios
+SHORT = {"chains": 2, "draws": 50, "tune": 100} if REDUCED else {}
+CATCHES = 1 if REDUCED else 6
 RARE = "orange_female"
-common = kinds[kinds != RARE].groupby(kinds).sample(20, random_state=0).index
-train = common.union(crabs[kinds == RARE].sample(1, random_state=0).index)
-X, y, X_test, y_test = crabs.loc[train], kinds[train], crabs.drop(train), kinds.drop(train)
+
+# A crab is its length, and the ratios of the other measurements to that, all in logarithms.
+measured, kinds = lz.datasets.load("crabs")
+length = measured.pop("carapace_length")
+crabs = np.log(measured.div(length, axis=0).assign(length=length))
+
+
+def catch(seed):
+    """Training rows and their kinds, and then the other crabs and theirs."""
+    common = kinds[kinds != RARE].groupby(kinds).sample(20, random_state=seed).index
+    train = common.union(kinds[kinds == RARE].sample(1, random_state=seed).index)
+    return crabs.loc[train], kinds[train], crabs.drop(train), kinds.drop(train)
+
+
+X, y, X_test, y_test = catch(0)
 
 # %% [markdown]
 # ## The stock model
@@ -38,77 +51,104 @@ stock = lz.GaussianClassifier(**settings).fit(X, y)
 lz.plots.confusion_matrix(y_test, stock.predict_proba(X_test))
 
 # %% [markdown]
-# All that it knows of orange females is one crab, quirks included. Let us look inside.
+# It takes one orange female in ten for a male. All that it knows of them is one crab, quirks included.
+#
+# ## A prior for the means
+#
+# We expect an orange female to differ from an orange male much as a blue female differs from a blue male. So
+# each mean is an overall value, plus a colour, plus a sex, plus a small interaction. The interaction's scale
+# is unknown, so that the data may overrule us.
+#
+# A prior is a function of the variable's name and dims. It works in the table's own units, and may add
+# variables above the one that it makes. In logarithms 0.05 is about 5%, and lengths vary far more than
+# ratios.
 
 # %%
-model = stock.to_pymc(X, y)
-pd.Series({variable.name: model.named_vars_to_dims.get(variable.name, ()) for variable in model.basic_RVs})
+orange = np.where(np.char.startswith(stock.classes_.astype(str), "orange"), 1, -1)[:, None]
+female = np.where(np.char.endswith(stock.classes_.astype(str), "female"), 1, -1)[:, None]
+usual = np.where(crabs.columns == "length", 0.2, 0.05)
+
+
+def additive(name, dims):
+    overall = pm.Normal("overall", [-0.7, -0.9, 0.1, -0.8, 3.4], 3 * usual, dims="feature")
+    colour = pm.Normal("colour", 0, usual, dims="feature")
+    sex = pm.Normal("sex", 0, usual, dims="feature")
+    smallness = pm.HalfNormal("smallness", 0.1)
+    interaction = smallness * usual * pm.Normal("interaction", dims="feature")
+    mean = overall + orange * colour + female * sex + orange * female * interaction
+    return pm.Deterministic(name, mean, dims=dims)
+
+
+ours = lz.GaussianClassifier(**settings, inference="nuts", priors={"mean": additive}, **SHORT)
+pm.model_to_graphviz(ours.to_pymc(X, y, latents=True))
 
 # %% [markdown]
-# ## Adding a level
-#
-# We expect an orange female to differ from an orange male much as a blue female differs from a blue male.
-# In other words the interaction of colour and sex, the contrast below, should be small. We give it a prior
-# with an unknown scale, so that the data may overrule us. It is measured in units of the spread within a
-# kind, for which the model has `precision`.
-#
-# A `Potential` multiplies the existing prior of the means by the new term.
+# `centre` and `shrinkage` belonged to the stock prior of the means, and now lead nowhere. A prior in real
+# units is easy to get wrong, so we look at the tables that it makes.
 
 # %%
-sign = np.array([1 if kind in ("blue_female", "orange_male") else -1 for kind in stock.classes_])
-
-with model:
-    interaction_sd = pm.LogNormal("interaction_sd", np.log(0.5), 0.4)
-    contrast = sign @ model["mean"]
-    distance = contrast @ model["precision"] @ contrast
-    # The density of Normal(0, sd^2 covariance), over what the stock prior already has for this contrast.
-    variance, stock_variance = interaction_sd**2, 4 / model["shrinkage"]
-    pm.Potential(
-        "additive_kinds",
-        -(
-            distance * (1 / variance - 1 / stock_variance)
-            + X.shape[1] * pm.math.log(variance / stock_variance)
-        )
-        / 2,
-    )
-    length = {"draws": 50, "tune": 100} if REDUCED else {"draws": 500, "tune": 700}
-    idata = pm.sample(**length, chains=4, target_accept=0.9, random_seed=0, quiet=True)
-
-az.summary(idata, var_names=["interaction_sd", "shrinkage"])
+lz.plots.prior_predictive(ours, X, y, list(X))
 
 # %% [markdown]
-# ## Back to the common interface
+# ## Sampling
 #
-# `fit_from_draws` takes the place of `fit`. It reads the parameters that it knows by name, and keeps any that
-# we added in `idata_`. Everything then works as before: tables, intervals, diagnostics, plots and `save`.
+# The Gibbs sampler knows only the stock priors, so NUTS fits this one. Everything else works as before.
 
 # %%
-ours = lz.GaussianClassifier(**settings).fit_from_draws(X, y, idata)
-print(ours.diagnose())
+print(ours.fit(X, y).diagnose())
+az.plot_trace(
+    ours.idata_,
+    var_names=["colour", "sex", "smallness"],
+    coords={"feature": ["rear_width"]},
+    figure_kwargs={"figsize": (11, 2.6)},
+).show()
+az.summary(ours.idata_, var_names=["sex", "smallness"], round_to=3)
+
+# %%
+lz.plots.posterior_predictive(ours, X, y)
+
+# %%
 lz.plots.confusion_matrix(y_test, ours.predict_proba(X_test))
 
+# %% [markdown]
+# ## Did it help?
+#
+# One catch cannot tell, because everything hangs on which orange female we happened to get. So we repeat the
+# catch, refit, and score the crabs that were left. Plain LDA from scikit-learn is the baseline.
+
 # %%
-scores = {}
-for name, clf in {"stock": stock, "additive": ours}.items():
-    table = clf.predict_table(X_test)
-    scores[name] = {
-        "accuracy": lz.metrics.correctness(y_test, table),
-        "log loss": lz.metrics.log_loss(y_test, table),
-        "orange females found": (table["label"][y_test == RARE] == RARE).mean(),
-        "mean width of an interval": (table["upper"] - table["lower"]).mean(),
-    }
-pd.DataFrame(scores).T.round(3)
+plain = LinearDiscriminantAnalysis(priors=np.full(4, 0.25))
+records = []
+for seed in range(CATCHES):
+    X, y, X_test, y_test = catch(seed)
+    for name, model in {"plain LDA": plain, "stock": stock, "additive": ours}.items():
+        fitted = model if seed == 0 and model is ours else clone(model).fit(X, y)
+        found = (fitted.predict(X_test[y_test == RARE]) == RARE).mean()
+        records.append((seed, name, lz.metrics.log_loss(y_test, fitted.predict_proba(X_test)), found))
+
+scores = pd.DataFrame(records, columns=["catch", "model", "log loss", "orange females found"])
+scores = scores.pivot(index="catch", columns="model")
+scores.round(2)
+
+# %%
+losses = scores["log loss"]
+losses.drop(columns="additive").sub(losses["additive"], axis=0).agg(["mean", "sem"]).round(3)
 
 # %% [markdown]
-# The other three kinds have taught the model most of what an orange female looks like. Fewer are missed, and
-# the intervals are narrower. How much this gains depends on the one crab that we happened to catch: try
-# another `random_state` for her.
+# The additive prior has the lowest log loss in every catch. But the gain is modest: it finds about two more
+# orange females in 49. The stock model was already better than plain LDA, on average.
+#
+# The catches share their crabs, so the standard errors are too small for crabs at large. And we chose this
+# prior for a table that we knew. It would count for more if it had been written before the data.
 #
 # ## What you may change
 #
-# - Any prior, and any level above the parameters, so long as their names and shapes stay.
-# - Not the likelihood. Prediction uses the stock one, so draws from another would be misread.
-# - To change only a prior's numbers, no PyMC is needed: pass `prior=lz.MixturePrior(...)`.
+# - Any prior, and any level above the parameters. `compare`, the pool and `report` keep your functions.
+# - Not the likelihood, which prediction relies on.
+# - To change only a prior's numbers, pass `prior=lz.MixturePrior(...)`. That keeps the fast engines.
+# - To use another sampler, take `to_pymc(X, y)` away, and bring the draws back with `fit_from_draws`.
 #
-# Functions that refit, such as `compare` and `report`, refuse such a fit. Score yours on rows that you
-# have held out, as we did here. Or write your prior as a function in `priors=`, which they do keep.
+# ## To try
+#
+# 1. Catch 20 orange females too, and pass both models to `lz.compare`. Is anything left of the gain?
+# 2. Write a prior that is wrong: let the orange females' mean equal the blue males'. Which check notices?

@@ -90,6 +90,8 @@ def tidy(notebook: NotebookNode) -> None:
                 output.text = _COMPILE_NOTICE.sub("", output.text)
             if "image/png" in output.get("data", {}):
                 output.data["image/png"] = _with_palette(output.data["image/png"])
+            if "image/svg+xml" in output.get("data", {}):  # its own text is an address in memory
+                output.data["text/plain"] = "<The model's graph>"
         cell.outputs = [output for output in cell.outputs if output.get("text") != ""]
 
 
