@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.arrays import Seed, as_generator
+from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 
 
@@ -21,13 +21,22 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(f"{name}={value!r} is not known. Use one of {', '.join(map(repr, choices))}.")
 
 
-def check_count(name: str, value: Any, minimum: int = 1, *, auto: bool = False) -> None:
-    """Refuse anything but a whole number from `minimum` up, or "auto" where that is allowed."""
+def check_count(
+    name: str, value: Any, minimum: int = 1, maximum: float = np.inf, *, auto: bool = False
+) -> None:
+    """Refuse anything but a whole number from `minimum` to `maximum`, or "auto" where that is allowed."""
     if auto and is_auto(value):
         return
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+        wanted = f"of {minimum} or more" if maximum == np.inf else f"from {minimum} to {maximum}"
         other = ', or "auto"' if auto else ""
-        raise InputError(f"{name} must be a whole number of {minimum} or more{other}, not {value!r}.")
+        raise InputError(f"{name} must be a whole number {wanted}{other}, not {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    """Refuse anything but True and False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def check_positive(name: str, value: Any, *, zero: bool = False) -> None:
@@ -50,11 +59,16 @@ def check_n_jobs(n_jobs: Any) -> None:
 
 
 def read_seed(random_state: Seed) -> np.random.Generator:
-    """The generator that `random_state` stands for."""
+    """A generator for any form of `random_state` that scikit-learn or NumPy users pass."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
     try:
-        return as_generator(random_state)
+        rng = np.random.default_rng(random_state)
     except (TypeError, ValueError):
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.") from None
+    if rng.bit_generator.seed_seq is None:  # as under Philox(key=1), which could not give each chain a stream
+        return np.random.default_rng(rng.integers(2**63))
+    return rng
 
 
 def interval_levels(ci_prob: float) -> list[float]:

@@ -1,4 +1,4 @@
-"""Array type names, the one reading of `random_state`, and small steps on arrays that every layer takes."""
+"""Array type names, and small steps on arrays that every layer takes."""
 
 from typing import Any
 
@@ -12,19 +12,14 @@ type Labels = NDArray[Any]
 type Seed = int | np.random.Generator | np.random.RandomState | None
 
 
-def as_generator(seed: Seed) -> np.random.Generator:
-    """A generator for any form of `random_state` that scikit-learn or NumPy users pass."""
-    if isinstance(seed, np.random.RandomState):
-        return np.random.default_rng(seed.randint(2**31))
-    rng = np.random.default_rng(seed)
-    if rng.bit_generator.seed_seq is None:  # as under Philox(key=1), which could not give each chain a stream
-        return np.random.default_rng(rng.integers(2**63))
-    return rng
-
-
 def shares(counts: Floats, axis: int = -1) -> Floats:
     """Counts as proportions along an axis."""
     return np.asarray(counts / np.maximum(counts.sum(axis=axis, keepdims=True), 1e-300))
+
+
+def weights_by_group(group: Ints, weight: Floats, n_groups: int) -> Floats:
+    """(group, row): each row's weight under its own group, and 0 under the others."""
+    return np.asarray((group == np.arange(n_groups)[:, None]) * weight)
 
 
 def evenly_spaced(size: int, most: int) -> Ints:

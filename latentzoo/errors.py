@@ -10,6 +10,10 @@ _PACKAGE_FOLDER = str(Path(__file__).parent)
 _QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
+type Notice = tuple[str, type[Warning]]
+"""A message, and the category to issue it under."""
+
+
 class InputError(ValueError):
     """The data, a file or an argument cannot be used. The message names the cause and what to do."""
 

@@ -1,8 +1,7 @@
 """The least-squares support vector machine, a base learner whose margins can be calibrated."""
 
 from collections.abc import Callable, Iterator
-from numbers import Real
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +9,11 @@ from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from latentzoo.arguments import check_positive, is_auto
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
+from latentzoo.kernels.inputs import as_symmetric, gram_matrix, labelled_rows, new_rows
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
 
@@ -72,11 +71,7 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Solve for the margins. With `kernel="precomputed"`, X is the square Gram matrix."""
         self._check_settings()
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
-        self.classes_, codes = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
+        rows, self.classes_, codes = labelled_rows(self, X, y)
         require_memory(
             _MATRICES_HELD * 8 * len(rows) ** 2,
             f"A least-squares SVM on {len(rows):,} rows",
@@ -86,9 +81,8 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         if len(self.classes_) == 2:
             targets = targets[:, 1:]
 
-        self.X_fit_ = None if self.kernel == "precomputed" else rows.copy()
-        pairwise = self._pairwise(rows)
-        _check_symmetric(pairwise)
+        self.X_fit_ = None if self.kernel == "precomputed" else rows
+        pairwise = as_symmetric(self._pairwise(rows), "The training Gram matrix")
         self.C_, self.gamma_ = self._search(pairwise, targets, codes)
         weights, self.intercept_ = next(_solve(_gram(pairwise, self.gamma_), targets, np.array([self.C_])))
         self.dual_coef_ = weights.T
@@ -96,8 +90,7 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Margins: one per row for two classes (positive for the second), otherwise one per class."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        rows = new_rows(self, X)
         block_size = max(1, 2**24 // self.dual_coef_.shape[1])
         blocks = (rows[start : start + block_size] for start in range(0, len(rows), block_size))
         margins: Floats = self.intercept_ + np.vstack(
@@ -121,25 +114,16 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"kernel must be 'rbf', 'linear', 'precomputed' or a function, not {self.kernel!r}."
             )
-        settings: dict[str, Any] = {"C": self.C, "gamma": self.gamma}
-        for name, value in settings.items():
-            if value != "auto" and not (isinstance(value, Real) and 0 < float(value) < np.inf):
-                raise InputError(f"{name} must be a positive number or 'auto', not {value!r}.")
+        for name, value in (("C", self.C), ("gamma", self.gamma)):
+            if not is_auto(value):
+                check_positive(name, value)
 
     def _pairwise(self, rows: Floats) -> Floats:
         """What does not depend on gamma: squared distances for the RBF kernel, else the Gram matrix."""
         if self.X_fit_ is None:
             return rows
         if callable(self.kernel):
-            gram = np.asarray(self.kernel(rows, self.X_fit_), dtype=np.float64)
-            if gram.shape != (len(rows), len(self.X_fit_)):
-                raise InputError(
-                    f"kernel(X, Y) returned shape {gram.shape} for {len(rows)} and {len(self.X_fit_)} rows. "
-                    "It must return the whole Gram matrix."
-                )
-            if not np.isfinite(gram).all():
-                raise InputError("kernel(X, Y) returned values that are not finite.")
-            return gram
+            return gram_matrix(self.kernel, rows, self.X_fit_)
         if self.kernel == "rbf":
             return np.asarray(cdist(rows, self.X_fit_, "sqeuclidean"))
         # The intercept absorbs the centre, and products of centred rows do not cancel.
@@ -172,13 +156,6 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
 
 def _gram(pairwise: Floats, gamma: float | None) -> Floats:
     return pairwise if gamma is None else np.exp(-gamma * pairwise)
-
-
-def _check_symmetric(gram: Floats) -> None:
-    if gram.shape[0] != gram.shape[1]:
-        raise InputError(f"A precomputed training kernel must be square, not of shape {gram.shape}.")
-    if np.abs(gram - gram.T).max() > 1e-5 * np.abs(gram).max():
-        raise InputError("The training Gram matrix is not symmetric. Pass kernel(X, X), or (K + K.T) / 2.")
 
 
 def _solve(gram: Floats, targets: Floats, costs: Floats) -> Iterator[tuple[Floats, Floats]]:

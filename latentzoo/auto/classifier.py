@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_choice, read_seed
+from latentzoo.arguments import check_choice, check_flag, read_seed
 from latentzoo.arrays import Bools, Floats, Seed, evenly_spaced, summarise
 from latentzoo.auto.members import (
     RANKS,
@@ -268,18 +268,12 @@ class AutoClassifier(Explaining):
         name = min([*self._heaviest(), *self.members_], key=lambda name: name.startswith(SCREENED))
         return np.asarray(self.members_[name].typicality_of(self._as_seen_by(name, rows)))
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def _check_arguments(self) -> None:
         check_choice("inference", self.inference, ENGINES)
         check_site(self.site)
         if not (self.prior is None or isinstance(self.prior, PoolPrior)):
             raise InputError(f"prior must be None or a PoolPrior, not {self.prior!r}.")
-        if not isinstance(self.ranks, bool):
-            raise InputError(f"ranks must be True or False, not {self.ranks!r}.")
+        check_flag("ranks", self.ranks)
         Settings.of(self)
 
     def _candidates(self) -> Mapping[str, ZooClassifier]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from latentzoo.arrays import Bools, Floats
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import Rows
 
 MOST_COLUMNS = 200
 """A table with more is wide: too wide for a covariance in each class."""
@@ -13,7 +13,7 @@ _FEWEST_COLUMNS, _ROWS_PER_COLUMN = 60, 3
 
 def best_columns(rows: Rows, is_category: Bools) -> Bools:
     """Call it on each fold's training rows, or the held-out rows would flatter the choice."""
-    rows = rows.take(rows.y != UNLABELLED)
+    rows = rows.labelled()
     explained = _explained(rankdata(rows.x, axis=0, nan_policy="omit"), rows)
     for j in np.flatnonzero(is_category):
         explained[j] = _explained(1.0 * (rows.x[:, [j]] == np.unique(rows.x[:, j])), rows).mean()

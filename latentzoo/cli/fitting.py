@@ -46,9 +46,7 @@ def run(
         on_dask, group = partitioned.uses_dask(source), None
         if not on_dask:
             X, y, group = labelled_table(source, groups)
-            make_folds(
-                Labelled.read(X, y), cv or 5, group, recipe.seed
-            )  # bad groups are refused before the fit
+            make_folds(Labelled.read(X, y), cv or 5, group, recipe.seed)  # refuses bad groups before the fit
         elif groups:
             raise InputError("--groups does not work with Dask. Use it on a sample that fits in memory.")
         else:

@@ -10,13 +10,13 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import pdist
 from scipy.special import logsumexp
 
-from latentzoo.arrays import Floats, Ints, Seed, as_generator
+from latentzoo.arguments import check_count, check_flag, read_seed
+from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.datasets.samples import (
     Sample,
     SampleWithProbabilities,
     as_probabilities,
     as_sample,
-    check_count,
     numbered,
 )
 from latentzoo.errors import InputError
@@ -131,20 +131,18 @@ def make_local_processes(
     Returns:
         `X, y`, and with `return_probabilities` a table with one column per class in sorted order.
     """
-    check_count("n_samples", n_samples, minimum=1)
-    check_count("n_processes", n_processes, minimum=1)
+    check_count("n_samples", n_samples)
+    check_count("n_processes", n_processes)
     check_count("n_classes", n_classes, minimum=2)
-    check_count("n_features", n_features, minimum=1)
+    check_count("n_features", n_features)
     check_count("population_seed", population_seed, minimum=0)
     _check_range("process_distance", process_distance, below=math.inf)
     _check_range("class_distance", class_distance, below=math.inf)
     _check_range("useless_fraction", useless_fraction, below=1)
-    _check_switches(
-        equal_process_priors=equal_process_priors,
-        equal_class_priors=equal_class_priors,
-        dependent=dependent,
-        non_normal=non_normal,
-    )
+    check_flag("equal_process_priors", equal_process_priors)
+    check_flag("equal_class_priors", equal_class_priors)
+    check_flag("dependent", dependent)
+    check_flag("non_normal", non_normal)
     n_useful = max(1, n_features - round(useless_fraction * n_features))
     n_subgroups = n_processes * n_classes
     require_memory(
@@ -170,7 +168,7 @@ def make_local_processes(
         for label, class_prior in enumerate(nature.permutation(_priors(n_classes, equal_class_priors)))
     ]
 
-    rng = as_generator(random_state)
+    rng = read_seed(random_state)
     useful, classes = _draw_rows(subgroups, n_samples, rng)
     useless = rng.standard_normal((n_samples, n_features - n_useful))
     class_names = numbered("class_", n_classes)
@@ -224,9 +222,3 @@ def _signs(count: int, rng: np.random.Generator) -> Floats:
 def _check_range(name: str, value: object, below: float) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < below:
         raise InputError(f"{name} must be a number of at least 0 and below {below}, not {value!r}.")
-
-
-def _check_switches(**switches: object) -> None:
-    for name, value in switches.items():
-        if not isinstance(value, bool | np.bool_):
-            raise InputError(f"{name} must be True or False, not {value!r}.")

@@ -1,7 +1,6 @@
-"""What the generators share: checking their sizes and labelling what they return."""
+"""What the generators share: labelling what they return."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -9,15 +8,9 @@ from scipy.special import softmax
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.datasets.bundled import TARGET
-from latentzoo.errors import InputError
 
 type Sample = tuple[pd.DataFrame, pd.Series]
 type SampleWithProbabilities = tuple[pd.DataFrame, pd.Series, pd.DataFrame]
-
-
-def check_count(name: str, value: object, minimum: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
 
 
 def numbered(prefix: str, count: int) -> list[str]:

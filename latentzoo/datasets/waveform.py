@@ -5,13 +5,13 @@ from typing import Literal, overload
 import numpy as np
 from scipy.special import logsumexp
 
-from latentzoo.arrays import Floats, Seed, as_generator
+from latentzoo.arguments import check_count, read_seed
+from latentzoo.arrays import Floats, Seed
 from latentzoo.datasets.samples import (
     Sample,
     SampleWithProbabilities,
     as_probabilities,
     as_sample,
-    check_count,
     numbered,
 )
 from latentzoo.memory import require_memory
@@ -43,10 +43,10 @@ def make_waveform(
     Returns `X, y`. With `return_probabilities`, a third item holds the true p(class | x) of each
     row, with one column per class in sorted order, as `predict_proba` has them.
     """
-    check_count("n_samples", n_samples, minimum=1)
+    check_count("n_samples", n_samples)
     floats_per_row = 5 * (_N_QUADRATURE_NODES if return_probabilities else len(_POSITIONS))
     require_memory(8.0 * n_samples * floats_per_row, f"Drawing {n_samples:,} rows", "Lower n_samples.")
-    rng = as_generator(random_state)
+    rng = read_seed(random_state)
     classes = rng.integers(len(_WAVE_PAIRS), size=n_samples)
     blend = rng.uniform(size=(n_samples, 1))
     signal = blend * _WAVE_PAIRS[classes, 0] + (1 - blend) * _WAVE_PAIRS[classes, 1]

@@ -159,7 +159,7 @@ class Described(BaseEstimator):
             return False
         if len(rows) != schema.n_rows or not np.array_equal(rows.class_counts, schema.class_counts):
             return False
-        location, scale = (schema.location, schema.scale) if schema.moments is None else schema.moments
+        location, scale = schema.cell_moments
         if not location.any():  # a model that works in raw units keeps no column means
             return True
         with np.errstate(over="ignore"):

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import Tags
 
 from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Bools, Floats, summarise
@@ -70,6 +71,11 @@ class Explaining(ZooClassifier):
             )
             results.append(np.concatenate(means).reshape(len(some), len(table), -1))
         return np.concatenate(results)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def _hiding(self, rows: Rows, hidden: Bools) -> Rows:
         """The rows again for each set of features (set, feature), without those."""

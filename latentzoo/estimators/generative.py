@@ -141,11 +141,6 @@ class GenerativeClassifier(ModelClassifier, Explaining):
     def typicality_of(self, rows: Rows) -> Floats:
         return Typicality(self.mixture(64), self.schema_, self.n_jobs)(rows)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def _style(self) -> Style:
         """How the model takes the columns that are not continuous."""
         return "tables"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.arguments import check_choice
+from latentzoo.arguments import check_choice, check_flag
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.mixture import MixtureClassifier
@@ -86,8 +86,7 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         super()._check_arguments()
         check_choice("algorithm", self.algorithm, ("joint", "two-stage"))
         check_choice("first_stage", self.first_stage, ("supervised", "unsupervised"))
-        if not isinstance(self.prune, bool | np.bool_):
-            raise InputError(f"prune must be True or False, not {self.prune!r}.")
+        check_flag("prune", self.prune)
         if self.algorithm == "two-stage" and self.inference != "em":
             raise InputError('The two-stage fit has no posterior. Use inference="em", or algorithm="joint".')
         if self.algorithm == "joint" and self.first_stage != "supervised":

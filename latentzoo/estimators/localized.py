@@ -6,9 +6,8 @@ from typing import Any, NoReturn, Self
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 
-from latentzoo.arguments import check_choice, check_count, check_positive, is_auto, read_seed
+from latentzoo.arguments import check_choice, check_count, check_flag, check_positive, is_auto, read_seed
 from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import InputError, warn
 from latentzoo.estimators.explaining import Explaining
@@ -165,11 +164,6 @@ class LocalizedLDA(Explaining):
     def prior_in_use(self) -> Any:
         return None if isinstance(self.prior_, str) else self.prior_
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def _check_arguments(self) -> None:
         if isinstance(self.inference, str) and self.inference == "nuts":
             raise InputError(f'{_NO_JOINT_MODEL} for NUTS to sample; use inference="gibbs", which is exact.')
@@ -182,8 +176,7 @@ class LocalizedLDA(Explaining):
             if not (is_auto(value) or (name == "df" and value is None)):
                 check_positive(name, value, zero=name == "gamma")
         Settings.of(self)
-        if not isinstance(self.standardize, bool | np.bool_):
-            raise InputError(f"standardize must be True or False, not {self.standardize!r}.")
+        check_flag("standardize", self.standardize)
         check_prior(self.prior, LocalPrior, samples=self.inference == "gibbs")
 
     def _grid(self, count: Floats) -> search.Grid:

@@ -77,11 +77,6 @@ class RegressionClassifier(ModelClassifier, Explaining):
     def typicality_of(self, rows: Rows) -> Floats:
         return self.model_.filling.typicality(rows.x)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def _log_odds(self, effects: Floats) -> tuple[Floats, pd.Index]:
         """As in scikit-learn, two classes give one column: the second against the first."""
         if len(self.classes_) > 2:

@@ -117,15 +117,8 @@ def workflow_tree(
 
     def replicates(source: Any) -> xr.Dataset:
         chains, draws = source.sample_shape()
-        require_memory(
-            8.0
-            * chains
-            * draws
-            * len(rows)
-            * (3 * (rows.n_features + len(schema.kept)) * clf.models_features + 6),
-            f"to_idata on {len(rows):,} rows",
-            "Pass a sample of the rows.",
-        )
+        each_row = 8.0 * chains * draws * (3 * (rows.n_features + len(schema.kept)) * clf.models_features + 6)
+        require_memory(each_row * len(rows), f"to_idata on {len(rows):,} rows", "Pass a sample of the rows.")
         arrays: dict[str, Any] = {"y": ((dim,), _draw_labels(source, rows.take(labelled), rng))}
         if clf.models_features:
             arrays["x"] = ("obs", across), source.replicate(rows, chains * draws, rng)

@@ -58,8 +58,8 @@ class Labelled:
             return self
         return replace(self, table=frame.loc[:, np.isin(column_names(frame), names)])
 
-    def labels(self, rows: Ints) -> Labels:
-        """The labels at these positions, with None where there is none."""
+    def labels(self, rows: Ints | slice = slice(None)) -> Labels:
+        """The labels, all or at these positions, with None where there is none."""
         labels, unknown = self.classes[self.numbers[rows]], self.numbers[rows] == UNLABELLED
         return np.where(unknown, None, labels.astype(object)) if unknown.any() else labels  # type: ignore[call-overload]
 

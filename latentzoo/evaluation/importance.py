@@ -79,9 +79,7 @@ def losses_without(
             probability = fitted.predict_without(take_rows(X, rows), [[], *sets.values()])
         own = pd.Index(fitted.classes_).get_indexer(classes[labels[rows]])
         losses = np.array([row_losses(each, own) for each in probability])
-        return np.where(
-            own < 0, 0, losses[1:] - losses[0]
-        )  # no feature helps with a class that was not learnt
+        return np.where(own < 0, 0, losses[1:] - losses[0])  # no feature helps with a class not learnt
 
     pairs = [(fitted, shown) for fitted, rows in tested if len(shown := np.intersect1d(rows, kept))]
     if not pairs:

@@ -27,9 +27,7 @@ def read_package(source: str, kind: str, raw: memoryview, options: Options) -> G
                 else pd.read_stata(io.BytesIO(raw), order_categoricals=False)
             )
         for name, cells in frame.select_dtypes("category").items():
-            if not all(
-                isinstance(level, str) for level in cells.cat.categories
-            ):  # such as ages, and "refused"
+            if not all(isinstance(level, str) for level in cells.cat.categories):  # ages, and "refused"
                 frame[name] = cells.astype(object).map(str, na_action="ignore")
         table = pa.Table.from_pandas(frame, preserve_index=False)
     return typed_grid(source, table, lambda row: f"row {row + 1}", [table], [])

@@ -98,9 +98,7 @@ def _excel_sheets(raw: bytes, has_merges: bool) -> Iterator[_Sheet]:
         if (formulas := [(c.row, c.column) for c in cells if c.data_type == "f"]) or has_merges:
             whole = whole or openpyxl.load_workbook(io.BytesIO(raw), data_only=True, keep_links=False)
             sheet.merged = [(m.min_col, m.min_row, m.max_row) for m in whole[sheet.title].merged_cells.ranges]
-            saved = (
-                whole[sheet.title].cell(*place) for place in formulas
-            )  # an empty result is saved as text
+            saved = (whole[sheet.title].cell(*place) for place in formulas)  # an empty result is text
             sheet.results = {
                 (c.row, c.column): c.value if c.data_type in "nb" else c.value or "" for c in saved
             }

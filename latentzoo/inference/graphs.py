@@ -105,8 +105,7 @@ class Table:
 
     def labelled(self) -> "Table":
         """Without the unlabelled rows, which say nothing to a model of the class alone."""
-        rows = self.data.in_memory()
-        return replace(self, data=rows.take(rows.y != UNLABELLED))
+        return replace(self, data=self.data.in_memory().labelled())
 
     def _container(self, name: str, values: Any, dims: tuple[str, ...]) -> Any:
         """In the textbook form, values with gaps come as a masked array instead, which PyMC imputes."""

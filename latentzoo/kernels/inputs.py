@@ -1,12 +1,15 @@
-"""Checking the arrays and settings given to a kernel."""
+"""Checking the arrays and settings given to a kernel, or to a learner that is not one of the zoo's models."""
 
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 
 _LARGEST = 1e50  # the closed forms take fourth powers
@@ -65,6 +68,22 @@ def as_row_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Floats, Floats]:
     return left, left if np.array_equal(left, right) else right
 
 
+def labelled_rows(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels, Ints]:
+    """A copy of the training rows as scikit-learn checks them, the classes, and each row's class number."""
+    rows, labels = validate_data(estimator, X, y, dtype=np.float64, copy=True)
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(f"y holds one class only ({classes[0]}). A classifier needs two or more.")
+    return rows, classes, codes
+
+
+def new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
+    """Rows for a fitted estimator, likewise."""
+    check_is_fitted(estimator)
+    return np.asarray(validate_data(estimator, X, dtype=np.float64, reset=False))
+
+
 def gram_matrix(kernel: object, X: Floats, Y: Floats) -> Floats:
     """What a kernel of the user's gives, checked."""
     if not callable(kernel):
@@ -97,11 +116,6 @@ def check_number(value: object, name: str, wanted: str, accepts: Callable[[float
     """Refuse anything but a real number that `accepts` allows; `wanted` says the same in words."""
     if not (isinstance(value, Real) and accepts(float(value))):
         raise InputError(f"{name} must be {wanted}, not {value!r}.")
-
-
-def check_count(value: object, name: str, smallest: int) -> None:
-    if not (isinstance(value, Integral) and int(value) >= smallest):
-        raise InputError(f"{name} must be a whole number of {smallest} or more, not {value!r}.")
 
 
 def check_range(low: float, high: float, name: str, identity: float = 0) -> None:

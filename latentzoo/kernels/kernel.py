@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.kernels.distance import squared_distance_matrix
@@ -15,7 +16,6 @@ from latentzoo.kernels.inputs import (
     as_matrix,
     as_row_pair,
     as_vector,
-    check_count,
     check_length,
     check_number,
 )
@@ -178,6 +178,6 @@ class InvariantKernel(BaseEstimator):
             check_number(self.gamma, "gamma", "a positive number or None", lambda value: 0 < value < np.inf)
         check_number(self.penalty, "penalty", "from 0 to 1e50", lambda value: 0 <= value <= 1e50)
         check_number(self.beta, "beta", "from 0 to 2", lambda value: 0 <= value <= 2)
-        check_count(self.degree, "degree", 1)
+        check_count("degree", self.degree)
         if self.resolution is not None:
-            check_count(self.resolution, "resolution", 2)
+            check_count("resolution", self.resolution, 2)

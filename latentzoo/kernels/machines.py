@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import OneClassSVM
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
+from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, warn
-from latentzoo.kernels.inputs import check_count, check_number, gram_matrix
+from latentzoo.kernels.inputs import check_number, gram_matrix, labelled_rows, new_rows
 from latentzoo.kernels.kernel import InvariantKernel
 from latentzoo.memory import require_memory
 
@@ -38,8 +38,8 @@ class KernelNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Remember the rows and their classes."""
-        check_count(self.n_neighbors, "n_neighbors", 1)
-        self.X_fit_, self.classes_, self.codes_ = _labelled_rows(self, X, y)
+        check_count("n_neighbors", self.n_neighbors)
+        self.X_fit_, self.classes_, self.codes_ = labelled_rows(self, X, y)
         if self.n_neighbors > len(self.X_fit_):
             raise InputError(f"n_neighbors is {self.n_neighbors}, but there are {len(self.X_fit_)} rows.")
         _gram(self.kernel, self.X_fit_[:2], self.X_fit_[:1])  # a kernel that cannot work fails now
@@ -47,7 +47,7 @@ class KernelNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each class's share of the votes."""
-        rows = _new_rows(self, X)
+        rows = new_rows(self, X)
         kernel = InvariantKernel() if self.kernel is None else self.kernel
         if isinstance(kernel, InvariantKernel) and kernel.base != "polynomial":
             # These bases rank rows as D does, and D does not underflow into ties as an RBF kernel can.
@@ -94,8 +94,8 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Correct mistakes until a whole pass makes none."""
-        check_count(self.max_iter, "max_iter", 1)
-        self.X_fit_, self.classes_, codes = _labelled_rows(self, X, y)
+        check_count("max_iter", self.max_iter)
+        self.X_fit_, self.classes_, codes = labelled_rows(self, X, y)
         gram = _gram(self.kernel, self.X_fit_, self.X_fit_)
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
         runs = [_perceptron(gram, np.where(codes == code, 1.0, -1.0), self.max_iter) for code in positives]
@@ -112,7 +112,7 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Margins: one per row for two classes (positive for the second), otherwise one per class."""
-        rows = _new_rows(self, X)
+        rows = new_rows(self, X)
         used = self.dual_coef_.any(axis=0)
         margins: Floats = _gram(self.kernel, rows, self.X_fit_[used]) @ self.dual_coef_[:, used].T
         return margins[:, 0] if len(self.classes_) == 2 else margins
@@ -174,7 +174,7 @@ class EnclosingHypersphere(OutlierMixin, BaseEstimator):
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Minus the squared distance from the centre."""
-        rows = _new_rows(self, X)
+        rows = new_rows(self, X)
         to_centre = _gram(self.kernel, rows, self.support_vectors_) @ self.dual_coef_
         return np.asarray(2 * to_centre - _diagonal(self.kernel, rows) - self._centre_norm)
 
@@ -199,20 +199,6 @@ def _perceptron(gram: Floats, signs: Floats, max_iter: int) -> tuple[Floats, int
         if position == 0:
             return weights, n_passes, True
     return weights, max_iter, False
-
-
-def _labelled_rows(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels, Ints]:
-    rows, labels = validate_data(estimator, X, y, dtype=np.float64, copy=True)
-    check_classification_targets(labels)
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) < 2:
-        raise InputError(f"y holds one class only ({classes[0]}). A classifier needs two or more.")
-    return rows, classes, codes
-
-
-def _new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
-    check_is_fitted(estimator)
-    return np.asarray(validate_data(estimator, X, dtype=np.float64, reset=False))
 
 
 def _gram(kernel: Kernel, X: Floats, Y: Floats) -> Floats:

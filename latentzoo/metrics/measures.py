@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from latentzoo.arguments import check_choice, check_count
+from latentzoo.arrays import weights_by_group
 from latentzoo.metrics.forecasts import bin_numbers, read_forecasts, row_briers, row_losses
 
 
@@ -31,7 +32,7 @@ def wcr(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any =
     A class that is never predicted adds nothing to the sum.
     """
     rows = read_forecasts(y, probabilities, classes, sample_weight)
-    groups = (rows.probability.argmax(axis=1) == np.arange(len(rows.classes))[:, None]) * rows.weight
+    groups = weights_by_group(rows.probability.argmax(axis=1), rows.weight, len(rows.classes))
     gaps = groups @ (rows.probability - rows.outcome) / np.maximum(groups.sum(axis=1), 1e-300)[:, None]
     return float(1 - np.abs(gaps).mean())
 

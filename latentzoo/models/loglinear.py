@@ -28,7 +28,7 @@ from latentzoo.numerics.densities import HalfNormal, Normal
 from latentzoo.numerics.softmax import log_softmax
 from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import UNLABELLED, Data, Rows
+from latentzoo.tables.rows import Data, Rows
 
 STRUCTURES = {
     "temperature": (),
@@ -162,8 +162,7 @@ class LogLinearModel(SmoothModel):
         return replace(self, log_floor=float(candidates[np.argmax(evidence + belief)]))
 
     def densities(self, data: Data, sampling: bool) -> list[LogLinearDensity]:
-        rows = data.in_memory()
-        rows = rows.take(rows.y != UNLABELLED)
+        rows = data.in_memory().labelled()
         z = np.ascontiguousarray(self.floored(rows.x).T)
         if self.structure == "full":
             features = np.vstack([np.ones(len(rows)), z])[None]

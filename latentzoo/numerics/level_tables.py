@@ -10,7 +10,8 @@ from latentzoo.inference.protocol import Parameters
 from latentzoo.tables.layout import Layout
 
 STRENGTH_LOG_SD = 1.5
-_LOG_STEPS = np.array([0, -0.02, 0.02, -0.1, 0.1, -0.35, 0.35, -1, 1])
+LOG_STEPS = np.array([0, -0.02, 0.02, -0.1, 0.1, -0.35, 0.35, -1, 1])
+"""The changes that EM tries in the log of a prior's strength."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class LevelTables:
             return self._named(counts + 1e-200)
         strength = parameters.get("level_strength", np.exp(self.log_median))
         if learn:
-            tried = strength * np.exp(_LOG_STEPS)[:, None]
+            tried = strength * np.exp(LOG_STEPS)[:, None]
             strength = tried[self._log_density(tried, counts).argmax(axis=0), np.arange(len(strength))]
         return self._named(counts + self.concentration(strength)) | {"level_strength": strength}
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, weights_by_group
 from latentzoo.tables.layout import UNSEEN
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import Rows
 
 _LLOYD_STEPS = 6
 _MOST_PLACED_LEVELS = 20
@@ -16,7 +16,7 @@ def roughly_complete(rows: Rows) -> Rows:
     """The labelled rows, with each gap at its class's mean. For scaling priors and starting only."""
     if rows.is_complete:
         return rows
-    known = rows.take(rows.y != UNLABELLED)
+    known = rows.labelled()
     seen = ~np.isnan(known.x)
     membership = np.eye(rows.n_classes)[known.y].T * known.weight
     means = (membership @ np.where(seen, known.x, 0.0)) / np.maximum(membership @ seen, 1e-12)
@@ -51,7 +51,7 @@ def cluster(x: Floats, weight: Floats, n_clusters: int, method: str, rng: np.ran
     for _ in range(_LLOYD_STEPS):
         # Rounded, so that rows on a grid do not break their ties by floating-point noise.
         assignment = np.round((centres**2).sum(axis=1) - 2 * x @ centres.T, 9).argmin(axis=1)
-        membership = (assignment == np.arange(n_clusters)[:, None]) * weight
+        membership = weights_by_group(assignment, weight, n_clusters)
         mass = membership.sum(axis=1)
         centres[mass > 0] = (membership @ x)[mass > 0] / mass[mass > 0, None]
     return np.asarray(assignment)

@@ -208,7 +208,7 @@ def simulate_labels(
         raise InputError("y has no labelled rows to check.")
     known = known[some_rows(len(known), _MOST_LABELS)]
     table = take_rows(X, known)
-    draws = replicates.thinned(source).predict_draws(table).to_numpy().reshape(-1, len(known), n_classes)
-    simulated = replicates.replicate_labels(draws[some_rows(len(draws), replicates.N_REPLICATES)], rng)
+    draws = source.thinned(replicates.N_REPLICATES).predict_draws(table).to_numpy()
+    simulated = replicates.replicate_labels(draws.reshape(-1, len(known), n_classes), rng)
     predicted = fitted.predict_proba(table).argmax(axis=1)
     return label_shares(numbers[known], predicted, n_classes), label_shares(simulated, predicted, n_classes)

@@ -118,13 +118,8 @@ def _labels(table: pd.DataFrame, label: Any, movement: pd.Series) -> dict[int, A
     labels = table["label"].unique().tolist()
     if label is not None and label not in labels:
         raise InputError(f"label={label!r} is not among the table's classes: {quoted(labels)}.")
-    shown = (
-        [label]
-        if label is not None
-        else labels[1:]
-        if len(labels) == 2
-        else movement.nlargest(_MOST_CLASSES).index
-    )
+    usual = labels[1:] if len(labels) == 2 else movement.nlargest(_MOST_CLASSES).index
+    shown = usual if label is None else [label]
     return {number: own for number, own in enumerate(labels) if own in shown}
 
 

@@ -14,14 +14,14 @@ from scipy import ndimage, stats
 from sklearn.utils import get_tags
 
 from latentzoo.arguments import check_count, check_fraction
-from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.arrays import Floats, Ints, Labels, evenly_spaced
 from latentzoo.errors import InputError, quietly
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.estimators.calibrators.scores import ScoreSchema
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.plots import style
 from latentzoo.plots.inputs import find_features, most_separating_pair, require, smooth_features
-from latentzoo.plots.replicates import thinned
+from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.tables.features import as_frame
 from latentzoo.tables.powers import Power
 from latentzoo.tables.rows import Rows
@@ -86,8 +86,7 @@ class _Plane:
     def ticks(self, count: int) -> Floats:
         """(2, count): evenly spaced values of each feature, reaching a little beyond the rows."""
         low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
-        spread = self.schema.scale if self.schema.moments is None else self.schema.moments[1]
-        margin = 0.08 * np.where(high > low, high - low, spread[self.pair])
+        margin = 0.08 * np.where(high > low, high - low, self.schema.cell_moments[1][self.pair])
         return np.asarray(np.linspace(low - margin, high + margin, count).T)
 
 
@@ -125,7 +124,7 @@ def decision_regions(
     if not integrates:
         grid[:] = np.nanmedian(plane.values, axis=0)
     grid[:, plane.pair] = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    table = thinned(fitted).predict_table(_as_given(grid, plane.schema, X))
+    table = fitted.thinned(N_REPLICATES).predict_table(_as_given(grid, plane.schema, X))
     n_classes = len(fitted.classes_)
     probability = table.iloc[:, -n_classes:].to_numpy().T.reshape(n_classes, resolution, resolution)
     agreement = table["agreement"].to_numpy().reshape(resolution, resolution)
@@ -193,7 +192,7 @@ def components(
     shared = cells.max(axis=0) < _OWNED * weights
     for c in shown:
         colour = style.GREY if shared[c] else style.colour(int(cells[:, c].argmax()))
-        for draw in np.linspace(0, mixture.n_draws - 1, n_faint).astype(int):
+        for draw in evenly_spaced(mixture.n_draws, n_faint):
             axes.add_artist(
                 _ellipse(centres[draw, c], shapes[draw, c], powers, colour, linewidth=0.5, alpha=0.25)
             )
@@ -229,9 +228,9 @@ def _numbers(schema: Schema, gaussian: bool) -> list[int]:
 
 def _best_pair(schema: Schema, rows: Rows, cells: Floats, usable: list[int]) -> list[int]:
     """Floors and grades pile their rows on one another, so they are a last resort."""
-    if schema.coding is None or schema.moments is None:
+    if schema.coding is None:
         return most_separating_pair(rows)
-    columns, spread = schema.coding.columns, schema.moments[1]
+    columns, spread = schema.coding.columns, schema.cell_moments[1]
     smooth = smooth_features(schema)
 
     def best(among: list[int]) -> list[int]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.inference.protocol import Posterior
 from latentzoo.plots.inputs import some_rows
 from latentzoo.predictive.decisions import draw_labels
 from latentzoo.tables.kinds import Column
@@ -63,13 +62,6 @@ def level_shares(column: Column, tables: Floats) -> Floats:
     """(table, level), from cells (table, row) of which none is missing."""
     counts = [np.bincount(levels, minlength=len(column.values)) for levels in column.level(tables)]
     return np.asarray(np.array(counts) / tables.shape[1])
-
-
-def thinned(classifier: Any) -> Any:
-    """The classifier with no more draws than a picture needs."""
-    if not hasattr(classifier, "posterior_"):
-        return classifier
-    return classifier.with_draws(Posterior(classifier.posterior_.thinned(N_REPLICATES), chains=1))
 
 
 def replicate_features(

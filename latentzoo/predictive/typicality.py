@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, evenly_spaced
 from latentzoo.numerics.form import Mixture, summing_levels
 from latentzoo.parallel import parallel_map
 from latentzoo.tables.rows import Rows
@@ -25,10 +25,10 @@ class Typicality:
 
     def __init__(self, mixture: Mixture, schema: Schema, n_jobs: int | None) -> None:
         self.schema, self.n_jobs = schema, n_jobs
-        chosen = np.unique(np.linspace(0, mixture.n_draws - 1, _DRAWS).astype(int))
+        chosen = evenly_spaced(mixture.n_draws, _DRAWS)
         self.judges = mixture.take(chosen)
         # Other draws make the reference, since a row looks too ordinary to the draw that made it.
-        others = np.setdiff1d(np.linspace(0, mixture.n_draws - 1, 40).astype(int), chosen)
+        others = np.setdiff1d(evenly_spaced(mixture.n_draws, 40), chosen)
         makers = mixture.take(others if len(others) else chosen)
         self.simulated = makers.simulate(
             np.arange(_REFERENCE_ROWS) % makers.n_draws, np.random.default_rng(0)

@@ -176,7 +176,7 @@ def _check_columns(classifier: Any, data: Labelled, X: Any) -> None:
     needed = [] if ours is None else column_names(ours)
     if hasattr(reader, "is_pool") and not reader.takes_scores:
         site, rest = getattr(reader, "site", None), "auto" if reader.is_pool else None
-        y = data.labels(np.arange(len(data.index)))
+        y = data.labels()
         schema = read_training(data.table, y, reading=Reading("cells", reader.kinds, rest, site))[0]
         schema.select(X)
         needed = [name for name in schema.features if name != schema.site and ours is not None]

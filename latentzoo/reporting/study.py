@@ -52,7 +52,7 @@ class Study:
 
     @cached_property
     def y(self) -> Any:
-        return self.data.labels(np.arange(len(self.data.numbers)))
+        return self.data.labels()
 
     @property
     def class_counts(self) -> Ints:
@@ -190,7 +190,7 @@ def require_zoo(classifier: Any) -> None:
 
 def fitted_to(classifier: Any, data: Labelled, seed: int) -> tuple[Any, bool]:
     """The classifier, or else a copy, fitted to this table; and whether an earlier fit was set aside."""
-    y = data.labels(np.arange(len(data.index)))
+    y = data.labels()
     was_fitted = classifier.__sklearn_is_fitted__()
     if was_fitted and classifier.was_fitted_to(data.table, y):
         return classifier, False

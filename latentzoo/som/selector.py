@@ -1,7 +1,6 @@
 """Backward elimination of variables, guided by self-organising maps."""
 
 from collections.abc import Iterator
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
@@ -11,7 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from latentzoo.arrays import Bools, Floats, Seed, as_generator
+from latentzoo.arguments import check_count, read_seed
+from latentzoo.arrays import Bools, Floats, Seed
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.memory import require_memory
 from latentzoo.som.groups import best_groups, chance_silhouette, discrimination
@@ -113,7 +113,7 @@ class SOMSelector(SelectorMixin, BaseEstimator):
         return self.support_
 
     def _stages(self, X: Floats) -> Iterator[tuple[dict[str, Any], Floats]]:
-        rng = as_generator(self.random_state)
+        rng = read_seed(self.random_state)
         shape = self.map_shape or default_shape(len(X))
         sizes = _GROUP_COUNTS if self.n_groups == "auto" else [self.n_groups]
         judged = X[rng.choice(len(X), _MAX_JUDGED_ROWS, replace=False)] if len(X) > _MAX_JUDGED_ROWS else X
@@ -143,28 +143,22 @@ class SOMSelector(SelectorMixin, BaseEstimator):
             kept.remove(weakest)
 
     def _check_settings(self, n_rows: int, n_features: int) -> None:
-        _check_count(self.n_init, "n_init", 1)
+        check_count("n_init", self.n_init)
         if self.n_steps is not None:
-            _check_count(self.n_steps, "n_steps", 1)
+            check_count("n_steps", self.n_steps)
         if self.n_features_to_select != "auto":
-            _check_count(self.n_features_to_select, "n_features_to_select", 1, n_features)
+            check_count("n_features_to_select", self.n_features_to_select, 1, n_features)
         shape = default_shape(n_rows) if self.map_shape is None else self.map_shape
         if not isinstance(shape, tuple | list) or len(shape) != 2:
             raise InputError(f"map_shape must be a height and a width, not {shape!r}.")
         for side in shape:
-            _check_count(side, "Each side of map_shape", 2)
+            check_count("Each side of map_shape", side, 2)
         n_units = shape[0] * shape[1]
         if self.n_groups != "auto":
-            _check_count(self.n_groups, "n_groups", 2, min(n_units, n_rows - 1))
+            check_count("n_groups", self.n_groups, 2, min(n_units, n_rows - 1))
         require_memory(
             8 * 4 * n_units * (n_units + _MAX_JUDGED_ROWS), f"A map of {n_units:,} units", "Lower map_shape."
         )
-
-
-def _check_count(value: object, name: str, smallest: int, largest: int | None = None) -> None:
-    if not (isinstance(value, Integral) and smallest <= int(value) <= (largest or np.inf)):
-        wanted = f"of {smallest} or more" if largest is None else f"from {smallest} to {largest}"
-        raise InputError(f"{name} must be a whole number {wanted}, not {value!r}.")
 
 
 def _varying_columns(X: Floats, names: list[str]) -> Bools:

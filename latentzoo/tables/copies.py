@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import DataNotice, DataWarning
+from latentzoo.errors import DataNotice, DataWarning, Notice
 
 _FEWEST_REPEATS, _LEAST_SHARE = 5, 0.05
 _FEWEST_DISTINCT = 10  # fewer say too little of how often new rows would coincide
@@ -37,7 +37,7 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
     return None if by_chance else groups
 
 
-def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[tuple[str, type[Warning]]]:
+def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[Notice]:
     """A warning about copies, or a notice if many rows of plain numbers coincide."""
     n_repeats = len(cells) - count_distinct_rows(cells)
     if not _are_many(n_repeats, len(cells)):

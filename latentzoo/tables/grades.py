@@ -6,7 +6,7 @@ from scipy.special import log_softmax
 from latentzoo.arrays import Floats, shares
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.layout import UNSEEN
-from latentzoo.tables.rows import UNLABELLED, Rows, stratified_folds
+from latentzoo.tables.rows import Rows, stratified_folds
 
 _FOLDS = 5
 _CLEARLY_LESS = 0.9  # a mixture's components make up for some of what tables lose
@@ -20,7 +20,7 @@ def scores_predict_better(columns: list[Column], sample: Rows) -> bool:
     graded = [j for j, column in enumerate(columns) if column.kind == "ordinal"]
     if len(graded) < 2:
         return False
-    sample = sample.take(sample.y != UNLABELLED)
+    sample = sample.labelled()
     levels = np.array([columns[j].level(sample.x[:, j]) for j in graded]).T
     x = np.where(levels == UNSEEN, np.nan, levels)
     x = np.nan_to_num((x - np.nanmean(x, axis=0)) / np.maximum(np.nanstd(x, axis=0), 1e-9))

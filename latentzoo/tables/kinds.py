@@ -202,9 +202,8 @@ def _bounds(low: float, high: float, whole: bool, counts: Floats) -> tuple[float
     """An end that several rows share is a bound. A column without negative cells stays so."""
     lowest = -np.inf if low < 0 else float(np.ceil(low / 2)) if whole else low / 2
     highest = 1.0 if 0 <= low < high <= 1 else np.inf
-    return low if counts[0] >= _ROWS_AT_A_BOUND else lowest, high if counts[
-        -1
-    ] >= _ROWS_AT_A_BOUND else highest
+    piled = counts >= _ROWS_AT_A_BOUND
+    return low if piled[0] else lowest, high if piled[-1] else highest
 
 
 def _guess(counts: Floats) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from latentzoo.arrays import Bools, Floats, Ints, Labels
-from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.errors import DataWarning, InputError, Notice, warn
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.words import grouped
 
@@ -61,7 +61,7 @@ def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:
     return numbers
 
 
-def lookalike_labels(classes: Labels) -> list[tuple[str, type[Warning]]]:
+def lookalike_labels(classes: Labels) -> list[Notice]:
     """Warnings about labels that differ only in letter case or surrounding space."""
     texts = (label for label in classes.tolist() if isinstance(label, str))
     return [
@@ -71,7 +71,7 @@ def lookalike_labels(classes: Labels) -> list[tuple[str, type[Warning]]]:
     ]
 
 
-def unlabelled_code(classes: Labels) -> list[tuple[str, type[Warning]]]:
+def unlabelled_code(classes: Labels) -> list[Notice]:
     """A warning if -1 stands beside class codes, as it does for "no label" in scikit-learn."""
     spelt = {str(label).removesuffix(".0") for label in classes.tolist()}
     n_codes = len(spelt) - 1

@@ -166,6 +166,10 @@ class Rows:
         """The rows at these positions."""
         return replace(self, **{name: values[which] for name, values in self.arrays.items()})
 
+    def labelled(self) -> "Rows":
+        """Those that have a label."""
+        return self.take(self.y != UNLABELLED)
+
     def repeated(self) -> "Rows":
         """A row of weight 3 as three rows of weight 1, and one of 2.4 as three of 0.8."""
         spread = self.take(np.repeat(np.arange(len(self)), np.ceil(self.weight).astype(int)))

@@ -78,6 +78,11 @@ class Schema:
         return np.asarray(np.maximum(self.class_counts, 0.5) / self.class_counts.sum())
 
     @property
+    def cell_moments(self) -> Floats:
+        """The mean and the standard deviation of each kept column, unless the model works in raw units."""
+        return np.array([self.location, self.scale]) if self.moments is None else self.moments
+
+    @property
     def axes(self) -> list[str]:
         """Names along the model's dim `feature`, where a category may have several or none."""
         return self.features if self.coding is None else self.coding.features

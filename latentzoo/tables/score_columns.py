@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataWarning, InputError
+from latentzoo.errors import DataWarning, InputError, Notice
 from latentzoo.tables.features import as_frame
 from latentzoo.tables.labels import read_labels
 
@@ -112,7 +112,7 @@ def named_class(names: list[str] | None, listed: Labels) -> int | None:
     return max(hits, key=lambda k: len(labels[k]), default=None)
 
 
-def backwards_score(score: Floats, scored: int, y: Ints, classes: Labels) -> list[tuple[str, type[Warning]]]:
+def backwards_score(score: Floats, scored: int, y: Ints, classes: Labels) -> list[Notice]:
     """A warning if a lone score is clearly lower in the class that it is taken to speak for."""
     own, other = score[y == scored], score[y == 1 - scored]
     if len(classes) != 2 or not (len(own) and len(other)):

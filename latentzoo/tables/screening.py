@@ -7,12 +7,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import DataNotice, DataWarning
+from latentzoo.errors import DataNotice, DataWarning, Notice
 from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
 from latentzoo.words import quoted
-
-type Notice = tuple[str, type[Warning]]
 
 _ROWS_PER_COLUMN = 5  # with fewer, columns can be dependent by chance
 _DEPENDENT = 1e-9  # the share of a column's variance that the others leave unexplained

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataNotice, DataWarning, InputError, warn
+from latentzoo.errors import DataNotice, DataWarning, InputError, Notice, warn
 from latentzoo.tables import screening
 from latentzoo.tables.changes import stated_units
 from latentzoo.tables.coding import Coding, Style
@@ -25,7 +25,7 @@ from latentzoo.tables.labels import (
 )
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.screening import ColumnSums, Notice
+from latentzoo.tables.screening import ColumnSums
 from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, needs_counting, read_text
 from latentzoo.words import quoted
 

@@ -17,7 +17,7 @@ from latentzoo.inference.protocol import Parameters, Posterior, as_draws
 from latentzoo.models.dirichlet import DirichletModel, DirichletPrior, class_support
 from latentzoo.numerics.calibration.codes import squash
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import UNLABELLED, Data, Rows
+from latentzoo.tables.rows import Data, Rows
 
 _CONCENTRATIONS_BELOW_ONE = np.geomspace(0.05, 1, 14)[:-1]
 
@@ -88,8 +88,7 @@ class DirichletCalibrator(MarginCalibrator):
 
 
 def _by_moments(job: Job) -> Posterior:
-    estimates, rows = job.model.initial(job.table.data, job.rng), job.table.data.sample
-    rows = rows.take(rows.y != UNLABELLED)
+    estimates, rows = job.model.initial(job.table.data, job.rng), job.table.data.sample.labelled()
     given: dict[str, Any] = {"classes": np.arange(rows.n_classes), "sample_weight": rows.weight}
 
     def merit(candidate: Parameters) -> float:

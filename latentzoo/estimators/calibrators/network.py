@@ -10,12 +10,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from latentzoo.arguments import check_count, check_positive, is_auto, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
-from latentzoo.errors import InputError
+from latentzoo.kernels.inputs import labelled_rows, new_rows
 from latentzoo.metrics.forecasts import row_losses
 from latentzoo.storage.registry import storable
 from latentzoo.tables.copies import copy_groups
@@ -65,11 +63,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         check_count("max_iter", self.max_iter)
         if not is_auto(self.alpha):
             check_positive("alpha", self.alpha, zero=True)
-        rows, labels = validate_data(self, X, y, dtype=np.float64)
-        check_classification_targets(labels)
-        self.classes_, numbers = np.unique(labels, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError(f"y holds one class only ({self.classes_[0]}). A classifier needs two or more.")
+        rows, self.classes_, numbers = labelled_rows(self, X, y)
         self.scaler_ = StandardScaler().fit(rows)
         x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)
         seed = int(rng.integers(2**31))
@@ -91,8 +85,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> Any:
         """The network's outputs."""
-        check_is_fitted(self)
-        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        rows = new_rows(self, X)
         return self.network_.predict_proba(np.asarray(self.scaler_.transform(rows)))
 
     def predict(self, X: Any) -> Any:

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataNotice, DataWarning, InputError, quietly
+from latentzoo.errors import DataNotice, DataWarning, InputError, Notice, quietly
 from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.storage.registry import storable
 from latentzoo.tables.features import Features, as_features, column_names
@@ -24,7 +24,6 @@ from latentzoo.tables.score_columns import (
     refuse_partial_names,
     spelling,
 )
-from latentzoo.tables.screening import Notice
 from latentzoo.tables.training import announce, read_training
 
 _ROUNDING = 0.05  # the most that rounding to one decimal moves a probability

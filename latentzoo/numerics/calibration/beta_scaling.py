@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc, betaincinv
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, weights_by_group
 from latentzoo.storage.registry import storable
 
 _LEAST_VARIANCE = 1e-4
@@ -32,7 +32,7 @@ class BetaScaling:
     def fit(membership: Floats, y: Ints, weight: Floats) -> "BetaScaling":
         """From memberships (row, class) that sum to one, and the true class numbers."""
         assigned, value = membership.argmax(axis=1), membership.max(axis=1)
-        groups = (assigned == np.arange(membership.shape[1])[:, None]) * weight
+        groups = weights_by_group(assigned, weight, membership.shape[1])
         count = groups.sum(axis=1)
         mean = np.where(count > 0, groups @ value / np.maximum(count, 1e-300), 0.5)
         variance = groups @ (value - mean[assigned]) ** 2 / np.where(count > 1, count - 1, np.inf)

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import betainc, betaln, digamma, gammaincinv, gammaln, polygamma
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, weights_by_group
 from latentzoo.inference.protocol import Parameters
 from latentzoo.inference.smooth import Density, State
 from latentzoo.numerics.softmax import log_softmax, softmax_information
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import Rows
 
 LOG_BETA_CENTRE = 1.0
 LOWEST_RANK, HIGHEST_RANK = 1e-30, 1 - 1e-9
@@ -137,7 +137,7 @@ class DirichletDensity(Density):
 
     @cached_property
     def _labelled(self) -> Rows:
-        return self.rows.take(self.rows.y != UNLABELLED)
+        return self.rows.labelled()
 
     @cached_property
     def _support(self) -> Floats:
@@ -146,7 +146,7 @@ class DirichletDensity(Density):
     @cached_property
     def _observed(self) -> Floats:
         rows = self._labelled
-        return np.asarray((rows.y == np.arange(rows.n_classes)[:, None]) * rows.weight)
+        return weights_by_group(rows.y, rows.weight, rows.n_classes)
 
     @cached_property
     def _log_sums(self) -> Floats:

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, weights_by_group
 from latentzoo.inference.smooth import Density, State
 from latentzoo.numerics.softmax import log_softmax, softmax_information
 
@@ -78,7 +78,7 @@ class LogLinearDensity(Density):
 
     @cached_property
     def _observed(self) -> Floats:
-        return np.asarray((self.y == np.arange(len(self.z))[:, None]) * self.weight)
+        return weights_by_group(self.y, self.weight, len(self.z))
 
     def _log_probability(self, point: Floats) -> Floats:
         coefficients = point[1:].reshape(len(self.z), -1)

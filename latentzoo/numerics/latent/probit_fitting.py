@@ -96,9 +96,7 @@ class _ProbitChain(LatentChain):
         self._draw_seen(rows)
         latent, label, cell = rows.latents[:3]
         label[:] = cell // self.fitter.model.n_components
-        factors = np.c_[
-            self.state.factor_mean[label] + self.gaps, np.ones(len(cell))
-        ]  # the last is the offset's
+        factors = np.c_[self.state.factor_mean[label] + self.gaps, np.ones(len(cell))]  # 1 for the offset
         probit_pass.fill_gaps(
             self.state, self.fitter.kernel_prior, self.missing, self.sparse, latent, cell, factors,
             rows.rows.weight, self.rng,

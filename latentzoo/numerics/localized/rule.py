@@ -69,10 +69,9 @@ class LocalRule:
         if numbers and not self.equal_shares:
             log_share = numbers.log_shares(fit.share_rows)
         else:
+            shares = np.sign(fit.share_rows) if self.equal_shares else fit.share_rows
             with np.errstate(divide="ignore"):
-                log_share = np.log(np.sign(fit.share_rows) if self.equal_shares else fit.share_rows)[
-                    ..., None
-                ]
+                log_share = np.log(shares)[..., None]
         distance = numbers.squared_distances(fit) if numbers else fit.squared_distance[..., None]
         return Evidence(log_share, distance, fit.n_seen)
 

@@ -13,7 +13,7 @@ from latentzoo.numerics.localized.reference import merge_repeats
 from latentzoo.numerics.tails import share_beyond
 from latentzoo.parallel import checkpoint
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import Rows, spread_over_classes
+from latentzoo.tables.rows import Rows, patterns, spread_over_classes
 
 _MOST_ROWS = 2000
 _ROWS_PER_PATTERN = 500  # each pattern of missing cells needs its own sample of ordinary isolations
@@ -46,11 +46,9 @@ class Isolation:
     def typicality(self, queries: Floats) -> Floats:
         """A tail probability for each query. A wholly empty one is as ordinary as can be."""
         typicality = np.ones(len(queries))
-        _, pattern = np.unique(np.packbits(np.isnan(queries), axis=1), axis=0, return_inverse=True)
-        for members in np.split(np.argsort(pattern), np.cumsum(np.bincount(pattern))[:-1]):
-            missing = np.isnan(queries[members[0]])
-            if not missing.all() and len(self.count) > 1:
-                ordinary = self._ordinary(missing) if missing.any() else self._ordinary_when_complete
+        for seen, members in patterns(queries):
+            if seen.any() and len(self.count) > 1:
+                ordinary = self._ordinary_when_complete if seen.all() else self._ordinary(~seen)
                 typicality[members] = share_beyond(self._isolation(queries[members]), *ordinary)
         return typicality
 

@@ -10,6 +10,7 @@ import numpy as np
 from latentzoo.arrays import Floats
 from latentzoo.errors import SingularFitError
 from latentzoo.numerics.densities import log_multigamma
+from latentzoo.numerics.level_tables import LOG_STEPS
 from latentzoo.numerics.mixtures.conjugate import (
     POOLED,
     Block,
@@ -20,8 +21,6 @@ from latentzoo.numerics.mixtures.conjugate import (
 )
 from latentzoo.numerics.row_pass import Statistics
 from latentzoo.numerics.statistics import NO_STREAM
-
-_LOG_STEPS = np.array([0, -0.02, 0.02, -0.1, 0.1, -0.35, 0.35, -1, 1])
 
 
 def maximize_block(block: Block, stats: Statistics, prior: BlockPrior, learn: bool) -> None:
@@ -88,7 +87,7 @@ def _learn_pooling(block: Block, update: Update, prior: BlockPrior) -> None:
     whitener = root @ axes / np.sqrt((excess + np.sqrt(excess**2 + 4 * np.maximum(pull, 1e-9))) / 2)
     block.shared_precision[:] = whitener @ whitener.T
 
-    pooling = block.pooling[0] * np.exp(_LOG_STEPS)
+    pooling = block.pooling[0] * np.exp(LOG_STEPS)
     nus = p + 1 + pooling
     halves = (nus[:, None] + update.rows) / 2
     spectra = np.maximum(np.linalg.eigvalsh(whitener.T @ scatter @ whitener), 0)

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import helmert
 from scipy.special import expit
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, weights_by_group
 from latentzoo.inference.transport import Grouped
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
@@ -137,7 +137,7 @@ class SoftmaxDensity(Grouped):
 
     @cached_property
     def _observed(self) -> Floats:
-        return np.asarray((self.y == np.arange(len(self.offset))[:, None]) * self.weight)
+        return weights_by_group(self.y, self.weight, len(self.offset))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from latentzoo.inference.transport import Convoy, Grouped
 from latentzoo.memory import require_memory
 from latentzoo.numerics.regression.density import SoftmaxDensity, SummedDensity, contrasts, pool_weights
 from latentzoo.parallel import progress
-from latentzoo.tables.rows import UNLABELLED, Data, Rows
+from latentzoo.tables.rows import Data, Rows
 
 _MOST_THIN = 6
 _MOST_WORK = 6e10  # of a run that nobody asked for: about two minutes on one core
@@ -26,7 +26,7 @@ class Problem:
     """A regression model on its training rows."""
 
     def __init__(self, model: Any, data: Data) -> None:
-        rows = _labelled(data if isinstance(data, Rows) else data.sample)
+        rows = (data if isinstance(data, Rows) else data.sample).labelled()
         self.model, self.contrasts, bases = (
             model,
             contrasts(rows.n_classes),
@@ -84,17 +84,13 @@ class Problem:
         return Posterior(self.unpack(state.point[None], state.scales[None]), 1).at(0)
 
 
-def _labelled(rows: Rows) -> Rows:
-    return rows.take(rows.y != UNLABELLED)
-
-
 def _bases(model: Any, rows: Rows) -> dict[str, Floats]:
     bases: dict[str, Floats] = model.bases(rows)
     return bases if model.span is None else bases | {"slope": bases["slope"] @ model.span}
 
 
 def _density(model: Any, prior: dict[str, Floats], rows: Rows) -> SoftmaxDensity:
-    rows = _labelled(rows)
+    rows = rows.labelled()
     evidence = np.empty((len(rows), 0, rows.n_classes)) if rows.evidence is None else rows.evidence
     return SoftmaxDensity(
         design=np.vstack(

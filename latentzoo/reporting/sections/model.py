@@ -178,7 +178,7 @@ def _simulated_moments(model: GenerativeClassifier, rng: np.random.Generator) ->
 
 def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier, study: Study) -> None:
     schema, levelled = model.schema_, with_levels(model.schema_)
-    spread = schema.scale if schema.moments is None else schema.moments[1]
+    spread = schema.cell_moments[1]
     moments = list(zip(class_moments(twin, study.rng()), class_moments(model, study.rng()), strict=True))
     for among, caption in captioned(schema, "feature"):
         columns = {"Feature": [schema.features[j] for j in among]}
