@@ -14,6 +14,7 @@ _ACCOUNTS = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+_NO_LIMIT = 2**62  # cgroup v1 says so with a number above this
 
 
 def available_bytes() -> int:
@@ -38,9 +39,9 @@ def _left_by_groups() -> Iterator[int]:
         for group in (own, *own.parents) if controller in _ACCOUNTS else ():
             folder, (limit, use, cached) = _GROUPS / controller / group, _ACCOUNTS[controller]
             with suppress(OSError, ValueError):  # no such group, or "max" for no limit
-                left = int((folder / limit).read_text()) - int((folder / use).read_text())
-                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                yield left + int(counts.get(cached, 0))
+                if (most := int((folder / limit).read_text())) < _NO_LIMIT:
+                    counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield most - int((folder / use).read_text()) + int(counts.get(cached, 0))
 
 
 def _left_by_ulimit() -> Iterator[int]:

@@ -1,5 +1,7 @@
 """Settings for the whole suite."""
 
+import gc
+
 import pytest
 from hypothesis import HealthCheck, settings
 from matplotlib import pyplot as plt
@@ -9,6 +11,10 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through PyMC, Numba and the rest
 
 
 @pytest.fixture(autouse=True)

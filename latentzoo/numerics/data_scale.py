@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import logit, multigammaln
+from scipy.special import logit
 
 from latentzoo.arrays import Floats
+from latentzoo.numerics.densities import log_multigamma
 from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.tables.layout import CODE_UNIT
 from latentzoo.tables.rows import Data
@@ -117,7 +118,7 @@ def _fit_ridge(eigenvalues: Floats, dof: float) -> tuple[float, float]:
         rows, level = np.exp(logs)
         nu = p + 1 + rows
         fit = nu * p * np.log(rows * level) - (nu + dof) * np.log(rows * level + eigenvalues).sum()
-        return float(multigammaln(nu / 2, p) - multigammaln((nu + dof) / 2, p) - fit / 2) / (dof * p)
+        return float(log_multigamma(nu / 2, p) - log_multigamma((nu + dof) / 2, p) - fit / 2) / (dof * p)
 
     # The cap leaves a mixture free to have components that are tighter than their classes.
     bounds = [(0.0, np.log(2 * p)), (np.log(1e-6), 0.0)]

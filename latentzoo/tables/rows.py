@@ -216,9 +216,10 @@ def patterns(x: Floats) -> Iterator[tuple[Bools, Ints]]:
     if seen.all():
         yield seen[0], np.arange(len(x))
         return
-    kinds, kind = np.unique(seen, axis=0, return_inverse=True)
+    # Rows of bits sort several times faster than rows of booleans.
+    _, first, kind = np.unique(np.packbits(seen, axis=1), axis=0, return_index=True, return_inverse=True)
     members = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1])
-    yield from zip(kinds, members, strict=True)
+    yield from zip(seen[first], members, strict=True)
 
 
 def stratified_folds(
