@@ -201,6 +201,7 @@ def around_a_pipeline():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*CLASSIFIERS, "pipeline"])
 def test_every_classifier_finds_what_matters(name):
     X, y = trial(300)

@@ -173,6 +173,7 @@ def test_labels_that_hang_on_the_prior_are_listed(tmp_path):
     assert sorted(map(int, page.tables("sensitivity")[1].index)) == changed.tolist()
 
 
+@pytest.mark.slow
 def test_copied_rows_count_once_when_they_are_grouped(tmp_path):
     X, y = blobs(8, gap=1.0, n_classes=2)
     groups = np.repeat(np.arange(16), 10)

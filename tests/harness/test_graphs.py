@@ -38,10 +38,9 @@ def softmax_jacobian(model, parameters):
     return sum(np.log(parameters[name]).sum() for name, v in model.variables.items() if v.is_simplex)
 
 
+@pytest.mark.slow
 @every_case
-@pytest.mark.parametrize(
-    "form", ["collapsed", *(pytest.param(form, marks=pytest.mark.slow) for form in ("weighted", "nuts"))]
-)
+@pytest.mark.parametrize("form", ["collapsed", "weighted", "nuts"])
 def test_numpy_and_pymc_have_one_density(case, form):
     rows = case.rows
     if form == "weighted":

@@ -92,6 +92,7 @@ def test_a_level_of_one_row_is_shrunk(fitted):
     assert refit.predict_proba(only_that)[0, 2] < 0.75 + 3 * draws.std() / np.sqrt(draws.size)
 
 
+@pytest.mark.slow
 def test_500_levels_fit_in_bounded_memory(fitted):
     table, labels = mixed_table(1500)
     table["town"] = [f"town {i}" for i in np.random.default_rng(0).permutation(1500) % 500]
