@@ -134,6 +134,7 @@ def averaged():
         ]
 
 
+@pytest.mark.slow
 def test_short_runs_repeat_within_their_stated_error_and_are_not_called_converged(averaged):
     X, _ = rings(1000, 1)
     first, second = (fit.diagnose() for fit in averaged)
@@ -147,6 +148,7 @@ def test_short_runs_repeat_within_their_stated_error_and_are_not_called_converge
     assert stated / 2 < found < min(1.5 * stated, 0.05)
 
 
+@pytest.mark.slow
 def test_short_runs_keep_the_shape_of_the_draws_and_are_saved(averaged, tmp_path):
     classifier = averaged[0]
     run = classifier.idata_["sample_stats"]["run"]
@@ -158,6 +160,7 @@ def test_short_runs_keep_the_shape_of_the_draws_and_are_saved(averaged, tmp_path
     np.testing.assert_array_equal(loaded.posterior_.runs, classifier.posterior_.runs)
 
 
+@pytest.mark.slow
 def test_a_comparison_tells_an_average_from_convergence(averaged):
     folds = [(np.arange(1800), np.arange(1800, 2000))]
     row = lz.compare({"mda": averaged[0]}, *rings(2000, 0), cv=folds, random_state=0).iloc[0]

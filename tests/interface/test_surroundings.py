@@ -14,6 +14,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import latentzoo as lz
 from latentzoo import memory
@@ -240,3 +241,15 @@ def test_nuts_in_folds_on_threads_leaves_pytensors_settings_alone():
     before, model = str(pytensor.config), lz.GaussianClassifier("diag", inference="nuts", draws=50, tune=50)
     assert lz.held_out(model, X, y, cv=2, n_jobs=2).accuracy > 0.9
     assert str(pytensor.config) == before
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_blas_is_held_to_one_thread_inside_a_map_and_then_given_back(n_jobs):
+    def threads(_=None):
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    if not threads():
+        pytest.skip("this BLAS has no setting for its threads")
+    with threadpool_limits(2, user_api="blas"):
+        assert parallel_map(threads, range(3), n_jobs) == [{1}] * 3
+        assert threads() == {2}
