@@ -228,10 +228,10 @@ def expect(
         missing, n_rows = block.missing, stop - start
         share, pooled = np.empty(n_rows), np.zeros(n_rows)
         for a in range(len(block.candidates)):
-            c, count = block.candidates[a], 0.0
+            # Summed apart from the loop below, whose rounding would depend on the arrays' addresses.
+            c, count = block.candidates[a], dot(row_weight, block.responsibility[a])
             for i in range(n_rows):
                 share[i] = row_weight[i] * block.responsibility[a, i]
-                count += share[i]
             if count == 0:
                 continue
             for i in range(n_rows if positions.shape[1] else 0):

@@ -15,6 +15,7 @@ from tests.interface.support import (
     COLUMNS,
     ORIGIN,
     UNIT,
+    Case,
     assert_probabilities,
     assert_same_answers,
     new_rows,
@@ -199,6 +200,15 @@ def test_one_seed_gives_one_result_whatever_n_jobs_is(costly, seed, n_jobs):
         costly.brief(random_state=seed, n_init=2, n_jobs=n).fit(X, y).predict_draws(many) for n in (1, n_jobs)
     )
     np.testing.assert_array_equal(parallel, serial)
+
+
+@pytest.mark.slow
+def test_where_arrays_lie_in_memory_changes_no_digit():
+    """A kernel's loop that both stores and sums is compiled twice, and the addresses choose the version."""
+    X, y = specimens()
+    X, model = with_gaps(X, 0.05), Case("mda", "em").brief(random_state=0, n_init=2, n_jobs=2)
+    results = {model.fit(X, y).predict_proba(X).tobytes() for _ in range(500)}
+    assert len(results) == 1
 
 
 def test_another_seed_gives_other_draws(sampled):
