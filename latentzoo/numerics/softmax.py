@@ -1,6 +1,7 @@
 """The softmax, and what its data say about its parameters."""
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from latentzoo.arrays import Floats
 
@@ -18,7 +19,6 @@ def softmax_information(probability: Floats, weight: Floats, slopes: Floats) -> 
     """
     root = np.sqrt(weight)
     spread = slopes * (probability * root)[:, None]
-    flat, classes = spread.reshape(-1, len(weight)), np.arange(len(slopes))
-    information = -(flat @ flat.T).reshape(slopes.shape[:2] * 2)
-    information[classes, :, classes] += spread @ (slopes * root).mT
-    return np.asarray(information.reshape(len(flat), len(flat)))
+    own = block_diag(*(spread @ (slopes * root).transpose(0, 2, 1)))
+    flat = spread.reshape(-1, len(weight))
+    return np.asarray(own - flat @ flat.T)
