@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from latentzoo.arguments import check_positive, is_auto
+from latentzoo.arguments import is_auto
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
-from latentzoo.kernels.inputs import as_symmetric, gram_matrix, labelled_rows, new_rows
+from latentzoo.kernels.inputs import check_number, check_symmetric, gram_matrix, labelled_rows, new_rows
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
 
@@ -81,8 +81,9 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         if len(self.classes_) == 2:
             targets = targets[:, 1:]
 
-        self.X_fit_ = None if self.kernel == "precomputed" else rows
-        pairwise = as_symmetric(self._pairwise(rows), "The training Gram matrix")
+        self.X_fit_ = None if self.kernel == "precomputed" else rows.copy()
+        pairwise = self._pairwise(rows)
+        check_symmetric(pairwise, "The training Gram matrix")
         self.C_, self.gamma_ = self._search(pairwise, targets, codes)
         weights, self.intercept_ = next(_solve(_gram(pairwise, self.gamma_), targets, np.array([self.C_])))
         self.dual_coef_ = weights.T
@@ -116,7 +117,7 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
             )
         for name, value in (("C", self.C), ("gamma", self.gamma)):
             if not is_auto(value):
-                check_positive(name, value)
+                check_number(value, name, "a positive number or 'auto'", lambda number: 0 < number < np.inf)
 
     def _pairwise(self, rows: Floats) -> Floats:
         """What does not depend on gamma: squared distances for the RBF kernel, else the Gram matrix."""

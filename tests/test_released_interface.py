@@ -3,6 +3,7 @@
 import dataclasses
 import json
 
+import numpy as np
 import pytest
 
 import latentzoo as lz
@@ -118,3 +119,16 @@ def test_new_names_are_allowed(monkeypatch):
     monkeypatch.setattr(ZooClassifier, "new_method", lambda self: None, raising=False)
     monkeypatch.setitem(catalogue.CLASSIFIERS, "new", ("GaussianClassifier", {}))
     assert breaks() == before
+
+
+def test_true_still_counts_as_one_where_the_release_took_it():
+    X, y = (part.to_numpy() for part in lz.datasets.load("iris"))
+    kernels = lz.kernels
+    for use in (
+        lambda one: kernels.InvariantKernel(base="polynomial", degree=one)(X),
+        lambda one: kernels.InvariantKernel(kernels.Reflection(one))(X),
+        lambda one: kernels.KernelNeighborsClassifier(n_neighbors=one).fit(X, y).predict_proba(X),
+        lambda one: lz.LeastSquaresSVC(C=one).fit(X, y).decision_function(X),
+        lambda one: lz.SOMSelector(n_init=one, n_steps=50, random_state=0).fit(X).get_support(),
+    ):
+        np.testing.assert_array_equal(use(True), use(1))

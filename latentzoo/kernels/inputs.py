@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 
@@ -44,11 +45,15 @@ def as_matrix(values: ArrayLike, name: str) -> Floats:
 def as_symmetric(values: ArrayLike, name: str) -> Floats:
     """A square matrix, with any asymmetry due to rounding averaged away."""
     matrix = as_matrix(values, name)
+    check_symmetric(matrix, name)
+    return (matrix + matrix.T) / 2
+
+
+def check_symmetric(matrix: Floats, name: str) -> None:
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"{name} must be square, but its shape is {matrix.shape}.")
     if np.abs(matrix - matrix.T).max() > 1e-5 * np.abs(matrix).max():
         raise InputError(f"{name} is not symmetric. It must compare one set of rows with itself.")
-    return (matrix + matrix.T) / 2
 
 
 def as_row_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Floats, Floats]:
@@ -69,8 +74,8 @@ def as_row_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Floats, Floats]:
 
 
 def labelled_rows(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels, Ints]:
-    """A copy of the training rows as scikit-learn checks them, the classes, and each row's class number."""
-    rows, labels = validate_data(estimator, X, y, dtype=np.float64, copy=True)
+    """The training rows as scikit-learn checks them, the classes, and each row's class number."""
+    rows, labels = validate_data(estimator, X, y, dtype=np.float64)
     check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
@@ -116,6 +121,11 @@ def check_number(value: object, name: str, wanted: str, accepts: Callable[[float
     """Refuse anything but a real number that `accepts` allows; `wanted` says the same in words."""
     if not (isinstance(value, Real) and accepts(float(value))):
         raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def check_whole(name: str, value: object, minimum: int = 1, maximum: float = np.inf) -> None:
+    """`check_count`, but True and False pass as 1 and 0: released programs may rely on that here."""
+    check_count(name, int(value) if isinstance(value, bool) else value, minimum, maximum)
 
 
 def check_range(low: float, high: float, name: str, identity: float = 0) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.kernels.distance import squared_distance_matrix
@@ -18,6 +17,7 @@ from latentzoo.kernels.inputs import (
     as_vector,
     check_length,
     check_number,
+    check_whole,
 )
 from latentzoo.kernels.transformation import Transformation
 
@@ -178,6 +178,6 @@ class InvariantKernel(BaseEstimator):
             check_number(self.gamma, "gamma", "a positive number or None", lambda value: 0 < value < np.inf)
         check_number(self.penalty, "penalty", "from 0 to 1e50", lambda value: 0 <= value <= 1e50)
         check_number(self.beta, "beta", "from 0 to 2", lambda value: 0 <= value <= 2)
-        check_count("degree", self.degree)
+        check_whole("degree", self.degree)
         if self.resolution is not None:
-            check_count("resolution", self.resolution, 2)
+            check_whole("resolution", self.resolution, 2)

@@ -11,10 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import OneClassSVM
 from sklearn.utils.validation import validate_data
 
-from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, warn
-from latentzoo.kernels.inputs import check_number, gram_matrix, labelled_rows, new_rows
+from latentzoo.kernels.inputs import check_number, check_whole, gram_matrix, labelled_rows, new_rows
 from latentzoo.kernels.kernel import InvariantKernel
 from latentzoo.memory import require_memory
 
@@ -38,8 +37,9 @@ class KernelNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Remember the rows and their classes."""
-        check_count("n_neighbors", self.n_neighbors)
-        self.X_fit_, self.classes_, self.codes_ = labelled_rows(self, X, y)
+        check_whole("n_neighbors", self.n_neighbors)
+        rows, self.classes_, self.codes_ = labelled_rows(self, X, y)
+        self.X_fit_ = rows.copy()
         if self.n_neighbors > len(self.X_fit_):
             raise InputError(f"n_neighbors is {self.n_neighbors}, but there are {len(self.X_fit_)} rows.")
         _gram(self.kernel, self.X_fit_[:2], self.X_fit_[:1])  # a kernel that cannot work fails now
@@ -94,8 +94,9 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Correct mistakes until a whole pass makes none."""
-        check_count("max_iter", self.max_iter)
-        self.X_fit_, self.classes_, codes = labelled_rows(self, X, y)
+        check_whole("max_iter", self.max_iter)
+        rows, self.classes_, codes = labelled_rows(self, X, y)
+        self.X_fit_ = rows.copy()
         gram = _gram(self.kernel, self.X_fit_, self.X_fit_)
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))
         runs = [_perceptron(gram, np.where(codes == code, 1.0, -1.0), self.max_iter) for code in positives]
