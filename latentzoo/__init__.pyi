@@ -2,7 +2,7 @@ from . import datasets as datasets
 from . import kernels as kernels
 from . import metrics as metrics
 from . import plots as plots
-from .auto.classifier import AutoClassifier as AutoClassifier
+from .estimators.auto import AutoClassifier as AutoClassifier
 from .errors import DataNotice as DataNotice
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
@@ -14,7 +14,7 @@ from .estimators.calibrators.loglinear import LogLinearCalibrator as LogLinearCa
 from .estimators.calibrators.network import NetworkClassifier as NetworkClassifier
 from .estimators.common_components import CommonComponentsClassifier as CommonComponentsClassifier
 from .estimators.discriminant import MixtureDiscriminantClassifier as MixtureDiscriminantClassifier
-from .estimators.explaining import Estimate as Estimate
+from .queries.estimate import Estimate as Estimate
 from .estimators.gaussian import GaussianClassifier as GaussianClassifier
 from .estimators.hierarchical import HierarchicalMixtureClassifier as HierarchicalMixtureClassifier
 from .estimators.latent import LatentClassifier as LatentClassifier

@@ -4,14 +4,11 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 
 _PACKAGE_FOLDER = str(Path(__file__).parent)
 _QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
-
-
-type Notice = tuple[str, type[Warning]]
-"""A message, and the category to issue it under."""
 
 
 class InputError(ValueError):
@@ -37,7 +34,33 @@ class DataWarning(UserWarning):
     """The data looks wrong, and the result may suffer."""
 
 
-def warn(message: str, category: type[Warning]) -> None:
+@dataclass(frozen=True)
+class Notice:
+    """Something that was noticed in a table.
+
+    Attributes:
+        kind: What it is about, such as "left out", "kinds" or "missing".
+        text: The message.
+        column: The column that it is about, if it is about one.
+        is_doubt: Whether it is issued as a `DataWarning`, and not as a `DataNotice`.
+    """
+
+    kind: str
+    text: str
+    column: str | None = None
+    is_doubt: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+    def issue(self) -> None:
+        """Give it as a warning, whose attribute `notice` holds it."""
+        warning = (DataWarning if self.is_doubt else DataNotice)(self.text)
+        vars(warning)["notice"] = self
+        warn(warning, type(warning))
+
+
+def warn(message: str | Warning, category: type[Warning]) -> None:
     """Issue a warning that points at the caller's line, however deep in the package it arises."""
     if not _QUIET.get():
         warnings.warn(message, category, stacklevel=2, skip_file_prefixes=(_PACKAGE_FOLDER,))

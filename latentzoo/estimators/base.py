@@ -1,67 +1,86 @@
-"""The predict interface that every classifier in the zoo shares."""
+"""The interface that every classifier in the zoo shares. An estimator holds arguments, and passes calls on."""
 
-import functools
 import os
-from collections.abc import Callable
-from typing import Any, Self
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import softmax
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from latentzoo.arguments import check_choice, check_fraction, check_positive, interval_levels, read_seed
-from latentzoo.arrays import Floats, Labels, Seed, evenly_spaced, row_quantiles
+import latentzoo
+from latentzoo.arguments import check_choice, check_fraction
+from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators import effects
-from latentzoo.estimators.describing import Described
+from latentzoo.evaluation.importance import importance
+from latentzoo.fitting.fit import Fit, Spec
+from latentzoo.fitting.foreign import ForeignSpec, fit_of, spec_of
+from latentzoo.fitting.pool.candidates import Candidate
+from latentzoo.fitting.specs.own import OwnSpec
 from latentzoo.inference.diagnostics import Diagnosis
-from latentzoo.inference.protocol import Predictor, Scores
-from latentzoo.memory import require_memory
-from latentzoo.parallel import checkpoint, parallel_map
-from latentzoo.predictive import decisions, tabulation
+from latentzoo.predictive import tabulation
+from latentzoo.queries import effects, explaining, predictions
+from latentzoo.queries.estimate import Estimate
 from latentzoo.storage import netcdf
 from latentzoo.tables import lazy
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.distributed import Partitioned
 from latentzoo.tables.features import is_dask
 from latentzoo.tables.labels import check_same_index, label_values, read_weights
-from latentzoo.tables.rows import Rows
-from latentzoo.tables.schema import Schema
-
-_BLOCK_NUMBERS = 2_000_000  # draws x classes x rows that one worker holds at a time
-_COSTLY_BLOCK_ROWS = 32  # so that even a short table is shared among the workers
-_DONORS = 16
 
 
-class ZooClassifier(ClassifierMixin, Described):
-    """Turns draws of class probabilities into predictions, tables and decisions.
+def _takes_gaps(self: "Classifier") -> bool:
+    return self._spec_type.takes_gaps
 
-    A subclass sets `schema_` and `diagnosis_` in `fit`, and provides `sample_shape` and `_predictor`.
-    A fit that fails or is interrupted leaves the classifier as it was.
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """Class probabilities with their uncertainty, as predictions, tables and decisions.
 
     Three arguments recur. `class_prior` gives the class shares where the model is used, if they differ
     from those in training: `"uniform"`, a dict by label, or a sequence in the order of `classes_`.
     `loss` is a table of costs with a row for each true class and a column for each decision.
     `average="density"` averages the draws' joint densities before normalising, which is the exact
     posterior predictive; the default averages their probabilities, which is steadier.
+
+    Attributes:
+        classes_: The class labels, sorted.
+        kinds_: The kind of each column that the fit uses.
+        converged_: Whether `diagnose()` found nothing wrong. A fit that is only repeatable has not converged.
+        schema_: The training table's columns, units and notices.
+        fit_: All that was learnt, as one frozen value. Its parts may change between releases.
     """
 
-    diagnosis_: Diagnosis
+    _spec_type: ClassVar[type[Spec]]
+    __metadata_request__fit: ClassVar = {"groups": True}  # as a splitter does: ignoring them is never right
+
     classes_: Labels
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        for name in {"fit", "fit_from_draws"} & set(vars(cls)):
-            setattr(cls, name, _all_or_nothing(vars(cls)[name]))
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the classifier. A fit that fails or is interrupted leaves it as it was.
+
+        Args:
+            X: The features.
+            y: The labels, with None or NaN where there is none.
+            sample_weight: A weight of 2 counts as the row seen twice.
+            groups: A group for each row, such as the patient. Whatever the fit chooses by holding rows out,
+                it chooses by holding out whole groups. False says that the rows are independent.
+        """
+        spec = spec_of(self)
+        if is_dask(X) and spec.takes_dask:
+            return self._hold(spec.fit(Partitioned(X, y, sample_weight, groups)))  # type: ignore[arg-type]
+        data = Dataset.read(X, y, sample_weight, groups)
+        return self._hold(replace(spec.fit(data), design=data.design))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
         """Class probabilities (row, class): the mean of `predict_draws`."""
-        check_choice("average", average, ("probability", "density"))
         if is_dask(X):
+            check_choice("average", average, predictions.AVERAGES)
             return lazy.predict_array(self, "predict_proba", X, class_prior=class_prior, average=average)
-        rows, _ = self.encode(X)
-        return np.concatenate(self._map_blocks(rows, lambda scores: _average(scores, average).T, class_prior))
+        return predictions.probabilities(self._fit, X, class_prior, average)[0]
 
     def predict_log_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
         """The logarithm of `predict_proba`."""
@@ -75,29 +94,11 @@ class ZooClassifier(ClassifierMixin, Described):
         if is_dask(X):
             return lazy.predict_array(self, "predict", X, class_prior=class_prior, loss=loss, average=average)
         probability = self.predict_proba(X, class_prior=class_prior, average=average)
-        return self.classes_[self._utility(probability, loss).argmax(axis=-1)]
+        return self.classes_[predictions.utility(self.fit_, probability, loss).argmax(axis=-1)]
 
     def predict_draws(self, X: Any, *, class_prior: Any = None) -> xr.DataArray:
         """Class probabilities under every posterior draw, with dims (chain, draw, obs, label)."""
-        rows, index = self.encode(X)
-        chains, draws = self.sample_shape()
-        require_memory(
-            16.0 * chains * draws * len(rows) * len(self.classes_),
-            f"predict_draws on {len(rows):,} rows",
-            "Pass fewer rows, or use predict_table, which works in blocks.",
-        )
-        blocks = self._map_blocks(rows, lambda scores: scores.probability.transpose(0, 2, 1), class_prior)
-        return xr.DataArray(
-            np.concatenate(blocks, axis=1).reshape(chains, draws, len(rows), -1),
-            dims=("chain", "draw", "obs", "label"),
-            coords={
-                "chain": np.arange(chains),
-                "draw": np.arange(draws),
-                "obs": index.to_flat_index().to_numpy(),
-                "label": self.classes_,
-            },
-            name="probability",
-        )
+        return predictions.draws(self._fit, X, class_prior)
 
     def predict_table(
         self,
@@ -121,48 +122,14 @@ class ZooClassifier(ClassifierMixin, Described):
         far from the rest can pull it outside its interval; a notice then names the rows.
         """
         check_choice("intervals", intervals, ("label", "all"))
-        check_choice("average", average, ("probability", "density"))
+        check_choice("average", average, predictions.AVERAGES)
         check_fraction("novel_below", novel_below)
-        check_is_fitted(self)
-        levels, names = interval_levels(ci_prob), tabulation.class_columns(self.classes_, intervals)
+        check_fraction("ci_prob", ci_prob)
+        fit, options = self._fit, {"class_prior": class_prior, "loss": loss, "average": average}
+        options |= {"ci_prob": ci_prob, "novel_below": novel_below, "intervals": intervals}
         if is_dask(X):
-            options = {"class_prior": class_prior, "loss": loss, "average": average, "intervals": intervals}
-            return lazy.predict_frame(self, X, names, ci_prob=ci_prob, novel_below=novel_below, **options)
-
-        def summarise(scores: Scores) -> Floats:
-            mean = _average(scores, average).T
-            ranking = np.argsort(-self._utility(mean, loss), axis=1, kind="stable")
-            spread = np.full((len(mean), 3), np.nan)
-            ends = np.full((len(mean), 2 * len(self.classes_) * (intervals == "all")), np.nan)
-            if len(scores.probability) > 1:
-                if ends.size:
-                    ends = row_quantiles(scores.probability.T, levels).reshape(ends.shape)
-                label = slice(None), ranking[:, 0], np.arange(len(mean))
-                chosen, utility = scores.probability[label], self._utility(scores.probability.mT, loss).mT
-                spread[:, :2] = row_quantiles(chosen.T, levels)
-                spread[:, 2] = ((chosen if loss is None else utility[label]) == utility.max(axis=1)).mean(
-                    axis=0
-                )
-            return np.hstack([ranking[:, :2], spread, mean, ends])
-
-        rows, index = self.encode(X)
-        summary = np.concatenate(self._map_blocks(rows, summarise, class_prior))
-        label, runner_up = summary[:, :2].T.astype(int)
-        typicality = self.typicality_of(rows)
-        columns = {
-            "label": self.classes_[label],
-            "probability": summary[np.arange(len(rows)), 5 + label],
-            "lower": summary[:, 2],
-            "upper": summary[:, 3],
-            "agreement": summary[:, 4],
-            "runner_up": self.classes_[runner_up],
-            "typicality": typicality,
-            "novel": typicality < novel_below,
-        }
-        table = pd.DataFrame(columns | dict(zip(names, summary[:, 5:].T, strict=True)), index=index)
-        if intervals == "all":
-            tabulation.notice_skew(table, self.classes_)
-        return table
+            return lazy.predict_frame(self, X, tabulation.class_columns(fit.classes, intervals), **options)
+        return predictions.table(fit, X, **options)
 
     def decide(
         self,
@@ -179,16 +146,7 @@ class ZooClassifier(ClassifierMixin, Described):
         way, and that label's `expected_loss`. With the default loss of 1 for a mistake,
         `abstain_cost=0.1` abstains unless the label's probability is at least 0.9.
         """
-        if abstain_cost is not None:
-            check_positive("abstain_cost", abstain_cost, zero=True)
-        check_choice("average", average, ("probability", "density"))
-        rows, index = self.encode(X)
-        probability = np.hstack(self._map_blocks(rows, lambda s: _average(s, average), class_prior)).T
-        risk = probability @ decisions.read_loss(loss, self.classes_)
-        label, expected = self.classes_[risk.argmin(axis=1)], risk.min(axis=1)
-        abstain = expected > (np.inf if abstain_cost is None else abstain_cost)
-        decision = pd.Series(np.where(abstain, None, label.astype(object)), index, dtype=object)  # type: ignore[call-overload]
-        return decision.to_frame("decision").assign(abstain=abstain, label=label, expected_loss=expected)
+        return predictions.decide(self._fit, X, loss, abstain_cost, class_prior, average)
 
     def estimate_class_shares(self, X: Any, ci_prob: float = 0.9, *, random_state: Seed = 0) -> pd.DataFrame:
         """The class shares in the population that an unlabelled batch came from, with intervals.
@@ -196,26 +154,7 @@ class ZooClassifier(ClassifierMixin, Described):
         It assumes that each class looks as it did in training, and only the shares have changed.
         The `share` column can be passed as `class_prior`.
         """
-        levels, rng = interval_levels(ci_prob), read_seed(random_state)
-        rows, _ = self.encode(X)
-        total = int(np.prod(self.sample_shape()))
-        n_draws = int(np.clip(_BLOCK_NUMBERS // (4 * len(rows) * len(self.classes_)), 8, 200))
-        require_memory(
-            40.0 * n_draws * len(rows) * len(self.classes_),
-            f"estimate_class_shares on {len(rows):,} rows",
-            "Pass a random sample of the rows.",
-        )
-        chosen = evenly_spaced(total, n_draws)
-        likelihood = np.concatenate(
-            self._map_blocks(rows, lambda s: s.probability[chosen], "uniform"), axis=2
-        )
-        likelihood = np.repeat(likelihood, max(1, min(n_draws, 20) // len(chosen)), axis=0)
-        shares = decisions.sample_class_shares(likelihood, rng)
-        lower, upper = np.quantile(shares, levels, axis=0)
-        return pd.DataFrame(
-            {"share": shares.mean(axis=0), "lower": lower, "upper": upper},
-            index=pd.Index(self.classes_, name="label"),
-        )
+        return predictions.class_shares(self._fit, X, ci_prob, random_state)
 
     def effects(
         self, X: Any, features: Any = None, *, ci_prob: float = 0.9, max_rows: int = 500
@@ -237,7 +176,7 @@ class ZooClassifier(ClassifierMixin, Described):
             `upper`. `unfamiliar` is about the share of the changed rows that are `novel`. Where that is
             high, the feature seldom changes alone, and the effect is an extrapolation.
         """
-        return effects.effects(self, X, features, ci_prob, max_rows)
+        return effects.effects(self._fit, X, features, ci_prob, max_rows)
 
     def effect_curves(
         self, X: Any, features: Any = None, *, n_points: int = 15, ci_prob: float = 0.9, max_rows: int = 500
@@ -246,7 +185,7 @@ class ZooClassifier(ClassifierMixin, Described):
 
         A number gets `n_points` values across the central 95% of its cells. The rest is as in `effects`.
         """
-        return effects.effect_curves(self, X, features, n_points, ci_prob, max_rows)
+        return effects.effect_curves(self._fit, X, features, n_points, ci_prob, max_rows)
 
     def importance(
         self,
@@ -256,6 +195,7 @@ class ZooClassifier(ClassifierMixin, Described):
         *,
         cv: Any = None,
         groups: Any = None,
+        sample_weight: Any = None,
         ci_prob: float = 0.9,
         random_state: Seed = 0,
     ) -> pd.DataFrame:
@@ -270,15 +210,35 @@ class ZooClassifier(ClassifierMixin, Described):
                 feature, and each cluster of features with an association of 0.6 or more.
             cv: As in `held_out`. If it is given, the table is always cross-validated.
             groups: A group for each row. Groups are held out whole, and are the units of the intervals.
+            sample_weight: A weight for each row. The training table has by default those of the fit, and its groups.
             ci_prob: The probability in the interval, which shows the luck of which rows were sampled.
             random_state: Seeds the folds, and the classifier if it has no seed of its own.
 
         Returns:
             The `importance` in nats with its `lower` and `upper` end, and `n_features`; the largest first.
         """
-        from latentzoo.evaluation.importance import importance
+        design = {"sample_weight": sample_weight, "groups": groups}
+        return importance(self._fit, X, y, features, cv, design, ci_prob, random_state)
 
-        return importance(self, X, y, features, cv, groups, ci_prob, random_state)
+    @available_if(_takes_gaps)
+    def explain(self, X: Any, label: Any = None, ci_prob: float = 0.9) -> Estimate:
+        """For each row and feature: the probability of `label`, less the same with that feature unknown.
+
+        `label` is one class or one for each row, and a row without one takes its predicted class. A positive
+        value means that the feature speaks for the label. Features that repeat one another's information
+        each show little. A category is one feature, however many levels it has.
+        """
+        return explaining.explain(self._fit, X, label, ci_prob)
+
+    @available_if(_takes_gaps)
+    def typicality(self, X: Any) -> Floats:
+        """For each row, the chance that an ordinary row lies at least as far out.
+
+        It is uniform between 0 and 1 for rows like those in training, and near 0 for one unlike any class.
+        A generative model judges by its density, a regression by the Mahalanobis distance, localized LDA by
+        the nearest training rows, and a pool by its heaviest generative member.
+        """
+        return self._fit.typicality_of(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, over the rows that have a label."""
@@ -296,8 +256,7 @@ class ZooClassifier(ClassifierMixin, Described):
 
     def diagnose(self) -> Diagnosis:
         """Whether the fit converged, with a verdict in plain words."""
-        check_is_fitted(self)
-        return self.diagnosis_
+        return self._fit.diagnosis
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to one NetCDF file, which `latentzoo.load` opens."""
@@ -311,115 +270,64 @@ class ZooClassifier(ClassifierMixin, Described):
             "Use predict_draws, or to_idata of a model such as GaussianClassifier."
         )
 
-    # What a classifier that holds others asks of them.
-
-    def encode(self, X: Any) -> tuple[Rows, pd.Index]:
-        """A new table as the rows that `predictor` takes, and its index."""
+    @property
+    def _fit(self) -> Fit:
         check_is_fitted(self)
-        return self.schema_.encode(X, type(self).__name__)
+        assert (fit := fit_of(self)) is not None
+        return fit
 
-    def sample_shape(self) -> tuple[int, int]:
-        """The number of chains, and of draws in each."""
-        raise NotImplementedError
-
-    def block_rows(self) -> int:
-        """How many rows' probabilities under every draw to hold at a time."""
-        return int(np.clip(_BLOCK_NUMBERS // (np.prod(self.sample_shape()) * len(self.classes_)), 32, 4096))
-
-    def thinned(self, most: int) -> Self:
-        """A copy that predicts from at most so many of the draws, and is good for nothing else."""
+    def _hold(self, fit: Fit) -> Self:
+        """Take this fit in place of any earlier one."""
+        attributes = {f"{name}_": value for name, value in self._attributes(fit).items()}
+        self.__dict__ = {name: value for name, value in vars(self).items() if name[-1] != "_"} | attributes
+        self.fit_ = fit
         return self
 
-    def predict_without(self, X: Any, unknown: list[list[Any]]) -> Floats:
-        """Probabilities (set, row, class) when the features in each set are not known.
-
-        Without a model of the features, their cells are borrowed from other rows, and the results averaged.
-        """
-        cells, rng = self.feature_table(X).cells.reset_index(drop=True), np.random.default_rng(0)
-        rows = cells.iloc[np.tile(cells.index, _DONORS)].reset_index(drop=True)
-        donors = rows.iloc[rng.permutation(len(rows))].reset_index(drop=True)
-        results = []
-        for names in unknown:
-            mixed = pd.DataFrame({name: (donors if name in names else rows)[name] for name in rows})
-            results.append(self.predict_proba(mixed).reshape(_DONORS, len(cells), -1).mean(axis=0))
-        return np.array(results)
-
-    def predictor(self, class_prior: Floats | None = None) -> Predictor:
-        """A function from encoded rows to their scores under every draw, and under these class shares."""
-        return self._predictor() if class_prior is None else self._predictor_under(class_prior)
-
-    def typicality_of(self, rows: Rows) -> Floats:
-        """The typicality of encoded rows; NaN where the model cannot judge it."""
-        return np.full(len(rows), np.nan)
+    def _attributes(self, fit: Any) -> dict[str, Any]:
+        """The fitted attributes, without their last underscore."""
+        schema, names = fit.schema, fit.feature_names
+        found = {"classes": fit.classes, "schema": schema, "kinds": schema.kinds, "n_features_in": len(schema.columns)}
+        found |= {"converged": fit.diagnosis.converged, **fit.sizes}
+        found |= {} if names is None else {"feature_names_in": np.array(names, dtype=object)}
+        return found | ({} if fit.search is None else {"search": fit.search})
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as scikit-learn asks."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _predictor(self) -> Predictor:
-        raise NotImplementedError
+    def _spec(self, **own: Any) -> Spec:
+        names = {field.name for field in fields(self._spec_type)}
+        return self._spec_type(**{k: v for k, v in self.get_params(deep=False).items() if k in names} | own)
 
-    def _predictor_under(self, class_prior: Floats) -> Predictor:
-        """A model that has shares of its own replaces them exactly."""
-        predictor, trained = self._predictor(), self._trained_shares()
-        return lambda rows: Scores(decisions.shift_prior(predictor(rows).probability, trained, class_prior))
+    def __latentzoo_spec__(self) -> Spec:
+        return self._spec()
 
-    def _trained_shares(self) -> Floats:
-        """The class shares that `_predictor` assumes."""
-        return self.schema_.class_shares
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
 
-    def _class_prior(self, given: Any = None) -> Floats | None:
-        """The shares to predict under: those given, or else the classifier's own, if there are any."""
-        given = getattr(self, "class_prior", None) if given is None else given
-        return None if given is None else decisions.read_class_prior(given, self.classes_)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = _takes_gaps(self)
+        return tags
 
-    def _start_fit(self, schema: Schema) -> None:
-        """Forget any earlier fit, and take on the new table's columns and classes."""
-        for name in [name for name in vars(self) if name.endswith("_") or name.startswith("_cached")]:
-            delattr(self, name)
-        self.schema_, self.classes_, self.n_features_in_ = schema, schema.classes, len(schema.columns)
-        if schema.named:
-            self.feature_names_in_ = np.array(schema.columns, dtype=object)
-        self._class_prior()  # refused now, not at the first prediction
-
-    def _map_blocks[T](self, rows: Rows, reduce: Callable[[Scores], T], class_prior: Any = None) -> list[T]:
-        """`reduce` of each block's scores, so that draws x rows x classes is never held at once."""
-        predictor = self.predictor(self._class_prior(class_prior))
-        return self._by_block(rows, lambda block: reduce(predictor(block)))
-
-    def _by_block[T](self, rows: Rows, function: Callable[[Rows], T]) -> list[T]:
-        size = min(self.block_rows(), _COSTLY_BLOCK_ROWS) if rows.layout.has_probit else self.block_rows()
-
-        def run(start: int) -> T:
-            checkpoint()
-            return function(rows.take(slice(start, start + size)))
-
-        return parallel_map(run, range(0, len(rows), size), getattr(self, "n_jobs", 1))
-
-    def _utility(self, probability: Floats, loss: Any) -> Floats:
-        return probability if loss is None else -probability @ decisions.read_loss(loss, self.classes_)
+    def __dir__(self) -> list[str]:
+        # scikit-learn's notebook display reads every fitted attribute, and these take time to build.
+        return [name for name in super().__dir__() if name not in ("idata_", "raw_idata_")]
 
 
-def _all_or_nothing(fit: Callable[..., Any]) -> Callable[..., Any]:
-    """A `fit` that puts the earlier attributes back if it does not finish."""
-
-    @functools.wraps(fit)
-    def guarded(self: ZooClassifier, *arguments: Any, **options: Any) -> Any:
-        earlier = dict(vars(self))
-        try:
-            return fit(self, *arguments, **options)
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(earlier)
-            raise
-
-    return guarded
+def estimator_of(fit: Fit) -> Any:
+    """A fitted estimator around a fit, such as a member of a pool."""
+    return _as_argument(fit.spec)._hold(fit)
 
 
-def _average(scores: Scores, average: str) -> Floats:
-    """(class, row)."""
-    if average == "probability":
-        return np.asarray(scores.probability.mean(axis=0))
-    if scores.log_density is None:
-        raise InputError('This model has no density for the features to average. Use average="probability".')
-    return np.asarray(np.einsum("sn,skn->kn", softmax(scores.log_density, axis=0), scores.probability))
+def _as_argument(value: Any) -> Any:
+    """The reverse of `spec_of`, wherever an argument holds a specification."""
+    if isinstance(value, dict) and all(isinstance(each, Candidate) for each in value.values()):
+        return {name: _as_argument(each.spec) for name, each in value.items()}
+    if isinstance(value, ForeignSpec):
+        return value.estimator
+    if not isinstance(value, Spec):
+        return value
+    kind = type(value.estimator) if isinstance(value, OwnSpec) else getattr(latentzoo, value.title)
+    given = {name: _as_argument(getattr(value, name)) for name in kind._get_param_names() if hasattr(value, name)}
+    return clone(value.estimator).set_params(**given) if isinstance(value, OwnSpec) else kind(**given)

@@ -1,24 +1,29 @@
 """The common-components model as a scikit-learn classifier."""
 
-from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
-from latentzoo.arrays import Seed
-from latentzoo.estimators.mixture import SIZES_PER_CLASS, MixtureClassifier
+import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import TransformerMixin
+
+from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.errors import InputError
+from latentzoo.estimators.base import Classifier, estimator_of
+from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.common_components import CommonComponentsModel
 from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data
-
-_SIZES_FOR_SAMPLING, _SIZE_FOR_LONG_TABLES = (1, 2, 12), 20
-_ROWS_A_COMPONENT = 25
-_MOST_NUMBERS_PER_DRAW = 60_000
+from latentzoo.fitting.specs.mixtures import CommonComponentsSpec
 
 
 @storable("CommonComponentsClassifier")
-class CommonComponentsClassifier(MixtureClassifier):
+class CommonComponentsClassifier(GenerativeClassifier):
     """All classes draw on one set of Gaussian components, each class with its own weights.
 
     ```text
@@ -38,13 +43,15 @@ class CommonComponentsClassifier(MixtureClassifier):
         search_: The cross-validated score of every size tried, under "auto".
     """
 
+    _spec_type = CommonComponentsSpec
+
     def __init__(
         self,
         n_components: int | str = "auto",
         *,
         covariance_type: str = "pooled",
         df: float | None = None,
-        kinds: Kinds = None,
+        kinds: Kinds = "auto",
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -63,20 +70,3 @@ class CommonComponentsClassifier(MixtureClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def _ladder(self, data: Data) -> Iterable[int]:
-        # EM keeps the classes on components of their own, so it is content with few. A sampler lets them
-        # share, and most tables then need plenty to spare; but each draw keeps a matrix for every one.
-        if self.inference == "em":
-            return [size * data.n_classes for size in SIZES_PER_CLASS]
-        room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * max(data.n_features, 1) ** 2)
-        is_long = data.total_weight >= _ROWS_A_COMPONENT * _SIZE_FOR_LONG_TABLES * data.n_classes
-        sizes = [*_SIZES_FOR_SAMPLING, *[_SIZE_FOR_LONG_TABLES] * is_long]
-        return sorted({data.n_classes * min(size, max(room, 3)) for size in sizes})
-
-    def _tolerance(self) -> dict[str, float]:
-        # Quick fits flatter few components, which the classes have not begun to share.
-        return super()._tolerance() if self.inference == "em" else {"slack": 0.008}
-
-    def _model(self, data: Data, size: Any) -> CommonComponentsModel:
-        return CommonComponentsModel.for_data(data, size, *self._settings(data))

@@ -1,27 +1,29 @@
 """Mixture discriminant analysis as a scikit-learn classifier."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import TransformerMixin
 
-from latentzoo.arguments import check_count
-from latentzoo.arrays import Seed
+from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
+from latentzoo.estimators.base import Classifier, estimator_of
 from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.mixture import MixtureClassifier
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.discriminant import DiscriminantModel, ReducedRankModel
 from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data
-
-_SIZES = (1, 2, 4, 8, 16)
+from latentzoo.fitting.specs.mixtures import DiscriminantSpec
 
 
 @storable("MixtureDiscriminantClassifier")
-class MixtureDiscriminantClassifier(Discriminating, MixtureClassifier):
+class MixtureDiscriminantClassifier(Discriminating):
     """Each class is a mixture of subclasses, and all of them share one covariance.
 
     ```text
@@ -43,7 +45,7 @@ class MixtureDiscriminantClassifier(Discriminating, MixtureClassifier):
         search_: The cross-validated score of every size tried, under "auto".
     """
 
-    rank: int | None
+    _spec_type = DiscriminantSpec
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class MixtureDiscriminantClassifier(Discriminating, MixtureClassifier):
         rank: int | None = None,
         covariance_type: str = "tied",
         df: float | None = None,
-        kinds: Kinds = None,
+        kinds: Kinds = "auto",
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -71,43 +73,3 @@ class MixtureDiscriminantClassifier(Discriminating, MixtureClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def statement(self) -> tuple[str, list[str]]:
-        summary, equations = super().statement()
-        return summary if self.covariance_type == "tied" else f"{summary.partition(',')[0]}.", equations
-
-    def _check_size(self) -> None:
-        sizes = self.n_components
-        if isinstance(sizes, Mapping | list | tuple | np.ndarray):
-            for size in sizes.values() if isinstance(sizes, Mapping) else sizes:
-                check_count("Each entry of n_components", size)
-        else:
-            super()._check_size()
-        if self.rank is not None:
-            check_count("rank", self.rank)
-            if self.covariance_type != "tied":
-                raise InputError('A reduced rank needs one covariance for all. Use covariance_type="tied".')
-
-    def _ladder(self, data: Data) -> Iterable[int]:
-        # A sampler gets between modes by way of a spare subclass, and two seldom leave one.
-        sizes = [size for size in _SIZES if size != 2 or self.inference != "gibbs" or self.rank]
-        enough = [size for size in sizes if size * data.n_classes > (self.rank or 0)]
-        return enough or [(self.rank or 0) // data.n_classes + 1]
-
-    def _model(self, data: Data, size: Any) -> DiscriminantModel:
-        classes = self.classes_.tolist()
-        if isinstance(size, Mapping):
-            size = [size[label] for label in classes] if set(size) == set(classes) else []
-        if np.ndim(size) and len(size) != len(classes):
-            raise InputError(f"n_components must be one number, or one for each of the classes {classes}.")
-        if self.rank is None:
-            return DiscriminantModel.for_data(data, size, *self._settings(data))
-        model = ReducedRankModel.for_data(data, size, *self._settings(data), rank=int(self.rank))
-        most = min(data.n_features, model.n_components - 1)
-        if self.rank > most:
-            raise InputError(
-                f"rank={self.rank} is too high: {model.n_components} subclasses with "
-                f"n_features={data.n_features} span at most {most} dimensions. "
-                "Lower rank, or raise n_components."
-            )
-        return model

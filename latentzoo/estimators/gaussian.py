@@ -1,30 +1,29 @@
 """One Gaussian for each class, as a scikit-learn classifier."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import TransformerMixin
 
-from latentzoo.arrays import Seed
+from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.errors import InputError
+from latentzoo.estimators.base import Classifier, estimator_of
 from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.mixture import BlockClassifier
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.gaussian import GaussianModel
 from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
-from latentzoo.tables.coding import Style
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data, Rows
-
-_NAMES = {
-    "pooled": "A model that learns its own place between LDA and QDA",
-    "tied": "Linear discriminant analysis (LDA)",
-    "full": "Quadratic discriminant analysis (QDA)",
-    "diag": "Naive Bayes",
-}
+from latentzoo.fitting.specs.mixtures import GaussianSpec
 
 
 @storable("GaussianClassifier")
-class GaussianClassifier(Discriminating, BlockClassifier):
+class GaussianClassifier(Discriminating):
     """LDA, QDA, naive Bayes, and by default a model that learns its own place between LDA and QDA.
 
     ```text
@@ -40,12 +39,14 @@ class GaussianClassifier(Discriminating, BlockClassifier):
         df: Degrees of freedom for Student-t classes, which resist outliers. None for Gaussian ones.
     """
 
+    _spec_type = GaussianSpec
+
     def __init__(
         self,
         covariance_type: str = "pooled",
         *,
         df: float | None = None,
-        kinds: Kinds = None,
+        kinds: Kinds = "auto",
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -62,16 +63,3 @@ class GaussianClassifier(Discriminating, BlockClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def statement(self) -> tuple[str, list[str]]:
-        return f"{_NAMES[self.covariance_type]}.", super().statement()[1]
-
-    def _style(self) -> Style:
-        # Tables would count related columns twice, where one covariance of 0/1 codes allows for them.
-        return "linear" if self.covariance_type == "tied" else "tables"
-
-    def _needs_no_matrices(self, rows: Rows) -> bool:
-        return self.covariance_type == "diag" and self.df is None and rows.is_complete
-
-    def _build_model(self, data: Data, rng: np.random.Generator) -> GaussianModel:
-        return GaussianModel.for_data(data, 1, *self._settings(data))

@@ -1,30 +1,29 @@
 """The hierarchical mixture as a scikit-learn classifier."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
+import xarray as xr
+from sklearn.base import TransformerMixin
 
-from latentzoo.arguments import check_choice, check_flag
-from latentzoo.arrays import Seed
+from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators.mixture import MixtureClassifier
-from latentzoo.inference.engines import ENGINES, Engine, Job, run_em
+from latentzoo.estimators.base import Classifier, estimator_of
+from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.inference.protocol import Parameters, Posterior, as_draws
-from latentzoo.models.common_components import CommonComponentsModel
-from latentzoo.models.hierarchical import HierarchicalModel
 from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.numerics.mixtures.two_stage import second_stage
-from latentzoo.numerics.partitions import cluster, points, roughly_complete
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.rows import Data
+from latentzoo.fitting.specs.mixtures import HierarchicalSpec
 
 
 @storable("HierarchicalMixtureClassifier")
-class HierarchicalMixtureClassifier(MixtureClassifier):
+class HierarchicalMixtureClassifier(GenerativeClassifier):
     """Rows come from local groups, and within a group each class has a Gaussian of its own.
 
     ```text
@@ -49,9 +48,7 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         search_: The cross-validated score of the joint model at every size tried, under "auto".
     """
 
-    algorithm: str
-    first_stage: str
-    prune: bool
+    _spec_type = HierarchicalSpec
 
     def __init__(
         self,
@@ -62,7 +59,7 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         prune: bool = True,
         covariance_type: str = "pooled",
         df: float | None = None,
-        kinds: Kinds = None,
+        kinds: Kinds = "auto",
         inference: str = "gibbs",
         prior: MixturePrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -81,43 +78,3 @@ class HierarchicalMixtureClassifier(MixtureClassifier):
         progressbar: bool | None = None,
     ) -> None:
         self._keep_arguments(locals())
-
-    def _check_arguments(self) -> None:
-        super()._check_arguments()
-        check_choice("algorithm", self.algorithm, ("joint", "two-stage"))
-        check_choice("first_stage", self.first_stage, ("supervised", "unsupervised"))
-        check_flag("prune", self.prune)
-        if self.algorithm == "two-stage" and self.inference != "em":
-            raise InputError('The two-stage fit has no posterior. Use inference="em", or algorithm="joint".')
-        if self.algorithm == "joint" and self.first_stage != "supervised":
-            raise InputError('The joint fit has no first stage. Use first_stage with algorithm="two-stage".')
-
-    def _model(self, data: Data, size: Any) -> HierarchicalModel:
-        return HierarchicalModel.for_data(data, size, *self._settings(data))
-
-    def _engines(self) -> Mapping[str, Engine]:
-        two_stage = isinstance(self.algorithm, str) and self.algorithm == "two-stage"
-        return {**ENGINES, "em": Engine("EM", self._run_two_stages)} if two_stage else ENGINES
-
-    def _run_two_stages(self, job: Job) -> Posterior:
-        rows = seen = job.table.data.in_memory()
-        covariance_type, df, prior = self._settings(rows)
-        if self.first_stage == "unsupervised":
-            seen = replace(rows, y=np.zeros_like(rows.y), n_classes=1)
-            prior = (
-                prior if isinstance(prior, str) else replace(prior, concentration=self.model_.alpha.mean())
-            )
-        groups = CommonComponentsModel.for_data(seen, self.n_components_, covariance_type, df, prior)
-
-        def across_classes(stream: np.random.Generator) -> Parameters:
-            # Left to itself, the common-components model would start with groups of one class each.
-            complete = roughly_complete(seen.sample)
-            partition = cluster(points(complete), complete.weight, groups.n_components, self.init, stream)
-            return groups.fitter.from_partition(complete, partition, stream)
-
-        start = across_classes if isinstance(self.init, str) else self._starter(groups, seen)
-        first = run_em(
-            replace(job, model=groups, table=replace(job.table, data=seen), start=start, merit=None)
-        )
-        parameters = second_stage(self.model_, rows, groups.mixture(first.draws).first(), self.prune)
-        return replace(first, draws=as_draws(parameters))

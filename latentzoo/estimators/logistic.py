@@ -1,25 +1,30 @@
 """Logistic regression, as a scikit-learn classifier."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+import xarray as xr
+from sklearn.base import TransformerMixin
 
-from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Floats, Seed, summarise
+from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators.regression import RegressionClassifier
+from latentzoo.estimators.base import Classifier, estimator_of
+from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.regression import LogisticPrior
+from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
-from latentzoo.tables.labels import encode_labels
+from latentzoo.fitting.specs.regression import LogisticSpec
+from latentzoo.models.regression import LogisticPrior
 
 
 @storable("LogisticClassifier")
-class LogisticClassifier(RegressionClassifier):
+class LogisticClassifier(ModelClassifier):
     """Multinomial logistic regression, with the amount of shrinkage learnt from the data.
 
     ```text
@@ -43,13 +48,13 @@ class LogisticClassifier(RegressionClassifier):
         intercept_: The same for the log odds where every column is zero or at its commonest level.
     """
 
-    prior_type = LogisticPrior
+    _spec_type = LogisticSpec
 
     def __init__(
         self,
         *,
         site: str | int | None = None,
-        kinds: Kinds = None,
+        kinds: Kinds = "auto",
         inference: str = "gibbs",
         prior: LogisticPrior | str | None = None,
         priors: OwnPriors | None = None,
@@ -69,13 +74,11 @@ class LogisticClassifier(RegressionClassifier):
 
     @property
     def coef_(self) -> pd.DataFrame:
-        slopes, classes = self._log_odds(self._slopes())
-        return pd.DataFrame(slopes.T, classes, self.schema_.axes)
+        return coefficients.mean_line(self._fit)[0]
 
     @property
     def intercept_(self) -> "pd.Series[float]":
-        at_zero = -self.schema_.location @ self._slopes() + self.posterior_.draws["intercept"].mean(axis=0)
-        return pd.Series(*self._log_odds(at_zero))
+        return coefficients.mean_line(self._fit)[1]
 
     def odds_ratios(self, ci_prob: float = 0.9, *, reference: Any = None) -> pd.DataFrame:
         """The factor by which each feature multiplies the odds of each class against the `reference` class.
@@ -85,45 +88,11 @@ class LogisticClassifier(RegressionClassifier):
         level against the first, as in `effects`. A skewed column has a power, so its unit is taken near the
         middle of its cells. The ratios are shrunk by the prior, and are associations, not causes.
         """
-        check_is_fitted(self)
-        levels, classes = interval_levels(ci_prob), self.classes_.tolist()
-        base = 0 if reference is None else encode_labels([reference], self.classes_, 1)[0]
-        records = []
-        for name, contrast, draws in self._contrasts():
-            ratios = np.exp(summarise(draws - draws[:, [base]], levels))
-            records += [
-                (name, contrast, label, *ratios[:, k]) for k, label in enumerate(classes) if k != base
-            ]
-        return pd.DataFrame(records, columns=["feature", "contrast", "label", "odds_ratio", "lower", "upper"])
+        return coefficients.odds_ratios(self._fit, ci_prob, reference)
 
-    def _contrasts(self) -> Iterator[tuple[str, str, Floats]]:
-        """Each feature's contrasts, with their draws of log odds (draw, class)."""
-        schema, draws, coding = self.schema_, self.posterior_.draws, self.schema_.coding
-        slopes = draws.get("slope", np.empty((1, 0, 1))) / schema.scale[:, None]
-        tables = iter(self.model_.levels)
-        for j, name in enumerate(schema.features):
-            own = slopes[:, [j] if coding is None else coding.source == j]
-            column, form = (None, "number") if coding is None else (coding.columns[j], coding.forms[j])
-            if column is None:
-                yield name, "+1", own[:, 0]
-            elif form in ("codes", "table"):
-                by_level = draws[next(tables)] if form == "table" else np.insert(own, 0, 0.0, axis=1)
-                first, *others = map(column.labels.index, column.reference_first)
-                for at in others:
-                    contrast = f"{column.labels[at]} against {column.labels[first]}"
-                    yield name, contrast, by_level[:, at] - by_level[:, first]
-            else:
-                near = "" if column.power is None else f" near {column.power.middle:.3g}"
-                yield name, f"+1{near}" if column.text is None else "+1 level", own[:, -1]
-                if form == "spike":
-                    yield name, f"{column.low:g} against just above it", own[:, 0]
+    def site_effects(self, ci_prob: float = 0.9) -> Estimate:
+        """What each site adds to the log odds, in the columns that `coef_` has as rows.
 
-    def _slopes(self) -> Floats:
-        check_is_fitted(self)
-        draws = self.posterior_.draws.get("slope", np.empty((1, 0, len(self.classes_))))
-        return np.asarray(draws.mean(axis=0) / self.schema_.scale[:, None])
-
-    def _check_arguments(self) -> None:
-        super()._check_arguments()
-        if isinstance(self.prior, str) and self.site is not None:
-            raise InputError('Sites are pooled by their prior, so site cannot go with prior="flat".')
+        The last row is for a site that was not seen in training.
+        """
+        return coefficients.site_effects(self._fit, ci_prob)

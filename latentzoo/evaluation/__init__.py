@@ -4,6 +4,6 @@ from latentzoo.evaluation.comparison import compare
 from latentzoo.evaluation.cross_validation import held_out
 from latentzoo.evaluation.fit_check import FitCheck, check_fit
 from latentzoo.evaluation.leave_one_out import loo
-from latentzoo.evaluation.results import HeldOut
+from latentzoo.fitting.results import HeldOut
 
 __all__ = ["FitCheck", "HeldOut", "check_fit", "compare", "held_out", "loo"]

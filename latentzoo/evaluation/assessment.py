@@ -1,29 +1,30 @@
-"""Held-out figures for a classifier that is already fitted, by the cheapest method that can be trusted."""
+"""Held-out figures for a fit, by the cheapest method that can be trusted."""
 
-from typing import Any
+from contextlib import suppress
 
 from latentzoo.arrays import Seed
-from latentzoo.errors import InputError, quietly
-from latentzoo.evaluation.cross_validation import held_out
-from latentzoo.evaluation.folds import Labelled
-from latentzoo.evaluation.leave_one_out import loo, refit_unreliable, unreliable
-from latentzoo.evaluation.results import HeldOut
+from latentzoo.errors import InputError
+from latentzoo.evaluation.cross_validation import cross_validate, require_stock_prior
+from latentzoo.evaluation.leave_one_out import refit_unreliable, reweight, unreliable
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.results import HeldOut
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import N_FOLDS, scoring_folds
 
 _MOST_UNRELIABLE = 0.2  # with more, the refits would lose as many rows as cross-validation does
-REFITS = 4
+_REFITS = 4
 
 
-def assess(clf: Any, X: Any, y: Any, *, random_state: Seed = 0, n_jobs: int | None = -1) -> HeldOut:
+def assess(fit: Fit, data: Dataset, random_state: Seed = 0, n_jobs: int | None = -1) -> HeldOut:
     """PSIS-LOO with a few refits where the Pareto k allow it, and otherwise 5-fold cross-validation.
 
     The result's `method` says which it was.
     """
-    try:
-        with quietly():
-            result = loo(clf, X, y)
-    except InputError:  # no posterior to reweight
-        return held_out(clf, X, y, random_state=random_state, n_jobs=n_jobs)
-    bad = unreliable(result, clf)
-    if bad.mean() > _MOST_UNRELIABLE:
-        return held_out(clf, X, y, random_state=random_state, n_jobs=n_jobs)
-    return refit_unreliable(result, clf, Labelled.read(X, y), REFITS) if bad.any() else result
+    result = None
+    with suppress(InputError):  # there are groups, or no posterior to reweight
+        result = reweight(fit, data)
+    if result is not None and (bad := unreliable(result, fit)).mean() <= _MOST_UNRELIABLE:
+        return refit_unreliable(result, fit, data, _REFITS) if bad.any() else result
+    require_stock_prior(fit)
+    folds = scoring_folds(data, N_FOLDS, random_state)
+    return cross_validate(fit.spec, data, folds, random_state, n_jobs, fit.spec.progressbar)

@@ -9,15 +9,19 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import FitFailedWarning
 
-from latentzoo.arguments import check_choice
+from latentzoo.arguments import check_choice, is_auto
 from latentzoo.arrays import Seed
 from latentzoo.catalogue import default_names, named_models
 from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
-from latentzoo.evaluation.folds import Labelled, make_folds
-from latentzoo.evaluation.leave_one_out import doubt_about, loo, why_no_loo
-from latentzoo.evaluation.results import HeldOut
+from latentzoo.evaluation.cross_validation import refittable
+from latentzoo.evaluation.leave_one_out import doubt_about, require_draws, reweight
+from latentzoo.fitting.crossfit import crossfit
+from latentzoo.fitting.fit import draw_seed
+from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
+from latentzoo.fitting.results import HeldOut
 from latentzoo.parallel import Progress, progress
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import scoring_folds
 from latentzoo.tables.kinds import Kinds
 from latentzoo.words import counted, quoted
 
@@ -30,10 +34,11 @@ def compare(
     X: Any,
     y: Any,
     *,
-    kinds: Kinds = None,
+    kinds: Kinds = "auto",
     method: str = "cv",
     cv: Any = 5,
     groups: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = 0,
     n_jobs: int | None = -1,
     progressbar: bool | None = None,
@@ -48,11 +53,12 @@ def compare(
         X: The features.
         y: The labels, with None or NaN where there is none.
         kinds: The kinds of column, as in `LatentClassifier`, for the models that go by a short name or by
-            default. None leaves each at its own default. A model that is passed as an object keeps its own.
+            default. A model that is passed as an object keeps its own.
         method: "cv" for cross-validation, or "loo" for PSIS-LOO, which needs one posterior fit of each model
             and reuses one that was fitted to these rows.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
         groups: A group for each row. Groups are held out whole, and are the units of the standard errors.
+        sample_weight: A weight for each row, in every fit and in the scores.
         random_state: Seeds the folds, and every model that has no seed of its own.
         n_jobs: How many folds run at once; -1 for all cores.
         progressbar: Whether to show progress. None shows it on a terminal.
@@ -64,13 +70,13 @@ def compare(
     """
     check_choice("method", method, ("cv", "loo"))
     candidates = _candidates(default_names(method) if models is None else models, kinds)
-    data = Labelled.read(X, y)
+    data = Dataset.read(X, y, sample_weight, groups)
     if method == "cv":
-        score, steps = _by_folds(data, cv, groups, random_state, n_jobs)
-    elif groups is not None or not (isinstance(cv, int) and cv == 5):
+        score, steps = _by_folds(data, cv, random_state, n_jobs)
+    elif data.groups is not None or not (isinstance(cv, int) and cv == 5):
         raise InputError('PSIS-LOO leaves out single rows, so it takes no cv or groups. Use method="cv".')
     else:
-        score, steps = _by_importance(data, y, random_state), 1
+        score, steps = _by_importance(data, random_state), 1
 
     results: dict[Any, HeldOut] = {}
     notes: dict[Any, str] = {}
@@ -100,12 +106,12 @@ def compare(
 def _candidates(models: Any, kinds: Kinds) -> dict[Any, Any]:
     models = list(models) if isinstance(models, Iterator) else models
     candidates = named_models(models)
-    if kinds is not None:
+    if not is_auto(kinds):
         pairs = zip(
             models.values() if isinstance(models, Mapping) else models, candidates.values(), strict=True
         )
         made = [model for given, model in pairs if isinstance(given, str) and hasattr(model, "kinds")]
-        if not made:
+        if not made and kinds is not None:
             raise InputError(
                 "kinds holds for classifiers that go by a short name, such as 'lda', and there is none. "
                 "Give kinds to each model instead."
@@ -115,27 +121,27 @@ def _candidates(models: Any, kinds: Kinds) -> dict[Any, Any]:
     return candidates
 
 
-def _by_folds(data: Labelled, cv: Any, groups: Any, seed: Seed, n_jobs: int | None) -> tuple[_Scorer, int]:
-    folds = make_folds(data, cv, groups, seed)
+def _by_folds(data: Dataset, cv: Any, seed: Seed, n_jobs: int | None) -> tuple[_Scorer, int]:
+    folds = scoring_folds(data, cv, seed)
 
     def score(model: Any, bar: Progress) -> tuple[HeldOut, str]:
-        return cross_validate(seeded_copy(model, seed), data, folds, n_jobs, bar), ""
+        return crossfit(refittable(model).seeded(draw_seed(seed)), data, folds, n_jobs, bar), ""
 
-    return score, len(folds.splits)
+    return score, len(folds)
 
 
-def _by_importance(data: Labelled, y: Any, seed: Seed) -> _Scorer:
+def _by_importance(data: Dataset, seed: Seed) -> _Scorer:
     def score(model: Any, bar: Progress) -> tuple[HeldOut, str]:
-        if reason := why_no_loo(model):
-            raise InputError(reason)
-        start = time.perf_counter()
-        with quietly():
-            # A model that was fitted to only some of these columns gets to see them all, as the others do.
-            reused = model.was_fitted_to(data.table, y) and model.n_features_in_ >= np.shape(data.table)[-1]
-            fitted = model if reused else seeded_copy(model, seed).fit(data.table, y)
-            result = loo(fitted, data.table, y)
+        require_draws(spec_of(model) if is_zoo(model) else model)
+        start, fit = time.perf_counter(), fit_of(model)
+        # A model that was fitted to only some of these columns gets to see them all, as the others do.
+        if fit is None or not fit.match(data).weights or len(fit.schema.columns) < np.shape(data.table)[-1]:
+            refittable(model)
+            with quietly():
+                fit = spec_of(model).seeded(draw_seed(seed)).fit(data)
+        result = reweight(fit, data)
         bar.advance()
-        return replace(result, seconds=time.perf_counter() - start), doubt_about(result, fitted)
+        return replace(result, seconds=time.perf_counter() - start), doubt_about(result, fit)
 
     return score
 
@@ -160,7 +166,7 @@ def _ranking(results: dict[Any, HeldOut], notes: dict[Any, str]) -> pd.DataFrame
                 "rank": rank,
                 "log_loss": result.log_loss,
                 "log_loss_se": result.standard_error(losses[name]),
-                "difference": excess.mean(),
+                "difference": result.units.mean(excess),
                 "difference_se": result.standard_error(excess),
                 "elpd": result.elpd,
                 "accuracy": result.accuracy,

@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arguments import read_seed
-from latentzoo.arrays import Floats, Ints, Seed
+from latentzoo.arrays import Seed
 from latentzoo.errors import InputError, quietly
-from latentzoo.estimators.base import ZooClassifier
-from latentzoo.estimators.correction import Correction, floored_log
 from latentzoo.evaluation.assessment import assess
-from latentzoo.evaluation.cross_validation import held_out
-from latentzoo.evaluation.folds import Labelled, make_folds
-from latentzoo.evaluation.leave_one_out import leaving_out
-from latentzoo.evaluation.results import HeldOut
-from latentzoo.tables.features import take_rows
+from latentzoo.evaluation.cross_validation import cross_validate, read_for, refittable
+from latentzoo.evaluation.leave_one_out import without_each_row
+from latentzoo.fitting.calibrated import CalibratedSpec
+from latentzoo.fitting.crossfit import crossfit
+from latentzoo.fitting.fit import Spec, draw_seed
+from latentzoo.fitting.foreign import Learner, fit_of, learner_of
+from latentzoo.fitting.pool.spec import PoolSpec
+from latentzoo.fitting.results import HeldOut
+from latentzoo.fitting.specs.regression import CorrectionSpec, floored_log
+from latentzoo.metrics.intervals import Units
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import N_FOLDS, scoring_folds, tuning_folds
 from latentzoo.tables.rows import spread_over_classes
 from latentzoo.tables.score_columns import as_score_table
 
@@ -25,7 +29,6 @@ from latentzoo.tables.score_columns import as_score_table
 _CLEAR = 1.0
 _LEAST_GAIN = 0.002  # where no row is in doubt, the standard error is tiny too
 _MOST_ROWS = 3000
-_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ def check_fit(
     *,
     cv: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     random_state: Seed = 0,
     n_jobs: int | None = -1,
     progressbar: bool | None = None,
@@ -87,66 +91,50 @@ def check_fit(
 
     An interval assumes that the model is right, and `diagnose()` judges only the sampler. This judges the
     model. The arguments are those of `held_out`. Without `cv` or `groups`, a classifier that was fitted to
-    these rows is scored by PSIS-LOO where that can be trusted, and any other in five folds.
+    these rows is scored by PSIS-LOO where that can be trusted, and any other in five folds. Its weights
+    and groups are by default those that it was fitted with.
     """
-    common: dict[str, Any] = {"random_state": random_state, "n_jobs": n_jobs}
-    if cv is None and groups is None and isinstance(clf, ZooClassifier) and clf.__sklearn_is_fitted__():
-        held = assess(clf, X, y, **common)
+    data = read_for(fit := fit_of(clf), X, y, sample_weight, groups)
+    if cv is None and fit is not None:
+        held = assess(fit, data, random_state, n_jobs)
     else:
-        cv = _FOLDS if cv is None else cv
-        held = held_out(clf, X, y, cv=cv, groups=groups, progressbar=progressbar, **common)
-    return check_held_out(clf, Labelled.read(X, y).table, held, **common)
+        folds = scoring_folds(data, N_FOLDS if cv is None else cv, random_state)
+        held = cross_validate(refittable(clf), data, folds, random_state, n_jobs, progressbar)
+    return check_held_out(learner_of(clf), data, held, random_state, n_jobs)
 
 
-def check_held_out(clf: Any, X: Any, held: HeldOut, random_state: Seed, n_jobs: int | None) -> FitCheck:
-    """The same, from held-out probabilities of the rows of `X` that are already there."""
-    y = held.probabilities.columns.get_indexer(pd.Index(held.labels))
-    chosen = spread_over_classes(y, _MOST_ROWS)
-    seen, y = np.unique(y[chosen], return_inverse=True)
-    probability = held.probabilities.to_numpy()[np.ix_(chosen, seen)]
-    groups = None if held.groups is None else held.groups[chosen]
-    table = take_rows(as_score_table(X) if getattr(clf, "takes_scores", False) else X, held.positions[chosen])
-    seed = int(read_seed(random_state).integers(2**31))
-    correction = Correction(
-        {"model": probability}, site=getattr(clf, "site", None), random_state=seed, n_jobs=n_jobs,
-        progressbar=False,
-    )  # fmt: skip
+def check_held_out(learner: Learner, data: Dataset, held: HeldOut, random_state: Seed, n_jobs: int | None) -> FitCheck:
+    """The same, from held-out probabilities of the rows of `data` that are already there."""
+    chosen, spec = spread_over_classes(data.y[held.positions], _MOST_ROWS), learner if isinstance(learner, Spec) else Spec()
+    rows = data.take(held.positions[chosen]).with_own_classes()
+    rows = rows.with_table(as_score_table(rows.table) if spec.takes_scores else rows.table)
+    rows = replace(rows, groups=None if held.groups is None else held.groups[chosen], is_part=True)
+    probability = held.probabilities.to_numpy()[np.ix_(chosen, held.probabilities.columns.get_indexer(pd.Index(rows.classes)))]
+    seed = draw_seed(random_state)
+    correction = CorrectionSpec(held_out={"model": probability}, site=spec.site, random_state=seed, n_jobs=n_jobs)
     with quietly():
-        corrected = (
-            _by_row(correction, table, y) if groups is None else _by_group(correction, table, y, groups)
-        )
-    own, mended = (-floored_log(each[np.arange(len(y)), y]) for each in (probability, corrected))
-    error = replace(held, groups=groups).standard_error(own - mended)
-    adequate = not (own - mended).mean() > max(_CLEAR * error, _LEAST_GAIN)
-    advice = "" if adequate else _advice(clf, correction)
-    return FitCheck(adequate, max(float(own.mean()), 0.0), max(float(mended.mean()), 0.0), error, advice)
-
-
-def _by_row(correction: Correction, X: Any, y: Ints) -> Floats:
-    rows = correction.fit(X, y).labelled_rows(X, y)
-    draws = correction.predictor()(rows).probability.mT
-    return leaving_out(draws, np.log(draws[:, np.arange(len(y)), y]))[0]
-
-
-def _by_group(correction: Correction, X: Any, y: Ints, groups: Ints) -> Floats:
-    """By refitting, since a whole group sways the fit too much for importance sampling."""
-    corrected = correction.held_out["model"].copy()
-    for train, test in make_folds(Labelled.read(X, y), _FOLDS, groups, correction.random_state).splits:
-        if len(np.unique(y[train])) <= y.max():
+        if rows.groups is None:
+            tested, corrected = rows.scored, without_each_row(correction.fit(rows), rows)[0]
+        elif (folds := tuning_folds(rows, random_state=seed)).groups is rows.groups:
+            # A whole group sways the fit too much for importance sampling.
+            tested, corrected = folds.tested, crossfit(correction, rows, folds, n_jobs).probabilities.to_numpy()
+        else:
             raise InputError("A class lies within too few groups for a correction to be tested on others.")
-        rows = correction.fit(X, y, np.isin(np.arange(len(y)), train)).labelled_rows(X, y)
-        corrected[test] = correction.predictor()(rows.take(test)).probability.mean(axis=0).T
-    return corrected
+    units, truth = Units(rows.weight, rows.groups).among(tested), (np.arange(len(tested)), rows.y[tested])
+    own, mended = -floored_log(probability[tested][truth]), -floored_log(corrected[truth])
+    error = units.standard_error(own - mended)
+    adequate = not units.mean(own - mended) > max(_CLEAR * error, _LEAST_GAIN)
+    advice = "" if adequate else _advice(learner)
+    return FitCheck(adequate, max(units.mean(own), 0.0), max(units.mean(mended), 0.0), error, advice)
 
 
-def _advice(clf: Any, correction: Correction) -> str:
-    if getattr(clf, "is_pool", False):
+def _advice(learner: Learner) -> str:
+    if isinstance(learner, PoolSpec):
         return "Try a pool with more flexible candidates, or a prior with a larger radial_scale."
-    if getattr(clf, "takes_scores", False):
-        return "Try another calibrator, or GPClassifier on the scores."
     advice = "Try the pool (AutoClassifier, or --model auto)"
-    if isinstance(clf, ZooClassifier) and clf.wrapped() is None:
-        advice += ", or AutoClassifier([clf]) for this model with its correction"
-    if getattr(clf, "kinds", "") is None and set(correction.kinds_.values()) != {"continuous"}:
-        return f'{advice}. Some columns are not continuous, so kinds="auto" may be enough.'
-    return f"{advice}."
+    if not isinstance(learner, Spec) or isinstance(learner, CalibratedSpec):
+        return f"{advice}."
+    if learner.takes_scores:
+        return "Try another calibrator, or GPClassifier on the scores."
+    bent = ' If some columns are not continuous, kinds="auto" may be enough.' * (learner.kinds is None)
+    return f"{advice}, or AutoClassifier([clf]) for this model with its correction.{bent}"

@@ -1,6 +1,7 @@
 """How much worse held-out rows are predicted when a feature is not known."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,86 +11,75 @@ from scipy.linalg import orth
 from scipy.spatial.distance import squareform
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Floats, Ints, Seed
+from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import DataNotice, InputError, quietly, warn
-from latentzoo.estimators.describing import FeatureTable
-from latentzoo.evaluation.cross_validation import cross_validate, seeded_copy
-from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.evaluation.cross_validation import cross_validate, read_for, require_stock_prior
+from latentzoo.fitting.feature_table import FeatureTable
+from latentzoo.fitting.fit import Fit
 from latentzoo.metrics.forecasts import row_losses
-from latentzoo.metrics.intervals import mean_interval
-from latentzoo.parallel import parallel_map, progress
-from latentzoo.tables.features import take_rows
-from latentzoo.tables.labels import check_same_index, encode_labels, read_groups
-from latentzoo.tables.rows import UNLABELLED, spread_over_classes
+from latentzoo.metrics.intervals import Units
+from latentzoo.parallel import parallel_map
+from latentzoo.queries.explaining import predict_without
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import N_FOLDS, scoring_folds
+from latentzoo.tables.rows import spread_over_classes
 
 DRAWS = 24
 """Enough for a difference in loss, since both sides use the same draws."""
 
-_FOLDS = 5
 _MOST_ROWS = 5000
 _RELATED = 0.6
 _MOST_LEVELS = 8
 
-type Tested = Sequence[tuple[Any, Ints]]
-"""Fitted classifiers, each with the positions of rows that it has not seen."""
+type Tested = Sequence[tuple[Fit, Dataset]]
+"""Fits, each with rows that it has not seen."""
 
 
 def importance(
-    clf: Any, X: Any, y: Any, features: Any, cv: Any, groups: Any, ci_prob: float, random_state: Seed
+    fit: Fit, X: Any, y: Any, features: Any, cv: Any, design: dict[str, Any], ci_prob: float, random_state: Seed
 ) -> pd.DataFrame:
-    """See `ZooClassifier.importance`."""
-    levels, table = interval_levels(ci_prob), clf.feature_table(X)
-    check_same_index(X, y, "y")
-    sets, labels = feature_sets(table, features), encode_labels(y, clf.classes_, len(table.cells))
-    if cv is None and not clf.was_fitted_to(X, y):
+    """See `Classifier.importance`. `design` has its `sample_weight` and `groups`."""
+    levels, sets, spec = interval_levels(ci_prob), feature_sets(fit.feature_table(X), features), fit.spec
+    data = Dataset.read(X, y, **design, classes=fit.classes)
+    if cv is None and not fit.match(data).rows:
         warn(
             "These are not the training rows, so the fit is scored on them as new ones. If it has seen any "
             "of them, pass cv=5.",
             DataNotice,
         )
-        method, tested = "new rows", [(clf.thinned(DRAWS), np.flatnonzero(labels != UNLABELLED))]
-        units = None if groups is None else read_groups(X, table.cells.index, groups)
+        method, tested = "new rows", [(fit.thin(DRAWS), data.take(data.scored))]
     else:
-        data = Labelled.read(X, y).as_seen_by(clf)
-        folds = make_folds(data, _FOLDS if cv is None else cv, groups, random_state)
-        with progress("Cross-validating", len(folds.splits), clf.progressbar) as bar:
-            held = cross_validate(seeded_copy(clf, random_state), data, folds, clf.n_jobs, bar, DRAWS)
-        method, tested, units = folds.method, list(held.fits), folds.groups
-    result = losses_without(sets, tested, X, clf.classes_, labels, units, levels, clf.n_jobs)
+        require_stock_prior(fit)
+        data = read_for(fit, X, y, **design).with_columns(fit.feature_names)
+        folds = scoring_folds(data, N_FOLDS if cv is None else cv, random_state)
+        held = cross_validate(spec, data, folds, random_state, spec.n_jobs, spec.progressbar, DRAWS)
+        method, tested, data = folds.method, list(held.fits), replace(data, groups=folds.groups)
+    result = losses_without(sets, tested, data, levels, spec.n_jobs)
     result.attrs |= {"method": method, "ci_prob": ci_prob}
     return result
 
 
 def losses_without(
-    sets: Mapping[Any, list[Any]],
-    tested: Tested,
-    X: Any,
-    classes: Any,
-    labels: Ints,
-    groups: Ints | None,
-    levels: list[float],
-    n_jobs: int | None,
+    sets: Mapping[Any, list[Any]], tested: Tested, data: Dataset, levels: list[float], n_jobs: int | None
 ) -> pd.DataFrame:
     """The mean rise in log loss without each set of features, the largest first."""
-    kept = spread_over_classes(labels, _MOST_ROWS)
+    kept = spread_over_classes(data.y, _MOST_ROWS)
 
-    def score(pair: tuple[Any, Ints]) -> Floats:
-        fitted, rows = pair
+    def score(pair: tuple[Fit, Dataset]) -> Floats:
+        fit, rows = pair
         with quietly():
-            probability = fitted.predict_without(take_rows(X, rows), [[], *sets.values()])
-        own = pd.Index(fitted.classes_).get_indexer(classes[labels[rows]])
+            probability = predict_without(fit, rows, [[], *sets.values()])
+        own = pd.Index(fit.classes).get_indexer(pd.Index(rows.labels))
         losses = np.array([row_losses(each, own) for each in probability])
         return np.where(own < 0, 0, losses[1:] - losses[0])  # no feature helps with a class not learnt
 
-    pairs = [(fitted, shown) for fitted, rows in tested if len(shown := np.intersect1d(rows, kept))]
+    pairs = [(fit, shown) for fit, rows in tested if len(shown := rows.take(np.isin(rows.positions, kept)))]
     if not pairs:
         raise InputError("No labelled row could be held out from a fit, so there is no loss to measure.")
-    rises = np.hstack(parallel_map(score, pairs, n_jobs))
-    units = None if groups is None else groups[np.concatenate([rows for _, rows in pairs])]
-    index, figures = (
-        pd.Index(list(sets), name="feature"),
-        [mean_interval(rise, units, levels) for rise in rises],
-    )
+    at, weight = (np.concatenate([getattr(rows, name) for _, rows in pairs]) for name in ("positions", "weight"))
+    units = Units(weight, None if data.groups is None else data.groups[at])
+    figures = [units.mean_interval(rise, levels) for rise in np.hstack(parallel_map(score, pairs, n_jobs))]
+    index = pd.Index(list(sets), name="feature")
     result = pd.DataFrame(figures, index, ["importance", "lower", "upper"])
     result["n_features"] = [len(names) for names in sets.values()]
     return result.sort_values("importance", ascending=False, kind="stable")

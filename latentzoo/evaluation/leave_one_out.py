@@ -16,21 +16,24 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.arguments import check_count
-from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.cross_validation import cross_validate
-from latentzoo.evaluation.folds import TOGETHER, Folds, Labelled
-from latentzoo.evaluation.results import HeldOut
-from latentzoo.parallel import progress
-from latentzoo.tables.features import take_rows
-from latentzoo.tables.rows import UNLABELLED
+from latentzoo.evaluation.cross_validation import cross_validate, read_for
+from latentzoo.fitting.crossfit import scored
+from latentzoo.fitting.fit import Fit, by_block
+from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
+from latentzoo.fitting.results import HeldOut
+from latentzoo.fitting.run import ModelFit, ModelSpec
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import TOGETHER, Fold, Folds
+from latentzoo.tables.rows import Rows
 
 _FEWEST_DRAWS = 100
 _EVEN = 0.01  # weights within 1% of one another have no tail to fit
 _INSTEAD = "Use cross-validation."
 
 
-def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
+def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0) -> HeldOut:
     """Leave-one-out class probabilities of the training rows, from the posterior that is already there.
 
     A row whose Pareto k is high sways the fit too much for its weights to be trusted, and gets a warning.
@@ -41,83 +44,95 @@ def loo(clf: Any, X: Any, y: Any, *, refits: int = 0) -> HeldOut:
         clf: A latent, mixture or Gaussian classifier, or a calibrator, fitted by Gibbs or NUTS.
         X: The features that it was fitted to.
         y: Their labels.
+        sample_weight: Their weights, which by default are those of the fit.
         refits: The most extra fits to spend on the rows with a high k. Those rows are shared out among the
             fits and really held out, and their `pareto_k` becomes NaN.
     """
     check_count("refits", refits, 0)
-    if reason := why_no_loo(clf):
-        raise InputError(reason)
+    require_draws(spec_of(clf) if is_zoo(clf) else clf)
     check_is_fitted(clf)
-    start, data = time.perf_counter(), Labelled.read(X, y)
-    if not clf.was_fitted_to(data.table, y):
-        raise InputError("PSIS-LOO needs the very rows that the classifier was fitted to, without weights.")
-    if clf.posterior_.size < _FEWEST_DRAWS:
-        raise InputError(
-            f"PSIS-LOO needs {_FEWEST_DRAWS} draws or more, not {clf.posterior_.size}. {_INSTEAD}"
-        )
-
-    rows, step = np.flatnonzero(data.numbers != UNLABELLED), 2 * clf.block_rows()
-    with quietly():  # the fit has given the notices on these rows
-        blocks = [_reweighted(clf, data, rows[i : i + step]) for i in range(0, len(rows), step)]
-    probability, pareto_k = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    index = data.index[rows]
-    result = HeldOut(
-        probabilities=pd.DataFrame(probability, index, pd.Index(clf.classes_)),
-        labels=pd.Series(data.labels(rows), index, name=data.target),
-        seconds=time.perf_counter() - start,
-        converged=np.array([clf.converged_]),
-        repeatable=np.array([clf.diagnose().repeatable]),
-        method="PSIS-LOO" + TOGETHER * (data.copies is not None),
-        groups=None if data.copies is None else data.copies[rows],
-        positions=rows,
-        pareto_k=pd.Series(pareto_k, index, name="pareto_k"),
-    )
-    if doubt := doubt_about(result, clf):
+    assert (fit := fit_of(clf)) is not None
+    result = reweight(fit, data := read_for(fit, X, y, sample_weight))
+    if doubt := doubt_about(result, fit):
         if refits:
-            return refit_unreliable(result, clf, data, refits)
+            return refit_unreliable(result, fit, data, refits)
         warn(f"{doubt} Set refits, or use cross-validation.", DataWarning)
     return result
 
 
-def why_no_loo(estimator: Any) -> str | None:
-    """Why importance sampling cannot score this estimator, fitted or not; None if it can."""
-    if not getattr(estimator, "has_graph", False):
-        return f"{type(estimator).__name__} has no single posterior for PSIS-LOO to reweight. {_INSTEAD}"
-    if estimator.inference not in ("gibbs", "nuts"):
-        return f"PSIS-LOO needs draws, and inference={estimator.inference!r} gives one point. {_INSTEAD}"
-    return None
+def require_draws(spec: Any) -> None:
+    """Refuse a `Spec`, or another package's estimator, that importance sampling cannot score."""
+    if not isinstance(spec, ModelSpec) or (spec.why_no_graph and not isinstance(spec.prior, str)):
+        name = getattr(spec, "title", type(spec).__name__)
+        raise InputError(f"{name} has no single posterior for PSIS-LOO to reweight. {_INSTEAD}")
+    if spec.inference not in ("gibbs", "nuts"):
+        raise InputError(f"PSIS-LOO needs draws, and inference={spec.inference!r} gives one point. {_INSTEAD}")
 
 
-def unreliable(result: HeldOut, clf: Any) -> Bools:
+def reweight(fit: Fit, data: Dataset) -> HeldOut:
+    """PSIS-LOO of a fit's training rows."""
+    require_draws(fit.spec)
+    assert isinstance(fit, ModelFit)
+    if data.groups is not None:
+        raise InputError(f"PSIS-LOO leaves out single rows, so it cannot hold out groups. {_INSTEAD}")
+    if not fit.match(data).weights:
+        raise InputError("PSIS-LOO needs the very rows that the classifier was fitted to, with their weights.")
+    if fit.n_draws < _FEWEST_DRAWS:
+        raise InputError(f"PSIS-LOO needs {_FEWEST_DRAWS} draws or more, not {fit.n_draws}. {_INSTEAD}")
+    start, at, copies = time.perf_counter(), data.scored, data.copies
+    probability, pareto_k = without_each_row(fit, data)
+    return scored(
+        probability, data.with_classes(fit.classes).take(at), [fit.diagnosis], seconds=time.perf_counter() - start,
+        method="PSIS-LOO" + TOGETHER * (copies is not None), groups=None if copies is None else copies[at],
+        pareto_k=pd.Series(pareto_k, data.index[at], name="pareto_k"),
+    )  # fmt: skip
+
+
+def without_each_row(fit: ModelFit, data: Dataset) -> tuple[Floats, Floats]:
+    """The leave-one-out probabilities (row, class) of the scored rows, and their Pareto k."""
+    with quietly():  # the fit has given the notices on these rows
+        rows = replace(fit.spec.labelled(fit.schema, data), weight=_left_out(data)).take(data.scored)
+    trained, shares = fit.predictor(), fit.spec.shares_among(fit.classes)
+    shifted = None if shares is None else fit.predictor(shares)
+
+    def reweighted(block: Rows) -> tuple[Floats, Floats]:
+        scores = trained(block)
+        joint = block.weight * fit.log_likelihoods(fit.posterior.draws, scores, block)[0]
+        weights, pareto_k = zip(*map(_smoothed_weights, joint.T), strict=True)
+        draws = (scores if shifted is None else shifted(block)).probability
+        return np.einsum("ns,skn->nk", np.array(weights), draws), np.array(pareto_k)
+
+    probability, pareto_k = zip(*by_block(rows, reweighted, fit.n_draws, fit.spec.n_jobs), strict=True)
+    return np.concatenate(probability), np.concatenate(pareto_k)
+
+
+def unreliable(result: HeldOut, fit: Fit) -> Bools:
     """Which rows have a Pareto k above the limit for this many draws, which is ArviZ's."""
-    return np.asarray(result.pareto_k, dtype=float) > _limit(clf)
+    return np.asarray(result.pareto_k, dtype=float) > _limit(fit)
 
 
-def doubt_about(result: HeldOut, clf: Any) -> str:
+def doubt_about(result: HeldOut, fit: Fit) -> str:
     """A sentence on the unreliable rows, or nothing if there are none."""
-    count = unreliable(result, clf).sum()
-    if not count:
+    if not (count := unreliable(result, fit).sum()):
         return ""
     return (
-        f"Pareto k is above {_limit(clf):.2g} for {count} of {len(result.labels)} rows, so PSIS-LOO may "
+        f"Pareto k is above {_limit(fit):.2g} for {count} of {len(result.labels)} rows, so PSIS-LOO may "
         "flatter the model."
     )
 
 
-def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> HeldOut:
+def refit_unreliable(result: HeldOut, fit: Fit, data: Dataset, refits: int) -> HeldOut:
     """The same result, with the unreliable rows really held out, in at most `refits` fits."""
-    bad = unreliable(result, clf)
-    rows, everything = result.positions[bad], np.arange(len(data.numbers))
+    bad, folds = unreliable(result, fit), []
+    rows, held = result.positions[bad], np.minimum(_left_out(data), data.weight)
     unit = rows if data.copies is None else data.copies[rows]
-    by_class = pd.unique(unit[np.argsort(data.numbers[rows], kind="stable")])  # so no fit loses a whole class
-    tests = [rows[np.isin(unit, by_class[i::refits])] for i in range(min(refits, len(by_class)))]
-    folds = Folds([(np.setdiff1d(everything, test), test) for test in tests], "refits")
-    with progress("Refitting", len(tests), clf.progressbar) as bar:
-        exact = cross_validate(clf.settled_copy(), data, folds, clf.n_jobs, bar)
+    by_class = pd.unique(unit[np.argsort(data.y[rows], kind="stable")])  # so that no fit loses a whole class
+    for first in range(min(refits, len(by_class))):
+        test = rows[np.isin(unit, by_class[first::refits])]
+        folds.append(Fold(np.flatnonzero(data.weight > np.bincount(test, held[test], len(data))), test, held[test]))
+    exact = cross_validate(fit.settled(), data, Folds(folds), 0, fit.spec.n_jobs, fit.spec.progressbar)
     probabilities, pareto_k = result.probabilities.copy(), np.where(bad, np.nan, np.asarray(result.pareto_k))
-    probabilities.iloc[bad] = exact.probabilities.reindex(
-        columns=probabilities.columns, fill_value=0.0
-    ).to_numpy()
+    probabilities.iloc[bad] = exact.probabilities.reindex(columns=probabilities.columns, fill_value=0.0).to_numpy()
     return replace(
         result,
         probabilities=probabilities,
@@ -129,23 +144,15 @@ def refit_unreliable(result: HeldOut, clf: Any, data: Labelled, refits: int) -> 
     )
 
 
-def _limit(clf: Any) -> float:
-    return float(min(1 - 1 / np.log10(clf.posterior_.size), 0.7))
+def _left_out(data: Dataset) -> Floats:
+    """The weight that goes with each row: that of all its copies, or in a table of counts one case."""
+    if data.unit == "count":
+        return np.ones(len(data))
+    return data.weight if data.copies is None else np.bincount(data.copies, data.weight)[data.copies].astype(float)
 
 
-def _reweighted(clf: Any, data: Labelled, rows: Ints) -> tuple[Floats, Floats]:
-    """Leave-one-out probabilities (row, class) for some rows, and their Pareto k."""
-    X = take_rows(data.table, rows)
-    joint = clf.log_likelihood(X, data.labels(rows))["joint"].to_numpy().reshape(-1, len(rows))
-    draws = clf.predict_draws(X).to_numpy().reshape(len(joint), len(rows), -1)
-    n_copies = 1 if data.copies is None else np.bincount(data.copies)[data.copies[rows]]
-    return leaving_out(draws, n_copies * joint)
-
-
-def leaving_out(draws: Floats, log_likelihood: Floats) -> tuple[Floats, Floats]:
-    """The same, from probabilities (draw, row, class) and the rows' log likelihoods (draw, row)."""
-    weights, pareto_k = zip(*map(_smoothed_weights, log_likelihood.T), strict=True)
-    return np.einsum("ns,snk->nk", np.array(weights), draws), np.array(pareto_k)
+def _limit(fit: Fit) -> float:
+    return float(min(1 - 1 / np.log10(fit.n_draws), 0.7))
 
 
 def _smoothed_weights(log_likelihood: Floats) -> tuple[Floats, float]:

@@ -1,7 +1,6 @@
 """The settings that the engines share."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 from latentzoo.arguments import check_count, check_n_jobs, check_positive, is_auto
 from latentzoo.errors import InputError
@@ -9,7 +8,7 @@ from latentzoo.errors import InputError
 _LIMITS = {"n_init": 10**5, "chains": 10**4, "draws": 10**7, "tune": 10**7, "thin": 10**6}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Settings:
     """How long the engines run, and on how many threads. `LatentClassifier` describes each field."""
 
@@ -33,9 +32,3 @@ class Settings:
                 raise InputError(f"{name}={value:,} is above the limit of {most:,}. Lower it.")
         check_positive("tol", self.tol, zero=True)
         check_n_jobs(self.n_jobs)
-
-    @staticmethod
-    def of(estimator: Any) -> "Settings":
-        """Those that the estimator has as arguments, checked."""
-        names = [field.name for field in fields(Settings) if hasattr(estimator, field.name)]
-        return Settings(**{name: getattr(estimator, name) for name in names})

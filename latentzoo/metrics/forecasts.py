@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import InputError, warn
+from latentzoo.errors import InputError
 from latentzoo.tables.features import as_features, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED
@@ -88,6 +88,6 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
     if not used.any():
         raise InputError("y has no labelled rows to measure.")
     if scored is not None:
-        for message, category in backwards_score(probability[used, scored], scored, numbers[used], listed):
-            warn(message, category)
+        for notice in backwards_score(probability[used, scored], scored, numbers[used], listed):
+            notice.issue()
     return Forecasts(listed, probability[used], numbers[used], weight[used], np.flatnonzero(used))

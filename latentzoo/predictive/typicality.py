@@ -36,7 +36,7 @@ class Typicality:
         self.references: dict[int, Floats] = {}
 
     def __call__(self, rows: Rows) -> Floats:
-        raw, n_seen = self._raw(rows), self.schema.seen(rows).sum(axis=1)
+        raw, n_seen = self._raw(rows), self.schema.coding.seen(rows).sum(axis=1)
         result = np.ones(len(rows))  # a wholly empty row is as ordinary as can be
         for count in np.unique(n_seen[n_seen > 0]):
             reference = np.r_[0, self._reference(int(count)), 1]
@@ -71,7 +71,7 @@ class Typicality:
                 distance -= 2 * summing_levels(block.positions)(tables)
             matters = responsibility > 1e-3
             row = np.nonzero(matters)[2]
-            seen = np.maximum(self.schema.seen(block).sum(axis=1), 1)[row]
+            seen = np.maximum(self.schema.coding.seen(block).sum(axis=1), 1)[row]
             distance = distance[matters]
             tail = special.chdtrc(seen, distance) if df is None else special.fdtrc(seen, df, distance / seen)
             return np.bincount(row, responsibility[matters] * tail, len(block)) / self.judges.n_draws

@@ -23,15 +23,15 @@ from scipy.special import ndtri
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.storage.registry import storable
-from latentzoo.tables.grades import scores_predict_better
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.layout import CODE_UNIT, UNSEEN, Layout, Tabled
 from latentzoo.tables.rows import Rows
 
-type Style = Literal["tables", "linear", "local", "regression", "probit", "cells"]
+type Style = Literal["tables", "scores", "linear", "local", "regression", "probit", "cells"]
 
 _FORMS = {
     "tables": {"categorical": "table", "ordinal": "table", "floored": "hurdle"},
+    "scores": {"categorical": "table", "ordinal": "score", "floored": "hurdle"},
     "linear": {"categorical": "codes", "ordinal": "score", "floored": "hurdle"},
     "local": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
     "regression": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
@@ -61,18 +61,15 @@ class Coding:
     scale: Floats
 
     @staticmethod
-    def of(
-        names: list[str], columns: list[Column], style: Style, sample: Rows, moments: Floats, site: str | None
-    ) -> "Coding":
+    def of(used: dict[str, Column], style: Style, sample: Rows, moments: Floats, site: str | None) -> "Coding":
         """The coding in this style, settled on a sample whose `x` has the columns' cells.
 
         A number without a power is standardised by `moments`, its mean and spread over the whole table.
         """
+        names, columns = list(used), list(used.values())
         forms = [_form(column, style) for column in columns]
         if site in names and style != "cells":
             forms[names.index(site)] = "table"
-        if style == "tables" and scores_predict_better(columns, sample):
-            forms = ["score" if c.kind == "ordinal" else form for c, form in zip(columns, forms, strict=True)]
         units = [
             own if form == "number" and column.power is None else _units(column, form, cells, sample.weight)
             for column, form, cells, own in zip(columns, forms, sample.x.T, moments.T, strict=True)
@@ -97,9 +94,16 @@ class Coding:
         return np.flatnonzero(np.isin(self.forms, ("table", "hurdle")))
 
     @cached_property
+    def changed(self) -> list[int]:
+        """The columns whose cells are more than standardised. The others, often thousands, go as one."""
+        each = enumerate(zip(self.columns, self.forms, strict=True))
+        return [j for j, (column, form) in each if form != "cell" and (form != "number" or column.power)]
+
+    @cached_property
     def layout(self) -> Layout:
         layout = Layout()
-        for j, (name, column, form) in enumerate(zip(self.names, self.columns, self.forms, strict=True)):
+        for j in self.changed:
+            name, column, form = self.names[j], self.columns[j], self.forms[j]
             own = np.flatnonzero(self.source == j).tolist()
             if form in ("table", "hurdle"):
                 plain = re.sub(r"\W", "_", name)
@@ -120,20 +124,21 @@ class Coding:
 
     def rows(self, cells: Floats, n_classes: int) -> Rows:
         """Unlabelled rows with these cells."""
-        x, levels = (
-            np.empty((len(cells), len(self.source))),
-            np.empty((len(cells), len(self.tabled)), np.int64),
-        )
-        for j, (column, form) in enumerate(zip(self.columns, self.forms, strict=True)):
-            x[:, self.source == j], levels[:, self.tabled == j] = _encode(column, form, cells[:, j])
-        x = (x - self.location) / self.scale
+        x = np.take(cells, self.source, axis=1) if self.changed else np.array(cells, float, order="C")
+        levels = np.empty((len(cells), len(self.tabled)), np.int64)
+        for j in self.changed:
+            x[:, self.source == j], levels[:, self.tabled == j] = _encode(self.columns[j], self.forms[j], cells[:, j])
+        x -= self.location
+        x /= self.scale
         return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout)
 
     def cells(self, rows: Rows) -> Floats:
         """The reverse, which gives only cells that the columns can hold."""
         x, cells = self.location + self.scale * rows.x, np.empty((len(rows), len(self.columns)))
+        cells[:, self.source] = x
         for j, (column, form) in enumerate(zip(self.columns, self.forms, strict=True)):
-            cells[:, j] = decode(column, form, x[:, self.source == j], rows.levels[:, self.tabled == j])
+            if form != "cell" and (form != "number" or column.is_bounded):
+                cells[:, j] = decode(column, form, x[:, self.source == j], rows.levels[:, self.tabled == j])
         return np.where(self.seen(rows), cells, np.nan)
 
     def seen(self, rows: Rows) -> Bools:
@@ -146,6 +151,8 @@ class Coding:
 
     def log_slope(self, rows: Rows) -> Floats:
         """For each row, what its log density gains when it is written in the table's own units."""
+        if not self.changed:
+            return np.asarray(~np.isnan(rows.x) @ -np.log(self.scale))
         lower, upper = self.layout.bounds(rows.x)
         terms = np.zeros(rows.x.shape) - np.log(self.scale)
         for at, j in enumerate(self.source):
@@ -185,9 +192,7 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
     """The column's parts of `x`, not yet standardised, and of `levels`."""
     missing = np.isnan(cells)
     levels: Any = 0
-    if form == "cell":
-        x = cells[:, None]
-    elif column.has_levels:
+    if column.has_levels:
         levels = column.level(cells)[:, None]
         missing, order = levels[:, 0] == UNSEEN, np.arange(len(_suffixes(column, form)))
         if form == "sticks":
@@ -207,8 +212,6 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
 
 def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
     """The reverse of `_encode`, for the cells that are seen."""
-    if form == "cell":
-        return x[:, 0]
     if form == "table":
         return np.asarray(column.values[levels[:, 0]])
     if form == "codes":

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import DataNotice, DataWarning, Notice
+from latentzoo.errors import Notice
 
 _FEWEST_REPEATS, _LEAST_SHARE = 5, 0.05
 _FEWEST_DISTINCT = 10  # fewer say too little of how often new rows would coincide
@@ -19,11 +19,7 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
     Held out one at a time, copies vouch for each other. Rows that coincide because the columns have few
     values do not: new rows will coincide with them too.
     """
-    if isinstance(table, list):
-        table = np.array(table, dtype=object)
-    if not (isinstance(table, pd.DataFrame | np.ndarray) and table.ndim == 2):
-        return None
-    frame = _without_row_names(pd.DataFrame(table, copy=False))
+    frame = _without_row_names(table)
     if frame.shape[1] < 2:
         return None
     alike = _numbered(frame)
@@ -37,6 +33,14 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
     return None if by_chance else groups
 
 
+def holds_counts(table: Any, y: Ints, weight: Floats) -> bool:
+    """Whether it is a table of counts: a row for each pattern and class, with many patterns in several."""
+    if weight.max() <= 1 or (weight % 1).any() or not (frame := _without_row_names(table)).shape[1]:
+        return False
+    alike = _numbered(frame)
+    return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > 1.25 * (alike.max() + 1)
+
+
 def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[Notice]:
     """A warning about copies, or a notice if many rows of plain numbers coincide."""
     n_repeats = len(cells) - count_distinct_rows(cells)
@@ -44,12 +48,12 @@ def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[Notice]:
         return []
     found = f"{n_repeats} of {len(cells)} rows repeat an earlier row exactly"
     if copy_groups(cells, y) is None:
-        return [] if has_levels else [(f"{found}. Each counts as a new observation.", DataNotice)]
+        return [] if has_levels else [Notice("repeats", f"{found}. Each counts as a new observation.")]
     message = (
         f"{found}, too many to be chance. Each counts as a new observation, so if they are copies the fit is "
         "too sure of itself. Delete them from the file, or keep only the rows ~X.duplicated()."
     )
-    return [(message, DataWarning)]
+    return [Notice("repeats", message, is_doubt=True)]
 
 
 def count_distinct_rows(x: Floats) -> int:
@@ -65,8 +69,13 @@ def _numbered(frame: pd.DataFrame) -> Ints:
     return np.asarray(pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0])
 
 
-def _without_row_names(frame: pd.DataFrame) -> pd.DataFrame:
+def _without_row_names(table: Any) -> pd.DataFrame:
     """An identifier would tell copies apart. Cells of no one type, such as lists, are compared as text."""
+    if isinstance(table, list):
+        table = np.array(table, dtype=object)
+    if not (isinstance(table, pd.DataFrame | np.ndarray) and table.ndim == 2):
+        return pd.DataFrame()
+    frame = pd.DataFrame(table, copy=False)
     if (frame.dtypes == np.float64).all():
         return frame
     cells = [column.astype(str) if column.dtype == object else column for _, column in frame.items()]

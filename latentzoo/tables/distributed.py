@@ -1,13 +1,13 @@
 """A training table in Dask partitions, which gives the same schema, sample and sums as it would in memory.
 
-Only the labels, the weights and a sample of the rows are ever gathered. Dask is imported on first use.
+Only the labels, weights and groups, and a sample of the rows are ever gathered. Dask is imported on first use.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -16,21 +16,17 @@ from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, quietly
 from latentzoo.memory import available_bytes
 from latentzoo.tables import screening
-from latentzoo.tables.features import Features, any_frame, as_features, column_names, is_dask, take_rows
-from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
+from latentzoo.tables.cells import Reading, outline, require_few_enough
+from latentzoo.tables.coding import Style
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.features import Features, any_frame, as_features, is_dask, take_rows
+from latentzoo.tables.labels import check_same_index, encode_labels, read_weights
 from latentzoo.tables.layout import Layout
-from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Additive, Rows, spread_over_classes
+from latentzoo.tables.rows import SAMPLE_SIZE, Additive, Rows, spread_over_classes
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.screening import ColumnSums
 from latentzoo.tables.text import as_numbers, count_cells
-from latentzoo.tables.training import (
-    Reading,
-    announce,
-    describe_columns,
-    oddities,
-    require_few_enough,
-    with_kinds,
-)
+from latentzoo.tables.training import announce, labelled, learn_schema, oddities
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take, without a cluster
 _MOST_COUNTED = 20_000
@@ -112,10 +108,18 @@ class PartitionedRows:
         )
 
 
-def read_partitioned(
-    table: Any, y: Any, sample_weight: Any, reading: Reading
-) -> tuple[Schema, PartitionedRows]:
-    """`read_training` for a Dask array or DataFrame. Kinds and oddities are judged on the sample."""
+class Partitioned(NamedTuple):
+    """A Dask array or DataFrame, with the other arguments of `fit`."""
+
+    table: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+
+
+def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tuple[Schema, PartitionedRows]:
+    """Parse and `code` it. Kinds and oddities are judged on the sample."""
+    table, y, sample_weight, _ = given
     if table.ndim != 2:
         raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
     require_few_enough(table)
@@ -125,38 +129,30 @@ def read_partitioned(
         counts = _compute([task(_count, block, columns=columns) for block in blocks]) if columns else []
         return [pd.concat(parts).groupby(level=0, sort=False).sum() for parts in zip(*counts, strict=True)]
 
-    outline = table._meta if named else any_frame(np.empty((0, table.shape[1])))
-    if any(isinstance(dtype, pd.CategoricalDtype) for dtype in outline.dtypes):
-        outline = table.head(0)  # Dask may not know the order of the levels until it has read a partition
-    asked, readers, notes = reading.text(outline, named, count)
-    site = reading.site_among(column_names(outline), named)
-    if readers:
-        blocks = [task(_as_numbers, block, readers=readers) for block in blocks]
-    surveys, label_parts, weight_parts = import_dask().compute(
+    head = table._meta if named else any_frame(np.empty((0, table.shape[1])))
+    if any(isinstance(dtype, pd.CategoricalDtype) for dtype in head.dtypes):
+        head = table.head(0)  # Dask may not know the order of the levels until it has read a partition
+    cells = outline(head, named, reading, count)
+    if cells.readers:
+        blocks = [task(_as_numbers, block, readers=cells.readers) for block in blocks]
+    surveys, *pieces = import_dask().compute(
         [task(_survey, block, number=number) for number, block in enumerate(blocks)],
-        *(partitions(column) if is_dask(column) else [] for column in (y, sample_weight)),
+        *(partitions(column) if is_dask(column) else [] for column in given[1:]),
     )
-    sizes = [size for size, _, _ in surveys]
-    if not sum(sizes):
-        raise InputError("X has no rows.")
-    labels = _joined(label_parts) if label_parts else y
-    classes, numbers = read_labels(labels, sum(sizes))
-    weights = _joined(weight_parts) if weight_parts else sample_weight
-    weight = read_weights(weights, sum(sizes))
-    used = weight > 0
-    numbers, weight = numbers[used], weight[used]
-    if len(np.unique(numbers[numbers != UNLABELLED])) < 2:
-        raise InputError("sample_weight leaves only one class. A classifier needs at least two classes.")
+    starts = np.cumsum([0, *(size for size, _, _ in surveys)])
+    labels, weights, groups = (_joined(own) if own else column for own, column in zip(pieces, given[1:], strict=True))
+    data = Dataset.read(np.empty((starts[-1], 0)), labels, weights, groups)
+    used = data.weight > 0
+    data = data if used.all() else data.take(used)
 
-    starts = np.cumsum([0, *sizes])
-    columns = _beside(y, label_parts, labels, starts), _beside(sample_weight, weight_parts, weights, starts)
+    columns = _beside(y, pieces[0], labels, starts), _beside(sample_weight, pieces[1], weights, starts)
     parts = [
-        task(_read_part, *pieces, classes=classes, start=start)
-        for *pieces, start, stop in zip(blocks, *columns, starts[:-1], starts[1:], strict=True)
+        task(_read_part, *own, classes=data.classes, start=start)
+        for *own, start, stop in zip(blocks, *columns, starts[:-1], starts[1:], strict=True)
         if used[start:stop].any()
     ]
-    used_before = np.unique(np.r_[0, np.cumsum(used)][starts])
-    features, sample_y, sample_weight = _gather(parts, spread_over_classes(numbers, SAMPLE_SIZE), used_before)
+    chosen = spread_over_classes(data.y, SAMPLE_SIZE)
+    features = _gather(parts, chosen, np.unique(np.r_[0, np.cumsum(used)][starts]))
 
     seen, text = (np.sum([survey[at] for survey in surveys], axis=0) > 0 for at in (1, 2))
     if (seen & text).any():
@@ -164,31 +160,25 @@ def read_partitioned(
         raise InputError(
             f"Column {name!r} holds numbers in some partitions and text in others. Give it one type."
         )
-    features = replace(features, not_numeric=np.flatnonzero(text).tolist())
+    cells = replace(cells, features=replace(features, not_numeric=np.flatnonzero(text).tolist()))
     origin, unit = screening.rough_units(features.values)
-    judge = screening.can_judge_dependence(len(numbers), len(origin))
-    sums, gaps = zip(
-        *_compute(
-            [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
-        ),
-        strict=True,
-    )
-    schema = describe_columns(
-        features, sum(sums[1:], sums[0]), origin, unit, classes, numbers, weight, y, readers, site=site
-    )
-    schema = replace(schema, notices=notes, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
-    sample = Rows(features.values, sample_y, sample_weight, len(classes))
-    schema, cells = with_kinds(schema, sample, asked, readers, reading.style), sample.x[:, schema.kept]
+    judge = screening.can_judge_dependence(len(data), len(origin))
+    tasks = [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
+    sums, gaps = zip(*_compute(tasks), strict=True)
+    screened, few = screening.choose_columns(cells, sum(sums[1:], sums[0]), origin, unit, True), data.take(chosen)
+    schema = learn_schema(data, cells, screened, labelled(few, features.values), style)
+    schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
+    kept = features.values[:, schema.kept]
 
-    sample = replace(schema.rows_of(cells), y=sample_y, weight=sample_weight)
+    sample = labelled(few, schema.rows_of(kept))
     standardised = [task(_standardise, part, schema=schema) for part in parts]
-    if _has_cluster() or 8 * len(numbers) * (sample.n_features + 2) < _ROOM_TO_KEEP * available_bytes():
+    if _has_cluster() or 8 * len(data) * (sample.n_features + 2) < _ROOM_TO_KEEP * available_bytes():
         standardised = list(import_dask().persist(*standardised))
     complete = not (schema.n_missing or schema.n_unlabelled)
-    if schema.coding is not None and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
+    if schema.coding.changed and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
         complete = not any(_compute([task(_has_gaps, part) for part in standardised]))
-    data = PartitionedRows(standardised, sample, float(weight.sum()), complete)
-    return announce(schema, oddities(schema, features, cells, sample_y, reading)), data
+    rows = PartitionedRows(standardised, sample, float(data.weight.sum()), complete)
+    return announce(schema, oddities(schema, cells, kept, sample.y, style)), rows
 
 
 def _compute(tasks: list[Any]) -> list[Any]:
@@ -222,16 +212,15 @@ def _beside(column: Any, parts: Sequence[Any], gathered: Any, starts: Ints) -> l
     return [import_dask().delayed(piece, pure=False, traverse=False) for piece in pieces]
 
 
-def _gather(parts: list[Any], chosen: Ints, starts: Ints) -> tuple[Features, Ints, Floats]:
+def _gather(parts: list[Any], chosen: Ints, starts: Ints) -> Features:
     """The rows at these positions of the whole table."""
     wanted = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
     tasks = [
         task(_take, part, rows=rows - start) for part, rows, start in zip(parts, wanted, starts, strict=False)
     ]
-    tables, numbers, weights = zip(*_compute(tasks), strict=True)
+    tables = [part[0] for part in _compute(tasks)]
     index = tables[0].index.append([table.index for table in tables[1:]])
-    features = replace(tables[0], values=np.concatenate([table.values for table in tables]), index=index)
-    return features, np.concatenate(numbers), np.concatenate(weights)
+    return replace(tables[0], values=np.concatenate([table.values for table in tables]), index=index)
 
 
 # The functions below run on the workers, each on one partition.
@@ -278,14 +267,13 @@ def _read_part(block: Any, y: Any, weights: Any, classes: Labels, start: int) ->
 
 def _take(part: _Part, rows: Any) -> _Part:
     features, numbers, weight = part
-    taken = replace(features, values=features.values[rows], index=features.index[rows])
-    return taken, numbers[rows], weight[rows]
+    return features.take(rows), numbers[rows], weight[rows]
 
 
 def _moments(part: _Part, empty: Bools, origin: Floats, unit: Floats, judge: bool) -> tuple[ColumnSums, Ints]:
     """The sums that screen the columns, and each column's number of missing cells."""
     values, weight = part[0].values, part[2]
-    filled = np.where(empty, 0.0, values) if empty.any() else values  # or no row would count as complete
+    filled = screening.without_empty(values, empty)
     return ColumnSums.of(filled, weight, origin, unit, judge), np.isnan(values).sum(axis=0)
 
 

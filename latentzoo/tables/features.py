@@ -27,6 +27,9 @@ class Features:
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]
 
+    def take(self, rows: Any) -> "Features":
+        return replace(self, values=self.values[rows], index=self.index[rows])
+
     def cell(self, row: int, column: int) -> str:
         """A cell's address in the user's terms."""
         return f"row {self.index[row]}, column {self.name(column)!r}"
@@ -52,6 +55,33 @@ def as_frame(table: Any) -> pd.DataFrame | None:
     if hasattr(table, "columns") and hasattr(table, "to_pandas"):
         return table.to_pandas()
     return None
+
+
+def as_rows(table: Any) -> Any:
+    """The table in a form whose rows can be picked. What they hold is for the model to judge."""
+    require_in_memory(table)
+    _require_table(table)
+    if (frame := as_frame(table)) is not None:
+        return frame
+    if hasattr(table, "to_frame") and hasattr(table, "to_pandas"):  # a Polars column keeps its name
+        return table.to_pandas()
+    if issparse(table):
+        return table.tocsr()
+    return table if isinstance(table, list | pd.Series) else np.atleast_1d(np.asanyarray(table))
+
+
+def index_of(rows: Any) -> pd.Index:
+    """The names of the rows that `as_rows` gave, or else their positions."""
+    n_rows = rows.shape[0] if hasattr(rows, "shape") else len(rows)
+    if not n_rows:
+        raise InputError("X has no rows.")
+    return rows.index if isinstance(rows, pd.DataFrame | pd.Series) else pd.RangeIndex(n_rows)
+
+
+def stated_units(table: Any) -> dict[str, str] | None:
+    """The units that the reader took off a table's numbers; None if it did not come from the reader."""
+    units = table.attrs.get("units") if isinstance(table, pd.DataFrame) else None
+    return {str(name): str(unit) for name, unit in units.items()} if isinstance(units, dict) else None
 
 
 def take_rows(table: Any, which: Any) -> Any:
@@ -98,14 +128,18 @@ def any_frame(table: Any) -> pd.DataFrame:
     return pd.DataFrame(as_features(table).values, copy=False).add_prefix("x")
 
 
-def _from_array(table: Any) -> Features:
-    if issparse(table):
-        raise InputError("X is a sparse matrix, and the models need every cell. Pass X.toarray().")
+def _require_table(table: Any) -> None:
     if table is None or isinstance(table, Mapping | str | PathLike):
         raise InputError(
             f"X must be an array or a data frame, not {type(table).__name__}. "
             "latentzoo.read_labelled reads a file, and pandas.DataFrame takes a dict."
         )
+
+
+def _from_array(table: Any) -> Features:
+    if issparse(table):
+        raise InputError("X is a sparse matrix, and the models need every cell. Pass X.toarray().")
+    _require_table(table)
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
     if (frame := text_array_as_frame(table)) is not None:

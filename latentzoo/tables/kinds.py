@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Bools, Floats, Ints, shares
-from latentzoo.errors import InputError
+from latentzoo.errors import InputError, Notice
 from latentzoo.storage.registry import storable
 from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.powers import Power, fit_powers
@@ -28,7 +28,6 @@ type Kinds = str | Mapping[Any, Any] | None
 _MOST_GRADES, _ROWS_PER_GRADE = 7, 4
 _SPIKE_SHARE, _SPIKE_ROWS, _SPIKE_HEIGHT = 0.1, 5, 4  # the last is over any other value's count
 _ROWS_AT_A_BOUND = 5
-_LOPSIDED, _ROWS_TO_SEE_SKEW = 3, 100  # how much longer one tail is than the other
 
 
 @storable("Column")
@@ -65,6 +64,11 @@ class Column:
     @property
     def has_levels(self) -> bool:
         return bool(len(self.values))
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether `unbend` changes any number."""
+        return self.whole or self.power is not None or tuple(self.bounds) != (-np.inf, np.inf)
 
     @property
     def labels(self) -> list[Any]:
@@ -118,7 +122,11 @@ class Column:
         return np.asarray(np.round(cells) if self.whole else cells)
 
 
-def asked_kinds(kinds: Kinds, names: list[str], named: bool, rest: str | None = None) -> list[Any]:
+BARE = Column("continuous", -np.inf, -np.inf, np.inf, False)
+"""A number of which nothing more is known."""
+
+
+def asked_kinds(kinds: Kinds, names: list[str], named: bool, rest: str | None) -> list[Any]:
     """What `kinds` asks of each column. Those that a dict leaves out get `rest`."""
     if kinds is None or (isinstance(kinds, str) and kinds == "auto"):
         return [kinds] * len(names)
@@ -143,6 +151,8 @@ def describe(
     names: list[str], sample: Rows, asked: list[Any], readers: dict[int, Any], kept: Ints
 ) -> list[Column]:
     """Every column of the table, from a sample of their cells. Only those that are `kept` get powers."""
+    if not (readers or any(asked[j] is not None for j in kept)):
+        return [BARE] * len(names)
     columns = [
         _describe(name, sample.x[:, j], sample.weight, asked[j], readers.get(j))
         for j, name in enumerate(names)
@@ -164,6 +174,8 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
     """The column that has these cells, as yet without a power. `reader` is what `read_text` made of it."""
     seen = ~np.isnan(cells)
     cells, weight = cells[seen], weight[seen]
+    if isinstance(reader, Levels) and not reader.labels:
+        return BARE
     if isinstance(reader, Levels):
         values = np.arange(float(len(reader.labels)))
         counts = np.bincount(cells.astype(int), weight, len(values))
@@ -175,7 +187,7 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         cells, asked = np.maximum(cells, reader), "floored"
     values, first, which = np.unique(cells, return_index=True, return_inverse=True)
     if len(values) < 2:  # it is left out, or varies only beyond the sample
-        return Column("continuous", -np.inf, -np.inf, np.inf, False)
+        return BARE
     counts, (low, high) = np.bincount(which, weight), values[[0, -1]].tolist()
     kind = _guess(np.bincount(which, np.maximum(weight, 1))) if asked == "auto" else asked or "continuous"
     whole = bool((values[kind == "floored" :] % 1 == 0).all() and high - low < 2**53)
@@ -214,29 +226,8 @@ def _guess(counts: Floats) -> str:
     return "floored" if counts[0] >= spike else "skewed"
 
 
-def chosen_note(kinds: dict[str, str]) -> list[str]:
+def chosen_note(kinds: dict[str, str]) -> list[Notice]:
     """Says which columns are not continuous."""
     groups = grouped((name for name in kinds if kinds[name] != "continuous"), kinds.__getitem__)
     parts = "; ".join(f"{quoted(names, 8)} as {kinds[names[0]]}" for names in groups)
-    return [f"Kinds of column: took {parts}."] if parts else []
-
-
-def not_gaussian_note(x: Floats, y: Ints, names: list[str]) -> list[str]:
-    """Points out the plainly binary or skewed ones among columns that were left Gaussian unasked."""
-    if len(x) < 2 * _ROWS_PER_GRADE or not names:
-        return []
-    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
-    binary, skewed = ~((x > low) & (x < high)).any(axis=0), np.zeros(len(names), bool)
-    if len(x) >= _ROWS_TO_SEE_SKEW:
-        spread = np.sort((x - pd.DataFrame(x).groupby(y).transform("mean").to_numpy()), axis=0)
-        last = np.maximum((~np.isnan(x)).sum(axis=0) - 1, 0)
-        ends = np.take_along_axis(spread, np.outer([0.02, 0.5, 0.98], last).round().astype(int), axis=0)
-        shorter, longer = np.sort(np.diff(ends, axis=0), axis=0)
-        skewed = (longer > _LOPSIDED * shorter) & ~binary & (last >= _ROWS_TO_SEE_SKEW - 1)
-    found = {"two values": binary, "skewed": skewed}
-    parts = "; ".join(
-        f"{quoted(np.array(names)[which].tolist(), 5)} ({what})"
-        for what, which in found.items()
-        if which.any()
-    )
-    return [f'A Gaussian suits these columns badly: {parts}. Try kinds="auto".'] if parts else []
+    return [Notice("kinds", f"Kinds of column: took {parts}.")] if parts else []

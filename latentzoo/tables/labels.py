@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from latentzoo.arrays import Bools, Floats, Ints, Labels
-from latentzoo.errors import DataWarning, InputError, Notice, warn
+from latentzoo.errors import InputError, Notice, warn
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.words import grouped
 
@@ -65,7 +65,7 @@ def lookalike_labels(classes: Labels) -> list[Notice]:
     """Warnings about labels that differ only in letter case or surrounding space."""
     texts = (label for label in classes.tolist() if isinstance(label, str))
     return [
-        (f"The labels {group} differ only in case or space, and are kept as separate classes.", DataWarning)
+        Notice("labels", f"The labels {group} differ only in case or space, and are kept as separate classes.", is_doubt=True)
         for group in grouped(texts, lambda label: label.strip().casefold())
         if len(group) > 1
     ]
@@ -80,7 +80,7 @@ def unlabelled_code(classes: Labels) -> list[Notice]:
     if n_codes < 2 or spelt not in codings:
         return []
     message = "The label -1 is taken as a class. If it means that a row has no label, make it NaN or blank."
-    return [(message, DataWarning)]
+    return [Notice("labels", message, is_doubt=True)]
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Floats:

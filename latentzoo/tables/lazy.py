@@ -60,8 +60,7 @@ def _shared(estimator: Any, table: Any) -> Any:
     if table.ndim != 2:
         raise InputError(f"X must be a table with rows and columns, not of {table.ndim} dimensions.")
     if needed is not None and hasattr(table, "columns"):
-        optional = [*table.columns.map(str), *estimator.schema_.optional]
-        if absent := [column for column in needed if column not in optional]:
+        if absent := [column for column in needed if column not in table.columns.map(str)]:
             raise InputError(f"X lacks {', '.join(map(repr, absent))}, which {name} was fitted with.")
     elif table.shape[1] != estimator.n_features_in_:
         raise InputError(

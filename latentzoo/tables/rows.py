@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,6 +17,9 @@ UNLABELLED = -1
 SAMPLE_SIZE = 20_000
 _CHUNK_ROWS = 25_000
 _NO_LEVELS = np.empty((0, 0), np.int64)
+
+type Unit = Literal["auto", "row", "count"]
+"""What is independent: each row unless some are copies; each row; or each case in a table of counts."""
 
 
 class Additive(Protocol):
@@ -68,6 +71,8 @@ class Rows:
         n_classes: The number of classes, which these rows need not all show.
         levels: The cells (row, table) of the columns that have tables, as level numbers or `UNSEEN`.
         layout: What `x` and `levels` stand for.
+        groups: Each row's group number, if there are groups.
+        unit: What is independent, where there are no groups.
         evidence: For a pool, what its members say of each row (row, member, class).
         withheld: The cells of `x` that were recorded and then hidden, so that their absence says nothing.
     """
@@ -79,6 +84,8 @@ class Rows:
     _: KW_ONLY
     levels: Ints = field(default_factory=lambda: _NO_LEVELS)
     layout: Layout = PLAIN
+    groups: Ints | None = None
+    unit: Unit = "auto"
     evidence: Floats | None = None
     withheld: Bools | None = None
 
@@ -158,9 +165,10 @@ class Rows:
     def _sample(self) -> "Rows":
         return self.take(spread_over_classes(self.y, SAMPLE_SIZE))
 
+    @cached_property
     def copies(self) -> Ints | None:
         """As `copy_groups`."""
-        return copy_groups(np.c_[self.x, self.levels], self.y)
+        return copy_groups(np.c_[self.x, self.levels], self.y) if self.unit == "auto" else None
 
     def take(self, which: Any) -> "Rows":
         """The rows at these positions."""
@@ -220,22 +228,3 @@ def patterns(x: Floats) -> Iterator[tuple[Bools, Ints]]:
     _, first, kind = np.unique(np.packbits(seen, axis=1), axis=0, return_index=True, return_inverse=True)
     members = np.split(np.argsort(kind, kind="stable"), np.cumsum(np.bincount(kind))[:-1])
     yield from zip(seen[first], members, strict=True)
-
-
-def stratified_folds(
-    y: Ints, n_folds: int, rng: np.random.Generator, *, test_lone: bool = False, copies: Ints | None = None
-) -> Ints:
-    """A fold number for each row, or -1 for a row that must always be trained on.
-
-    Those are the unlabelled rows, and unless `test_lone` any row that is alone in its class.
-    The folds do not depend on how the classes are numbered. Rows with one number in `copies` share a fold.
-    """
-    if copies is not None:
-        _, originals, original = np.unique(copies, return_index=True, return_inverse=True)
-        return stratified_folds(y[originals], n_folds, rng, test_lone=test_lone)[original]
-    _, first, group, counts = np.unique(y, return_index=True, return_inverse=True, return_counts=True)
-    eligible = np.flatnonzero((y != UNLABELLED) & (test_lone | (counts[group] > 1)))
-    dealt = eligible[np.lexsort((rng.random(len(y))[eligible], first[group][eligible]))]
-    folds = np.full(len(y), -1)
-    folds[dealt] = np.arange(len(dealt)) % n_folds
-    return folds

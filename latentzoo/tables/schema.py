@@ -1,6 +1,8 @@
 """What a fitted model remembers of its table: columns, units and classes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
@@ -8,69 +10,76 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Bools, Floats, Ints, Labels
-from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.errors import DataWarning, InputError, Notice, is_quiet, warn
 from latentzoo.storage.registry import storable
-from latentzoo.tables.changes import check_left_out, check_units
 from latentzoo.tables.coding import Coding
-from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
 from latentzoo.tables.kinds import Column
-from latentzoo.tables.labels import check_same_index, encode_labels
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.text import Levels, as_numbers, tell, unseen_note
+from latentzoo.tables.text import Levels, as_numbers, unseen_note
 from latentzoo.words import quoted
+
+FARTHEST = 1e100
+
+storable("Notice")(Notice)
 
 
 @storable("Schema")
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Schema:
-    """The training table's columns, units and classes, and what was noticed in it."""
+    """The training table's columns, units and classes, and what was noticed in it.
+
+    Attributes:
+        columns: Every column of the training table; x0, x1, ... if it had no names.
+        kept: Positions of the columns that the model uses.
+        coding: How their cells become the model's rows.
+        moments: The mean and the standard deviation of their cells.
+        left_out: Why each of the other columns is not used.
+        rebuild: (1 + kept, left out): gives those columns from (1, cells); NaN for text.
+        rebuilt: Their kinds and levels.
+        n_groups: The number of groups, or 0 if none were given.
+        digest: What `tables.digest` knows the table by, or NaN.
+        farthest: Values are held within this on the model's scale, so that their squares cannot overflow.
+        site: The column that names each row's site.
+        units: Those that stood beside the numbers, if the table was read from a file.
+    """
 
     columns: list[str]
-    """Every column of the training table; x0, x1, ... if it had no names."""
     named: bool
     kept: Ints
-    """Positions of the columns that the model uses."""
-    location: Floats
-    """With `scale`, what standardises each of the model's `axes`."""
-    scale: Floats
-    rebuild: Floats
-    """(1 + kept, left out): gives the left-out columns from (1, standardised row); NaN for text.
-
-    Under a `coding` it takes the cells themselves.
-    """
+    coding: Coding
+    moments: Floats
     left_out: dict[str, str]
-    """Why each of the other columns is not used."""
+    rebuild: Floats
+    rebuilt: dict[str, Column] = field(default_factory=dict)
     target: str
     classes: Labels
     class_counts: Floats
     n_rows: int
     n_missing: int
     n_unlabelled: int
-    notices: list[str]
-    doubts: list[str] = field(default_factory=list, kw_only=True)
-    """Those of the notices that were warnings."""
-    farthest: float = field(default=1e100, kw_only=True)
-    """Values are held within this on the model's scale, so that their squares cannot overflow."""
-    coding: Coding | None = field(default=None, kw_only=True)
-    """How the cells become the model's rows, unless each is simply standardised."""
-    rebuilt: dict[str, Column] = field(default_factory=dict, kw_only=True)
-    """Under a coding, the columns that `rebuild` puts back."""
-    moments: Floats | None = field(default=None, kw_only=True)
-    """Under a coding, the mean and the standard deviation of each kept column's cells."""
-    site: str | None = field(default=None, kw_only=True)
-    """The column that names each row's site."""
-    units: dict[str, str] | None = field(default=None, kw_only=True)
-    """Those that stood beside the numbers, if the table was read from a file."""
-    is_weighted: bool = field(default=False, kw_only=True)
-
-    def __post_init__(self) -> None:
-        if self.rebuild.shape[1] == len(self.columns):  # older saved files cover the kept columns too
-            object.__setattr__(self, "rebuild", np.delete(self.rebuild, self.kept, axis=1))
+    n_groups: int = 0
+    is_weighted: bool = False
+    notices: list[Notice]
+    digest: Floats = field(default_factory=lambda: np.full(3, np.nan))
+    farthest: float = FARTHEST
+    site: str | None = None
+    units: dict[str, str] | None = None
 
     @property
     def features(self) -> list[str]:
         """Names of the columns that the model uses."""
-        return [self.columns[j] for j in self.kept]
+        return self.coding.names
+
+    @property
+    def location(self) -> Floats:
+        """With `scale`, what standardises each of the model's `axes`."""
+        return self.coding.location
+
+    @property
+    def scale(self) -> Floats:
+        return self.coding.scale
 
     @property
     def class_shares(self) -> Floats:
@@ -78,28 +87,23 @@ class Schema:
         return np.asarray(np.maximum(self.class_counts, 0.5) / self.class_counts.sum())
 
     @property
-    def cell_moments(self) -> Floats:
-        """The mean and the standard deviation of each kept column, unless the model works in raw units."""
-        return np.array([self.location, self.scale]) if self.moments is None else self.moments
-
-    @property
     def axes(self) -> list[str]:
         """Names along the model's dim `feature`, where a category may have several or none."""
-        return self.features if self.coding is None else self.coding.features
+        return self.coding.features
 
     @property
     def cell_dim(self) -> str:
         """The dim along `features`, which is the model's own unless its `axes` differ."""
         return "feature" if self.axes == self.features else "column"
 
-    @property
+    @cached_property
     def described(self) -> dict[str, Column]:
-        """The kind and the levels of each column that the model uses; empty without a coding."""
-        return {} if self.coding is None else dict(zip(self.features, self.coding.columns, strict=True))
+        """The kind and the levels of each column that the model uses."""
+        return dict(zip(self.features, self.coding.columns, strict=True))
 
     @property
     def kinds(self) -> dict[str, str]:
-        return dict.fromkeys(self.features, "continuous") | {n: c.kind for n, c in self.described.items()}
+        return {name: column.kind for name, column in self.described.items()}
 
     @property
     def categories(self) -> list[str]:
@@ -107,130 +111,78 @@ class Schema:
         return [name for name, column in self.described.items() if column.text is not None]
 
     @property
-    def optional(self) -> list[str]:
-        """The columns that a new table may lack: those that held text."""
-        return [name for name, column in self.described.items() if column.had_words]
-
-    @property
     def implied(self) -> list[str]:
         """The left-out columns that were constant, or followed from others."""
         return list(compress(self.left_out, ~np.isnan(self.rebuild[0])))
 
     def select(self, table: Any, owner: str = "the model") -> Features:
-        """The cells of the model's columns: by name if both tables have names, else by position."""
-        check_units(self, table)
+        """The cells of the model's columns: by name if both tables have names, else by position.
+
+        A `Dataset` that is parsed, such as a fold, is not parsed again.
+        """
+        if isinstance(table, Dataset) and (cells := table.cells) is not None:
+            names = [cells.features.name(j) for j in range(len(cells.asked))]
+            levels = {names[j]: own for j, own in cells.readers.items() if isinstance(own, Levels)}
+            return Features(self.translate(cells.features.values, names, levels), self.features, table.index, [])
+        table = table.table if isinstance(table, Dataset) else table
+        self._check_units(table)
         frame = as_frame(table)
         # The tables that impute returns have only the model's columns, named x0, x2, ... after an array.
         if frame is not None and (self.named or column_names(frame) == self.features):
-            names = pd.Index(column_names(frame))
-            absent = [name for name in self.features if name not in names]
-            if needed := [name for name in absent if name not in self.optional]:
-                raise InputError(f"X lacks {_listed(needed)}, which {owner} was fitted with.")
-            if len(absent) == len(self.features):
-                raise InputError(f"X has none of {_listed(absent)}, which {owner} was fitted with.")
-            if absent:
-                warn(f"X lacks {_listed(absent)}. Every cell there counts as missing.", DataWarning)
-                frame, names = (
-                    pd.concat([frame, pd.DataFrame(np.nan, frame.index, absent)], axis=1),
-                    names.append(pd.Index(absent)),
-                )
-            features = self._as_features(frame.iloc[:, names.get_indexer_for(self.features)])
-            used = np.arange(len(self.kept))
+            names = column_names(frame)
+            if absent := pd.Index(self.features).difference(names, sort=False).tolist():
+                raise InputError(f"X lacks {_listed(absent)}, which {owner} was fitted with.")
+            used = pd.Index(names).get_indexer_for(self.features)
+        elif (frame := any_frame(table)).shape[1] == len(self.columns):
+            used = self.kept
         else:
-            frame, used = None if self.coding is None else any_frame(table), self.kept
-            if frame is not None and frame.shape[1] == len(self.columns):
-                features, used = self._as_features(frame.iloc[:, used]), np.arange(len(used))
-            else:
-                features = as_features(table)
-                if features.values.shape[1] != len(self.columns):
-                    raise InputError(
-                        f"X has {features.values.shape[1]} features, but {owner} is expecting "
-                        f"{len(self.columns)} features as input."
-                    )
-        text = [features.name(j) for j in features.not_numeric if j in used]
-        if text:
+            raise InputError(
+                f"X has {frame.shape[1]} features, but {owner} is expecting {len(self.columns)} features as input."
+            )
+        features = self._as_features(frame if np.array_equal(used, range(frame.shape[1])) else frame.iloc[:, used])
+        if text := [features.name(j) for j in features.not_numeric]:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
             raise InputError("X has no rows.")
-        whole = len(used) == features.values.shape[1]
-        values = features.values if whole else features.values[:, used]
-        return Features(self.known_cells(values), self.features, features.index, [])
+        return Features(self.known_cells(features.values), self.features, features.index, [])
+
+    def translate(self, cells: Floats, names: list[str], levels: Mapping[str, Levels]) -> Floats:
+        """The cells of the model's columns, from those of another reading of the table, with its `levels`."""
+        position = {name: j for j, name in enumerate(names)}
+        own = cells[:, [position[name] for name in self.features]]
+        for j, (name, column) in enumerate(self.described.items()):
+            if column.text is not None:
+                own[:, j] = column.text.renumber(own[:, j], levels.get(name))
+            elif name in levels:
+                own[:, j] = pd.to_numeric(pd.Series(levels[name].cells(own[:, j]), dtype=object), errors="coerce")
+        return self.known_cells(own)
 
     def known_cells(self, cells: Floats) -> Floats:
         """The cells, less any number that a column of levels or with a floor cannot hold."""
         for j, (name, column) in enumerate(self.described.items()):
-            if (strange := column.is_strange(cells[:, j])).any():
-                strangers = np.unique(cells[strange, j]).tolist()
-                tell([unseen_note(name, strangers, self.site, column.has_levels)])
+            if column.kind not in ("continuous", "skewed") and (strange := column.is_strange(cells[:, j])).any():
+                unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site, column.has_levels).issue()
                 cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
 
-    def _as_features(self, frame: pd.DataFrame) -> Features:
-        """A frame of the model's columns, in order."""
-        if self.coding is not None and frame.shape[1] == len(self.kept):
-            # Any amount may turn out to be below a limit, even if none was in training.
-            readers: dict[int, Levels | float] = {
-                j: column.text or column.low
-                for j, column in enumerate(self.coding.columns)
-                if column.had_words or column.kind == "floored" or (column.low >= 0 and not column.has_levels)
-            }
-            frame, notes = as_numbers(frame, readers, self.site)
-            tell(notes)
-        return as_features(frame)
-
-    def standardize(self, values: Floats) -> Floats:
-        """The model's columns, on the model's scale."""
-        with np.errstate(over="ignore"):
-            x = np.subtract(values, self.location, order="C")
-            x /= self.scale
-        return np.clip(x, -self.farthest, self.farthest, out=x)
-
     def rows_of(self, cells: Floats) -> Rows:
         """Unlabelled rows on the model's scale, from the cells of its columns."""
-        if self.coding is None:
-            return Rows.unlabelled(self.standardize(cells), len(self.classes))
         with np.errstate(over="ignore"):
             rows = self.coding.rows(cells, len(self.classes))
-        return replace(rows, x=np.clip(rows.x, -self.farthest, self.farthest))
-
-    def cells_of(self, rows: Rows) -> Floats:
-        """The reverse."""
-        return self.location + self.scale * rows.x if self.coding is None else self.coding.cells(rows)
-
-    def seen(self, rows: Rows) -> Bools:
-        """(row, column): whether each cell of the model's columns is there."""
-        return ~np.isnan(rows.x) if self.coding is None else self.coding.seen(rows)
+        np.clip(rows.x, -self.farthest, self.farthest, out=rows.x)
+        return rows
 
     def hide(self, rows: Rows, cells: Bools) -> Rows:
         """The rows without these cells (row, column)."""
-        if self.coding is None:
-            return rows.hiding(cells, cells[:, :0])
         return rows.hiding(cells[:, self.coding.source], cells[:, self.coding.tabled])
-
-    def withholding(self, rows: Rows, cells: Bools | None, names: list[str]) -> Rows:
-        """The rows, knowing which of their gaps (row, named column) were made by `hide`."""
-        if cells is None:
-            return rows
-        own = pd.DataFrame(cells, columns=names).reindex(columns=self.features, fill_value=False).to_numpy()
-        return replace(rows, withheld=own if self.coding is None else own[:, self.coding.source])
-
-    def log_slope(self, rows: Rows) -> Floats:
-        """For each row, what its log density gains when it is written in the table's own units."""
-        if self.coding is None:
-            return np.asarray(self.seen(rows) @ -np.log(self.scale))
-        return self.coding.log_slope(rows)
 
     def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
         """A new table's standardised rows, and its index."""
+        table = table.table if isinstance(table, Dataset) and table.cells is None else table
         features = self.select(table, owner)
-        check_left_out(self, table, features.values)
+        if self.implied and not is_quiet() and not isinstance(table, Dataset):
+            self._check_left_out(any_frame(table), as_frame(table) is not None, features.values)
         return self.rows_of(features.values), features.index
-
-    def rows(self, table: Any, y: Any = None) -> Rows:
-        """A new table with its labels, if it has any."""
-        rows, _ = self.encode(table)
-        check_same_index(table, y, "y")
-        return rows if y is None else replace(rows, y=encode_labels(y, self.classes, len(rows)))
 
     def frame(self, cells: Floats, index: pd.Index | None = None) -> pd.DataFrame:
         """The cells of the model's columns as the user would write them."""
@@ -238,19 +190,74 @@ class Schema:
 
     def restore(self, rows: Rows) -> pd.DataFrame:
         """Rows as a table in the user's units, with any constant or total put back."""
-        known = rows.x if self.coding is None else self.coding.cells(rows)
+        known = self.coding.cells(rows)
         cells = np.empty((len(known), len(self.columns)))
-        cells[:, self.kept] = self.location + self.scale * known if self.coding is None else known
-        cells[:, np.delete(np.arange(len(self.columns)), self.kept)] = (
-            self.rebuild[0] + known @ self.rebuild[1:]
-        )
+        cells[:, self.kept] = known
+        cells[:, np.delete(np.arange(len(self.columns)), self.kept)] = self.rebuild[0] + known @ self.rebuild[1:]
         frame = pd.DataFrame(cells, columns=self.columns)
-        if self.coding is not None:
-            for name, column in self.rebuilt.items():
-                if column.has_levels:  # such as the last of a set of 0/1 columns
-                    frame[name] = column.values[column.nearest(frame[name].to_numpy())]
+        for name, column in self.rebuilt.items():
+            if column.has_levels:  # such as the last of a set of 0/1 columns
+                frame[name] = column.values[column.nearest(frame[name].to_numpy())]
         frame = _with_labels(frame, self.described | self.rebuilt)
         return frame.drop(columns=[*self.left_out.keys() - self.implied]) if self.named else frame
+
+    def _as_features(self, frame: pd.DataFrame) -> Features:
+        """A frame of the model's columns, in order."""
+        if frame.shape[1] == len(self.kept):
+            # Any amount may turn out to be below a limit, even if none was in training.
+            readers: dict[int, Levels | float] = {
+                j: column.text or column.low
+                for j, (column, dtype) in enumerate(zip(self.coding.columns, frame.dtypes, strict=True))
+                if column.text or dtype.kind not in "fiub"
+                if column.had_words or column.kind == "floored" or (column.low >= 0 and not column.has_levels)
+            }
+            frame, notices = as_numbers(frame, readers, self.site)
+            for notice in notices:
+                notice.issue()
+        return as_features(frame)
+
+    def _check_units(self, table: Any) -> None:
+        """Refuse a column in another unit, and warn of one that has a unit in only one of the two tables."""
+        if self.units is None or (units := stated_units(table)) is None or units == self.units:
+            return
+        for name in self.features:
+            then, now = self.units.get(name), units.get(name)
+            if then == now or name not in table or table[name].isna().all():
+                continue
+            before, after = (f"in {unit!r}" if unit else "without a unit" for unit in (then, now))
+            message = f"Column {name!r} was written {before} in training, but is written {after} here."
+            if then and now:
+                raise InputError(f"{message} Convert it in the file, or convert X and clear X.attrs.")
+            scale = "20% is read as 0.2, and a bare 20 as 20" if "%" in (then, now) else "Nothing is converted"
+            warn(f"{message} {scale}, so write them alike.", DataWarning)
+
+    def _check_left_out(self, frame: pd.DataFrame, named: bool, cells: Floats) -> None:
+        """Warn where a constant or a total that the model leaves out is no longer what it was in training."""
+        if not (self.named and named) and frame.shape[1] == len(self.columns):
+            frame = frame.set_axis(self.columns, axis=1)
+        present, (location, scale) = column_names(frame), self.moments
+        for name in (name for name in self.implied if present.count(name) == 1):
+            given, weights = frame.iloc[:, present.index(name)], self.rebuild[:, [*self.left_out].index(name)]
+            usual, slopes = weights[0] + location @ weights[1:], weights[1:] * scale
+            parts = np.flatnonzero(np.abs(slopes) > 1e-9 * np.abs(slopes).max())
+            known = (cells[:, parts] - location[parts]) / scale[parts]
+            expected = usual + known @ slopes[parts]
+            if name in self.rebuilt and (levels := self.rebuilt[name].text) is not None:
+                if len(parts):
+                    continue
+                word = str(levels.cells(expected[:1])[0]).casefold()
+                differs = (given.notna() & (given.astype(str).str.strip().str.casefold() != word)).to_numpy()
+            else:
+                slack = 1e-6 * abs(usual) + 1e-3 * (1 + np.abs(known)) @ np.abs(slopes[parts])
+                numbers = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+                differs = np.abs(numbers - expected) > slack
+            if differs.any():
+                warn(
+                    f"The model leaves out column {name!r}, as in training {self.left_out[name]}. That fails "
+                    f"in {differs.sum():,} of these rows, first in row {frame.index[differs.argmax()]}. They "
+                    "are unlike the training rows in a way that neither the probabilities nor `novel` reflect.",
+                    DataWarning,
+                )
 
 
 def _with_labels(frame: pd.DataFrame, columns: dict[str, Column]) -> pd.DataFrame:

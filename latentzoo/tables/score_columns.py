@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import mannwhitneyu
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataWarning, InputError, Notice
+from latentzoo.errors import InputError, Notice
 from latentzoo.tables.features import as_frame
 from latentzoo.tables.labels import read_labels
 
@@ -124,7 +124,7 @@ def backwards_score(score: Floats, scored: int, y: Ints, classes: Labels) -> lis
         f"The score is read as that of {taken!r}, but runs the other way. If it is that of {meant!r}, "
         f"name its column 'p_{spelling(meant)}'."
     )
-    return [(message, DataWarning)]
+    return [Notice("scores", message, is_doubt=True)]
 
 
 def _like(name: str, labels: Labels) -> Any:

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
-from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import DataNotice, DataWarning, Notice
+from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.errors import InputError, Notice
+from latentzoo.tables.cells import Cells
 from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
 from latentzoo.words import quoted
@@ -86,17 +88,74 @@ def rough_units(values: Floats) -> tuple[Floats, Floats]:
     return np.nan_to_num(low + half_range), np.where(half_range > 0, half_range, 1.0)
 
 
+def without_empty(values: Floats, empty: Bools) -> Floats:
+    """With zeros in the empty columns, which would otherwise make every row incomplete."""
+    return np.where(empty, 0.0, values) if empty.any() else values
+
+
+class Screened(NamedTuple):
+    """The fields of `Schema` that have the same names."""
+
+    kept: Ints
+    moments: Floats
+    rebuild: Floats
+    left_out: dict[str, str]
+
+
+def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats, screen: bool) -> Screened:
+    """Decide which columns to keep, from the sums over the whole table. `cells` may be a part of it."""
+    features, site = cells.features, cells.site
+    names = [features.name(j) for j in range(len(origin))]
+    location, scale = origin + unit * sums.mean, unit * sums.sd
+    # Differences in the last digits are rounding, not variation.
+    varies = (sums.high - sums.low) * unit > 1e-14 * np.abs(location)
+    blank = np.isnan(features.values).all(axis=0) & ~varies
+    reasons = {int(j): "it is constant" for j in np.flatnonzero(~varies)} if screen else {}
+    reasons |= {int(j): "it is empty" for j in np.flatnonzero(blank & screen)}
+    reasons |= dict.fromkeys(features.not_numeric, "it holds free text, identifiers or dates")
+    if features.not_numeric and not screen:
+        raise InputError(f"Column {names[features.not_numeric[0]]!r} holds text or dates, not numbers.")
+    # Of two columns that say the same, the later is left out, and text before a number.
+    candidates = sorted((j for j in range(len(names)) if j not in reasons), key=lambda j: j in cells.readers)
+    if site is not None:
+        candidates = [j for j in candidates if names[j] != site]  # its level numbers are not amounts
+        if (gaps := np.isnan(features.values[:, names.index(site)])).any():
+            raise InputError(f"Row {features.index[gaps][0]} has no site in {site!r}. Give every row one.")
+    dependent = _dependent_columns(sums, candidates)
+    if dependent and _too_few_distinct_rows(features.values[:, candidates]):
+        dependent = {}
+    for j, slopes in dependent.items():
+        parts = ", ".join(repr(names[part]) for part, slope in slopes.items() if abs(slope) > 1e-4)
+        reasons[j] = f"it follows exactly from {parts}"
+    kept, absent = [j for j in range(len(names)) if j not in reasons], sorted(reasons)
+    if not kept:
+        raise InputError(
+            "X has no column of numbers or categories that varies, so there is nothing to classify by."
+        )
+
+    scale, rebuild = np.where(varies, scale, 1.0), np.zeros((1 + len(kept), len(absent)))
+    rebuild[0] = np.where(blank, np.nan, location)[absent]
+    for j, slopes in dependent.items():
+        own = rebuild[:, absent.index(j)]
+        own[1:] = [scale[j] * slopes.get(part, 0.0) / scale[part] for part in kept]
+        # The relation holds at the mean of the complete rows, which need not be the columns' own means.
+        centre = origin + unit * sums.products[0, 1:] / sums.products[0, 0]
+        own[0] = centre[j] - centre[kept] @ own[1:]
+    moments = np.array([location[kept], scale[kept]])
+    return Screened(np.array(kept), moments, rebuild, {names[j]: reasons[j] for j in absent})
+
+
 def can_judge_dependence(n_rows: int, n_columns: int) -> bool:
     """Whether there are enough rows to tell a real dependence among columns from chance."""
     return n_rows >= _ROWS_PER_COLUMN * n_columns
 
 
-def too_few_distinct_rows(values: Floats) -> bool:
+def _too_few_distinct_rows(values: Floats) -> bool:
     """Whether the complete rows are copies of so few that any columns at all would be dependent."""
     return bool(count_distinct_rows(values[~np.isnan(values).any(axis=1)]) <= values.shape[1])
 
 
-def dependent_columns(moments: ColumnSums, candidates: list[int]) -> dict[int, dict[int, float]]:
+def _dependent_columns(moments: ColumnSums, candidates: list[int]) -> dict[int, dict[int, float]]:
     """Columns that others determine, each with its coefficients on the standardised columns that stay."""
     if not moments.products.size or not can_judge_dependence(moments.n_complete, len(candidates)):
         return {}
@@ -142,7 +201,7 @@ def wild_cells(features: Features, columns: list[int]) -> list[Notice]:
                 f"The value {wild:g} in {features.cell(rows[0], column)}{more} is far from the rest of the "
                 "column. If it stands for a missing value, make it NaN."
             )
-            notices.append((message, DataWarning))
+            notices.append(Notice("wild cell", message, features.name(column), is_doubt=True))
     return notices
 
 
@@ -175,10 +234,12 @@ def _centre(values: Floats) -> float:
 def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
     """Warnings about a column that numbers the rows. In a table sorted by class, it gives the class away."""
     return [
-        (
+        Notice(
+            "serial number",
             f"Column {features.name(column)!r} looks like a serial number, and is used as a feature. If it "
             "is one, leave it out: it can make held-out scores look far better than they are.",
-            DataWarning,
+            features.name(column),
+            is_doubt=True,
         )
         for column in columns
         if _is_serial(features.values[:, column])
@@ -215,4 +276,4 @@ def telling_gaps(cells: Floats, y: Ints, names: list[str]) -> list[Notice]:
         f"Whether a cell is missing depends on the class in {quoted(found, 5)}, and this model makes no use "
         "of that. If new rows will have such gaps too, try LogisticClassifier (--model logistic), which does."
     )
-    return [(message, DataNotice)] if found else []
+    return [Notice("telling gaps", message)] if found else []

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats
-from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.errors import InputError, Notice
 from latentzoo.files.dates import looks_like_dates
 from latentzoo.files.names import is_free_text, names_an_identifier, tidy
 from latentzoo.files.spelling import NOT_DETECTED, plain_number
@@ -41,6 +41,20 @@ class Levels:
         found = [known.get(_key(cell), alike.get(_value(cell))) for cell in cells]
         unseen = [cell for cell, number in zip(cells, found, strict=True) if number is None]
         return np.array([*found, None], float)[which], unseen
+
+    def among(self, numbers: Floats, weight: Floats) -> "Levels":
+        """The levels that these rows have, in the order that they alone would give."""
+        which, present = pd.factorize(numbers)
+        sizes = np.bincount(which + 1, weight, len(present) + 1)[1:]
+        order = np.argsort(present if self.ordered else -sizes.round(9), kind="stable")
+        return Levels([self.labels[int(number)] for number in present[order]], self.ordered)
+
+    def renumber(self, numbers: Floats, source: "Levels | None") -> Floats:
+        """The level numbers of cells that are numbered by `source`, or else are the labels themselves."""
+        which, present = pd.factorize(numbers)
+        labels = present.tolist() if source is None else [source.labels[int(number)] for number in present]
+        known = {label: number for number, label in enumerate(self.labels)}
+        return np.array([*map(known.get, labels), None], float)[which]
 
     def cells(self, numbers: Floats) -> Any:
         """The reverse."""
@@ -96,7 +110,7 @@ def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels
     return _levels(name, counts, keys, None)
 
 
-def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[str]:
+def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[Notice]:
     """One notice for all the columns, from each one's floor and its number of rows with each cell."""
     parts = []
     for name, (floor, rows) in floors.items():
@@ -104,12 +118,12 @@ def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[str]:
         n_below, n_vague = int(rows[limits <= floor].sum()), int(rows[limits > floor].sum())
         parts += [f"{n_below:,} in {name!r} count as at most {floor:g}"] * bool(n_below)
         parts += [f"{n_vague:,} in {name!r} with a higher limit count as missing"] * bool(n_vague)
-    return [f"Cells below a limit: {'; '.join(parts)}."] * bool(parts)
+    return [Notice("limits", f"Cells below a limit: {'; '.join(parts)}.")] * bool(parts)
 
 
 def as_numbers(
     frame: pd.DataFrame, readers: dict[int, Levels | float], site: str | None = None
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Notice]]:
     """The frame with these columns as level numbers or measurements, and what deserves a notice.
 
     A cell below a limit goes to the floor. With a higher limit it may lie on either side, so it is missing.
@@ -129,21 +143,16 @@ def as_numbers(
     return frame, notes + limit_notes(floors)
 
 
-def unseen_note(name: str, cells: list[Any], site: str | None, are_levels: bool = True) -> str:
+def unseen_note(name: str, cells: list[Any], site: str | None, are_levels: bool = True) -> Notice:
     """What is said of cells that the model cannot take."""
     if name == site:
         sites = f"{counted(len(cells), 'site')} not seen in training, {quoted(cells, 5)}"
-        return f"Column {name!r} has {sites}. A new site's effect is drawn from the spread among sites."
+        text = f"Column {name!r} has {sites}. A new site's effect is drawn from the spread among sites."
+        return Notice("unseen", text, name)
     what = (
         f"{counted(len(cells), 'level')} not seen in training" if are_levels else "values far below its floor"
     )
-    return f"Column {name!r} has {what}, {quoted(cells, 5)}. Those cells count as missing."
-
-
-def tell(notes: list[str]) -> None:
-    """Issue each as a notice."""
-    for note in notes:
-        warn(note, DataNotice)
+    return Notice("unseen", f"Column {name!r} has {what}, {quoted(cells, 5)}. Those cells count as missing.", name)
 
 
 def _key(cell: Any) -> Any:

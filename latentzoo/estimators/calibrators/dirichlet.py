@@ -1,29 +1,30 @@
 """Gebel and Weihs's Dirichlet calibrator."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import xarray as xr
+from sklearn.base import TransformerMixin
 
-from latentzoo import metrics
-from latentzoo.arrays import Floats, Seed
-from latentzoo.estimators.calibrators.base import MarginCalibrator
-from latentzoo.estimators.calibrators.scores import ScoreSchema
-from latentzoo.inference.engines import ENGINES, Engine, Job
+from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.errors import InputError
+from latentzoo.estimators.base import Classifier, estimator_of
+from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.inference.protocol import Parameters, Posterior, as_draws
-from latentzoo.models.dirichlet import DirichletModel, DirichletPrior, class_support
-from latentzoo.numerics.calibration.codes import squash
+from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import Data, Rows
-
-_CONCENTRATIONS_BELOW_ONE = np.geomspace(0.05, 1, 14)[:-1]
+from latentzoo.tables.kinds import Kinds
+from latentzoo.fitting.specs.calibrators import DirichletSpec
+from latentzoo.models.dirichlet import DirichletPrior
 
 
 @storable("DirichletCalibrator")
-class DirichletCalibrator(MarginCalibrator):
+class DirichletCalibrator(ModelClassifier):
     """Dirichlet calibration of the margins of binary tasks (Gebel and Weihs 2008).
 
         r_k = geometric mean of class k's side of its tasks' margins, squashed into (0, 1)
@@ -43,9 +44,12 @@ class DirichletCalibrator(MarginCalibrator):
             best geometric mean of Cr, 1 - RMSE and WCR. The recipe uses no prior.
         prior: A `DirichletPrior`, or `"flat"` for maximum likelihood under EM.
         priors: PyMC priors of your own by name, as in `LatentClassifier`.
+
+    Attributes:
+        code_: The code matrix in use, by class and task.
     """
 
-    prior_type = DirichletPrior
+    _spec_type = DirichletSpec
 
     def __init__(
         self,
@@ -69,37 +73,5 @@ class DirichletCalibrator(MarginCalibrator):
     ) -> None:
         self._keep_arguments(locals())
 
-    def encode(self, X: Any) -> tuple[Rows, pd.Index]:
-        rows, index = super().encode(X)
-        return replace(rows, x=_support(rows.x, self.schema_)), index
-
-    def prior_in_use(self) -> Any:
-        return None if self.inference == "moments" else super().prior_in_use()
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
-        schema, rows = super()._read(X, y, sample_weight)
-        return schema, replace(rows, x=_support(rows.x, schema))
-
-    def _build_model(self, data: Data, rng: np.random.Generator) -> DirichletModel:
-        return DirichletModel(self._model_prior())
-
-    def _engines(self) -> Mapping[str, Engine]:
-        return {**ENGINES, "moments": Engine("the method of moments", _by_moments)}
-
-
-def _by_moments(job: Job) -> Posterior:
-    estimates, rows = job.model.initial(job.table.data, job.rng), job.table.data.sample.labelled()
-    given: dict[str, Any] = {"classes": np.arange(rows.n_classes), "sample_weight": rows.weight}
-
-    def merit(candidate: Parameters) -> float:
-        probability = job.model.predictor(candidate)(rows).probability[0].T
-        return metrics.correctness(rows.y, probability, **given) * metrics.cal(rows.y, probability, **given)
-
-    # The paper tries m = 1, 2, ..., and often stops at 1, so the search goes below that too.
-    whole = np.unique(np.geomspace(1, max(2, 2 * rows.total_weight), 25).round())
-    grid = np.r_[_CONCENTRATIONS_BELOW_ONE, whole]
-    return Posterior(max((as_draws(estimates | {"concentration": m}) for m in grid), key=merit), 1)
-
-
-def _support(margins: Floats, schema: ScoreSchema) -> Floats:
-    return class_support(squash(margins, schema.reach), schema.code)
+    def _attributes(self, fit: Any) -> dict[str, Any]:
+        return super()._attributes(fit) | {"code": fit.schema.code_table}

@@ -1,26 +1,30 @@
 """The log-linear calibrator."""
 
-from typing import Any, Self
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
+import xarray as xr
+from sklearn.base import TransformerMixin
 
-from latentzoo.arguments import check_choice, check_fraction, is_auto
-from latentzoo.arrays import Seed
-from latentzoo.estimators.calibrators.base import Calibrator
-from latentzoo.estimators.calibrators.scores import ScoreSchema, read_scores
+from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.errors import InputError
+from latentzoo.estimators.base import Classifier, estimator_of
+from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.memory import require_memory
-from latentzoo.models.loglinear import STRUCTURES, LogLinearModel, LogLinearPrior
+from latentzoo.models.parts.gaussians import MixturePrior
+from latentzoo.queries import axes, coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
-from latentzoo.tables.rows import Data, Rows
-
-_MOST_CLASSES_FOR_FULL = 15  # a sweep of the full map costs the sixth power of the number of classes
+from latentzoo.tables.kinds import Kinds
+from latentzoo.fitting.specs.calibrators import LogLinearSpec
+from latentzoo.models.loglinear import LogLinearPrior
 
 
 @storable("LogLinearCalibrator")
-class LogLinearCalibrator(Calibrator):
+class LogLinearCalibrator(ModelClassifier):
     """Temperature, vector or full Dirichlet calibration under one hierarchical prior.
 
         y ~ Categorical(softmax(W log(p + floor) + b))        W = I / T + diagonal + off-diagonal
@@ -47,12 +51,7 @@ class LogLinearCalibrator(Calibrator):
         floor_: The floor in use.
     """
 
-    prior_type = LogLinearPrior
-    _sizes = ("structure", "floor")
-    model_: LogLinearModel
-
-    structure: str
-    floor: float | str
+    _spec_type = LogLinearSpec
 
     def __init__(
         self,
@@ -78,54 +77,12 @@ class LogLinearCalibrator(Calibrator):
         self._keep_arguments(locals())
 
     @property
-    def structure_(self) -> str:
-        check_is_fitted(self)
-        return self.model_.structure
-
-    @property
-    def floor_(self) -> float:
-        check_is_fitted(self)
-        return float(np.exp(self.model_.log_floor))
-
-    @property
     def coef_(self) -> pd.DataFrame:
         """The posterior mean of W: a row for each class, and a column for each class's score."""
-        check_is_fitted(self)
-        weights = self.model_.linear_map(self.posterior_.draws)[0]
+        weights = self._fit.model.linear_map(self._fit.posterior.draws)[0]
         return pd.DataFrame(weights.mean(axis=0), index=self.classes_, columns=self.classes_)
 
     @property
     def intercept_(self) -> "pd.Series[float]":
         """The posterior mean of b."""
-        check_is_fitted(self)
-        return pd.Series(self.model_.linear_map(self.posterior_.draws)[1].mean(axis=0), index=self.classes_)
-
-    def settled_copy(self) -> Self:
-        # The floor of logits can be too small for a float, and so for the argument.
-        return super().settled_copy().set_params(floor=self.floor_ or self.floor)  # type: ignore[no-any-return]
-
-    def _check_arguments(self) -> None:
-        super()._check_arguments()
-        check_choice("structure", self.structure, ("auto", *STRUCTURES))
-        check_choice("scores", self.scores, ("probability", "logit"))
-        if not is_auto(self.floor):
-            check_fraction("floor", self.floor)
-
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[ScoreSchema, Rows]:
-        return read_scores(X, y, sample_weight, kind=self.scores, classes=self.classes)
-
-    def _build_model(self, data: Data, rng: np.random.Generator) -> LogLinearModel:
-        n_classes, structure = data.n_classes, self.structure
-        if is_auto(structure):
-            structure = "full" if n_classes <= _MOST_CLASSES_FOR_FULL else "vector"
-        if structure == "full":
-            require_memory(
-                80.0 * n_classes**4, f"A full map of {n_classes} classes", 'Use structure="vector".'
-            )
-        if not is_auto(self.floor):
-            log_floor = float(np.log(float(self.floor)))
-        else:
-            # The marginal likelihood needs a proper prior, even where the fit itself will have none.
-            judge = LogLinearModel(n_classes, structure, 0.0, self.prior_in_use() or LogLinearPrior())
-            log_floor = judge.with_best_floor(data, logits=self.scores == "logit").log_floor
-        return LogLinearModel(n_classes, structure, log_floor, self._model_prior())
+        return pd.Series(self._fit.model.linear_map(self._fit.posterior.draws)[1].mean(axis=0), index=self.classes_)

@@ -3,9 +3,10 @@
 import threading
 import warnings
 from itertools import product
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
@@ -16,8 +17,9 @@ from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.kernels.inputs import labelled_rows, new_rows
 from latentzoo.metrics.forecasts import row_losses
 from latentzoo.storage.registry import storable
-from latentzoo.tables.copies import copy_groups
-from latentzoo.tables.folds import stratified_splits
+from latentzoo.tables.folds import tuning_folds
+from latentzoo.tables.labels import read_groups
+from latentzoo.tables.rows import Rows
 
 _HIDDEN = (3, 10)
 _ALPHAS = (1.0, 0.1, 0.01)
@@ -44,6 +46,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         network_: The fitted `MLPClassifier`.
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         n_hidden: int | str = "auto",
@@ -57,8 +61,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Choose the settings that were left open, and train on all rows."""
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Choose the settings that were left open, holding out any `groups` whole, and train on all rows."""
         check_count("n_hidden", self.n_hidden, auto=True)
         check_count("max_iter", self.max_iter)
         if not is_auto(self.alpha):
@@ -67,14 +71,15 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.scaler_ = StandardScaler().fit(rows)
         x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)
         seed = int(rng.integers(2**31))
-        folds = stratified_splits(numbers, _FOLDS, rng, copies=copy_groups(x, numbers))
+        group = None if groups is None else read_groups(X, pd.RangeIndex(len(x)), groups)
+        table = Rows(x, numbers, np.ones(len(x)), len(self.classes_), groups=group)
+        folds = tuning_folds(table, _FOLDS, rng)
 
         def held_out_loss(settings: tuple[int, float]) -> float:
-            loss = 0.0
-            for rest, held in folds:
-                probability = self._train(x[rest], numbers[rest], *settings, seed).predict_proba(x[held])
-                loss += row_losses(probability, numbers[held]).sum()
-            return loss
+            def predict(train: Rows, test: Rows, _: int) -> Any:
+                return self._train(train.x, train.y, *settings, seed).predict_proba(test.x)
+
+            return row_losses(folds.run(predict, table), numbers[folds.tested]).sum() if folds else 0.0
 
         sizes = _HIDDEN if is_auto(self.n_hidden) else (int(self.n_hidden),)
         grid = list(product(sizes, _ALPHAS if is_auto(self.alpha) else (float(self.alpha),)))

@@ -17,16 +17,17 @@ _LEAST_WITHIN_SHARE = 1e-3  # of a column's variance, for a column that is const
 
 
 def merge_repeats(rows: Rows) -> Rows:
-    """Each distinct row once, in order of first appearance, with its weights added up.
+    """Each group's distinct rows once, in order of first appearance, with its weights added up.
 
     After this, a row of weight 2 and a row seen twice are the same thing.
     """
+    group = [] if rows.groups is None else [rows.groups]
     # Compared as bytes, so NaN and zero each need one spelling.
-    cells = np.ascontiguousarray(np.c_[np.where(np.isnan(rows.x), np.inf, rows.x) + 0.0, rows.y])
+    cells = np.ascontiguousarray(np.c_[np.where(np.isnan(rows.x), np.inf, rows.x) + 0.0, rows.y, *group])
     keys = cells.view(f"V{cells[0].nbytes}")[:, 0]
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    _, first, same = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    count = np.bincount(group, rows.weight).astype(float)
+    count = np.bincount(same, rows.weight).astype(float)
     return replace(rows.take(first[order]), weight=count[order])
 
 

@@ -1,4 +1,4 @@
-"""Choosing the settings of localized LDA by leave-one-out log loss."""
+"""Choosing the settings of localized LDA by the log loss of rows, or groups, left out one at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -74,8 +74,40 @@ def neighbourhood_sizes(count: Floats) -> list[int]:
 
 
 @dataclass(frozen=True, eq=False)
+class _Units:
+    """What is left out together: a group, or else a row with its copies.
+
+    Attributes:
+        number: Each row's unit.
+        removed: How much of its count goes when its unit is left out.
+        class_mates: How much of its class goes then.
+        eligible: The rows whose class is left to be learnt.
+        largest_group: Its count, or 0 without groups.
+    """
+
+    number: Ints
+    removed: Floats
+    class_mates: Floats
+    eligible: Ints
+    largest_group: int
+
+    @staticmethod
+    def of(rows: Rows) -> "_Units":
+        number = np.arange(len(rows)) if rows.groups is None else rows.groups
+        removed = _copies_to_remove(rows) if rows.groups is None else rows.weight
+        cell = np.unique(number * rows.n_classes + rows.y, return_inverse=True)[1]
+        class_mates = np.bincount(cell, removed)[cell]
+        eligible = np.flatnonzero(rows.class_counts[rows.y] > class_mates * (1 + 1e-9))
+        if rows.groups is None:
+            return _Units(number, removed, class_mates, eligible, 0)
+        if not len(eligible):  # as in `tuning_folds`
+            return _Units.of(replace(rows, groups=None))
+        return _Units(number, removed, class_mates, eligible, int(np.ceil(np.bincount(number, removed).max())))
+
+
+@dataclass(frozen=True, eq=False)
 class _HeldOut:
-    """A block of training rows as queries, each taken out of its own neighbours and its class's mean."""
+    """A block of training rows as queries, each with its unit taken out of the neighbours and the means."""
 
     x: Floats
     neighbours: Neighbours
@@ -103,16 +135,14 @@ class Search:
     ) -> None:
         self.reference, self.grid, self.seed, self.n_jobs = reference, grid, seed, n_jobs
         self.class_sizes = np.bincount(usable.y, usable.weight, usable.n_classes)
-        removed = _copies_to_remove(usable)
-        # The only row of a class cannot be predicted from the others.
-        eligible = np.flatnonzero(self.class_sizes[usable.y] > removed * (1 + 1e-9))
-        chosen = eligible[spread_over_classes(usable.y[eligible], self._affordable_rows())]
-        self.y, self.weight = usable.y[chosen], usable.weight[chosen]
+        self.units = _Units.of(usable)
+        chosen = self.units.eligible[spread_over_classes(usable.y[self.units.eligible], self._affordable_rows())]
+        self.y, self.weight, self.unit = usable.y[chosen], usable.weight[chosen], self.units.number[chosen]
         if grid.equal_shares:
             self.weight = self.weight / np.bincount(self.y, self.weight)[self.y]
         self.weight = self.weight / self.weight.sum()
-        parts = [chosen[block] for block in blocks(reference, len(chosen), max(grid.n_neighbors))]
-        self.held_out = parallel_map(lambda i: self._hold_out(usable.x[i], i, removed[i]), parts, n_jobs)
+        parts = [chosen[block] for block in blocks(reference, len(chosen), self.reach)]
+        self.held_out = parallel_map(lambda rows: self._hold_out(usable.x[rows], rows), parts, n_jobs)
         self.tried: dict[tuple[int, int], _Trial] = {}
 
     def run(self, bar: Progress) -> tuple[LocalRule, pd.DataFrame]:
@@ -142,18 +172,25 @@ class Search:
 
     def _affordable_rows(self) -> int:
         """Fewer rows are held out where each has very many neighbours to keep, or features to factor."""
-        width, p = self.reference.index.width(max(self.grid.n_neighbors)), self.reference.rows.x.shape[1]
+        width, p = self.reference.index.width(self.reach), self.reference.rows.x.shape[1]
         return int(np.clip(min(4e6 / width, 1e9 / p**3), _FEWEST_HELD_OUT, _MOST_HELD_OUT))
 
-    def _hold_out(self, x: Floats, row: Ints, removed: Floats) -> _HeldOut:
-        reference, y = self.reference, self.reference.y[row]
-        found = reference.index.nearest(x, max(self.grid.n_neighbors))
-        count = np.maximum(found.count - (found.row == row[:, None]) * removed[:, None], 0.0)
+    @property
+    def reach(self) -> int:
+        """A number of neighbours that leaves enough when the query's group is taken out."""
+        return max(self.grid.n_neighbors) + self.units.largest_group
+
+    def _hold_out(self, x: Floats, row: Ints) -> _HeldOut:
+        reference, units = self.reference, self.units
+        found, unit = reference.index.nearest(x, self.reach), units.number[row]
+        is_own = units.number[found.row] == unit[:, None]
+        count = np.maximum(found.count - is_own * units.removed[found.row], 0.0)
         centre = np.repeat(reference.class_means[None], len(row), axis=0)
-        leverage = removed / (self.class_sizes[y] - removed)
-        centre[np.arange(len(row)), y] -= leverage[:, None] * (
-            reference.rows.x[row] - reference.class_means[y]
-        )
+        query, member = np.nonzero(unit[:, None] == units.number)
+        y = reference.y[member]
+        left = self.class_sizes[y] - units.class_mates[member]
+        leverage = np.divide(units.removed[member], left, out=np.zeros(len(y)), where=left > 1e-9 * self.class_sizes[y])
+        np.subtract.at(centre, (query, y), leverage[:, None] * (reference.rows.x[member] - reference.class_means[y]))
         return _HeldOut(x, replace(found, count=count), centre)
 
     def _visit(self, step: tuple[int, int], bar: Progress) -> float:
@@ -244,7 +281,7 @@ class Search:
             record["covariance_rows"] = rule.prior.covariance_rows if rule.prior else 0.0
             if trial.loss is not None and trial.probability is not None:
                 record["log_loss"] = mean = self.weight @ trial.loss
-                record["standard_error"] = np.linalg.norm(self.weight * (trial.loss - mean))
+                record["standard_error"] = np.linalg.norm(np.bincount(self.unit, self.weight * (trial.loss - mean)))
                 record["accuracy"] = self.weight @ (trial.probability.argmax(axis=0) == self.y)
             records.append(record)
         return pd.DataFrame(records, columns=COLUMNS)
@@ -257,6 +294,8 @@ def _copies_to_remove(rows: Rows) -> Floats:
     them. But where the columns take so few values that a new row would repeat an old one by chance, the
     copies are separate observations, and only one goes.
     """
+    if rows.unit != "auto":
+        return np.minimum(rows.weight, 1.0)
     chance_copies = np.full(len(rows), float(len(rows)))
     for column in rows.x.T:
         _, level, sizes = np.unique(column, return_inverse=True, return_counts=True)

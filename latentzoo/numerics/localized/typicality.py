@@ -1,6 +1,6 @@
 """How ordinary a row is, judged by the distance to its nearest training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -38,7 +38,7 @@ class Isolation:
     @classmethod
     def of(cls, rows: Rows, scale: Floats, max_iter: int, tol: float) -> Self:
         """Keep a sample of the training rows, in which no class is left out."""
-        rows = merge_repeats(rows.take(~np.isnan(rows.x).all(axis=1)))
+        rows = merge_repeats(replace(rows, groups=None).take(~np.isnan(rows.x).all(axis=1)))
         kept = spread_over_classes(rows.y, _MOST_ROWS)
         x, count = rows.x[kept], rows.weight[kept]
         return cls(complete(x, np.zeros(len(x), np.int64), count, scale, max_iter, tol), count)

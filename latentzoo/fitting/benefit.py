@@ -5,62 +5,50 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from latentzoo import metrics
-from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import quietly
-from latentzoo.estimators.calibrators.base import Calibrator
+from latentzoo.arrays import Floats, Seed
+from latentzoo.fitting.crossfit import crossfit
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.metrics.forecasts import row_losses
 from latentzoo.numerics.calibration.codes import squash
-from latentzoo.tables.copies import copy_groups
-from latentzoo.tables.rows import stratified_folds
-
-_FOLDS = 5
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import tuning_folds
 
 
-def judge_benefit(
-    calibrator: Calibrator, scores: Floats, y: Ints, weight: Floats, rng: np.random.Generator
-) -> tuple[pd.DataFrame, bool, str]:
+def judge_benefit(calibrator: Fit, scores: Dataset, random_state: Seed) -> tuple[pd.DataFrame, bool, str]:
     """The measures before and after calibration, whether log loss fell, and the same in a sentence.
 
     The calibrator's point estimate is cross-validated over the scores, since a posterior for each fold
     would cost five times the fit itself.
     """
-    classes, folds = calibrator.classes_, stratified_folds(y, _FOLDS, rng, copies=copy_groups(scores, y))
-    held = folds >= 0
-    if not held.any():
+    spec, scores = calibrator.spec, calibrator.spec.read(scores).with_classes(calibrator.classes)
+    if not (folds := tuning_folds(scores, random_state=random_state)):
         empty = pd.DataFrame(index=["before", "after"])
         return empty, False, "There are too few calibration rows to tell whether calibration helped."
-    after = np.zeros((len(y), len(classes)))
-    engine = "moments" if calibrator.inference == "moments" else "em"
-    with quietly():
-        for fold in np.unique(folds[held]):
-            rest = folds != fold
-            copy = clone(calibrator).set_params(inference=engine, priors=None)
-            after[~rest] = copy.fit(scores[rest], classes[y[rest]], weight[rest]).predict_proba(scores[~rest])
-    stages = {"before": uncalibrated(calibrator, scores)[held], "after": after[held]}
-    y, weight = y[held], weight[held]
-    given: dict[str, Any] = {"classes": np.arange(len(classes)), "sample_weight": weight}
+    point = replace(spec, inference="moments" if spec.inference == "moments" else "em", priors=None)
+    held, y = crossfit(point, scores, folds, n_jobs=1), scores.y[folds.tested]
+    stages = {"before": uncalibrated(calibrator, scores)[folds.tested], "after": held.probabilities.to_numpy()}
+    given: dict[str, Any] = {"classes": np.arange(len(calibrator.classes)), "sample_weight": held.weights}
     table = pd.DataFrame({stage: metrics.summary(y, p, **given) for stage, p in stages.items()}).T
 
     old, new = (row_losses(p, y) for p in stages.values())
-    gain = np.average(old - new, weights=weight)
-    error = np.sqrt(np.sum((weight * (old - new - gain)) ** 2)) / weight.sum()
-    verdict = "made no clear difference" if abs(gain) <= 2 * error else "helped" if gain > 0 else "did harm"
+    gain, error = held.units.mean(old - new), held.standard_error(old - new)
+    verdict = "made no clear difference" if not abs(gain) > 2 * error else "helped" if gain > 0 else "did harm"
     sentence = (
         f"Calibration {verdict}: held-out log loss went from {table.log_loss['before']:.3f} to "
         f"{table.log_loss['after']:.3f} (standard error of the change {error:.3f})."
     )
-    if calibrator.priors:
+    if spec.priors:
         sentence += " That is under the model's own priors, since a point estimate cannot take yours."
     return table, bool(gain > 0), sentence
 
 
-def uncalibrated(calibrator: Calibrator, scores: Floats) -> Floats:
+def uncalibrated(calibrator: Fit, scores: Any) -> Floats:
     """The classifier's own probabilities, the softmax of its logits, or its margins coupled as they are."""
-    schema = calibrator.schema_
-    x = replace(schema, scale=np.ones_like(schema.scale)).encode(scores)[0].x
+    assert isinstance(schema := calibrator.schema, ScoreSchema)
+    x = schema.divided_by(1.0).encode(scores)[0].x
     if not schema.tasks:
         return np.exp(x)
     from latentzoo.numerics.calibration.coupling import hastie_tibshirani  # loads Numba

@@ -1,6 +1,6 @@
 """Reading a table of scores: which column is which, and whether the numbers can be what they claim."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,14 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import DataNotice, DataWarning, InputError, Notice, quietly
+from latentzoo.errors import InputError, Notice
 from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.storage.registry import storable
+from latentzoo.tables import training
+from latentzoo.tables.cells import NUMBERS, Cells, parse
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.digest import digest
 from latentzoo.tables.features import Features, as_features, column_names
-from latentzoo.tables.labels import encode_labels, read_labels
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.score_columns import (
@@ -24,7 +27,6 @@ from latentzoo.tables.score_columns import (
     refuse_partial_names,
     spelling,
 )
-from latentzoo.tables.training import announce, read_training
 
 _ROUNDING = 0.05  # the most that rounding to one decimal moves a probability
 _SLACK = 1e-6
@@ -33,7 +35,7 @@ _LARGEST_LOGIT = 20.0  # of a typical row; beyond it, every probability is 0 or 
 
 
 @storable("ScoreSchema")
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ScoreSchema(Schema):
     """A schema that encodes scores: as log probabilities by class, or as margins by task."""
 
@@ -50,12 +52,13 @@ class ScoreSchema(Schema):
     """Each task's largest absolute margin in training."""
 
     def select(self, table: Any, owner: str = "the model") -> Features:
+        table = table.table if isinstance(table, Dataset) and table.cells is None else table
         return super().select(as_score_table(table), owner)
 
     def encode(self, table: Any, owner: str = "the model") -> tuple[Rows, pd.Index]:
         features = self.select(table, owner)
         _refuse_missing(features)
-        values = self.standardize(features.values)
+        values = self.rows_of(features.values).x
         if self.kind in ("probability", "task probability"):
             _refuse_improbable(features, self.kind)
         if self.kind == "task probability":
@@ -70,6 +73,21 @@ class ScoreSchema(Schema):
             x = np.maximum(log_softmax(x, axis=1), _LOWEST_LOG)
         return Rows.unlabelled(x, len(self.classes)), features.index
 
+    @property
+    def code_table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.code, self.classes, self.tasks)
+
+    def divided_by(self, unit: float) -> "ScoreSchema":
+        """One that first divides the scores by this."""
+        return replace(self, coding=replace(self.coding, scale=np.full(len(self.kept), unit)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _ScoreCells(Cells):
+    """Parsed scores, with what the whole table says of them."""
+
+    schema: ScoreSchema
+
 
 @dataclass(frozen=True)
 class _Layout:
@@ -83,51 +101,38 @@ class _Layout:
     flipped: tuple[int, ...] = ()
 
 
-def read_scores(
-    table: Any, y: Any, sample_weight: Any, *, kind: str, classes: Any, code: Any = None
-) -> tuple[ScoreSchema, Rows]:
-    """Check a calibration table.
+def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> Dataset:
+    """Parse a calibration table.
 
     Probabilities and logits go by class. Margins and task probabilities go by the tasks of `code`, and
     the `kind` "auto" tells those two apart.
     """
-    table = as_score_table(table)
+    table = as_score_table(data.table)
     names = column_names(table) if isinstance(table, pd.DataFrame) else None
-    n_rows, n_columns = as_features(table).values.shape if names is None else table.shape
-    if not n_rows:
-        raise InputError("X has no rows.")
-    seen = read_labels(y, n_rows)[0]
+    n_columns = as_features(table).values.shape[1] if names is None else len(names)
     if kind not in ("probability", "logit"):
-        layout = _by_task(names, n_columns, seen, classes, code)
+        layout = _by_task(names, n_columns, data.classes, classes, code)
     else:
-        layout = _by_class(names, n_columns, seen, classes)
-    used = sorted(layout.slots)
-    if names is not None:
-        table = table.iloc[:, used]
-    with quietly():
-        plain, rows = read_training(table, y, sample_weight, standardize=False, screen=False)
+        layout = _by_class(names, n_columns, data.classes, classes)
+    used, ordered = sorted(layout.slots), np.sort(layout.classes)
+    cells = parse(table if names is None else table.iloc[:, used], NUMBERS, data.weight)
+    own = replace(data, cells=cells, is_part=True).with_classes(ordered)
+    plain, rows = training.code(own, "cells", screen=False)
 
     notices = _layout_notices(layout, names)
     bounded = bool(((rows.x >= 0) & (rows.x <= 1)).all())
     if kind == "auto":
         kind = "task probability" if bounded else "margin"
-        message = (
-            'Every score lies in [0, 1], so 0.5 is taken as the boundary. If it is 0, use scores="margin".'
-        )
-        notices += [(message, DataNotice)] if bounded else []
+        text = 'Every score lies in [0, 1], so 0.5 is taken as the boundary. If it is 0, use scores="margin".'
+        notices += [Notice("scores", text)] * bounded
     if kind == "logit" and bounded and (len(used) == 1 or np.allclose(rows.x.sum(axis=1), 1, atol=0.02)):
-        notices.append(
-            ('These logits look like probabilities. If so, use scores="probability".', DataWarning)
-        )
+        text = 'These logits look like probabilities. If so, use scores="probability".'
+        notices.append(Notice("scores", text, is_doubt=True))
 
-    ordered = np.sort(layout.classes)
     slots = np.array([layout.slots[j] for j in used])
     matrix = pd.DataFrame(index=ordered) if layout.code is None else layout.code.reindex(ordered)
-    numbers = encode_labels(y, ordered, n_rows)
-    kept = slice(None) if len(rows) == n_rows else np.asarray(sample_weight, dtype=float) > 0
-    rows = replace(rows, y=numbers[kept], n_classes=len(ordered))
     schema = ScoreSchema(
-        **vars(replace(plain, classes=ordered, class_counts=rows.class_counts)),
+        **{field.name: getattr(plain, field.name) for field in fields(plain)},
         kind=kind,
         slots=np.searchsorted(ordered, layout.classes[slots]) if layout.code is None else slots,
         signs=np.where(np.isin(used, layout.flipped), -1.0, 1.0),
@@ -136,23 +141,34 @@ def read_scores(
         reach=np.empty(0),
     )
     if kind == "logit" and (size := _typical_size(rows.x)) > _LARGEST_LOGIT:
-        unit = float(f"{size / 2:.1g}")  # the prior expects a temperature near 1
-        schema = replace(schema, scale=np.full(len(used), unit))
-        message = f"The scores are far too large to be logits, so they are first divided by {unit:g}."
-        notices.append((message, DataNotice))
-    x = schema.encode(table)[0].x[kept]
-    if schema.tasks:
-        reach = np.abs(x).max(axis=0)
-        schema = replace(schema, reach=np.where(reach > 0, reach, 1.0))
-    absent = ordered[rows.class_counts == 0].tolist()
-    if absent:
+        schema = schema.divided_by(unit := float(f"{size / 2:.1g}"))  # the prior expects a temperature near 1
+        text = f"The scores are far too large to be logits, so they are first divided by {unit:g}."
+        notices.append(Notice("scores", text))
+    x = schema.encode(own)[0].x[data.weight > 0]
+    if absent := ordered[rows.class_counts == 0].tolist():
         if classes is None and layout.by_name and not isinstance(code, pd.DataFrame):
             _refuse_intruder(rows, [names[j] for j in used] if names else [], ordered[rows.class_counts > 0])
-        message = f"No calibration row has the class {', '.join(map(repr, absent))}."
-        notices.append((f"{message} Its probability rests on its scores and the prior.", DataWarning))
+        text = f"No calibration row has the class {', '.join(map(repr, absent))}."
+        notices.append(Notice("scores", f"{text} Its probability rests on its scores and the prior.", is_doubt=True))
     if len(used) == 1:
         notices += backwards_score(x[:, schema.slots[0]], _scored_class(schema), rows.y, ordered)
-    return announce(schema, notices), replace(rows, x=x)
+    return replace(data, cells=_ScoreCells(cells.features, cells.asked, notices=notices, schema=schema))
+
+
+def code_scores(data: Dataset) -> tuple[ScoreSchema, Rows]:
+    """What one fit learns of parsed scores, and its rows."""
+    assert isinstance(cells := data.cells, _ScoreCells)
+    data = data.with_classes(cells.schema.classes)
+    used, values = data.take(data.weight > 0), cells.features.values
+    rows = training.labelled(used, cells.schema.encode(used)[0])
+    reach = np.abs(rows.x).max(axis=0)[: len(cells.schema.tasks)]
+    schema = replace(
+        cells.schema, reach=np.where(reach > 0, reach, 1.0), class_counts=used.class_counts, n_rows=len(used)
+    )
+    if not data.is_part:
+        schema = replace(schema, digest=digest(schema, values, schema.rows_of(values), data))
+        schema = training.announce(schema, cells.notices)
+    return schema, rows
 
 
 def _scored_class(schema: ScoreSchema) -> int:
@@ -224,10 +240,10 @@ def _layout_notices(layout: _Layout, names: list[str] | None) -> list[Notice]:
         return []
     if layout.by_name:
         unused = [name for j, name in enumerate(names) if j not in layout.slots]
-        return [(f"These columns are not scores, and are left out: {unused}.", DataNotice)] if unused else []
+        return [Notice("scores", f"These columns are not scores, and are left out: {unused}.")] if unused else []
     meanings = layout.classes.tolist() if layout.code is None else layout.code.columns.tolist()
     read = ", ".join(f"{names[j]!r} as {meanings[slot]!r}" for j, slot in layout.slots.items())
-    return [(f"The score columns are read by position: {read}.", DataNotice)]
+    return [Notice("scores", f"The score columns are read by position: {read}.")]
 
 
 def _refuse_intruder(rows: Rows, names: list[str], present: Labels) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from latentzoo.arrays import Bools, Floats
+from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.tables.rows import Rows
 
 MOST_COLUMNS = 200
@@ -11,14 +11,14 @@ MOST_COLUMNS = 200
 _FEWEST_COLUMNS, _ROWS_PER_COLUMN = 60, 3
 
 
-def best_columns(rows: Rows, is_category: Bools) -> Bools:
+def best_columns(rows: Rows, is_category: Bools) -> Ints:
     """Call it on each fold's training rows, or the held-out rows would flatter the choice."""
     rows = rows.labelled()
     explained = _explained(rankdata(rows.x, axis=0, nan_policy="omit"), rows)
     for j in np.flatnonzero(is_category):
         explained[j] = _explained(1.0 * (rows.x[:, [j]] == np.unique(rows.x[:, j])), rows).mean()
     size = int(np.clip(rows.total_weight // _ROWS_PER_COLUMN, _FEWEST_COLUMNS, MOST_COLUMNS))
-    return np.isin(np.arange(len(explained)), np.argsort(-explained.round(9), kind="stable")[:size])
+    return np.sort(np.argsort(-explained.round(9), kind="stable")[:size])
 
 
 def _explained(x: Floats, rows: Rows) -> Floats:

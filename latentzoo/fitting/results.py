@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from latentzoo.metrics.forecasts import row_briers, row_losses
-from latentzoo.metrics.intervals import standard_error
+from latentzoo.metrics.intervals import Units
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,8 +25,9 @@ class HeldOut:
         groups: The scored rows' group numbers, if whole groups were held out.
         pareto_k: For importance sampling, each row's Pareto shape; above 0.7 its weights are unreliable.
         repeatable: Whether each fit converged, or is at least a steady average over modes.
-        fits: Where they were kept, each fit with a few of its draws, and the positions that it was tested on.
+        fits: Where they were kept, each fit with a few of its draws, and the rows that it was tested on.
         left_out: The columns that a zoo model left out in every fold.
+        weights: The scored rows' weights. Every score and standard error allows for them.
     """
 
     probabilities: pd.DataFrame
@@ -39,10 +41,18 @@ class HeldOut:
     repeatable: Any = None
     fits: Sequence[tuple[Any, Any]] = ()
     left_out: Sequence[str] = ()
+    weights: Any = None
 
     def __post_init__(self) -> None:
         if self.repeatable is None:
             object.__setattr__(self, "repeatable", self.converged)
+        if self.weights is None:
+            object.__setattr__(self, "weights", np.ones(len(self.labels)))
+
+    @property
+    def units(self) -> Units:
+        """The rows' weights and groups, which give the interval of any mean over them."""
+        return Units(self.weights, self.groups)
 
     @property
     def pointwise(self) -> pd.DataFrame:
@@ -60,26 +70,26 @@ class HeldOut:
     @property
     def elpd(self) -> float:
         """The sum over rows of log p(class | features)."""
-        return float(self.pointwise["log_probability"].sum())
+        return float(self.weights @ self.pointwise["log_probability"])
 
     @property
     def log_loss(self) -> float:
         """The mean over rows of -log p(class | features), with probabilities held above 1e-15."""
-        return -self.elpd / len(self.labels)
+        return -self.elpd / float(self.weights.sum())
 
     @property
     def accuracy(self) -> float:
         """The share of rows whose most probable class is their label."""
-        return float(self.pointwise["correct"].mean())
+        return self.units.mean(self.pointwise["correct"])
 
     @property
     def brier(self) -> float:
         """The mean squared distance from the probabilities to the true class: 0 at best, 2 at worst."""
-        return float(self.pointwise["brier"].mean())
+        return self.units.mean(self.pointwise["brier"])
 
     def standard_error(self, values: Any) -> float:
         """The standard error of the mean of one value for each row. Rows of one group count as one unit."""
-        return standard_error(values, self.groups)
+        return self.units.standard_error(values)
 
     def __repr__(self) -> str:
         return (

@@ -11,7 +11,9 @@ from scipy.special import ndtri
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import Floats, summarise
 from latentzoo.errors import InputError, quietly
-from latentzoo.estimators.describing import FeatureTable
+from latentzoo.fitting.feature_table import FeatureTable
+from latentzoo.fitting.fit import Fit
+from latentzoo.queries import predictions
 from latentzoo.words import quoted
 
 _MOST_DRAWS = 400
@@ -20,9 +22,9 @@ _CONTRAST, _CURVE = [0.1, 0.9], [0.025, 0.975]  # quantiles, since few rows stan
 _NOVEL_BELOW, _JUDGED_ROWS = 0.01, 20
 
 
-def effects(clf: Any, X: Any, features: Any, ci_prob: float, max_rows: int) -> pd.DataFrame:
-    """See `ZooClassifier.effects`."""
-    trial, records, altered = _Trial.of(clf, X, ci_prob, max_rows), [], []
+def effects(fit: Fit, X: Any, features: Any, ci_prob: float, max_rows: int) -> pd.DataFrame:
+    """See `Classifier.effects`."""
+    trial, records, altered = _Trial.of(fit, X, ci_prob, max_rows), [], []
     for name, given in trial.asked(features).items():
         values = given or trial.table.levels.get(name) or _ends(trial.table.cells[name], _CONTRAST)
         if len(values) < 2:
@@ -37,18 +39,18 @@ def effects(clf: Any, X: Any, features: Any, ci_prob: float, max_rows: int) -> p
     if not records:
         raise InputError("No feature takes two values in X. Pass more rows, or give the values in features.")
     with quietly():  # in one call, since typicality first simulates ordinary rows
-        typicality = clf.typicality_of(clf.encode(pd.concat(altered, ignore_index=True))[0])
+        typicality = fit.typicality_of(pd.concat(altered, ignore_index=True))
     novel = np.where(np.isnan(typicality), np.nan, typicality < _NOVEL_BELOW)
-    unfamiliar = novel.reshape(len(altered) // 2, -1).mean(axis=1).repeat(len(clf.classes_))
+    unfamiliar = novel.reshape(len(altered) // 2, -1).mean(axis=1).repeat(len(fit.classes))
     return _frame(records, ci_prob).assign(unfamiliar=unfamiliar)
 
 
 def effect_curves(
-    clf: Any, X: Any, features: Any, n_points: int, ci_prob: float, max_rows: int
+    fit: Fit, X: Any, features: Any, n_points: int, ci_prob: float, max_rows: int
 ) -> pd.DataFrame:
-    """See `ZooClassifier.effect_curves`."""
+    """See `Classifier.effect_curves`."""
     check_count("n_points", n_points, 2)
-    trial, records = _Trial.of(clf, X, ci_prob, max_rows), []
+    trial, records = _Trial.of(fit, X, ci_prob, max_rows), []
     asked = trial.asked(features)
     for name, given in asked.items():
         values = given or trial.table.levels.get(name) or _grid(trial.table.cells[name], n_points)
@@ -66,19 +68,19 @@ def effect_curves(
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
-    """A classifier with fewer draws, and the rows in which a feature is set to one value after another."""
+    """A fit with fewer draws, and the rows in which a feature is set to one value after another."""
 
-    clf: Any
+    fit: Fit
     table: FeatureTable
     rows: pd.DataFrame
     levels: list[float]
 
     @staticmethod
-    def of(clf: Any, X: Any, ci_prob: float, max_rows: int) -> "_Trial":
+    def of(fit: Fit, X: Any, ci_prob: float, max_rows: int) -> "_Trial":
         check_count("max_rows", max_rows, 2)
-        table = clf.feature_table(X)
+        table = fit.feature_table(X)
         chosen = np.random.default_rng(0).permutation(len(table.cells))[:max_rows]
-        return _Trial(clf.thinned(_MOST_DRAWS), table, table.cells.iloc[chosen], interval_levels(ci_prob))
+        return _Trial(fit.thin(_MOST_DRAWS), table, table.cells.iloc[chosen], interval_levels(ci_prob))
 
     def asked(self, features: Any) -> dict[Any, list[Any] | None]:
         """The features by name, each with the values that the user gave it, if any."""
@@ -109,7 +111,7 @@ class _Trial:
         """For each value, the probabilities (draw, row, class) with every row's feature set to it."""
         for start in range(0, len(values), _VALUES_AT_ONCE):
             versions = [self.altered(name, value) for value in values[start : start + _VALUES_AT_ONCE]]
-            draws = self.clf.predict_draws(pd.concat(versions, ignore_index=True)).to_numpy()
+            draws = predictions.draws(self.fit, pd.concat(versions, ignore_index=True)).to_numpy()
             yield from np.split(draws.reshape(-1, *draws.shape[2:]), len(versions), axis=1)
 
     def average(self, by_row: Floats, floor: float) -> Floats:
@@ -122,7 +124,7 @@ class _Trial:
     def records(self, where: dict[str, Any], **by_class: Floats) -> list[dict[str, Any]]:
         return [
             where | {"label": label} | {name: values[k] for name, values in by_class.items()}
-            for k, label in enumerate(self.clf.classes_.tolist())
+            for k, label in enumerate(self.fit.classes.tolist())
         ]
 
 

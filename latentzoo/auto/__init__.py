@@ -1,1 +1,0 @@
-"""Pooling the zoo's models by their out-of-fold predictions."""

@@ -1,0 +1,1 @@
+"""From a specification and a dataset to a fit, which is a value."""

@@ -1,0 +1,124 @@
+"""A pool's candidates, and the view of its table that each one is fitted to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from latentzoo.arguments import is_auto
+from latentzoo.arrays import Bools, Floats
+from latentzoo.fitting.fit import Fit, Spec
+from latentzoo.fitting.localized import LocalSpec
+from latentzoo.fitting.pool.screening import MOST_COLUMNS, best_columns
+from latentzoo.fitting.run import ModelSpec
+from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec, HierarchicalSpec
+from latentzoo.fitting.specs.regression import LogisticSpec, ProcessSpec
+from latentzoo.storage.registry import storable
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.ranks import NormalScores
+from latentzoo.tables.schema import Schema
+from latentzoo.tables.text import Levels
+from latentzoo.tables.training import labelled
+
+_TAILS = 5.0
+
+
+@storable("Candidate")
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model, and how it sees the pool's table.
+
+    Attributes:
+        spec: The model.
+        on_ranks: Whether it sees the numbers' normal scores.
+        screened: Whether each fit sees only the columns that best tell its classes apart.
+    """
+
+    spec: Spec
+    on_ranks: bool = False
+    screened: bool = False
+
+    @property
+    def gains_from_ranks(self) -> bool:
+        """A Gaussian process sees the ranks already, and MDA's subclasses follow a skewed shape as it is."""
+        bends = isinstance(self.spec, ProcessSpec | DiscriminantSpec)
+        return not (bends or self.spec.priors or isinstance(self.spec.kinds, Mapping))
+
+    def roughly(self) -> "Candidate":
+        """For a fold, which wants only the mean that a few draws give."""
+        spec = self.spec
+        if not (isinstance(spec, ModelSpec) and spec.inference == "gibbs"):
+            return self
+        return replace(self, spec=replace(spec, **spec.rough))
+
+    def settled_on(self, data: Dataset, schema: Schema, scores: NormalScores | None) -> tuple["Candidate", Dataset]:
+        """It with the pool's kinds of column, unless it has its own; and its view of the pool's parsed table."""
+        assert data.cells is not None
+        spec, cells, kinds = self.spec, data.cells.only(schema.kept.tolist()), schema.kinds
+        values, names = schema.known_cells(cells.features.values), schema.features
+        if self.on_ranks:
+            values = on_ranks(schema, scores, values)
+            kinds |= dict.fromkeys(np.array(names)[has_ranks(schema)].tolist(), "continuous")
+        follows = is_auto(spec.kinds) and not spec.in_own_units
+        cells = replace(
+            cells,
+            features=replace(cells.features, values=values),
+            asked=[
+                kinds[name] if follows and (asked is not None or kinds[name] != "continuous") else None
+                for name, asked in zip(names, cells.asked, strict=True)
+            ],
+            readers={j: reader for j, reader in cells.readers.items() if isinstance(reader, Levels)},
+        )
+        # The sites are left to the correction, and a user's own model takes no text.
+        unseen = [schema.site] * (spec.site is None) + schema.categories * (not spec.reading.text)
+        shown = [name for name in names if name not in unseen]
+        if len(shown) < len(names):
+            cells = cells.only([names.index(name) for name in shown])
+        spec = replace(spec, kinds={name: kinds[name] for name in shown}) if follows else spec
+        if spec.site is not None or isinstance(self.spec.kinds, Mapping):  # it reads some columns in its own way
+            cells = spec.read(data.with_table(schema.frame(values)[shown])).cells or cells
+        return replace(self, spec=spec), replace(data, cells=cells, is_part=True)
+
+    def fit(self, data: Dataset) -> Fit:
+        """The fit to some rows of its view."""
+        assert (cells := data.cells) is not None
+        if not self.screened:
+            return self.spec.fit(data)
+        is_category = np.array([kind == "categorical" or j in cells.readers for j, kind in enumerate(cells.asked)])
+        cells = cells.only(best_columns(labelled(data, cells.features.values), is_category).tolist())
+        kinds = {name: kind for name, kind in zip(cells.features.names or (), cells.asked, strict=True) if kind}
+        return replace(self.spec, kinds=kinds).fit(replace(data, cells=cells))
+
+
+def default_candidates(inference: str, n_features: int, n_classes: int) -> dict[str, Candidate]:
+    """From rigid to flexible. Sizes are fixed, since the pool does the choosing."""
+    common: dict[str, Any] = {"inference": inference, "chains": 4, "draws": 50}
+    short = common | {"tune": 15, "thin": 2, "max_iter": 5 if inference == "gibbs" else 50}
+    regression = common | {"tune": 30, "thin": 1, "max_iter": 200, "tol": 1e-4}
+    process = Candidate(ProcessSpec(n_basis=ProcessSpec().basis_size(n_classes) * 3 // 4, **regression))
+    if n_features > MOST_COLUMNS:
+        return {
+            "screened lda": Candidate(GaussianSpec(covariance_type="tied", df=2 * _TAILS, **short), screened=True),
+            "screened logistic": Candidate(LogisticSpec(**regression), screened=True),
+            "gp": process,
+        }
+    return {
+        "gaussian": Candidate(GaussianSpec(df=2 * _TAILS, **short)),
+        "hm": Candidate(HierarchicalSpec(n_components=4, df=_TAILS, **short)),
+        "mda": Candidate(DiscriminantSpec(n_components=12, covariance_type="tied", df=_TAILS, **short)),
+        "llda": Candidate(LocalSpec(max_iter=500, tol=1e-3, **common)),
+        "gp": process,
+    }
+
+
+def has_ranks(schema: Schema) -> Bools:
+    """The columns that have normal scores: the numbers, grades among them, that are not categories."""
+    return np.array([column.kind != "categorical" and column.text is None for column in schema.coding.columns])
+
+
+def on_ranks(schema: Schema, scores: NormalScores | None, cells: Floats) -> Floats:
+    """The cells, with normal scores in those columns."""
+    assert scores is not None
+    floors = [column.low if column.kind == "floored" else -np.inf for column in schema.coding.columns]
+    return np.where(has_ranks(schema), scores(np.maximum(cells, floors)), cells)

@@ -1,0 +1,164 @@
+"""A fitted pool: how its members and its correction predict together."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from latentzoo.arrays import Floats, Ints, evenly_spaced
+from latentzoo.errors import InputError, quietly
+from latentzoo.fitting.fit import Fit, Part, Spec
+from latentzoo.fitting.pool.candidates import Candidate, on_ranks
+from latentzoo.fitting.run import ModelFit
+from latentzoo.fitting.specs.regression import floored_log
+from latentzoo.inference.protocol import Predictor, Scores
+from latentzoo.predictive.decisions import shift_prior
+from latentzoo.storage.registry import storable
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.digest import Match
+from latentzoo.tables.ranks import NormalScores
+from latentzoo.tables.rows import Rows
+
+_ANCHORING_STEPS = 8
+
+
+@storable("PoolFit")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PoolFit(Fit):
+    """Its schema gives the cells as they are, and each member codes them in its own way.
+
+    Attributes:
+        candidates: What each member was, by name.
+        members: Their fits to all the rows.
+        correction: The regression on their out-of-fold evidence.
+        normal_scores: What the members on ranks see.
+        weights: Each member's weight with its 90% interval and its own log loss, the heaviest first.
+        failures: The error of each candidate that could not be fitted.
+        noise_from: For each draw, the member whose posterior noise it takes.
+        noise_share: How much of it. Under 1, since the correction's draws carry some of the same doubt.
+    """
+
+    candidates: dict[str, Candidate]
+    members: dict[str, Fit]
+    correction: ModelFit
+    normal_scores: NormalScores | None
+    weights: pd.DataFrame
+    failures: dict[str, str]
+    noise_from: Ints
+    noise_share: float = 0.85
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.correction.shape
+
+    @property
+    def used_folds(self) -> bool:
+        return True
+
+    @property
+    def generative(self) -> ModelFit:
+        """The heaviest generative member that saw the features as they are."""
+        for name in self._heaviest():
+            if isinstance(member := self.members[name], ModelFit) and member.models_features:
+                return member
+        raise InputError("No member of this pool is a generative model. Add one, such as 'gaussian'.")
+
+    def correction_of(self, X: object, y: object) -> ModelFit:
+        """The correction, for a table that must be the one that it has evidence on."""
+        evidence, data = self.correction.spec.held_out, Dataset.read(X, y)  # type: ignore[attr-defined]
+        if not (len(data) == len(next(iter(evidence.values()))) and self.match(data).order):
+            raise InputError("A pool has out-of-fold evidence only on its training table. Pass that, in order.")
+        return self.correction
+
+    def predictor(self, class_prior: Floats | None = None) -> Predictor:
+        trained, draws = self.schema.class_shares, self.correction.posterior.draws
+        regression, log_share = self.correction.model.predictor(draws), np.log(trained)[:, None]
+        known = {name: pd.Index(self.classes).get_indexer(fit.classes) for name, fit in self.members.items()}
+        # Given shares are certain, so the members' doubt about the training shares is then left out.
+        predictors = {
+            name: self.members[name].predictor(None if class_prior is None else trained[at] / trained[at].sum())
+            for name, at in known.items()
+        }
+        noise_size = draws["weights"].sum(axis=1)[:, None, None] * self.noise_share
+
+        def predict(rows: Rows) -> Scores:
+            evidence = np.empty((len(predictors), len(trained), len(rows)))
+            deviation = np.empty((self.n_draws, *evidence.shape[1:]))
+            for m, (name, member) in enumerate(self.members.items()):
+                own = np.zeros((member.n_draws, *evidence.shape[1:]))
+                seen = self._as_seen_by(member, rows, self.candidates[name].on_ranks)
+                own[:, known[name]] = predictors[name](seen).probability
+                evidence[m] = floored_log(own.mean(axis=0)) - log_share
+                logs, takers = floored_log(own), np.flatnonzero(self.noise_from == m)
+                deviation[takers] = logs[takers * len(own) // self.n_draws] - logs.mean(axis=0)
+            coded = replace(self._as_seen_by(self.correction, rows), evidence=evidence.transpose(2, 0, 1))
+            probability = regression(coded).probability
+            probability[..., np.isnan(rows.x).all(axis=1)] = softmax(log_share)
+            if self.n_draws > 1:
+                probability = spread_around(probability, noise_size * deviation)
+            return Scores(probability if class_prior is None else shift_prior(probability, trained, class_prior))
+
+        return predict
+
+    def thin(self, most: int) -> Self:
+        members = {name: member.thin(most) for name, member in self.members.items()}
+        noise_from = self.noise_from[evenly_spaced(self.n_draws, most)]
+        return replace(self, members=members, correction=self.correction.thin(most), noise_from=noise_from)
+
+    def typicality(self, rows: Rows) -> Floats:
+        name = min([*self._heaviest(), *self.members], key=lambda name: self.candidates[name].screened)
+        member = self.members[name]
+        return member.typicality(self._as_seen_by(member, rows, self.candidates[name].on_ranks))
+
+    def statement(self) -> tuple[str, list[str]]:
+        return self.correction.statement()
+
+    def parts(self, X: object) -> list[Part]:
+        table = self.feature_table(X).cells
+        return [
+            Part(f"the member {name}", self.members[name], None if self.candidates[name].on_ranks else table)
+            for name in self.weights.index
+        ]
+
+    def match(self, data: Dataset) -> Match:
+        return self.correction.match(data)
+
+    def with_scaled_prior(self, factor: float) -> Spec:
+        candidates = {}
+        for name, candidate in self.candidates.items():
+            if not candidate.on_ranks:
+                prior = self.members[name].prior
+                spec = replace(candidate.spec, prior=prior.scaled(factor)) if prior else candidate.spec
+                candidates[name] = replace(candidate, spec=spec)
+        return replace(self.spec, prior=self.prior.scaled(factor), candidates=candidates)  # type: ignore[call-arg]
+
+    def _as_seen_by(self, fit: Fit, rows: Rows, ranked: bool = False) -> Rows:
+        names, schema = self.schema.features, fit.schema
+        cells = on_ranks(self.schema, self.normal_scores, rows.x) if ranked else rows.x
+        levels = {name: column.text for name, column in self.schema.described.items() if column.text}
+        with quietly():
+            coded = schema.rows_of(schema.translate(cells, names, levels))
+        if rows.withheld is None:
+            return coded
+        own = pd.Index(names).get_indexer(pd.Index(schema.features))
+        return replace(coded, withheld=rows.withheld[:, own[schema.coding.source]])
+
+    def _heaviest(self) -> list[str]:
+        """The members that saw the features as they are, generative ones first, then by weight."""
+        names = [name for name in self.weights.index if not self.candidates[name].on_ranks]
+        return sorted(names, key=lambda name: not self.members[name].models_features)
+
+
+def spread_around(probability: Floats, deviation: Floats) -> Floats:
+    """Draws (draw, class, row) with these deviations in their logs, shifted back to the mean that they had.
+
+    The weights were learnt for the members' mean probabilities. Left alone, the added spread would pull
+    that mean towards equal odds.
+    """
+    target, draws = probability.mean(axis=0), probability * np.exp(deviation) + 1e-300
+    for _ in range(_ANCHORING_STEPS):
+        draws /= draws.sum(axis=1, keepdims=True)
+        draws *= (target + 1e-300) / draws.mean(axis=0)
+    return np.asarray(draws / draws.sum(axis=1, keepdims=True))

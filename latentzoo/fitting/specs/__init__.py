@@ -1,0 +1,1 @@
+"""The specification of each classifier that is one model: its checks, its sizes and its statement."""

@@ -1,0 +1,120 @@
+"""Parsing a training table: each column as numbers, whatever model then takes them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats
+from latentzoo.errors import InputError, Notice
+from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
+from latentzoo.tables.kinds import Kinds, asked_kinds
+from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, needs_counting, read_text
+from latentzoo.words import quoted
+
+MOST_FEATURES = 100_000
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user says of a table's columns.
+
+    Attributes:
+        kinds: The argument.
+        rest: The kind of the columns that a dict leaves out.
+        site: The column that names each row's site, if there is one.
+        text: Whether the model takes categories and cells below a limit.
+    """
+
+    kinds: Kinds = "auto"
+    rest: str | None = "auto"
+    site: str | int | None = None
+    text: bool = True
+
+
+NUMBERS = Reading(None, text=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A table as numbers. A category's cells are its level numbers.
+
+    Attributes:
+        features: The numbers, with the table's names.
+        asked: For each column its kind, "auto", or None to take it as it is.
+        readers: For each column that is not plain numbers, its levels or its floor.
+        site: The name of the column of sites.
+        notices: What was noticed in parsing.
+        units: Those that stood beside the numbers, if the table was read from a file.
+    """
+
+    features: Features
+    asked: list[Any]
+    readers: dict[int, Levels | float] = field(default_factory=dict)
+    site: str | None = None
+    notices: list[Notice] = field(default_factory=list)
+    units: dict[str, str] | None = None
+
+    def take(self, rows: Any) -> Self:
+        return replace(self, features=self.features.take(rows))
+
+    def only(self, columns: list[int]) -> Self:
+        """Without the other columns."""
+        names = [self.features.name(j) for j in columns]
+        return replace(
+            self,
+            features=Features(self.features.values[:, columns], names, self.features.index, []),
+            asked=[self.asked[j] for j in columns],
+            readers={at: self.readers[j] for at, j in enumerate(columns) if j in self.readers},
+            site=self.site if self.site in names else None,
+        )
+
+    def with_own_levels(self, weight: Floats) -> Self:
+        """With each category's levels as these rows alone would have given them."""
+        values, readers = self.features.values.copy(), dict(self.readers)
+        for j, levels in self.readers.items():
+            if isinstance(levels, Levels):
+                readers[j] = own = levels.among(values[:, j], weight)
+                values[:, j] = own.renumber(values[:, j], levels)
+        return replace(self, features=replace(self.features, values=values), readers=readers)
+
+
+def parse(table: Any, reading: Reading, weight: Floats) -> Cells:
+    """A table in memory. Rows of weight zero add no level."""
+    require_few_enough(table)
+    frame, named = any_frame(table), as_frame(table) is not None
+    cells = outline(frame, named, reading, lambda at: [count_cells(frame.iloc[:, j], weight) for j in at])
+    features = as_features(as_numbers(frame, cells.readers)[0])
+    return replace(cells, features=replace(features, names=cells.features.names), units=stated_units(table))
+
+
+def outline(
+    frame: pd.DataFrame, named: bool, reading: Reading, count: Callable[[list[int]], list[pd.DataFrame]]
+) -> Cells:
+    """How a table is to be read, as yet without its rows. `count` gives `count_cells` of some columns."""
+    names, dtypes, site = column_names(frame), list(frame.dtypes), None
+    asked = asked_kinds(reading.kinds, names, named, reading.rest)
+    if reading.site is not None:
+        site = f"x{reading.site}" if isinstance(reading.site, Integral) and not named else str(reading.site)
+        if site not in names:
+            raise InputError(f"site names the column {reading.site!r}, but X has only {quoted(names)}.")
+        asked[names.index(site)] = "categorical"
+    wanted = [j for j in range(len(names)) if reading.text and needs_counting(dtypes[j], asked[j])]
+    counts = dict(zip(wanted, count(wanted), strict=True))
+    found = {j: read_text(names[j], counts[j], dtypes[j], asked[j]) for j in wanted}
+    readers = {j: reader for j, reader in found.items() if reader is not None}
+    floors = {names[j]: (at, counts[j]["rows"]) for j, at in found.items() if isinstance(at, float)}
+    features = Features(np.empty((0, len(names))), names if named else None, frame.index[:0], [])
+    return Cells(features, asked, readers, site, limit_notes(floors))
+
+
+def require_few_enough(table: Any) -> None:
+    """Refuse a table that is too wide, before any column is looked at."""
+    shape: Any = getattr(table, "shape", ())
+    if len(shape) == 2 and shape[1] > MOST_FEATURES:
+        raise InputError(
+            f"X has {shape[1]:,} columns, and the limit is {MOST_FEATURES:,}. Keep those that vary most."
+        )

@@ -1,0 +1,141 @@
+"""A table with its labels, weights and groups: checked once, and then shared by every fit and fold."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+
+from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.errors import InputError
+from latentzoo.tables.cells import Cells
+from latentzoo.tables.copies import copy_groups, holds_counts
+from latentzoo.tables.features import as_frame, as_rows, column_names, index_of
+from latentzoo.tables.labels import check_same_index, encode_labels, read_groups, read_labels, read_weights
+from latentzoo.tables.rows import UNLABELLED, Unit
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Some rows of a user's table, with all that is known of them.
+
+    Attributes:
+        source: The whole table, as it was given.
+        positions: Where these rows stand in it.
+        index: Their names.
+        classes: The sorted labels.
+        y: Class numbers, or `UNLABELLED`.
+        weight: How many times each row counts.
+        groups: Each row's group number, if there are groups.
+        unit: What is independent, where there are no groups.
+        target: The name of the labels.
+        cells: The rows as numbers, once a model has parsed them.
+        is_part: Whether it came from another dataset, which has had the notices.
+    """
+
+    source: Any
+    positions: Ints
+    index: pd.Index
+    classes: Labels
+    y: Ints
+    weight: Floats
+    groups: Ints | None
+    unit: Unit
+    target: Any
+    cells: Cells | None = None
+    is_part: bool = False
+
+    @staticmethod
+    def read(
+        X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, classes: Labels | None = None
+    ) -> "Dataset":
+        """Check that the columns suit the table. With `classes`, it is for a fit, and may lack `y`."""
+        table = as_rows(X)
+        index = index_of(table)
+        check_same_index(X, y, "y")
+        check_same_index(X, sample_weight, "sample_weight")
+        if classes is not None:
+            known, numbers = classes, encode_labels([None] * len(index) if y is None else y, classes, len(index))
+        else:
+            known, numbers = read_labels(y, len(index))
+        weight = read_weights(sample_weight, len(index))
+        group = None if groups is None or groups is False else read_groups(X, index, groups)
+        used = (numbers != UNLABELLED) & (weight > 0)
+        if classes is None and len(np.unique(numbers[used])) < 2:
+            raise InputError("sample_weight leaves only one class. A classifier needs at least two classes.")
+        if classes is None and group is not None and len(np.unique(group[used])) < 2:
+            raise InputError("All labelled rows are in one group, so no group can be held out.")
+        unit: Unit = "count" if holds_counts(table, numbers, weight) else "row" if groups is False else "auto"
+        target = getattr(y, "name", None)
+        return Dataset(table, np.arange(len(index)), index, known, numbers, weight, group, unit, target)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def table(self) -> Any:
+        """These rows as the user gave them."""
+        return _safe_indexing(self.source, self.positions) if self.is_part else self.source
+
+    @property
+    def labels(self) -> Labels:
+        """The user's labels, with None where there is none."""
+        labels, unknown = self.classes[self.y], self.y == UNLABELLED
+        return np.where(unknown, None, labels.astype(object)) if unknown.any() else labels  # type: ignore[call-overload]
+
+    @property
+    def class_counts(self) -> Floats:
+        known = self.y != UNLABELLED
+        return np.bincount(self.y[known], self.weight[known], len(self.classes)).astype(float)
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weight != 1).any())
+
+    @property
+    def n_groups(self) -> int:
+        return 0 if self.groups is None else len(np.unique(self.groups))
+
+    @property
+    def design(self) -> dict[str, Any]:
+        """The arguments of `fit` that give these weights and groups."""
+        groups = False if self.groups is None and self.unit == "row" else self.groups
+        return {"sample_weight": self.weight if self.is_weighted else None, "groups": groups}
+
+    @property
+    def scored(self) -> Ints:
+        """The positions of the rows that have a label and some weight."""
+        return np.flatnonzero((self.y != UNLABELLED) & (self.weight > 0))
+
+    @cached_property
+    def copies(self) -> Ints | None:
+        """As `copy_groups`."""
+        return copy_groups(self.table, self.y) if self.unit == "auto" else None
+
+    def take(self, rows: Any) -> "Dataset":
+        """The rows at these positions, which are not parsed again."""
+        names = ("positions", "index", "y", "weight", "groups")
+        taken = {name: values[rows] for name in names if (values := getattr(self, name)) is not None}
+        return replace(self, **taken, cells=self.cells and self.cells.take(rows), is_part=True)
+
+    def with_table(self, table: Any) -> "Dataset":
+        """The same rows with other columns, yet to be parsed."""
+        return replace(self, source=table, positions=np.arange(len(self)), cells=None, is_part=False)
+
+    def with_columns(self, names: list[str] | None) -> "Dataset":
+        """Without any other named column."""
+        if names is None or (frame := as_frame(self.source)) is None:
+            return self
+        return replace(self, source=frame.loc[:, np.isin(column_names(frame), names)], cells=None)
+
+    def with_classes(self, classes: Labels) -> "Dataset":
+        """The same labels, numbered among these classes."""
+        if np.array_equal(classes, self.classes):
+            return self
+        return replace(self, classes=classes, y=encode_labels(self.labels, classes, len(self)))
+
+    def with_own_classes(self) -> "Dataset":
+        """Without the classes that these rows lack."""
+        return self.with_classes(self.classes[self.class_counts > 0])
