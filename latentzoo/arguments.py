@@ -1,6 +1,6 @@
 """Checks on arguments, each refusing a bad value in one sentence."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -39,11 +39,17 @@ def check_flag(name: str, value: Any) -> None:
         raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
-def check_positive(name: str, value: Any, *, zero: bool = False) -> None:
-    """Refuse anything but a finite number above zero, or at zero where that is allowed."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
-    if not (np.isfinite(number) and (number > 0 or (zero and number == 0))):
-        raise InputError(f"{name} must be a number {'of 0 or more' if zero else 'above 0'}, not {value!r}.")
+def check_number(name: str, value: Any, wanted: str, accepts: Callable[[float], bool]) -> None:
+    """Refuse anything but a real number that `accepts` allows; `wanted` says the same in words."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not accepts(float(value)):
+        raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def check_positive(name: str, value: Any, *, zero: bool = False, auto: bool = False) -> None:
+    """Refuse anything but a finite number above zero, or zero or "auto" where those are allowed."""
+    if not (auto and is_auto(value)):
+        wanted = f"a number {'of 0 or more' if zero else 'above 0'}" + (', or "auto"' if auto else "")
+        check_number(name, value, wanted, lambda number: 0 < number < np.inf or (zero and number == 0))
 
 
 def check_fraction(name: str, value: Any) -> None:
@@ -54,7 +60,7 @@ def check_fraction(name: str, value: Any) -> None:
 
 def check_n_jobs(n_jobs: Any) -> None:
     """Refuse what joblib would not take as a number of workers."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is not None and (isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise InputError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
 
 
@@ -63,6 +69,8 @@ def read_seed(random_state: Seed) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
     try:
+        if isinstance(random_state, bool):
+            raise TypeError
         rng = np.random.default_rng(random_state)
     except (TypeError, ValueError):
         raise InputError(f"random_state must be a whole number from 0, not {random_state!r}.") from None

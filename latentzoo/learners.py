@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from latentzoo.arguments import is_auto
+from latentzoo.arguments import check_positive
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
-from latentzoo.kernels.inputs import check_number, check_symmetric, gram_matrix, labelled_rows, new_rows
+from latentzoo.kernels.inputs import check_symmetric, gram_matrix, labelled_rows, new_rows
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
 
@@ -115,9 +115,8 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"kernel must be 'rbf', 'linear', 'precomputed' or a function, not {self.kernel!r}."
             )
-        for name, value in (("C", self.C), ("gamma", self.gamma)):
-            if not is_auto(value):
-                check_number(value, name, "a positive number or 'auto'", lambda number: 0 < number < np.inf)
+        check_positive("C", self.C, auto=True)
+        check_positive("gamma", self.gamma, auto=True)
 
     def _pairwise(self, rows: Floats) -> Floats:
         """What does not depend on gamma: squared distances for the RBF kernel, else the Gram matrix."""

@@ -81,6 +81,8 @@ def test_a_class_of_one_row_keeps_its_column():
     ("settings", "data", "labels", "message"),
     [
         ({"C": 0}, X, y, "C must be"),
+        ({"C": True}, X, y, 'C must be a number above 0, or "auto", not True'),
+        ({"gamma": True}, X, y, "gamma must be .* not True"),
         ({"gamma": "scale"}, X, y, "gamma must be"),
         ({"kernel": "cubic"}, X, y, "kernel must be"),
         ({"kernel": lambda A, B: 1.0}, X, y, "whole Gram matrix"),

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Literal, TypedDict, Unpack, overload
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.linalg import solve_triangular
 from scipy.spatial.distance import pdist
 from scipy.special import logsumexp
 
-from latentzoo.arguments import check_count, check_flag, read_seed
+from latentzoo.arguments import check_count, check_flag, check_number, read_seed
 from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.datasets.samples import (
     Sample,
@@ -19,7 +18,6 @@ from latentzoo.datasets.samples import (
     as_sample,
     numbered,
 )
-from latentzoo.errors import InputError
 from latentzoo.memory import require_memory
 
 _LARGEST_TO_SMALLEST_PRIOR = 3.0
@@ -220,5 +218,4 @@ def _signs(count: int, rng: np.random.Generator) -> Floats:
 
 
 def _check_range(name: str, value: object, below: float) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) < below:
-        raise InputError(f"{name} must be a number of at least 0 and below {below}, not {value!r}.")
+    check_number(name, value, f"a number of at least 0 and below {below}", lambda number: 0 <= number < below)

@@ -10,9 +10,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from latentzoo.arguments import check_positive
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
-from latentzoo.kernels.inputs import as_matrix, as_symmetric, check_number
+from latentzoo.kernels.inputs import as_matrix, as_symmetric
 from latentzoo.memory import require_memory
 
 
@@ -49,7 +50,7 @@ def check_definiteness(gram: ArrayLike, tol: float = 1e-9) -> Definiteness:
     Negative eigenvalues within `tol` of zero, relative to the largest in size, count as rounding. Failing
     disproves that the kernel is definite; passing speaks only for these rows.
     """
-    check_number(tol, "tol", "zero or more", lambda value: value >= 0)
+    check_positive("tol", tol, zero=True)
     matrix = _as_gram(gram)
     values = eigvalsh(matrix)
     means = matrix.mean(axis=0)
@@ -70,7 +71,7 @@ def check_triangle_inequality(distances: ArrayLike, tol: float = 1e-7) -> Triang
 
     One violation shows that the distance is not Hilbertian, so that its kernels are not all definite.
     """
-    check_number(tol, "tol", "zero or more", lambda value: value >= 0)
+    check_positive("tol", tol, zero=True)
     matrix = as_symmetric(distances, "distances")
     slack = tol * matrix.max()
     if matrix.min() < 0 or np.diag(matrix).max() > slack:

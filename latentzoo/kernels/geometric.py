@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.kernels.euclidean import squared_euclidean, squared_lengths
-from latentzoo.kernels.inputs import as_vector, check_length, check_range, check_whole
+from latentzoo.kernels.inputs import as_vector, check_length, check_range
 from latentzoo.kernels.transformation import Finite, OneParameter, RowMap
 
 
@@ -81,7 +82,7 @@ class Rotation(OneParameter):
             if np.shape(plane) != (2,) or plane[0] == plane[1]:
                 raise InputError(f"plane must be the positions of two different columns, not {plane!r}.")
             for column in plane:
-                check_whole("Each column in plane", column, 0)
+                check_count("Each column in plane", column, 0)
         self.low, self.high, self.plane, self.center = low, high, plane, _as_center(center)
 
     @property
@@ -154,7 +155,7 @@ class Reflection(Finite):
 
     def __init__(self, normal: int | ArrayLike = 0, *, center: ArrayLike | None = None) -> None:
         if isinstance(normal, int | np.integer):
-            check_whole("The column of Reflection", normal, 0)
+            check_count("The column of Reflection", normal, 0)
             self.normal = int(normal)
         else:
             self.normal = _as_direction(normal, "The normal of Reflection")

@@ -1,15 +1,12 @@
 """Checking the arrays and settings given to a kernel, or to a learner that is not one of the zoo's models."""
 
-from collections.abc import Callable
-from numbers import Real
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from latentzoo.arguments import check_count
+from latentzoo.arguments import check_number
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError
 
@@ -117,21 +114,10 @@ def check_length(vector: tuple[float, ...] | None, n_features: int, name: str) -
         raise InputError(f"{name} has {len(vector)} entries, but the data has {n_features} columns.")
 
 
-def check_number(value: object, name: str, wanted: str, accepts: Callable[[float], bool]) -> None:
-    """Refuse anything but a real number that `accepts` allows; `wanted` says the same in words."""
-    if not (isinstance(value, Real) and accepts(float(value))):
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")
-
-
-def check_whole(name: str, value: object, minimum: int = 1, maximum: float = np.inf) -> None:
-    """`check_count`, but True and False pass as 1 and 0: released programs may rely on that here."""
-    check_count(name, int(value) if isinstance(value, bool) else value, minimum, maximum)
-
-
 def check_range(low: float, high: float, name: str, identity: float = 0) -> None:
     """Refuse a range of transformations that is empty or leaves out the identity."""
     for end in (low, high):
-        check_number(end, f"Each end of the range of {name}", "a number", lambda value: not np.isnan(value))
+        check_number(f"Each end of the range of {name}", end, "a number", lambda value: not np.isnan(value))
     if low > high:
         raise InputError(f"The range of {name} is empty: low={low:g} is above high={high:g}.")
     if not low <= identity <= high:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from latentzoo.arguments import check_count, check_number, check_positive
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.kernels.distance import squared_distance_matrix
@@ -16,8 +17,6 @@ from latentzoo.kernels.inputs import (
     as_row_pair,
     as_vector,
     check_length,
-    check_number,
-    check_whole,
 )
 from latentzoo.kernels.transformation import Transformation
 
@@ -175,9 +174,9 @@ class InvariantKernel(BaseEstimator):
         if self.base not in _BASES:
             raise InputError(f"base must be one of {_BASES}, not {self.base!r}.")
         if self.gamma is not None:
-            check_number(self.gamma, "gamma", "a positive number or None", lambda value: 0 < value < np.inf)
-        check_number(self.penalty, "penalty", "from 0 to 1e50", lambda value: 0 <= value <= 1e50)
-        check_number(self.beta, "beta", "from 0 to 2", lambda value: 0 <= value <= 2)
-        check_whole("degree", self.degree)
+            check_positive("gamma", self.gamma)
+        check_number("penalty", self.penalty, "from 0 to 1e50", lambda value: 0 <= value <= 1e50)
+        check_number("beta", self.beta, "from 0 to 2", lambda value: 0 <= value <= 2)
+        check_count("degree", self.degree)
         if self.resolution is not None:
-            check_whole("resolution", self.resolution, 2)
+            check_count("resolution", self.resolution, 2)

@@ -11,9 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import OneClassSVM
 from sklearn.utils.validation import validate_data
 
+from latentzoo.arguments import check_count, check_number
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, warn
-from latentzoo.kernels.inputs import check_number, check_whole, gram_matrix, labelled_rows, new_rows
+from latentzoo.kernels.inputs import gram_matrix, labelled_rows, new_rows
 from latentzoo.kernels.kernel import InvariantKernel
 from latentzoo.memory import require_memory
 
@@ -37,7 +38,7 @@ class KernelNeighborsClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Remember the rows and their classes."""
-        check_whole("n_neighbors", self.n_neighbors)
+        check_count("n_neighbors", self.n_neighbors)
         rows, self.classes_, self.codes_ = labelled_rows(self, X, y)
         self.X_fit_ = rows.copy()
         if self.n_neighbors > len(self.X_fit_):
@@ -94,7 +95,7 @@ class KernelPerceptron(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Correct mistakes until a whole pass makes none."""
-        check_whole("max_iter", self.max_iter)
+        check_count("max_iter", self.max_iter)
         rows, self.classes_, codes = labelled_rows(self, X, y)
         self.X_fit_ = rows.copy()
         gram = _gram(self.kernel, self.X_fit_, self.X_fit_)
@@ -150,7 +151,7 @@ class EnclosingHypersphere(OutlierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Find the sphere."""
-        check_number(self.nu, "nu", "at least 0 and below 1", lambda value: 0 <= value < 1)
+        check_number("nu", self.nu, "at least 0 and below 1", lambda value: 0 <= value < 1)
         rows = validate_data(self, X, dtype=np.float64, ensure_min_samples=2)
         require_memory(3 * 8 * len(rows) ** 2, f"A hypersphere around {len(rows):,} rows", "Use fewer rows.")
         gram = _gram(self.kernel, rows, rows)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from latentzoo.arguments import check_count, check_positive
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.kernels.euclidean import squared_euclidean
-from latentzoo.kernels.inputs import check_number, check_whole
 from latentzoo.kernels.transformation import Transformation
 
 _TANGENTS = ("horizontal", "vertical", "rotation", "scaling", "stretch", "shear", "thickness")
@@ -43,7 +43,7 @@ class TangentDistance(Transformation):
         if np.shape(self.shape) != (2,):
             raise InputError(f"shape must be the height and width of an image, not {self.shape!r}.")
         for side in self.shape:
-            check_whole("Each side of an image", side, 2)
+            check_count("Each side of an image", side, 2)
         if len(self.tangents) == 0 or not set(self.tangents) <= set(_TANGENTS):
             raise InputError(f"tangents must be a list of names from {_TANGENTS}, not {self.tangents!r}.")
         if 2 * len(self.tangents) >= np.prod(self.shape):
@@ -51,7 +51,7 @@ class TangentDistance(Transformation):
                 f"With {len(self.tangents)} tangents, all images of shape {self.shape} look alike. "
                 "Use fewer tangents."
             )
-        check_number(self.smoothing, "smoothing", "zero or more", lambda value: 0 <= value < np.inf)
+        check_positive("smoothing", self.smoothing, zero=True)
 
     def check(self, X: Floats) -> None:
         if X.shape[1] != np.prod(self.shape):

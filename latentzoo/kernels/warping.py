@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentzoo.arguments import check_count
 from latentzoo.arrays import Floats
-from latentzoo.kernels.inputs import check_whole
 from latentzoo.kernels.transformation import Transformation
 
 
@@ -22,7 +22,7 @@ class DynamicTimeWarping(Transformation):
 
     def __post_init__(self) -> None:
         if self.window is not None:
-            check_whole("window", self.window, 0)
+            check_count("window", self.window, 0)
 
     def squared_distances(self, X: Floats, Y: Floats, penalty: float) -> Floats:
         try:

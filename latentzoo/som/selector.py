@@ -10,10 +10,9 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from latentzoo.arguments import read_seed
+from latentzoo.arguments import check_count, read_seed
 from latentzoo.arrays import Bools, Floats, Seed
 from latentzoo.errors import DataNotice, InputError, warn
-from latentzoo.kernels.inputs import check_whole
 from latentzoo.memory import require_memory
 from latentzoo.som.groups import best_groups, chance_silhouette, discrimination
 from latentzoo.som.maps import default_shape, measure_map, train_map
@@ -144,19 +143,19 @@ class SOMSelector(SelectorMixin, BaseEstimator):
             kept.remove(weakest)
 
     def _check_settings(self, n_rows: int, n_features: int) -> None:
-        check_whole("n_init", self.n_init)
+        check_count("n_init", self.n_init)
         if self.n_steps is not None:
-            check_whole("n_steps", self.n_steps)
+            check_count("n_steps", self.n_steps)
         if self.n_features_to_select != "auto":
-            check_whole("n_features_to_select", self.n_features_to_select, 1, n_features)
+            check_count("n_features_to_select", self.n_features_to_select, 1, n_features)
         shape = default_shape(n_rows) if self.map_shape is None else self.map_shape
         if not isinstance(shape, tuple | list) or len(shape) != 2:
             raise InputError(f"map_shape must be a height and a width, not {shape!r}.")
         for side in shape:
-            check_whole("Each side of map_shape", side, 2)
+            check_count("Each side of map_shape", side, 2)
         n_units = shape[0] * shape[1]
         if self.n_groups != "auto":
-            check_whole("n_groups", self.n_groups, 2, min(n_units, n_rows - 1))
+            check_count("n_groups", self.n_groups, 2, min(n_units, n_rows - 1))
         require_memory(
             8 * 4 * n_units * (n_units + _MAX_JUDGED_ROWS), f"A map of {n_units:,} units", "Lower map_shape."
         )

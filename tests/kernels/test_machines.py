@@ -96,6 +96,9 @@ def test_the_papers_experiments_show_its_direction_of_effect(experiment):
     ("model", "message"),
     [
         (KernelNeighborsClassifier(n_neighbors=151), "150 rows"),
+        (KernelNeighborsClassifier(n_neighbors=True), "n_neighbors must be .* not True"),
+        (KernelPerceptron(max_iter=True), "max_iter must be .* not True"),
+        (EnclosingHypersphere(nu=False), "nu must be .* not False"),
         (KernelNeighborsClassifier("rbf"), "must be a function"),
         (KernelPerceptron(lambda A, B: A), "whole Gram matrix"),
         (KernelPerceptron(max_iter=0), "max_iter"),
