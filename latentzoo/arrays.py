@@ -17,6 +17,11 @@ def shares(counts: Floats, axis: int = -1) -> Floats:
     return np.asarray(counts / np.maximum(counts.sum(axis=axis, keepdims=True), 1e-300))
 
 
+def is_whole(weight: Floats) -> bool:
+    """Whether all the weights are whole numbers, and so can be counts of rows."""
+    return bool((weight == np.round(weight)).all())
+
+
 def weights_by_group(group: Ints, weight: Floats, n_groups: int) -> Floats:
     """(group, row): each row's weight under its own group, and 0 under the others."""
     return np.asarray((group == np.arange(n_groups)[:, None]) * weight)

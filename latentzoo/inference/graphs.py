@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, is_whole
 from latentzoo.errors import InputError
 from latentzoo.inference.protocol import Classifying, Coords, Model
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
@@ -70,7 +70,7 @@ class Table:
 
         rows = self.data.in_memory()
         if self.latents:
-            if (rows.weight != np.round(rows.weight)).any():
+            if not is_whole(rows.weight):
                 raise InputError("latents=True needs whole numbers in sample_weight. Use latents=False.")
             rows = rows.repeated()
         pm.modelcontext(None).add_coord("obs", range(len(rows)))

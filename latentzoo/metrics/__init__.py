@@ -5,10 +5,12 @@ Every measure takes the true labels and a (row, class) table of probabilities. C
 `classes`, or the sorted labels. One column alone is the probability of the second of two classes, or of
 `positive` where that is given. Rows without a label are left out.
 
-The measures of an event take three more arguments. `positive` is the class that counts as the event, against
+The measures of an event take four more arguments. `positive` is the class that counts as the event, against
 all the others. Of two classes it is by default the one that reads as a yes (1, True, "yes", "present"), or
 else the rarer; the result names it. `groups` gives each row's group, such as the patient, where rows are not
-independent. `ci_prob` is the probability in the intervals, which show the luck of which rows were sampled.
+independent. `sample_weight` holds counts of rows if all are whole numbers, and otherwise sampling weights,
+whose scale means nothing. `ci_prob` is the probability in the intervals, which show the luck of which rows
+were sampled.
 """
 
 from latentzoo.metrics.measures import (

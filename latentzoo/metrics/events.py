@@ -9,9 +9,9 @@ import pandas as pd
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.metrics.forecasts import read_forecasts
-from latentzoo.metrics.intervals import Interval, share_interval
+from latentzoo.metrics.intervals import Interval, Units
 from latentzoo.tables.features import column_names
-from latentzoo.tables.labels import read_groups
+from latentzoo.tables.labels import read_groups, read_weights
 from latentzoo.tables.score_columns import as_score_table, named_class, spelling
 from latentzoo.words import quoted
 
@@ -24,11 +24,11 @@ class Event(NamedTuple):
     label: Any
     risk: Floats
     happened: Bools
-    groups: Ints | None
+    units: Units
 
     def share(self, hits: Bools, among: Bools, levels: list[float]) -> Interval:
         """The share of hits among some of the rows."""
-        return share_interval(1.0 * hits[among], None if self.groups is None else self.groups[among], levels)
+        return self.units.among(among).share_interval(hits[among], levels)
 
     def require_both_outcomes(self) -> "Event":
         if self.happened.all() or not self.happened.any():
@@ -48,23 +48,34 @@ class Event(NamedTuple):
         return pd.DataFrame(columns).rename_axis(columns=f"event: {self.label}")
 
 
-def read_event(y: Any, probabilities: Any, positive: Any, classes: Any, groups: Any) -> Event:
+def read_event(
+    y: Any, probabilities: Any, positive: Any, classes: Any, groups: Any, sample_weight: Any
+) -> Event:
     """The arguments that the measures of an event share."""
     table = as_score_table(probabilities)
-    rows = read_forecasts(y, table, classes)
-    column = number = event_number(positive, rows.classes, np.bincount(rows.y, minlength=len(rows.classes)))
+    rows = read_forecasts(y, table, classes, sample_weight)
+    column = number = event_number(
+        positive, rows.classes, np.bincount(rows.y, rows.weight, len(rows.classes))
+    )
     if np.shape(table)[1] == 1:
         named = named_class(column_names(table) if isinstance(table, pd.DataFrame) else None, rows.classes)
         if positive is None:
             column = number = 1 if named is None else named
         elif named is None:  # it is the event's, though it was read as the second class's
             column = 1
-    index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
-    own = None if groups is None else read_groups(table, index, groups)[rows.positions]
+    risk = np.clip(rows.probability[:, column], 0, 1)
+    own = None if groups is None else _group_numbers(table, groups, sample_weight)[rows.positions]
     if own is not None and len(np.unique(own)) == 1:  # the figures then speak of that group alone
         own = None
-    risk = np.clip(rows.probability[:, column], 0, 1)
-    return Event(rows.classes.tolist()[number], risk, rows.y == number, own)
+    return Event(rows.classes.tolist()[number], risk, rows.y == number, Units(rows.weight, own))
+
+
+def _group_numbers(table: Any, groups: Any, sample_weight: Any) -> Ints:
+    """Numbered as if the rows of weight 0 were absent, since the bootstrap draws by number."""
+    index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
+    numbers, present = read_groups(table, index, groups), read_weights(sample_weight, len(table)) > 0
+    numbers[present] = pd.factorize(numbers[present])[0]
+    return numbers
 
 
 def event_number(positive: Any, classes: Labels, counts: Any = None) -> int:

@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, shares
 from latentzoo.metrics.events import Event, read_event
-from latentzoo.metrics.intervals import Interval, as_share, count_units, critical_value, standard_error
+from latentzoo.metrics.intervals import Interval, Units
 
 _RESAMPLES = 400
 _GRID = np.linspace(0, 1, 201)
@@ -25,6 +25,7 @@ def discrimination(
     positive: Any = None,
     classes: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     ci_prob: float = 0.9,
 ) -> pd.DataFrame:
     """The event's `auc` and `average_precision`, each with its `estimate`, `lower` and `upper`.
@@ -34,16 +35,19 @@ def discrimination(
     and of fewer where a bootstrap finds it less certain than that.
     """
     levels = interval_levels(ci_prob)
-    event = read_event(y, probabilities, positive, classes, groups).require_both_outcomes()
-    precision = float(sklearn.metrics.average_precision_score(event.happened, event.risk))
+    event = read_event(y, probabilities, positive, classes, groups, sample_weight).require_both_outcomes()
+    units = event.units
+    precision = sklearn.metrics.average_precision_score(
+        event.happened, event.risk, sample_weight=units.weight
+    )
     again = [
         np.diff(hits, prepend=0) @ (hits / (hits + false)) / hits[-1] for hits, false in _resampled(event)
     ]
-    n_events = int(event.happened.sum())
+    n_events = units.among(event.happened).size
     return event.table(
         {
             "auc": _auc(event, levels),
-            "average_precision": as_share(precision, float(np.std(again)), n_events, event.groups, levels),
+            "average_precision": units.as_share(float(precision), float(np.std(again)), n_events, levels),
         }
     )
 
@@ -55,14 +59,18 @@ def roc_curve(
     positive: Any = None,
     classes: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     ci_prob: float = 0.9,
 ) -> pd.DataFrame:
     """Each `threshold` with its `specificity` and `sensitivity`, and a bootstrap's `lower` and `upper`.
 
     The interval is that of the sensitivity at this specificity.
     """
-    event = read_event(y, probabilities, positive, classes, groups).require_both_outcomes()
-    alarms, sensitivity, thresholds = sklearn.metrics.roc_curve(event.happened, event.risk)
+    event = read_event(y, probabilities, positive, classes, groups, sample_weight).require_both_outcomes()
+    # Under sampling weights, rounding would decide which points lie on a line and are dropped.
+    alarms, sensitivity, thresholds = sklearn.metrics.roc_curve(
+        event.happened, event.risk, sample_weight=event.units.weight, drop_intermediate=event.units.are_counts
+    )
 
     def on_grid(hits: Floats, false: Floats) -> Floats:
         return np.interp(_GRID, np.r_[0, false / false[-1]], np.r_[0, hits / hits[-1]])
@@ -80,14 +88,17 @@ def precision_recall_curve(
     positive: Any = None,
     classes: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     ci_prob: float = 0.9,
 ) -> pd.DataFrame:
     """Each `threshold` with its `recall` and `precision`, and a bootstrap's `lower` and `upper`.
 
     The interval is that of the precision at this recall.
     """
-    event = read_event(y, probabilities, positive, classes, groups).require_both_outcomes()
-    precision, recall, thresholds = sklearn.metrics.precision_recall_curve(event.happened, event.risk)
+    event = read_event(y, probabilities, positive, classes, groups, sample_weight).require_both_outcomes()
+    precision, recall, thresholds = sklearn.metrics.precision_recall_curve(
+        event.happened, event.risk, sample_weight=event.units.weight
+    )
     precision, recall = precision[-2::-1], recall[-2::-1]  # the last point has no threshold
 
     def on_grid(hits: Floats, false: Floats) -> Floats:
@@ -98,26 +109,32 @@ def precision_recall_curve(
 
 
 def _auc(event: Event, levels: list[float]) -> Interval:
-    risk, happened, ranks = event.risk, event.happened, stats.rankdata(event.risk)
-    auc, influence, variance = float(sklearn.metrics.roc_auc_score(happened, risk)), np.empty(len(risk)), 0.0
+    risk, happened, units = event.risk, event.happened, event.units
+    auc = float(sklearn.metrics.roc_auc_score(happened, risk, sample_weight=units.weight))
+    rank, influence, variance = np.unique(risk, return_inverse=True)[1], np.empty(len(risk)), 0.0
     for own, sign in ((happened, 1), (~happened, -1)):
-        beaten = (ranks[own] - stats.rankdata(risk[own])) / (~own).sum()  # the share of the other outcome
-        influence[own] = sign * (beaten - beaten.mean()) / own.mean()
-        variance += standard_error(beaten, None) ** 2
-    error = np.sqrt(variance) if event.groups is None else standard_error(influence, event.groups)
+        alike, others = Units(units.weight).among(own), shares(np.bincount(rank, units.weight * ~own))
+        beaten = (np.cumsum(others) - others / 2)[rank[own]]  # the share of the other outcome; a tie is half
+        influence[own] = sign * (beaten - alike.mean(beaten)) / units.mean(own)
+        variance += alike.standard_error(beaten) ** 2
+    error = np.sqrt(variance) if units.groups is None else units.standard_error(influence)
     if not error > 1e-9:  # an AUC varies no more than a share of the rarer outcome's rows
-        return as_share(auc, 0.0, int(min(happened.sum(), (~happened).sum())), event.groups, levels)
-    reach = critical_value(event.groups, levels) * error / (auc * (1 - auc))
+        return units.as_share(auc, 0.0, min(units.among(happened).size, units.among(~happened).size), levels)
+    reach = units.critical_value(levels) * error / (auc * (1 - auc))
     return auc, float(expit(logit(auc) - reach)), float(expit(logit(auc) + reach))
 
 
 def _resampled(event: Event) -> Iterator[tuple[Floats, Floats]]:
     """The weight of the true and of the false alarms as the threshold falls, in Bayesian bootstraps."""
     rng, order = np.random.default_rng(0), np.argsort(-event.risk, kind="stable")
-    unit = np.arange(len(order)) if event.groups is None else event.groups[order]
+    units = event.units.among(order)
+    unit = np.arange(len(order)) if units.groups is None else units.groups
     happened, ends = event.happened[order], np.flatnonzero(np.diff(event.risk[order], append=-1))
     for _ in range(_RESAMPLES):
-        weight = rng.standard_exponential(unit.max() + 1)[unit]
+        if units.is_simple:  # the sum of an exponential draw for each repeat
+            weight = rng.standard_gamma(units.weight)
+        else:
+            weight = units.weight * rng.standard_exponential(unit.max() + 1)[unit]
         yield np.cumsum(weight * happened)[ends], np.cumsum(weight * ~happened)[ends]
 
 
@@ -125,10 +142,8 @@ def _band(
     event: Event, on_grid: Callable[[Floats, Floats], Floats], at: Floats, heights: Floats, ci_prob: float
 ) -> dict[str, Floats]:
     # A bootstrap of few groups is too narrow, so it is read further out (Hesterberg 2015).
-    n_units = count_units(len(event.risk), event.groups)
-    tail = stats.norm.sf(
-        critical_value(event.groups, interval_levels(ci_prob)) * np.sqrt(1 + 1 / (n_units - 1))
-    )
+    reach = event.units.critical_value(interval_levels(ci_prob))
+    tail = stats.norm.sf(reach * np.sqrt(1 + 1 / event.units.degrees_of_freedom))
     ends = np.quantile([on_grid(*counts) for counts in _resampled(event)], [tail, 1 - tail], axis=0)
     lower, upper = (np.interp(at, _GRID, end) for end in ends)
     return {"lower": np.minimum(lower, heights), "upper": np.maximum(upper, heights)}

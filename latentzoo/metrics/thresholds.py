@@ -8,7 +8,7 @@ import pandas as pd
 from latentzoo.arguments import check_fraction, interval_levels
 from latentzoo.errors import InputError
 from latentzoo.metrics.events import Event, event_number, read_event
-from latentzoo.metrics.intervals import Interval, mean_interval
+from latentzoo.metrics.intervals import Interval
 from latentzoo.predictive.decisions import read_loss
 from latentzoo.tables.score_columns import read_classes
 
@@ -21,6 +21,7 @@ def at_threshold(
     positive: Any = None,
     classes: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     ci_prob: float = 0.9,
 ) -> pd.DataFrame:
     """The results of flagging each row whose risk is `threshold` or more, with `lower` and `upper` ends.
@@ -29,11 +30,12 @@ def at_threshold(
     that are `flagged`, all with Jeffreys' intervals; and `net_benefit`. A share of no rows is NaN.
     """
     check_fraction("threshold", threshold)
-    event, levels = read_event(y, probabilities, positive, classes, groups), interval_levels(ci_prob)
+    event = read_event(y, probabilities, positive, classes, groups, sample_weight)
+    levels = interval_levels(ci_prob)
     flagged, happened = event.risk >= threshold, event.happened
     among = {"sensitivity": happened, "specificity": ~happened, "ppv": flagged, "npv": ~flagged}
     figures = {name: event.share(flagged == happened, own, levels) for name, own in among.items()}
-    figures["flagged"] = event.share(flagged, np.ones(len(flagged), bool), levels)
+    figures["flagged"] = event.units.share_interval(flagged, levels)
     return event.table(figures | {"net_benefit": _benefit(event, threshold, levels)})
 
 
@@ -45,6 +47,7 @@ def net_benefit(
     positive: Any = None,
     classes: Any = None,
     groups: Any = None,
+    sample_weight: Any = None,
     ci_prob: float = 0.9,
 ) -> pd.DataFrame:
     """A decision curve: each `threshold` with its `net_benefit`, `lower`, `upper`, and that of `flag_all`.
@@ -57,9 +60,10 @@ def net_benefit(
     chosen = np.arange(1, 100) / 100 if thresholds is None else np.ravel(thresholds)
     for threshold in chosen.tolist() or [None]:
         check_fraction("Each threshold", threshold)
-    event, levels = read_event(y, probabilities, positive, classes, groups), interval_levels(ci_prob)
+    event = read_event(y, probabilities, positive, classes, groups, sample_weight)
+    levels = interval_levels(ci_prob)
     benefit, lower, upper = np.transpose([_benefit(event, threshold, levels) for threshold in chosen])
-    flag_all = 1 - (1 - event.happened.mean()) / (1 - chosen)
+    flag_all = 1 - (1 - event.units.mean(event.happened)) / (1 - chosen)
     return event.curve(
         {"threshold": chosen, "net_benefit": benefit, "lower": lower, "upper": upper, "flag_all": flag_all}
     )
@@ -84,4 +88,4 @@ def threshold_for(loss: Any, classes: Any, *, positive: Any = None) -> float:
 
 def _benefit(event: Event, threshold: float, levels: list[float]) -> Interval:
     worth = np.where(event.happened, 1, -threshold / (1 - threshold))
-    return mean_interval(worth * (event.risk >= threshold), event.groups, levels)
+    return event.units.mean_interval(worth * (event.risk >= threshold), levels)

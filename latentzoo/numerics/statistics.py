@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, is_whole
 from latentzoo.errors import DataNotice, quietly, warn
 from latentzoo.memory import require_memory
 from latentzoo.numerics import row_pass
@@ -120,7 +120,7 @@ def _writable(mixture: Components) -> Components:
 
 
 def _notice_fractions(rows: Rows) -> None:
-    if (rows.weight != np.round(rows.weight)).any():
+    if not is_whole(rows.weight):
         warn(
             "With fractional sample_weight, Gibbs sampling of this model is approximate. "
             'Whole weights, inference="em" and inference="nuts" are exact.',

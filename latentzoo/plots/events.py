@@ -32,7 +32,7 @@ def roc(
         probabilities: A (row, class) table, read as in `latentzoo.metrics`, or a dict of them by name.
         threshold: A risk to mark on the first curve.
         ax: Where to draw.
-        **event: `positive`, `classes`, `groups` and `ci_prob`, as in `latentzoo.metrics`.
+        **event: `positive`, `classes`, `groups`, `sample_weight` and `ci_prob`, as in `latentzoo.metrics`.
     """
     plot = _Plot(y, probabilities, ax, **event)
     plot.curves(metrics.roc_curve, lambda curve: (1 - curve["specificity"], curve["sensitivity"]))
@@ -48,7 +48,7 @@ def precision_recall(
     """Draw precision against recall. The arguments are those of `roc`."""
     plot = _Plot(y, probabilities, ax, **event)
     plot.curves(metrics.precision_recall_curve, lambda curve: (curve["recall"], curve["precision"]))
-    plot.guide([0, 1], [plot.first.happened.mean()] * 2, "Chance")
+    plot.guide([0, 1], [plot.first.units.mean(plot.first.happened)] * 2, "Chance")
     plot.mark(threshold, lambda at: (at["sensitivity"], at["ppv"]))
     plot.axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return plot.finish("Recall (sensitivity)", "Precision (positive predictive value)")
@@ -61,9 +61,10 @@ def decision_curve(
     plot = _Plot(y, probabilities, ax, **event)
     if threshold is not None:
         check_fraction("threshold", threshold)
-    share = plot.first.happened.mean()
+    units = plot.first.units
+    share = units.mean(plot.first.happened)
     # Beyond the highest risks, nothing is flagged.
-    end = min(max(np.quantile(plot.first.risk, 0.97), 2 * share, 1.25 * (threshold or 0)), 0.95)
+    end = min(max(float(units.quantile(plot.first.risk, 0.97)), 2 * share, 1.25 * (threshold or 0)), 0.95)
     grid = np.linspace(0, max(end, threshold or 0), 61)[1:]
     curve = plot.curves(
         partial(metrics.net_benefit, thresholds=grid),
@@ -87,17 +88,19 @@ def risk_calibration(
     check_count("n_bins", n_bins)
     plot, top = _Plot(y, probabilities, ax, **event), 0.0
     for number, (name, own) in enumerate(plot.events.items()):
-        count = int(np.clip(len(own.risk) // _ROWS_PER_BIN, min(2, n_bins), n_bins))
-        bins = np.searchsorted(np.quantile(own.risk, np.arange(1, count) / count), own.risk)
+        count = int(np.clip(own.units.size // _ROWS_PER_BIN, min(2, n_bins), n_bins))
+        bins = np.searchsorted(own.units.quantile(own.risk, np.arange(1, count) / count), own.risk)
         members = [bins == b for b in np.unique(bins)]
-        risk = [own.risk[among].mean() for among in members]
+        risk = [own.units.among(among).mean(own.risk[among]) for among in members]
         share, lower, upper = np.transpose([own.share(own.happened, among, plot.levels) for among in members])
         look: dict[str, Any] = {"color": style.colour(number), "marker": style.marker(number), "linewidth": 1}
         plot.axes.vlines(risk, lower, upper, color=look["color"], alpha=0.5, linewidth=1.2)
         plot.entries.append((plot.axes.plot(risk, share, markersize=4.5, **look)[0], name))
-        top = max(top, *risk, *upper, np.quantile(own.risk, 0.99))
+        top = max(top, *risk, *upper, float(own.units.quantile(own.risk, 0.99)))
     top = min(1.05 * top, 1)
-    counts, edges = np.histogram(np.minimum(plot.first.risk, top), 40, (0, top))
+    counts, edges = np.histogram(
+        np.minimum(plot.first.risk, top), 40, (0, top), weights=plot.first.units.weight
+    )
     plot.axes.stairs(0.14 * top * counts / counts.max(), edges, fill=True, color="0.85", zorder=0)
     plot.guide([0, top], [0, top], "Perfect calibration")
     plot.axes.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
@@ -116,11 +119,12 @@ class _Plot:
         positive: Any = None,
         classes: Any = None,
         groups: Any = None,
+        sample_weight: Any = None,
         ci_prob: float = 0.9,
     ) -> None:
         self.ci_prob, self.levels = ci_prob, interval_levels(ci_prob)
         self.events = {
-            name: read_event(y, table, positive, classes, groups).require_both_outcomes()
+            name: read_event(y, table, positive, classes, groups, sample_weight).require_both_outcomes()
             for name, table in style.named_tables(probabilities, "Classifier").items()
         }
         self.first = next(iter(self.events.values()))
@@ -167,4 +171,5 @@ class _Plot:
         return self.figure
 
     def _measure(self, measure: Callable[..., pd.DataFrame], own: Event, *more: Any) -> Any:
-        return measure(own.happened, own.risk, *more, groups=own.groups, ci_prob=self.ci_prob)
+        rows = {"groups": own.units.groups, "sample_weight": own.units.weight}
+        return measure(own.happened, own.risk, *more, ci_prob=self.ci_prob, **rows)

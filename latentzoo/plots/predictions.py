@@ -8,10 +8,10 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from latentzoo.arguments import check_count, interval_levels
-from latentzoo.arrays import summarise
+from latentzoo.arrays import shares, summarise
 from latentzoo.estimators.base import ZooClassifier
 from latentzoo.metrics.forecasts import read_forecasts
-from latentzoo.metrics.intervals import jeffreys_interval
+from latentzoo.metrics.intervals import Units
 from latentzoo.plots import style
 from latentzoo.plots.inputs import require
 from latentzoo.tables.features import as_frame, take_rows
@@ -75,7 +75,13 @@ def probability_intervals(
 
 
 def confusion_matrix(
-    y: Any, probabilities: Any, classes: Any = None, *, ci_prob: float = 0.9, ax: Axes | None = None
+    y: Any,
+    probabilities: Any,
+    classes: Any = None,
+    *,
+    ci_prob: float = 0.9,
+    sample_weight: Any = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Count rows by true and most probable class, with an interval for each cell's share of its true class.
 
@@ -87,31 +93,36 @@ def confusion_matrix(
         probabilities: A (row, class) table, read as in `latentzoo.metrics`.
         classes: The class of each unnamed column, if they are not the sorted labels of `y`.
         ci_prob: The probability in an interval.
+        sample_weight: As in `latentzoo.metrics`. Sampling weights are scaled to sum to the number of rows.
         ax: Where to draw.
     """
-    levels, rows = interval_levels(ci_prob), read_forecasts(y, probabilities, classes)
+    levels, rows = interval_levels(ci_prob), read_forecasts(y, probabilities, classes, sample_weight)
     n_classes, names = len(rows.classes), [style.shorten(name, 20) for name in rows.classes.tolist()]
-    counts = np.zeros((n_classes, n_classes), dtype=int)
-    np.add.at(counts, (rows.y, rows.probability.argmax(axis=1)), 1)
-    totals = counts.sum(axis=1, keepdims=True)
-    lower, upper = jeffreys_interval(counts, totals, levels)
+    units, predicted = Units(rows.weight), rows.probability.argmax(axis=1)
+    counts = np.zeros((n_classes, n_classes))
+    np.add.at(
+        counts, (rows.y, predicted), rows.weight if units.are_counts else len(rows.y) * shares(rows.weight)
+    )
+    what, decimals = ("Rows", 0) if units.are_counts else ("Weighted rows", 1)
 
     roomy = n_classes <= _MOST_CLASSES_WITH_INTERVALS
     side = max(2.8, n_classes * (0.62 if roomy else 0.3))
     margin, slanted = 0.075 * max(map(len, names)), 0.085 * max(map(len, names)) > side / n_classes
     figure, axes = style.one_panel(ax, side + 0.8 + margin, 0.8 * side + 1.1 + 0.6 * margin * slanted)
     edges = np.arange(n_classes + 1) - 0.5
-    shade = np.sqrt(counts / np.maximum(totals, 1))  # the root lets a rare mistake show
+    shade = np.sqrt(shares(counts))  # the root lets a rare mistake show
     axes.pcolormesh(edges, edges, shade, cmap=_SHADES, vmin=0, vmax=1, edgecolors="0.88", linewidth=0.5)
     for (true, chosen), count in np.ndenumerate(counts):
         ink = style.INK if count else style.GREY
         look: dict[str, Any] = {"ha": "center", "color": ink, "in_layout": False}
         weight = "bold" if true == chosen else "normal"
-        if not (roomy and totals[true, 0] and (count or true == chosen or n_classes <= 4)):
-            axes.text(chosen, true, f"{count:,}", va="center", fontsize=8, **look)
+        if not (roomy and counts[true].any() and (count or true == chosen or n_classes <= 4)):
+            axes.text(chosen, true, f"{count:,.{decimals}f}", va="center", fontsize=8, **look)
             continue
-        axes.text(chosen, true, f"{count:,}", va="bottom", fontweight=weight, **look)
-        interval = f"{100 * lower[true, chosen]:.0f}\N{EN DASH}{100 * upper[true, chosen]:.0f}%"
+        axes.text(chosen, true, f"{count:,.{decimals}f}", va="bottom", fontweight=weight, **look)
+        own = rows.y == true
+        _, lower, upper = units.among(own).share_interval(predicted[own] == chosen, levels)
+        interval = f"{100 * lower:.0f}\N{EN DASH}{100 * upper:.0f}%"
         axes.text(chosen, true + 0.06, interval, va="top", fontsize=9 if n_classes < 4 else 7.5, **look)
     slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axes.set_xticks(range(n_classes), names, **style.LITERAL, **slant)
@@ -119,5 +130,5 @@ def confusion_matrix(
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     axes.set(xlabel="Predicted class", ylabel="True class")
-    style.subtitle(axes, f"Rows, and share of true class ({100 * ci_prob:g}% interval)" if roomy else "Rows")
+    style.subtitle(axes, f"{what}, and share of true class ({100 * ci_prob:g}% interval)" if roomy else what)
     return figure

@@ -11,7 +11,7 @@ from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.metrics.forecasts import Forecasts, bin_numbers, read_forecasts
-from latentzoo.metrics.intervals import jeffreys_interval
+from latentzoo.metrics.intervals import Units
 from latentzoo.plots import style
 
 _PANELS_PER_ROW = 4
@@ -40,7 +40,7 @@ def reliability(
         by_class: Give each class a panel. By default there is one, for the most probable class.
         n_bins: The number of bins, of equal width.
         ci_prob: The probability in the band.
-        sample_weight: A weight of 2 counts as the row seen twice.
+        sample_weight: Counts of rows, or sampling weights, as in `latentzoo.metrics`.
         ax: Where to draw, if there is one panel.
     """
     check_count("n_bins", n_bins)
@@ -60,7 +60,7 @@ def reliability(
     for axes, label in zip(grid, panels, strict=True):
         (diagonal,) = axes.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
         entries = [
-            (_draw(axes, _bins(*_events(rows, label), rows.weight, n_bins, levels), number), name)
+            (_draw(axes, _bins(*_events(rows, label), Units(rows.weight), n_bins, levels), number), name)
             for number, (name, rows) in enumerate(forecasts.items())
         ]
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -78,15 +78,13 @@ def _events(rows: Forecasts, label: Any) -> tuple[Floats, Floats]:
 
 
 def _bins(
-    predicted: Floats, happened: Floats, weight: Floats, n_bins: int, levels: list[float]
+    predicted: Floats, happened: Floats, units: Units, n_bins: int, levels: list[float]
 ) -> pd.DataFrame:
-    number = bin_numbers(predicted, n_bins)
-    count, total, hits = (np.bincount(number, weight * values) for values in (1, predicted, happened))
-    count, total, hits = count[count > 0], total[count > 0], hits[count > 0]
-    lower, upper = jeffreys_interval(hits, count, levels)
-    return pd.DataFrame(
-        {"predicted": total / count, "observed": hits / count, "lower": lower, "upper": upper}
-    )
+    number, figures = bin_numbers(predicted, n_bins), []
+    for own in (number == b for b in np.unique(number)):
+        part = units.among(own)
+        figures.append((part.mean(predicted[own]), *part.share_interval(happened[own], levels)))
+    return pd.DataFrame(figures, columns=["predicted", "observed", "lower", "upper"])
 
 
 def _draw(axes: Axes, bins: pd.DataFrame, number: int) -> Any:
