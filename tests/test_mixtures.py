@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
 
 import latentzoo as lz
-from latentzoo.numerics.mixtures import chain
+from latentzoo.numerics.mixtures import fitting
 from tests.harness import geweke
 from tests.harness.cases import CASES
 
@@ -145,7 +145,7 @@ def test_auto_gives_common_components_enough_for_every_local_class():
 
 @pytest.mark.slow
 def test_the_sampler_for_large_tables_passes_geweke(monkeypatch):
-    monkeypatch.setattr(chain, "MOST_COLLAPSED_ROWS", 0)
+    monkeypatch.setattr(fitting, "MOST_COLLAPSED_ROWS", 0)
     case = CASES["common-components"]
     scores = geweke.z_scores(
         case.model, case.prior_draws(1000, seed=2), case.simulate, np.random.default_rng(0)

@@ -14,8 +14,7 @@ from pytensor.tensor.elemwise import DimShuffle
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.inference.protocol import Coords
+from latentzoo.inference.protocol import Coords, OwnPriors
 from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.schema import Schema

@@ -179,4 +179,4 @@ class ReducedRankModel(DiscriminantModel):
     def fitter(self) -> "ReducedRankFitter":
         from latentzoo.numerics.mixtures.reduced_rank import ReducedRankFitter
 
-        return ReducedRankFitter(self)
+        return ReducedRankFitter(self, self.block_prior(), self.rank, self.kappa)

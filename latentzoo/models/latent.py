@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Ints
 from latentzoo.inference.graphs import Table
 from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
 from latentzoo.models.parts.generative import GenerativeModel
@@ -29,10 +29,9 @@ from latentzoo.numerics.data_scale import data_scale
 from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.latent.factors import align_factors
 from latentzoo.numerics.partitions import cluster_across_classes
-from latentzoo.numerics.scales import Factored
+from latentzoo.numerics.specs import LatentSpec
 from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.storage.registry import storable
-from latentzoo.tables.layout import PLAIN, Layout
 from latentzoo.tables.rows import Data, Rows
 
 if TYPE_CHECKING:
@@ -82,16 +81,10 @@ class LatentPrior(PriorSettings):
 
 @storable("LatentModel")
 @dataclass(frozen=True, eq=False)
-class LatentModel(GenerativeModel):
-    """The model with its sizes and prior settled."""
+class LatentModel(LatentSpec, GenerativeModel):
+    """The model with its prior settled. `LatentSpec` holds the sizes."""
 
-    n_classes: int
-    n_factors: int
-    n_components: int
-    tied: bool
     prior: LatentPrior | Flat
-    noise_scale: Floats
-    layout: Layout = field(default=PLAIN, kw_only=True)
 
     def graph(self, table: Table) -> Marginal | None:
         import pymc as pm
@@ -178,23 +171,6 @@ class LatentModel(GenerativeModel):
             data.n_classes, n_factors, n_components, tied, prior, noise_scale, layout=data.layout
         )
 
-    @property
-    def is_linear(self) -> bool:
-        return self.n_components == 1
-
-    @property
-    def has_offset(self) -> bool:
-        """Standardising centres a number, but not a latent value."""
-        return not self.is_linear or self.layout.has_probit
-
-    @property
-    def slots(self) -> Ints:
-        return np.full(self.n_classes, self.n_components)
-
-    @property
-    def n_features(self) -> int:
-        return len(self.noise_scale)
-
     @cached_property
     def variables(self) -> dict[str, Variable]:
         each = () if self.is_linear else ("component",)
@@ -253,19 +229,6 @@ class LatentModel(GenerativeModel):
             self.layout,
         )
 
-    def components(self, draws: Parameters) -> Factored:
-        n_draws, n_features = len(draws["loadings"]), self.n_features
-        loadings = draws["loadings"].reshape(n_draws, self.n_components, n_features, self.n_factors)
-        mean = (draws["factor_mean"][:, None] @ loadings.swapaxes(2, 3)).swapaxes(1, 2)
-        if self.has_offset:
-            mean = mean + draws["offset"].reshape(n_draws, 1, self.n_components, n_features)
-        return Factored(
-            mean.reshape(n_draws, self.n_classes * self.n_components, n_features),
-            loadings,
-            np.repeat(draws["factor_variance"], self.n_components, axis=1),
-            draws["noise_variance"].reshape(n_draws, 1 if self.tied else self.n_components, n_features),
-        )
-
     def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
         return cluster_across_classes(rows, self.n_components, method, rng)
 
@@ -276,5 +239,16 @@ class LatentModel(GenerativeModel):
     def fitter(self) -> "LatentFitter":
         from latentzoo.numerics.latent.fitting import LatentFitter
         from latentzoo.numerics.latent.probit_fitting import ProbitFitter
+        from latentzoo.numerics.latent.records import Prior
 
-        return ProbitFitter(self) if self.layout.has_probit else LatentFitter(self)
+        prior, own = self.prior, (self.noise_scale, self.has_offset)
+        if isinstance(prior, str):  # a trace of precision picks one of the many equally likely solutions
+            numbers = Prior(1e-9, 1e-9, 1e-9, -1.0, 0.0, -1.0, *own)
+        else:
+            shape, sds = (
+                float(prior.factor_variance_shape),
+                (prior.factor_mean_sd, prior.loading_sd, prior.offset_sd),
+            )
+            mean, loading, offset = (sd**-2.0 for sd in sds)
+            numbers = Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), *own)
+        return (ProbitFitter if self.layout.has_probit else LatentFitter)(self, numbers)

@@ -1,7 +1,5 @@
 """What EM and Gibbs need of a generative model, and the E step that they all share."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from latentzoo.arrays import Ints
@@ -9,14 +7,12 @@ from latentzoo.errors import SingularFitError
 from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters, as_draws
 from latentzoo.numerics.row_pass import Statistics
+from latentzoo.numerics.specs import GenerativeSpec
 from latentzoo.numerics.statistics import Expectation, expectation
 from latentzoo.tables.rows import Data, Rows
 
-if TYPE_CHECKING:
-    from latentzoo.models.parts.generative import GenerativeModel
 
-
-class Fitter[M: "GenerativeModel"]:
+class Fitter[M: GenerativeSpec]:
     """The arithmetic of one model."""
 
     def __init__(self, model: M) -> None:

@@ -1,55 +1,37 @@
 """A classifier made of conjugate Gaussian components. Each model says how they are mixed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats
 from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
-from latentzoo.models.parts.gaussians import MixturePrior, gaussian_terms, top_level
+from latentzoo.models.parts.gaussians import MixturePrior, gaussian_terms, prior_numbers, top_level
 from latentzoo.models.parts.generative import GenerativeModel
 from latentzoo.models.parts.tables import table_coords, table_terms
 from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.scales import Dense, Factored
+from latentzoo.numerics.specs import BlockSpec
 from latentzoo.prior_settings import Flat
-from latentzoo.tables.layout import PLAIN, Layout
 from latentzoo.tables.rows import Data
 
 if TYPE_CHECKING:
+    from latentzoo.numerics.mixtures.conjugate import BlockPrior
     from latentzoo.numerics.mixtures.fitting import BlockFitter
 
 
 @dataclass(frozen=True, eq=False)
-class BlockModel(GenerativeModel):
-    """The sizes and the prior, settled for one table.
+class BlockModel(BlockSpec, GenerativeModel):
+    """Adds the prior's numbers, the named variables and the predictive form to the sizes."""
 
-    Attributes:
-        sizes: How many components each class can use.
-        covariance_type: Which of the block's priors the precisions have.
-        df: The degrees of freedom of Student-t components, or None for Gaussian ones.
-        prior: The numbers that the user may set.
-        dof: Those of the top-level Wishart, which come from the table.
-        scatter: Likewise its inverse scale, or just the diagonal if the covariances are diagonal.
-        tie_scatter: For each feature, what its tied values add to a pooled component's inverse scale.
-        layout: The columns that are not plain numbers.
-    """
-
-    sizes: Ints
-    covariance_type: str
-    df: float | None
     prior: MixturePrior | Flat
-    dof: float
-    scatter: Floats
-    tie_scatter: Floats
-    layout: Layout = field(default=PLAIN, kw_only=True)
 
     weight_variables: ClassVar[dict[str, Variable]]
     component_dims: ClassVar[tuple[str, ...]] = ("component",)
     centre_dims: ClassVar[tuple[str, ...]] = ()
-    shares_components: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if self.covariance_type == "diag" and self.scatter.ndim == 2:  # as in older saved files
@@ -78,67 +60,13 @@ class BlockModel(GenerativeModel):
             sizes, covariance_type, df, prior, *top_level(data, covariance_type, n_scales, prior), **own
         )
 
-    # How a model mixes.
-
-    @property
-    def parent(self) -> Ints:
-        """The centre that each component gathers round."""
-        return np.zeros(self.n_components, np.int64)
-
-    def masses(self, weights: Parameters) -> Floats:
-        """(..., component): each one's probability. A model whose classes share components gives `cells`."""
-        raise NotImplementedError
-
-    def cells(self, weights: Parameters) -> Floats:
-        """(..., class, component): their joint probability."""
-        return self.masses(weights)[..., None, :] * self.allowed
-
-    def name_weights(self, cells: Floats) -> Parameters:
-        """The reverse."""
-        raise NotImplementedError
-
     def weight_terms(self) -> Iterator[tuple[str, Distribution]]:
         """The prior of each weight variable."""
         raise NotImplementedError
 
-    # What follows from that.
-
-    @property
-    def slots(self) -> Ints:
-        return self.sizes
-
-    @cached_property
-    def choices(self) -> Ints:
-        """(class, slot): the components that each class can use."""
-        first = 0 * self.sizes if self.shares_components else np.cumsum(self.sizes) - self.sizes
-        return np.asarray(first[:, None] + np.minimum(np.arange(self.sizes.max()), self.sizes[:, None] - 1))
-
-    @cached_property
-    def allowed(self) -> Floats:
-        """(class, component): 1 where the class can use the component."""
-        return np.asarray(np.eye(self.choices.max() + 1)[self.choices].max(axis=1))
-
-    @property
-    def n_components(self) -> int:
-        return int(self.allowed.shape[1])
-
-    @property
-    def n_scales(self) -> int:
-        return 1 if self.covariance_type == "tied" else self.n_components
-
-    @property
-    def n_features(self) -> int:
-        return len(self.scatter)
-
     @cached_property
     def numbers(self) -> MixturePrior:
-        """The prior, or under maximum likelihood placeholders for it."""
-        return MixturePrior() if isinstance(self.prior, str) else self.prior
-
-    @cached_property
-    def concentration(self) -> Floats:
-        """The Dirichlet prior of the (class, component) table."""
-        return np.asarray(self.allowed / self.sizes[:, None] * self.alpha[:, None])
+        return prior_numbers(self)
 
     @property
     def table_dims(self) -> tuple[str, ...]:
@@ -196,9 +124,26 @@ class BlockModel(GenerativeModel):
         weight = np.sqrt(cells.sum(axis=1))[..., None]
         return np.concatenate([weight * place, 2 * np.sqrt(cells).swapaxes(1, 2)], axis=2)
 
+    def block_prior(self) -> "BlockPrior":
+        """The prior as the kernels take it."""
+        from latentzoo.numerics.mixtures.conjugate import KINDS, BlockPrior
+
+        prior = self.numbers
+        return BlockPrior(
+            KINDS[self.covariance_type],
+            self.parent,
+            self.dof,
+            np.ascontiguousarray(self.scatter),
+            self.tie_scatter,
+            float(np.log(prior.pooling * max(self.n_features, 1))),
+            float(prior.pooling_log_sd),
+            1 / prior.shrinkage,
+            prior.centre_sd**-2.0,
+        )
+
     @cached_property
-    def fitter(self) -> "BlockFitter[Any]":
+    def fitter(self) -> "BlockFitter":
         from latentzoo.numerics.mixtures.diagonal import DiagonalFitter
         from latentzoo.numerics.mixtures.fitting import BlockFitter
 
-        return DiagonalFitter(self) if self.covariance_type == "diag" else BlockFitter(self)
+        return (DiagonalFitter if self.covariance_type == "diag" else BlockFitter)(self, self.block_prior())

@@ -11,7 +11,7 @@ The block is written twice: for PyMC, and then for NumPy.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,12 +21,10 @@ from latentzoo.inference.protocol import Distribution, Parameters
 from latentzoo.models.parts.ties import Tilted
 from latentzoo.numerics import densities
 from latentzoo.numerics.data_scale import data_scale
+from latentzoo.numerics.specs import BlockSpec
 from latentzoo.prior_settings import PriorSettings
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
-
-if TYPE_CHECKING:
-    from latentzoo.models.parts.block import BlockModel
 
 COVARIANCE_TYPES = ("pooled", "tied", "full", "diag")
 
@@ -69,7 +67,7 @@ class MixturePrior(PriorSettings):
     }
 
 
-def gaussians(model: "BlockModel", table: Table, around: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
+def gaussians(model: BlockSpec, table: Table, around: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
     """Add a Gaussian for each cell of `dims`. Gives the means, and the covariances' Cholesky factors."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -77,18 +75,18 @@ def gaussians(model: "BlockModel", table: Table, around: Any, dims: tuple[str, .
     if not model.n_features:  # a table of categories only
         return pt.zeros((*model.tables.shape, 0)), pt.zeros((*model.tables.shape, 0, 0))
     chol = covariances(model, table, dims)
-    shrinkage = pm.Exponential("shrinkage", 1 / model.numbers.shrinkage)
+    shrinkage = pm.Exponential("shrinkage", 1 / prior_numbers(model).shrinkage)
     mean = pm.MvNormal("mean", around, chol=chol / pt.sqrt(shrinkage), dims=(*dims, "feature"))
     return mean, pt.broadcast_to(chol, (*model.shapes["mean"], model.n_features))
 
 
-def covariances(model: "BlockModel", table: Table, dims: tuple[str, ...]) -> Any:
+def covariances(model: BlockSpec, table: Table, dims: tuple[str, ...]) -> Any:
     """Add the precisions. Gives the Cholesky factors of their inverses."""
     import pymc as pm
     import pytensor.tensor as pt
     from pymc.distributions.transforms import CholeskyCovTransform
 
-    prior, p, matrix = model.numbers, model.n_features, ("feature", "feature_bis")
+    prior, p, matrix = prior_numbers(model), model.n_features, ("feature", "feature_bis")
     dof = pt.constant(model.dof, dtype="float64")  # PyMC would truncate a Python float
 
     if model.covariance_type == "diag":
@@ -103,7 +101,7 @@ def covariances(model: "BlockModel", table: Table, dims: tuple[str, ...]) -> Any
         precision = pm.Wishart("precision", dof, np.linalg.inv(scatter), dims=(*dims, *matrix))
     else:
         if model.tie_scatter.any() and not is_replaced("pooling", "shared_precision"):
-            pooling, shared = Tilted.of(model).variables(table.scale)
+            pooling, shared = _tilted(model).variables(table.scale)
         else:
             shared = pm.Wishart("shared_precision", dof, np.linalg.inv(scatter), dims=matrix)
             pooling = pm.LogNormal("pooling", np.log(prior.pooling * p), np.float64(prior.pooling_log_sd))
@@ -125,15 +123,15 @@ def tails(df: float | None) -> Any:
     return pm.Gamma("u", np.float64(df / 2), np.float64(df / 2), dims="obs")[:, None, None] ** -0.5
 
 
-def gaussian_terms(model: "BlockModel", values: Parameters) -> Iterator[tuple[str, Distribution]]:
+def gaussian_terms(model: BlockSpec, values: Parameters) -> Iterator[tuple[str, Distribution]]:
     """The centres and `gaussians`, in NumPy."""
-    prior, p = model.numbers, model.n_features
+    prior, p = prior_numbers(model), model.n_features
     yield "centre", densities.Normal(0, prior.centre_sd)
     if model.covariance_type == "diag":
         yield "precision", densities.Gamma(model.dof / 2, model.scatter / 2)
     elif model.covariance_type == "pooled":
         if model.tie_scatter.any():
-            yield from Tilted.of(model).terms(values)
+            yield from _tilted(model).terms(values)
         else:
             yield "shared_precision", densities.Wishart(model.dof, model.scatter)
             yield "pooling", densities.LogNormal(np.log(prior.pooling * p), prior.pooling_log_sd)
@@ -149,6 +147,17 @@ def gaussian_terms(model: "BlockModel", values: Parameters) -> Iterator[tuple[st
         yield "mean", densities.Normal(centre, precision**-0.5)
     else:
         yield "mean", densities.CorrelatedNormal(centre, precision)
+
+
+def prior_numbers(model: BlockSpec) -> MixturePrior:
+    """The model's prior, or under maximum likelihood placeholders for it."""
+    return model.prior if isinstance(model.prior, MixturePrior) else MixturePrior()
+
+
+def _tilted(model: BlockSpec) -> Tilted:
+    prior = prior_numbers(model)
+    pooling = densities.LogNormal(np.log(prior.pooling * model.n_features), prior.pooling_log_sd)
+    return Tilted(pooling, densities.Wishart(model.dof, model.scatter), model.tie_scatter, model.n_components)
 
 
 def top_level(

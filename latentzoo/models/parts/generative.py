@@ -1,56 +1,24 @@
 """What the models of classes and features together have in common."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Ints
 from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Chain, Classifying, Coords, EMStep, Parameters, Predictor, Variable
-from latentzoo.models.parts.tables import table_variables
-from latentzoo.numerics.form import Mixture
-from latentzoo.numerics.level_tables import LevelTables
+from latentzoo.inference.protocol import Chain, Classifying, EMStep, Parameters, Predictor
 from latentzoo.numerics.partitions import roughly_complete
-from latentzoo.tables.layout import Layout
+from latentzoo.numerics.specs import GenerativeSpec
 from latentzoo.tables.rows import Data, Rows
 
 if TYPE_CHECKING:
     from latentzoo.numerics.fitting import Fitter
 
 
-class GenerativeModel:
+class GenerativeModel(GenerativeSpec):
     """A model with a mixture form. It predicts through that, and leaves EM and Gibbs to its `fitter`."""
 
-    prior: Any
-    layout: Layout
-
-    @property
-    def table_dims(self) -> tuple[str, ...]:
-        """What has a table of its own for each column of levels."""
-        raise NotImplementedError
-
-    @property
-    def variables(self) -> dict[str, Variable]:
-        raise NotImplementedError
-
-    def coords(self, classes: list[Any], features: list[str]) -> Coords:
-        raise NotImplementedError
-
     def graph(self, table: Table) -> Classifying | None:
-        raise NotImplementedError
-
-    @property
-    def slots(self) -> Ints:
-        """How many components each class can use."""
-        raise NotImplementedError
-
-    @property
-    def n_features(self) -> int:
-        raise NotImplementedError
-
-    def mixture(self, draws: Parameters) -> Mixture:
-        """The draws in the common predictive form."""
         raise NotImplementedError
 
     def membership_levels(self, classes: list[Any]) -> dict[str, tuple[list[Any], Ints]]:
@@ -65,30 +33,6 @@ class GenerativeModel:
     def fitter(self) -> "Fitter[Any]":
         """Imported on first use, since it loads Numba."""
         raise NotImplementedError
-
-    @property
-    def is_flat(self) -> bool:
-        return isinstance(self.prior, str)
-
-    @cached_property
-    def alpha(self) -> Floats:
-        """The Dirichlet weight of each class."""
-        return np.zeros(len(self.slots)) + (0.0 if self.is_flat else self.prior.concentration)
-
-    @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        coords = self.coords([0] * len(self.slots), [""] * self.n_features)
-        return {name: variable.shape(coords) for name, variable in self.variables.items()}
-
-    @cached_property
-    def tables(self) -> LevelTables:
-        coords = self.coords([0] * len(self.slots), [])
-        shape = tuple(len(coords[dim]) for dim in self.table_dims)
-        return LevelTables(self.layout, shape, 0.0 if self.is_flat else self.prior.level_rows)
-
-    @cached_property
-    def table_variables(self) -> dict[str, Variable]:
-        return table_variables(self.tables, self.table_dims)
 
     def predictor(self, draws: Parameters) -> Predictor:
         return self.mixture(draws).score

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
+from latentzoo.inference.protocol import Coords, Distribution, Parameters
 from latentzoo.numerics import densities
 from latentzoo.numerics.level_tables import STRENGTH_LOG_SD, LevelTables
 from latentzoo.tables.layout import UNSEEN, Layout
@@ -45,16 +45,6 @@ def observe_levels(table: Table, chances: list[Any]) -> None:
 
 
 # The same in NumPy.
-
-
-def table_variables(block: LevelTables, dims: tuple[str, ...]) -> dict[str, Variable]:
-    """The variables that `level_tables` adds."""
-    has_strength = block.names and block.level_rows
-    strength = {"level_strength": Variable(("table",), is_hyperparameter=True)} if has_strength else {}
-    return strength | {
-        f"table_{column.name}": Variable((*dims, f"{column.name}_level"), is_simplex=True)
-        for column in block.layout.tables
-    }
 
 
 def table_coords(layout: Layout) -> Coords:

@@ -9,16 +9,13 @@ The tilt also cancels the part of the components' normalising constants that wou
 """
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from latentzoo.arrays import Floats
 from latentzoo.inference.protocol import Distribution, Parameters
 from latentzoo.numerics.densities import LogNormal, Wishart
-
-if TYPE_CHECKING:
-    from latentzoo.models.parts.block import BlockModel
 
 
 class Tilted(NamedTuple):
@@ -28,11 +25,6 @@ class Tilted(NamedTuple):
     shared: Wishart
     ties: Floats
     n_components: int
-
-    @staticmethod
-    def of(model: "BlockModel") -> "Tilted":
-        pooling = LogNormal(np.log(model.numbers.pooling * model.n_features), model.numbers.pooling_log_sd)
-        return Tilted(pooling, Wishart(model.dof, model.scatter), model.tie_scatter, model.n_components)
 
     def variables(self, scale: Floats) -> tuple[Any, Any]:
         """Add the pair to the graph, for features in these units."""

@@ -1,19 +1,15 @@
 """Reading the latent model's factors: making the draws agree on them, and scoring rows on them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from latentzoo.arrays import Floats, shares
 from latentzoo.inference.alignment import match, reorder
 from latentzoo.inference.protocol import Parameters
+from latentzoo.numerics.specs import LatentSpec
 from latentzoo.tables.rows import Rows, patterns
 
-if TYPE_CHECKING:
-    from latentzoo.models.latent import LatentModel
 
-
-def align_factors(model: "LatentModel", draws: Parameters) -> Parameters:
+def align_factors(model: LatentSpec, draws: Parameters) -> Parameters:
     """Match the components; give each factor unit variance within classes; match orders and signs."""
     if not model.n_features:  # every column has a table, so the factors have nothing to agree on
         return draws
@@ -37,7 +33,7 @@ def align_factors(model: "LatentModel", draws: Parameters) -> Parameters:
     )
 
 
-def factor_scores(model: "LatentModel", draws: Parameters, table: Rows) -> Floats:
+def factor_scores(model: LatentSpec, draws: Parameters, table: Rows) -> Floats:
     """E[z | x] for each row, averaged over the draws, with the class and the component unknown."""
     parts, mixture, x = model.components(draws), model.mixture(draws), table.x
     responsibility = mixture.memberships(table)[0]

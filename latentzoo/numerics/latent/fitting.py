@@ -1,7 +1,7 @@
 """The latent model between its named parameters and the kernels."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from latentzoo.numerics.latent.records import Cells, Prior, State, compress
 from latentzoo.numerics.latent.sweep import sweep
 from latentzoo.numerics.regression.sample import principal_axes
 from latentzoo.numerics.row_pass import Statistics
+from latentzoo.numerics.specs import LatentSpec
 from latentzoo.numerics.statistics import (
     NO_STREAM,
     class_statistics,
@@ -25,12 +26,13 @@ from latentzoo.numerics.statistics import (
 )
 from latentzoo.tables.rows import Data, Rows
 
-if TYPE_CHECKING:
-    from latentzoo.models.latent import LatentModel  # noqa: F401
 
-
-class LatentFitter(Fitter["LatentModel"]):
+class LatentFitter(Fitter[LatentSpec]):
     """Works on each cell's compressed rows, so a sweep's cost does not grow with the table."""
+
+    def __init__(self, model: LatentSpec, kernel_prior: Prior) -> None:
+        super().__init__(model)
+        self.kernel_prior = kernel_prior
 
     def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
         """Start from the principal axes, turned at random."""
@@ -128,15 +130,6 @@ class LatentFitter(Fitter["LatentModel"]):
     @cached_property
     def cell_concentration(self) -> Floats:
         return np.repeat(self.model.alpha / self.model.n_components, self.model.n_components)
-
-    @cached_property
-    def kernel_prior(self) -> Prior:
-        prior, own = self.model.prior, (self.model.noise_scale, self.model.has_offset)
-        if isinstance(prior, str):  # a trace of precision picks one of the many equally likely solutions
-            return Prior(1e-9, 1e-9, 1e-9, -1.0, 0.0, -1.0, *own)
-        shape = float(prior.factor_variance_shape)
-        mean, loading, offset = (sd**-2.0 for sd in (prior.factor_mean_sd, prior.loading_sd, prior.offset_sd))
-        return Prior(mean, loading, offset, shape, shape, float(prior.noise_shape), *own)
 
 
 def _cells(rows: Rows, cell: Ints, n_cells: int) -> Cells:

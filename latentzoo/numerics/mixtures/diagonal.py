@@ -4,7 +4,6 @@ The steps are those of `conjugate.py` and `modes.py`. Precisions and scatters ar
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -20,7 +19,7 @@ from latentzoo.numerics.statistics import level_statistics
 from latentzoo.tables.rows import Data, Rows
 
 
-class DiagonalFitter(BlockFitter[Any]):
+class DiagonalFitter(BlockFitter):
     """Only the pass over rows with latent variables still takes whole matrices."""
 
     @property

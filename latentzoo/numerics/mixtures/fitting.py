@@ -1,7 +1,6 @@
-"""The conjugate block between a model's named parameters and the kernels."""
+"""EM and Gibbs for the conjugate block, between a model's named parameters and the kernels."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,33 +9,29 @@ from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters
 from latentzoo.numerics.fitting import Fitter
 from latentzoo.numerics.mixtures import modes
-from latentzoo.numerics.mixtures.chain import MOST_COLLAPSED_ROWS, BlockChain
-from latentzoo.numerics.mixtures.conjugate import KINDS, Block, BlockPrior, draw_block
+from latentzoo.numerics.mixtures.allocation import collapsed_sweeps
+from latentzoo.numerics.mixtures.collapsed import Mixing
+from latentzoo.numerics.mixtures.conjugate import Block, BlockPrior, draw_block
 from latentzoo.numerics.row_pass import Components, Statistics
-from latentzoo.numerics.statistics import class_statistics, partition_statistics
+from latentzoo.numerics.specs import BlockSpec
+from latentzoo.numerics.statistics import (
+    RowSampler,
+    class_statistics,
+    dirichlet,
+    partition_statistics,
+    row_sampler,
+)
 from latentzoo.tables.rows import Data, Rows
 
-if TYPE_CHECKING:
-    from latentzoo.models.parts.block import BlockModel
+MOST_COLLAPSED_ROWS = 1500
 
 
-class BlockFitter[M: "BlockModel"](Fitter[M]):
+class BlockFitter(Fitter[BlockSpec]):
     """Fits any arrangement of conjugate Gaussian components."""
 
-    @cached_property
-    def block_prior(self) -> BlockPrior:
-        model, prior = self.model, self.model.numbers
-        return BlockPrior(
-            KINDS[model.covariance_type],
-            model.parent,
-            model.dof,
-            np.ascontiguousarray(model.scatter),
-            model.tie_scatter,
-            float(np.log(prior.pooling * max(len(model.scatter), 1))),
-            float(prior.pooling_log_sd),
-            1 / prior.shrinkage,
-            prior.centre_sd**-2.0,
-        )
+    def __init__(self, model: BlockSpec, block_prior: BlockPrior) -> None:
+        super().__init__(model)
+        self.block_prior = block_prior
 
     def reads_rows_once(self, data: Data) -> bool:
         """Whether no row has a latent variable, so that one pass is all that the model ever needs."""
@@ -167,3 +162,64 @@ class BlockFitter[M: "BlockModel"](Fitter[M]):
         elif self.can_collapse and np.ptp(self.model.parent[self.model.choices[0]]) == 0:
             visited = min(visited, 2 * visited**0.5)  # empty ones count as one
         return 40 + work + data.total_weight * (1 + visited) * each
+
+
+class BlockChain:
+    """Alternates the rows' latent variables with the block and the weights."""
+
+    def __init__(self, fitter: BlockFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
+        model = self.model = fitter.model
+        self.fitter, self.rng = fitter, rng
+        self.block, self.cells = fitter.block(start), np.ascontiguousarray(model.cells(start))
+        self.tables = {name: start[name] for name in model.table_variables}
+        self.rows = None if fitter.reads_rows_once(data) else row_sampler(data)
+        if self.rows is None:
+            self.stats = fitter.fixed_statistics(data)
+            return
+        self.rows.draw(fitter.components(self.block, self.cells, self.tables), rng)
+        # With many rows no single one sways its component, and whole blocks of them are drawn much faster.
+        rows = self.rows if fitter.can_collapse and isinstance(self.rows, RowSampler) else None
+        few = rows and len(rows.rows) <= MOST_COLLAPSED_ROWS and (rows.rows.weight == 1).all()
+        self.collapsible = rows if few else None
+        self.regroupings = max(3, data.n_classes)  # about the cost of the scan
+        self.only_allocations = data.is_complete and model.df is None
+
+    def advance(self, sweeps: int) -> None:
+        if self.rows is None:
+            self._draw_parameters(sweeps)
+            return
+        model, rows = self.model, self.rows
+        if self.collapsible and self.only_allocations:
+            self._collapsed(self.collapsible, sweeps)
+            return
+        for _ in range(sweeps):
+            components = self.fitter.components(self.block, self.cells, self.tables)
+            rows.draw(components, self.rng, skip_known=bool(self.collapsible) and model.df is None)
+            if self.collapsible:
+                self._collapsed(self.collapsible, 1)
+            else:
+                self.stats = rows.tally(model.n_components, model.n_scales)
+                self._draw_parameters(1)
+
+    def _collapsed(self, rows: RowSampler, sweeps: int) -> None:
+        model = self.model
+        level_prior = model.tables.concentration(self.tables.get("level_strength", np.empty(0)))
+        mixing = Mixing(model.concentration, model.choices, model.sizes, level_prior, model.layout.starts)
+        self.stats = collapsed_sweeps(
+            self.block, self.fitter.block_prior, mixing, rows.latents, self.regroupings, sweeps, self.rng
+        )
+        self._draw_weights()
+
+    def draw_block(self, repeats: int) -> None:
+        self.fitter.draw_block(self.block, self.stats, repeats, self.rng)
+
+    def _draw_parameters(self, repeats: int) -> None:
+        self.draw_block(repeats)
+        self._draw_weights()
+
+    def _draw_weights(self) -> None:
+        self.cells = dirichlet(self.stats.counts + self.model.concentration, self.rng)
+        self.tables = self.model.tables.draw(self.stats.levels, self.tables, self.rng)
+
+    def parameters(self) -> Parameters:
+        return self.fitter.named(self.block, self.cells) | self.tables

@@ -1,7 +1,5 @@
 """EM and Gibbs for mixture discriminant analysis with the means confined to a subspace."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from latentzoo.arrays import Floats
@@ -9,18 +7,20 @@ from latentzoo.compiling import compiled
 from latentzoo.inference.protocol import Chain, Parameters
 from latentzoo.numerics.discriminants import decompose, discriminant_axes
 from latentzoo.numerics.linalg import cholesky, wishart
-from latentzoo.numerics.mixtures.chain import BlockChain
-from latentzoo.numerics.mixtures.fitting import BlockFitter
+from latentzoo.numerics.mixtures.conjugate import BlockPrior
+from latentzoo.numerics.mixtures.fitting import BlockChain, BlockFitter
 from latentzoo.numerics.mixtures.modes import checked_inverse
 from latentzoo.numerics.row_pass import Statistics
+from latentzoo.numerics.specs import BlockSpec
 from latentzoo.tables.rows import Data
 
-if TYPE_CHECKING:
-    from latentzoo.models.discriminant import ReducedRankModel  # noqa: F401
 
-
-class ReducedRankFitter(BlockFitter["ReducedRankModel"]):
+class ReducedRankFitter(BlockFitter):
     """The means are not conjugate given the allocations alone, so they are updated in a cycle."""
+
+    def __init__(self, model: BlockSpec, block_prior: BlockPrior, rank: int, kappa: float) -> None:
+        super().__init__(model, block_prior)
+        self.rank, self.kappa = rank, kappa
 
     @property
     def can_collapse(self) -> bool:
@@ -43,7 +43,7 @@ class ReducedRankFitter(BlockFitter["ReducedRankModel"]):
             stats.scatter[0] - stats.total.T @ free + (not self.model.is_flat) * self.model.scatter
         ) / n_rows
         checked_inverse(within[None])
-        axes = discriminant_axes(((free - centre).T * stats.mass) @ (free - centre), within, self.model.rank)
+        axes = discriminant_axes(((free - centre).T * stats.mass) @ (free - centre), within, self.rank)
         directions, coordinates = axes.T @ within, (free - centre) @ axes
         lost = free - centre - coordinates @ directions
         precision = checked_inverse((within + (lost.T * stats.mass) @ lost / n_rows)[None])[0]
@@ -52,7 +52,7 @@ class ReducedRankFitter(BlockFitter["ReducedRankModel"]):
     def cycle(self, stats: Statistics, parameters: Parameters, rng: np.random.Generator | None) -> Parameters:
         """Each block from its conditional: a draw, or without a generator the mode."""
         centre, directions, precision = (parameters[name] for name in ("centre", "directions", "precision"))
-        p, mass, identity = len(centre), stats.mass[:, None], np.eye(self.model.rank)
+        p, mass, identity = len(centre), stats.mass[:, None], np.eye(self.rank)
         centre_precision = self.block_prior.centre_precision
 
         pull = directions @ precision
@@ -67,17 +67,17 @@ class ReducedRankFitter(BlockFitter["ReducedRankModel"]):
 
         # Given the coordinates, this is a conjugate regression of the rows on them.
         total = stats.total - mass * centre
-        design = self.model.kappa * identity + coordinates.T @ (mass * coordinates)
+        design = self.kappa * identity + coordinates.T @ (mass * coordinates)
         directions = np.linalg.solve(design, coordinates.T @ total)
         scatter = self.model.scatter + stats.scatter[0] - directions.T @ design @ directions
         scatter -= np.outer(centre, stats.total.sum(axis=0)) + np.outer(total.sum(axis=0), centre)
         dof, scatter = self.model.dof + stats.counts.sum(), (scatter + scatter.T) / 2
         if rng is None:
-            precision = (dof + self.model.rank - p - 1) * np.linalg.inv(scatter)
+            precision = (dof + self.rank - p - 1) * np.linalg.inv(scatter)
             # Of all the ways to split their product, equal singular values suit the two priors best.
             left, values, right = decompose(coordinates, directions, precision)
-            coordinates = left * np.sqrt(values) * self.model.kappa**0.25
-            directions = np.sqrt(values)[:, None] * right / self.model.kappa**0.25
+            coordinates = left * np.sqrt(values) * self.kappa**0.25
+            directions = np.sqrt(values)[:, None] * right / self.kappa**0.25
         else:
             precision = _draw_wishart(dof, scatter, rng)
             noise = np.linalg.solve(np.linalg.cholesky(design).T, rng.standard_normal(directions.shape))

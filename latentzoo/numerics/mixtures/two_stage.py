@@ -1,26 +1,32 @@
 """The second stage of the hierarchical mixture's published fit."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from latentzoo.arrays import shares
 from latentzoo.inference.protocol import Parameters
+from latentzoo.numerics.mixtures.fitting import BlockFitter
 from latentzoo.numerics.row_pass import Components, Statistics
 from latentzoo.numerics.statistics import expectation
 from latentzoo.tables.rows import Rows
 
-if TYPE_CHECKING:
-    from latentzoo.models.hierarchical import HierarchicalModel
+
+class HasBlockFitter(Protocol):
+    """A model of conjugate Gaussian components."""
+
+    @property
+    def fitter(self) -> BlockFitter: ...
 
 
-def second_stage(model: "HierarchicalModel", rows: Rows, groups: Components, prune: bool) -> Parameters:
+def second_stage(hierarchy: HasBlockFitter, rows: Rows, groups: Components, prune: bool) -> Parameters:
     """The published fit: with memberships held at those of `groups`, one M step for each subgroup.
 
     `groups` has a row of weights for each class if the first stage was supervised, else just one.
     Pruning drops a subgroup with fewer rows than p + 1, unless it is its class's largest.
     """
-    cells = np.ascontiguousarray(np.broadcast_to(groups.cells, (rows.n_classes, model.n_groups)))
+    fitter, model = hierarchy.fitter, hierarchy.fitter.model
+    cells = np.ascontiguousarray(np.broadcast_to(groups.cells, (rows.n_classes, model.sizes[0])))
     groups = groups._replace(cells=cells)
     parts = [expectation(rows.take(rows.y == k), groups).statistics for k in range(rows.n_classes)]
     counts = np.array([part.counts.sum(axis=0) for part in parts])
@@ -35,9 +41,9 @@ def second_stage(model: "HierarchicalModel", rows: Rows, groups: Components, pru
         scatter.sum(axis=0, keepdims=True) if model.n_scales == 1 else scatter * used[:, None, None],
         np.concatenate([part.levels for part in parts]) * used[:, None],
     )
-    parameters = model.fitter.from_statistics(stats)
+    parameters = fitter.from_statistics(stats)
     for _ in range(0 if model.is_flat else 15):  # only the hyperparameters need iterating
-        parameters = model.fitter.maximize(stats, parameters, learn=True)
+        parameters = fitter.maximize(stats, parameters, learn=True)
     table = (model.allowed * weights.ravel() + model.concentration) * kept.ravel()
     if np.ptp(model.alpha) > 0:  # known class shares must outlast the pruning
         table = shares(table) * (counts.sum(axis=1) + model.alpha)[:, None]
