@@ -25,6 +25,7 @@ from latentzoo.inference.smooth import (
     HasBlocks,
     HasSlope,
     State,
+    accepts,
     find_mode,
     newton_step,
     with_precision,
@@ -70,7 +71,7 @@ class SmoothModel:
 
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
         pairs = zip(self.densities(data, True), self.pack(start), strict=True)
-        return _SideBySide([Walker(density, state, rng) for density, state in pairs], self.unpack)
+        return _FactorChains([LaplaceSampler(density, state, rng) for density, state in pairs], self.unpack)
 
 
 class _Frame(NamedTuple):
@@ -86,8 +87,8 @@ class _Frame(NamedTuple):
     """The approximate posterior density of the log scales."""
 
 
-class Walker:
-    """One chain on one density."""
+class LaplaceSampler:
+    """One chain on one density, with proposals from its Laplace approximation."""
 
     def __init__(self, density: Density, state: State, rng: np.random.Generator) -> None:
         self.density, self.point, self.rng = density, state.point, rng
@@ -154,7 +155,7 @@ class Walker:
             likelihood, gradient = slope(point)
             force = gradient + prior_gradient
             momentum = momentum + step / 2 * force @ axes
-        if _accepts(float(likelihood + prior - momentum @ momentum / 2 - before), self.rng):
+        if accepts(float(likelihood + prior - momentum @ momentum / 2 - before), self.rng):
             self.point, self.kept = point, gradient
             self.height, self.prior_gradient = likelihood + prior, prior_gradient
 
@@ -195,7 +196,7 @@ class Walker:
         if not prior > -np.inf:
             return False
         likelihood, kept = self._measure(point, block)
-        if not _accepts(likelihood + prior - self.height + correction, self.rng):
+        if not accepts(likelihood + prior - self.height + correction, self.rng):
             return False
         self.point, self.kept, self.frame = point, kept, frame or self.frame
         self.height, self.prior_gradient = likelihood + prior, prior_gradient
@@ -207,7 +208,7 @@ class Walker:
         for _ in range(_SCALE_STEPS):
             jump = self.rng.choice((0.25, 0.6, 1.2)) * self.rng.standard_normal(len(old.scales))
             trial = self._frame(new.scales * np.exp(jump))
-            if _accepts(trial.log_marginal - new.log_marginal, self.rng):
+            if accepts(trial.log_marginal - new.log_marginal, self.rng):
                 new = trial
         if new is old:
             return
@@ -221,16 +222,16 @@ class Walker:
 
 
 @dataclass(frozen=True)
-class _SideBySide:
-    walkers: list[Walker]
+class _FactorChains:
+    samplers: list[LaplaceSampler]
     unpack: Callable[[list[State]], Parameters]
 
     def advance(self, sweeps: int) -> None:
-        for walker in self.walkers:
-            walker.advance(sweeps)
+        for sampler in self.samplers:
+            sampler.advance(sweeps)
 
     def parameters(self) -> Parameters:
-        return self.unpack([walker.state for walker in self.walkers])
+        return self.unpack([sampler.state for sampler in self.samplers])
 
 
 @dataclass(frozen=True)
@@ -252,8 +253,3 @@ class _Student:
         """Up to a constant."""
         white = (point - self.centre) @ self.root
         return -(_TAIL_DF + len(point)) / 2 * math.log1p(white @ white / _TAIL_DF)
-
-
-def _accepts(log_ratio: float, rng: np.random.Generator) -> bool:
-    """The Metropolis decision. A ratio that is NaN is a rejection."""
-    return bool(-rng.standard_exponential() < log_ratio)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats
 
 _HALVINGS = 40
 _MANY = 300  # coordinates, beyond which a factorisation costs as much as a pass over the rows
@@ -131,6 +131,11 @@ def with_precision(information: Floats, precision: Floats) -> Floats:
     total = information.copy()
     total.flat[:: len(total) + 1] += precision
     return total
+
+
+def accepts(log_ratio: float | Floats, rng: np.random.Generator) -> Bools:
+    """The Metropolis decision, for one chain or for several. A ratio that is NaN is a rejection."""
+    return np.asarray(-rng.standard_exponential(np.shape(log_ratio)) < log_ratio)
 
 
 def _direction(curvature: Floats, gradient: Floats) -> Floats:

@@ -1,10 +1,10 @@
 """Hamiltonian Monte Carlo for many coefficients whose prior scales are learnt.
 
-`curvature.Walker` factorises a matrix whenever the scales move, which suits a few dozen coefficients. Here
-the likelihood's curvature is factorised once, group by group, into a map that takes standard normal variables
-to the coefficients at any scales. If the likelihood were Gaussian, the posterior would be nearly standard
-normal too. So the dynamics turn those variables exactly, and take steps only for what is left (Shahbaba and
-others 2014). Every move is corrected by a Metropolis decision, so the map sets only the speed.
+`curvature.LaplaceSampler` factorises a matrix whenever the scales move, which suits a few dozen coefficients.
+Here the likelihood's curvature is factorised once, group by group, into a map that takes standard normal
+variables to the coefficients at any scales. If the likelihood were Gaussian, the posterior would be nearly
+standard normal too. So the dynamics turn those variables exactly, and take steps only for what is left
+(Shahbaba and others 2014). Every move is corrected by a Metropolis decision, so the map sets only the speed.
 
 The chains move in step, so that one matrix product serves them all.
 """
@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentzoo.arrays import Bools, Floats
-from latentzoo.inference.smooth import Density, State, find_mode, with_precision
+from latentzoo.arrays import Floats
+from latentzoo.inference.smooth import Density, State, accepts, find_mode, with_precision
 from latentzoo.parallel import Progress
 
 _ACCEPTANCE = 0.8
@@ -159,7 +159,7 @@ class Transport:
         return 1 / (group.information + precision), group.pull - earlier @ group.coupling.T
 
 
-class Convoy:
+class TransportSampler:
     """Several chains on one density. Without a `start`, they all begin at its mode."""
 
     def __init__(
@@ -219,7 +219,7 @@ class Convoy:
         self._accept(log_ratio, points=points, scales=scales, likelihood=likelihood)
 
     def _accept(self, log_ratio: Floats, **proposal: Floats) -> None:
-        moved = _accepts(log_ratio, self.rng)
+        moved = accepts(log_ratio, self.rng)
         for name, new in proposal.items():
             setattr(self, name, np.where(moved, new.T, getattr(self, name).T).T)
 
@@ -256,7 +256,3 @@ class Convoy:
             likelihood=likelihood,
         )  # fmt: skip
         return float(np.exp(np.minimum(log_ratio, 0)).mean())
-
-
-def _accepts(log_ratio: Floats, rng: np.random.Generator) -> Bools:
-    return -rng.standard_exponential(len(log_ratio)) < log_ratio

@@ -96,8 +96,8 @@ def worst_z(name, size=1000):
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith("calibration")])
 def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_smooth_sampler(name, monkeypatch):
     if name == "calibration-log-linear":  # the leapfrog's error is all but ignored
-        right = curvature._accepts
-        monkeypatch.setattr(curvature, "_accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
+        right = curvature.accepts
+        monkeypatch.setattr(curvature, "accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
     else:  # the proposal's density is forgotten
         monkeypatch.setattr(curvature._Student, "log_density", lambda self, point: 0.0)
     assert worst_z(name) > geweke.LIMIT
@@ -105,8 +105,8 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_smooth_sampler(name, mo
 
 @pytest.mark.slow
 def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_regression_sampler(monkeypatch):
-    right = transport._accepts
-    monkeypatch.setattr(transport, "_accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
+    right = transport.accepts
+    monkeypatch.setattr(transport, "accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
     assert worst_z("regression-logistic-sites-gaps") > geweke.LIMIT
 
 

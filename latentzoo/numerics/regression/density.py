@@ -90,18 +90,20 @@ class SoftmaxDensity(Grouped):
         return np.block([[pooled, between.T], [between, table.reshape(len(between), -1)]])
 
     def redraw_rows(self, points: Floats, scales: Floats, rng: np.random.Generator) -> Floats | None:
-        if self._levers is None:
+        if self._row_directions is None:
             return None
-        from latentzoo.numerics.regression.levers import pull_levers  # loads Numba
+        from latentzoo.numerics.regression.row_moves import redraw_logits  # loads Numba
 
         tables = points.reshape(len(points), len(self.design), -1).copy()
         precision = (self.precision(scales) + self.fixed_precision).reshape(tables.shape)[..., 0].copy()
         logits = np.ascontiguousarray(self._logits(points).mT)
-        pull_levers(tables, precision, self._levers, logits, self._contrasts.copy(), self.y, self.weight, rng)
+        redraw_logits(
+            tables, precision, self._row_directions, logits, self._contrasts.copy(), self.y, self.weight, rng
+        )
         return tables.reshape(points.shape)
 
     @cached_property
-    def _levers(self) -> Floats | None:
+    def _row_directions(self) -> Floats | None:
         """(row, column): what moves that row's logits and no other's. It takes a column for each row."""
         if len(self.evidence) or len(self.design) < len(self.y) or np.linalg.cond(self.design) > 1e6:
             return None

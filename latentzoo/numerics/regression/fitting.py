@@ -12,7 +12,7 @@ from latentzoo.inference.engines import Job, require_room
 from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters, Posterior
 from latentzoo.inference.smooth import State, newton_step
-from latentzoo.inference.transport import Convoy, Grouped
+from latentzoo.inference.transport import Grouped, TransportSampler
 from latentzoo.memory import require_memory
 from latentzoo.numerics.regression.density import SoftmaxDensity, SummedDensity, contrasts, pool_weights
 from latentzoo.parallel import progress
@@ -123,19 +123,19 @@ class SoftmaxFitting:
 
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
         problem = Problem(self, data)
-        return _Alone(problem, Convoy(problem.density, 1, rng, problem.pack(start)))
+        return _SingleChain(problem, TransportSampler(problem.density, 1, rng, problem.pack(start)))
 
 
 @dataclass(frozen=True)
-class _Alone:
+class _SingleChain:
     problem: Problem
-    convoy: Convoy
+    sampler: TransportSampler
 
     def advance(self, sweeps: int) -> None:
-        self.convoy.advance(sweeps)
+        self.sampler.advance(sweeps)
 
     def parameters(self) -> Parameters:
-        return self.problem.at(State(self.convoy.points[0], self.convoy.scales[0]))
+        return self.problem.at(State(self.sampler.points[0], self.sampler.scales[0]))
 
 
 def sample_regression(job: Job) -> Posterior:
@@ -143,19 +143,19 @@ def sample_regression(job: Job) -> Posterior:
     require_room(job)
     settings, problem = job.settings, Problem(job.model, job.table.data)
     thin = 1 if is_auto(settings.thin) else int(settings.thin)
-    convoy = Convoy(problem.density, settings.chains, job.rng)
+    sampler = TransportSampler(problem.density, settings.chains, job.rng)
 
     def sample(title: str, tune: int, thin: int) -> Posterior:
         kept = []
         with progress(title, tune + settings.draws, settings.progressbar) as bar:
-            convoy.warm_up(tune, bar)
+            sampler.warm_up(tune, bar)
             for _ in range(settings.draws):
-                convoy.advance(thin)
-                kept.append((convoy.points, convoy.scales))
+                sampler.advance(thin)
+                kept.append((sampler.points, sampler.scales))
                 bar.advance()
         points, scales = (np.concatenate(np.stack(each, axis=1)) for each in zip(*kept, strict=True))
         draws = problem.unpack(points, scales)
-        return Posterior(draws, settings.chains, {"n_steps": np.full(len(points), convoy.leaps)}, thin=thin)
+        return Posterior(draws, settings.chains, {"n_steps": np.full(len(points), sampler.leaps)}, thin=thin)
 
     posterior = sample("Sampling", settings.tune, thin)
     if not (is_auto(settings.thin) and job.judge):
@@ -163,7 +163,7 @@ def sample_regression(job: Job) -> Posterior:
     diagnosis = job.judge(posterior)
     if diagnosis.converged or not np.isfinite(shortfall := diagnosis.shortfall()):
         return posterior
-    size = convoy.points.shape[1]
-    work = settings.draws * convoy.leaps * size * (size + problem.n_rows)
+    size = sampler.points.shape[1]
+    work = settings.draws * sampler.leaps * size * (size + problem.n_rows)
     thin = int(min(1 + 2 * shortfall, _MOST_THIN, _MOST_WORK / work))
     return sample("Sampling longer", settings.tune, thin) if thin > 1 else posterior

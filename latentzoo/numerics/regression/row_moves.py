@@ -1,7 +1,8 @@
 """Redrawing one row's logits at a time, in a table with at least as many columns as rows.
 
 Such a table is separable, so its posterior is the prior cut off by a wall for each row, and Hamiltonian
-steps must be tiny. A lever moves one row alone. Along it the prior is Gaussian, and is the proposal.
+steps must be tiny. Each row of the design's pseudoinverse is a direction that moves one row's logits
+alone. Along it the prior is Gaussian, and is the proposal.
 """
 
 import math
@@ -17,10 +18,10 @@ _SCANS = 4
 
 
 @compiled
-def pull_levers(
+def redraw_logits(
     tables: Floats,
     precision: Floats,
-    levers: Floats,
+    directions: Floats,
     logits: Floats,
     contrasts: Floats,
     y: Ints,
@@ -36,8 +37,8 @@ def pull_levers(
         for visit in range(_SCANS * len(y)):
             i = visit % len(y)
             for j in range(n_columns):
-                pull[j] = precision[chain, j] * levers[i, j]
-            stiffness = dot(pull, levers[i])
+                pull[j] = precision[chain, j] * directions[i, j]
+            stiffness = dot(pull, directions[i])
             for a in range(n_contrasts):
                 step[a] = rng.standard_normal() / math.sqrt(stiffness) - dot(pull, table[:, a]) / stiffness
             for k in range(len(contrasts)):
@@ -49,4 +50,4 @@ def pull_levers(
                     logits[chain, i, k] += dot(contrasts[k], step)
                 for j in range(n_columns):
                     for a in range(n_contrasts):
-                        table[j, a] += levers[i, j] * step[a]
+                        table[j, a] += directions[i, j] * step[a]
