@@ -22,7 +22,11 @@ def test_one_faulty_trace_among_hundreds_is_found(fault, chains):
     found = mixing(traces.reshape(300, chains, -1))
     bad = bad.reshape(max(chains, 2), -1)
     assert found.r_hat >= array_stats.rhat(bad)
-    assert found.ess <= array_stats.ess(bad) or fault == "wide"
+    if fault == "wide":  # R-hat and the tails show this fault. In the bulk, it hides among the slowest traces
+        every = array_stats.ess(traces.reshape(300, *bad.shape))
+        assert every.min() <= found.ess <= np.quantile(every, 0.05)
+    else:
+        assert found.ess <= array_stats.ess(bad)
     assert found.tail_ess <= array_stats.ess(bad, method="tail", prob=(0.05, 0.95))
     assert found.median_ess == pytest.approx(1200 * 0.7 / 1.3, rel=0.2)  # seven traces, each within 15%
 

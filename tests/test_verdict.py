@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import optimize, stats
 
 from benchmarks.repeatability import report
 from latentzoo.inference.advice import Advice
@@ -30,8 +31,13 @@ def test_the_error_covers_95_percent_of_rows(n_runs):
     rng, runs, n_rows = np.random.default_rng(0), np.arange(200) * n_runs // 200, 20_000
     first = 0.5 + 0.1 * rng.normal(size=(n_runs, n_rows))[runs]
     covered = np.mean(np.abs(first.mean(axis=0) - 0.5) <= mc_error(two_classes(first), runs))
-    # With a few runs, the bound errs on the safe side.
-    assert 0.95 - 4 * np.sqrt(0.05 * 0.95 / n_rows) < covered < (1.01 if n_runs == 4 else 0.975)
+    # With a few runs the bound errs on the safe side, since it takes the noise in the rows' standard errors
+    # for real differences. Integrating over their chi distribution says by how much.
+    noise = stats.chi(n_runs - 1, scale=(n_runs - 1) ** -0.5).ppf(np.arange(0.5, n_rows) / n_rows)
+    bound = optimize.brentq(lambda z: 2 * stats.t.sf(z / noise, n_runs - 1).mean() - 0.05, 1, 10)
+    expected = 1 - 2 * stats.norm.sf(bound)
+    assert covered == pytest.approx(expected, abs=4 * np.sqrt(expected * (1 - expected) / n_rows))
+    assert covered > 0.95 - 4 * np.sqrt(0.05 * 0.95 / n_rows)
 
 
 def test_pooling_runs_into_chains_does_not_hide_that_they_disagree():

@@ -27,8 +27,9 @@ def test_idata_has_the_users_names_under_every_engine(generative):
 
 def test_arviz_summarises_every_variable_by_name(sampled):
     """ArviZ stacks its table along a dim called `label`, so no parameter may have one."""
-    if not hasattr(sampled.fitted, "idata_"):
-        pytest.skip("This classifier has no global parameters.")
+    if sampled.name == "llda":  # it has no global parameters
+        assert not hasattr(sampled.fitted, "idata_")
+        return
     posterior = sampled.fitted.idata_["posterior"].to_dataset()
     summary = az.summary(sampled.fitted.idata_, kind="stats", round_to="none")
     assert len(summary) == sum(values[0, 0].size for values in posterior.values())
