@@ -67,7 +67,7 @@ def em(iterations=20):
     print(f"Fisher scoring: log likelihood {fitted.history_[-1]:.2f} after {fitted.n_iter_} iterations")
     support = class_support(squash(scores, np.abs(scores).max(axis=0)), fitted.code_.to_numpy())
     rows = Rows(support, y, np.ones(len(y)), 3)
-    point, step = pack(moment_estimates(rows)).reshape(3, 3), fitted.model_.em_step(rows, 1)
+    point, step = pack(moment_estimates(rows)).reshape(3, 3), fitted.fit_.model.em_step(rows, 1)
 
     def cost(own, k, waiting):
         logits = log_strength(support[:, k], *np.exp(own))

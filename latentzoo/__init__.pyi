@@ -2,11 +2,11 @@ from . import datasets as datasets
 from . import kernels as kernels
 from . import metrics as metrics
 from . import plots as plots
-from .estimators.auto import AutoClassifier as AutoClassifier
 from .errors import DataNotice as DataNotice
 from .errors import DataWarning as DataWarning
 from .errors import InputError as InputError
 from .errors import SingularFitError as SingularFitError
+from .estimators.auto import AutoClassifier as AutoClassifier
 from .estimators.calibrators.classifier import CalibratedClassifier as CalibratedClassifier
 from .estimators.calibrators.coupling import CouplingCalibrator as CouplingCalibrator
 from .estimators.calibrators.dirichlet import DirichletCalibrator as DirichletCalibrator
@@ -14,7 +14,6 @@ from .estimators.calibrators.loglinear import LogLinearCalibrator as LogLinearCa
 from .estimators.calibrators.network import NetworkClassifier as NetworkClassifier
 from .estimators.common_components import CommonComponentsClassifier as CommonComponentsClassifier
 from .estimators.discriminant import MixtureDiscriminantClassifier as MixtureDiscriminantClassifier
-from .queries.estimate import Estimate as Estimate
 from .estimators.gaussian import GaussianClassifier as GaussianClassifier
 from .estimators.hierarchical import HierarchicalMixtureClassifier as HierarchicalMixtureClassifier
 from .estimators.latent import LatentClassifier as LatentClassifier
@@ -42,6 +41,7 @@ from .models.regression import LogisticPrior as LogisticPrior
 from .models.regression import PoolPrior as PoolPrior
 from .numerics.calibration.codes import code_matrix as code_matrix
 from .numerics.localized.prior import LocalPrior as LocalPrior
+from .queries.estimate import Estimate as Estimate
 from .reporting import report as report
 from .som.selector import SOMSelector as SOMSelector
 from .storage.netcdf import load as load

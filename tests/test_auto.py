@@ -11,8 +11,9 @@ from sklearn.metrics import log_loss
 
 import latentzoo as lz
 from benchmarks.coverage import judge_intervals, tables
-from latentzoo.auto.noise import NOISE_SHARE, spread_around
-from latentzoo.estimators.correction import Correction
+from latentzoo.fitting.pool.fit import spread_around
+from latentzoo.fitting.specs.regression import CorrectionSpec
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.ranks import NormalScores
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -42,8 +43,8 @@ def test_the_weights_posterior_matches_a_grid():
     mean, sd = mass @ grid, np.sqrt(mass @ grid**2 - (mass @ grid) ** 2)
 
     settings = {"prior": lz.PoolPrior(0.5, **NO_CORRECTION), "draws": 600, "random_state": 0}
-    pool = Correction(dict(zip("ab", members, strict=True)), **settings).fit(rng.normal(size=(60, 1)), y)
-    draws = pool.idata_["posterior"].to_dataset()[["weights"]]
+    spec = CorrectionSpec(held_out=dict(zip("ab", members, strict=True)), **settings)
+    draws = spec.fit(Dataset.read(rng.normal(size=(60, 1)), y)).idata["posterior"].to_dataset()[["weights"]]
     for ours, exact, method in (
         (draws.mean(("chain", "draw")), mean, "mean"),
         (draws.std(("chain", "draw")), sd, "sd"),
@@ -91,6 +92,7 @@ def test_the_weight_goes_to_the_model_that_suits_the_data():
 
 
 def test_intervals_carry_the_members_uncertainty():
+    """85% of it, as the manual says."""
     X, y = rings(60, 0)
     prior = lz.PoolPrior(1e-6, **NO_CORRECTION)
     pool = lz.AutoClassifier([lz.GaussianClassifier(**QUICK)], prior=prior, random_state=0)
@@ -98,7 +100,7 @@ def test_intervals_carry_the_members_uncertainty():
     own = pool.members_["GaussianClassifier"].predict_draws(X).to_numpy() + 1e-4
     spreads = [np.diff(np.log(draws)).std(axis=(0, 1)) for draws in (pooled, own)]
     weight = pool.weights_["weight"].item()
-    np.testing.assert_allclose(spreads[0], NOISE_SHARE * weight * spreads[1], atol=0.005)
+    np.testing.assert_allclose(spreads[0], 0.85 * weight * spreads[1], atol=0.005)
 
 
 def test_a_correction_mends_the_intervals_of_a_wrong_model():
@@ -115,13 +117,13 @@ def test_a_correction_mends_the_intervals_of_a_wrong_model():
 def test_the_pools_own_graph_and_draws_are_of_its_training_table():
     X, y = rings(60, 0)
     pool = lz.AutoClassifier(["lda", "qda"], ranks=False, inference="em", random_state=0).fit(X, y)
-    graph, draws = pool.to_pymc(X, y, own=True), pool.to_idata(X, y)["posterior"]
+    graph, draws = pool.to_pymc(X, y), pool.to_idata(X, y)["posterior"]
     assert {rv.name for rv in graph.free_RVs} <= set(draws.data_vars)
     np.testing.assert_allclose(
         draws["weights"].sel(member=pool.weights_.index)[0, 0], pool.weights_["weight"]
     )
     with pytest.raises(lz.InputError, match="only on its training table"):
-        pool.to_pymc(X[::-1], y[::-1], own=True)
+        pool.to_pymc(X[::-1], y[::-1])
 
 
 def test_a_wide_table_is_screened_within_each_fold():

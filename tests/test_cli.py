@@ -49,11 +49,11 @@ def iris():
 
 @pytest.fixture
 def run(capsys):
-    """Runs a command that should succeed, and gives its standard output and standard error."""
+    """Runs a command that should end with this status, and gives its standard output and standard error."""
 
-    def run(*words):
+    def run(*words, expected=0):
         status, streams = main(words), capsys.readouterr()
-        assert status == 0, streams.err
+        assert status == expected, streams.err
         return streams
 
     return run
@@ -222,8 +222,9 @@ def test_fit_says_the_kinds_once_and_predict_reads_them(run, wells):
     np.testing.assert_allclose(found[["p_safe", "p_unsafe"]], model.predict_proba(X), atol=1e-6)
 
     Path("few.csv").write_text("PH,lead,depth\n7.5,ND,2\n")
+    assert "has no column 'lined'" in run("predict", "new.nc", "few.csv", expected=1).err
+    Path("few.csv").write_text("PH,lead,depth,lined\n7.5,ND,2,\n")
     out, err = run("predict", "new.nc", "few.csv")
-    assert "lacks the column 'lined'" in err
     row = pd.DataFrame({"lined": [None], "depth": ["2"], "lead": ["ND"], "ph": [7.5]})
     assert pd.read_csv(io.StringIO(out))["p_safe"][0] == pytest.approx(model.predict_proba(row)[0, 0])
 
@@ -253,7 +254,7 @@ def test_compare_uses_the_categories_and_says_so_once(run):
 
 def test_a_partitioned_folder_keeps_its_categories(run):
     X, y = lz.datasets.load("titanic")
-    for folder, table in (("all", X.join(y)), ("some", X.drop(columns="sex"))):
+    for folder, table in (("all", X.join(y)), ("some", X.assign(sex=X["sex"].where(X["age"] > 30)))):
         Path(folder).mkdir()
         for part in range(2):
             table[part::2].to_parquet(f"{folder}/{part}.parquet", index=False)

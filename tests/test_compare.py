@@ -18,6 +18,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import latentzoo as lz
+from latentzoo.fitting.run import ModelSpec
+from latentzoo.tables.dataset import Dataset
 from latentzoo.catalogue import default_names
 from latentzoo.evaluation.assessment import assess
 
@@ -50,13 +52,13 @@ def lda(small):
 @pytest.fixture
 def trained_on(monkeypatch):
     """The row names of every table that a zoo model is fitted to."""
-    seen, fit = [], lz.GaussianClassifier.fit
+    seen, fit = [], ModelSpec.fit
 
-    def recording(self, X, y):
-        seen.append(set(X.index))
-        return fit(self, X, y)
+    def recording(self, data):
+        seen.append(set(data.index))
+        return fit(self, data)
 
-    monkeypatch.setattr(lz.GaussianClassifier, "fit", recording)
+    monkeypatch.setattr(ModelSpec, "fit", recording)
     return seen
 
 
@@ -265,7 +267,7 @@ def test_an_influential_row_is_reported_and_can_be_refitted(small):
     without = lz.GaussianClassifier("tied", **SHORT).fit(np.delete(X, 4, axis=0), np.delete(y, 4))
     np.testing.assert_allclose(mended.probabilities.loc[4], without.predict_proba(X[[4]])[0])
     assert np.isnan(mended.pareto_k[4])
-    assert "refits" in assess(clf, X, y).method
+    assert "refits" in assess(clf.fit_, Dataset.read(X, y)).method
 
 
 def test_loo_refuses_rows_that_the_model_was_not_fitted_to(small, lda):
@@ -280,7 +282,7 @@ def test_models_without_draws_are_cross_validated_or_named(small, lda):
     point = lz.GaussianClassifier(inference="em").fit(*small)
     with pytest.raises(lz.InputError, match="needs draws"):
         lz.loo(point, *small)
-    assert assess(point, *small).method == "5-fold stratified cross-validation"
+    assert assess(point.fit_, Dataset.read(*small)).method == "5-fold stratified cross-validation"
     with pytest.warns(FitFailedWarning, match="'nb' failed.*cross-validation"):
         table = lz.compare({"nb": GaussianNB(), "lda": lda}, *small, method="loo")
     assert table.loc["lda", "elpd"] == pytest.approx(lz.loo(lda, *small).elpd)

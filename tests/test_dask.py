@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import arviz as az
@@ -14,11 +15,13 @@ from sklearn.base import clone
 
 import latentzoo as lz
 from latentzoo.cli import main
+from latentzoo.fitting.foreign import spec_of
 from latentzoo.numerics.row_pass import Components
 from latentzoo.numerics.statistics import row_sampler
 from latentzoo.parallel import parallel_map
 from latentzoo.tables import distributed, rows, training
-from latentzoo.tables.training import Reading, read_training
+from latentzoo.tables.cells import Reading
+from latentzoo.tables.dataset import Dataset
 from tests.kinds.table import KINDS, mixed_table
 
 dask = pytest.importorskip("dask")
@@ -96,22 +99,35 @@ def two_clusters_a_class(gaps):
 
 
 def assert_same_fit(found, expected):
-    for name, values in expected.posterior_.draws.items():
-        np.testing.assert_allclose(found.posterior_.draws[name], values, rtol=1e-6, atol=1e-7, err_msg=name)
+    for name, values in expected.fit_.posterior.draws.items():
+        np.testing.assert_allclose(
+            found.fit_.posterior.draws[name], values, rtol=1e-6, atol=1e-7, err_msg=name
+        )
     np.testing.assert_allclose(found.history_, expected.history_, rtol=1e-8)
+
+
+def assert_alike(found, expected):
+    if is_dataclass(expected):
+        assert_alike(vars(found), vars(expected))
+    elif isinstance(expected, dict):
+        assert_alike(list(found.items()), list(expected.items()))
+    elif isinstance(expected, list | tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_alike(*pair)
+    elif np.asarray(expected).dtype.kind == "f":
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+    else:
+        np.testing.assert_equal(found, expected)
 
 
 def test_the_schema_and_the_sample_are_those_in_memory(untidy):
     weight = np.random.default_rng(1).integers(3, size=200).astype(float)
     weight[50:100] = 0  # a whole partition
-    schema, data = distributed.read_partitioned(*partitioned(*untidy, 4), weight, Reading("tables"))
-    expected, in_memory = read_training(*untidy, weight, reading=Reading("tables"))
+    spec = spec_of(lz.GaussianClassifier())
+    schema, data = spec.rows_to_fit(distributed.Partitioned(*partitioned(*untidy, 4), weight, None))
+    expected, in_memory = spec.rows_to_fit(Dataset.read(*untidy, weight))
     assert list(schema.left_out) == ["total", "site", "one", "blank"]
-    for name, value in vars(expected).items():
-        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-            np.testing.assert_allclose(getattr(schema, name), value, atol=1e-9, err_msg=name)
-        else:
-            np.testing.assert_equal(getattr(schema, name), value, err_msg=name)
+    assert_alike(vars(schema), vars(expected) | {"digest": None})  # which would take a pass over the rows
     for name in ("x", "y", "weight"):
         np.testing.assert_allclose(getattr(data.sample, name), getattr(in_memory.sample, name), atol=1e-12)
     assert (data.total_weight, data.is_complete) == (weight.sum(), False)
@@ -172,7 +188,9 @@ def test_logistic_regression_equals_the_fit_in_memory(settings, monkeypatch):
 
 def test_equal_partitions_draw_their_own_components():
     X, y = pd.DataFrame({"u": np.tile(np.linspace(-1, 1, 100), 2)}), pd.Series(np.arange(200) % 2, name="y")
-    _, data = distributed.read_partitioned(*partitioned(X, y, 2), None, Reading("tables"))
+    _, data = distributed.read_partitioned(
+        distributed.Partitioned(*partitioned(X, y, 2), None, None), Reading(None), "tables"
+    )
     alike = Components(np.full((2, 2), 0.25), np.zeros((2, 1)), np.ones((1, 1, 1)), np.inf, np.empty((2, 0)))
     sampler, rng, counts = row_sampler(data), np.random.default_rng(0), []
     for _ in range(20):
@@ -272,8 +290,8 @@ class TestOnACluster:
         expected = clone(SAMPLED[name]).set_params(draws=2000, random_state=1).fit(X, y)
         if name == "cc":
             # Its start gives each class a component. Only a short table's collapsed moves leave that mode.
-            start = expected.posterior_.at(0)
-            monkeypatch.setattr(type(expected), "_starter", lambda *_: lambda rng: start)
+            start = expected.fit_.posterior.at(0)
+            monkeypatch.setattr(type(expected.fit_.spec), "start", lambda *_: lambda rng: start)
         found = clone(SAMPLED[name]).fit(*partitioned(X, y, 2))
         between = pd.DataFrame({"u": [-4, 0, 3, 4.0], "v": [0.3, 0.5, 0.8, 0.2]})
         draws = [each.predict_draws(between).isel(label=0) for each in (found, expected)]

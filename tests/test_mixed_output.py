@@ -83,7 +83,7 @@ def test_a_categorys_misfit_is_the_largest_gap_in_a_share(table):
     X, y = table
     fitted = MODELS["tables"](KINDS).fit(X, y)
     changed = X.assign(colour=X["colour"].replace("red", "blue"))
-    distance, rarity = replicates.replicate_features(fitted, changed, y, np.random.default_rng(0)).misfit()
+    distance, rarity = replicates.replicate_features(fitted.fit_, changed, y, np.random.default_rng(0)).misfit()
     assert_allclose(distance[0], np.mean(X["colour"] == "red"), atol=0.02)
     assert rarity[0] < 0.01 < rarity[1]
 
@@ -96,7 +96,7 @@ def test_components_and_class_moments_are_in_the_users_units(table, name):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("size", "height")
     for k, patch in enumerate(axes.patches):
         assert 0.8 < patch.get_path().contains_points(X.loc[y == k, ["size", "height"]]).mean() < 0.98
-    mean = model.class_moments(fitted, np.random.default_rng(0))[0].mean(axis=0)
+    mean = model.class_moments(fitted.fit_, np.random.default_rng(0))[0].mean(axis=0)
     assert_allclose(mean[:, 0], (X["colour"] == MARKUP).groupby(y).mean(), atol=0.12)
     assert_allclose(mean[:, 5], X["height"].groupby(y).mean(), atol=6)
     if name == "latent":
@@ -144,7 +144,7 @@ def test_the_baseline_has_the_classifiers_columns_and_kinds(table, tmp_path):
     X, y = table
     fitted = lz.GaussianClassifier("tied", kinds=KINDS, **EM).fit(X, y)
     wider = X.assign(leak=np.where(y, "yes", "no"))
-    both = {"lda": "lda", "spelt out": lz.GaussianClassifier("tied", kinds=KINDS, **rivals._BRIEF)}
+    both = {"lda": "lda", "spelt out": lz.GaussianClassifier("tied", kinds=KINDS, draws=80, tune=38)}
     page = Page(lz.report(fitted, wider, y, tmp_path / "r.html", cv=2, n_jobs=1, baseline=both))
     scores = page.tables("performance")[0]
     assert scores.loc["LDA", "Log loss"] == scores.loc["spelt out", "Log loss"]
@@ -164,7 +164,7 @@ def test_compare_gives_kinds_to_the_models_that_go_by_name(table, monkeypatch):
         loss = lz.compare(models, *table, kinds=KINDS, cv=2, n_jobs=1)["log_loss"]
     assert loss["name"] == loss["same"] != loss["own"]
     with pytest.raises(lz.InputError, match="Give kinds to each model"):
-        lz.compare([lz.GaussianClassifier()], *table, kinds="auto")
+        lz.compare([lz.GaussianClassifier()], *table, kinds=KINDS)
 
 
 @pytest.mark.parametrize("inference", ["em", "gibbs"])

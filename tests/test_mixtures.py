@@ -129,7 +129,7 @@ def test_student_t_classes_ignore_outliers():
     X = rng.normal(size=(200, 2)) + 3 * y[:, None]
     X[:10:2] += 30
     means = {
-        df: lz.GaussianClassifier(df=df, inference="em").fit(X, y).idata_["posterior"]["mean"].sel(category=0)
+        df: lz.GaussianClassifier(df=df, kinds=None, inference="em").fit(X, y).idata_["posterior"]["mean"].sel(category=0)
         for df in (None, 4)
     }
     assert float(means[None].min()) > 1

@@ -63,13 +63,13 @@ def test_two_modes_of_unequal_mass_get_their_exact_weights(ridge, thin):
         2, covariance_type="full", prior=lz.MixturePrior(ridge=ridge), draws=2000, thin=thin, random_state=0
     ).fit(x[:, None], y)
     x = (x - classifier.schema_.location) / classifier.schema_.scale
-    member, chance = enumerate_allocations(classifier.model_, x, y)
+    member, chance = enumerate_allocations(classifier.fit_.model, x, y)
     left, right = (
         chance[((member == member[:, :1]) == (np.arange(12) < n)).all(axis=1)].sum() for n in (8, 4)
     )
     assert left + right > 0.75 and 2 < right / left < 6
 
-    draws = classifier.posterior_.draws
+    draws = classifier.fit_.posterior.draws
     density = stats.norm.pdf(x[:, None, None], draws["mean"][..., 0], draws["precision"][..., 0, 0] ** -0.5)
     share = density * draws["weights"][:, y].swapaxes(0, 1)
     share /= share.sum(axis=2, keepdims=True)
@@ -157,7 +157,7 @@ def test_short_runs_keep_the_shape_of_the_draws_and_are_saved(averaged, tmp_path
     classifier.save(tmp_path / "model.lz")
     loaded = lz.load(tmp_path / "model.lz")
     assert loaded.diagnose() == classifier.diagnose()
-    np.testing.assert_array_equal(loaded.posterior_.runs, classifier.posterior_.runs)
+    np.testing.assert_array_equal(loaded.fit_.posterior.runs, classifier.fit_.posterior.runs)
 
 
 @pytest.mark.slow

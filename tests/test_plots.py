@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix
 
 import latentzoo as lz
+from latentzoo.queries.graphs import under_prior
 from latentzoo import plots
 from latentzoo.plots import replicates, style
 
@@ -195,8 +196,8 @@ def test_the_posterior_check_singles_out_a_skewed_feature(two_classes):
     X = X.assign(
         skewed=rng.lognormal(size=200), count=rng.binomial(12, 0.5, 200), a=X["a"].mask(X.index < 30)
     )
-    fitted = lz.GaussianClassifier(**SHORT).fit(X, y)
-    tables = replicates.replicate_features(fitted, X, y, rng)
+    fitted = lz.GaussianClassifier(kinds=None, **SHORT).fit(X, y)
+    tables = replicates.replicate_features(fitted.fit_, X, y, rng)
     assert X.columns[tables.misfit()[1] < 0.01].tolist() == ["skewed"]
     assert (np.isnan(tables.simulated) == X.isna().to_numpy()).all()
     assert_allclose(np.nanmean(tables.simulated[:, y == "yes", 1]), X["a"][y == "yes"].mean(), atol=5)
@@ -210,7 +211,7 @@ def test_prior_tables_agree_with_pymcs_own_prior_predictive(latent, two_classes)
 
     X, y = (part[::10] for part in two_classes)
     rng, before = np.random.default_rng(0), latent.predict_proba(X)
-    ours = replicates.replicate_features(latent.under_prior(X, y, 200, rng), X, y, rng).simulated
+    ours = replicates.replicate_features(under_prior(latent.fit_.spec, latent.fit_, X, y, 200, rng), X, y, rng).simulated
     theirs = pm.draw(latent.to_pymc(X, y)["x"], 200, random_seed=1, mode="FAST_COMPILE")
     for j in range(3):
         assert stats.ks_2samp(ours[:, 0, j], theirs[:, 0, j]).pvalue > 0.001

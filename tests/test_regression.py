@@ -50,7 +50,7 @@ def test_a_flat_prior_gives_scikit_learns_coefficients_in_the_tables_units(n_cla
 def test_the_site_model_agrees_with_glmer(inference):
     X, glmer = (pd.read_csv(REFERENCE / f"{name}.csv") for name in ("contraception", "glmer_contraception"))
     y, glmer = X.pop("use"), glmer.set_index("term")
-    fitted = lz.LogisticClassifier(site="district", inference=inference, random_state=0).fit(X, y)
+    fitted = lz.LogisticClassifier(site="district", kinds=None, inference=inference, random_state=0).fit(X, y)
     ours, fixed = fitted.coef_.loc["yes"].to_dict() | {"intercept": fitted.intercept_["yes"]}, glmer.dropna()
     assert ours.keys() == set(fixed.index)
     assert ((pd.Series(ours)[fixed.index] - fixed["estimate"]).abs() < fixed["error"] / 4).all()
@@ -100,10 +100,8 @@ def test_perfect_separation_leaves_finite_slopes_and_doubt_at_the_boundary(infer
 def test_with_more_columns_than_rows_the_mode_is_that_of_ridge_regression():
     rng, y = np.random.default_rng(0), np.arange(30) % 2
     X = rng.normal(size=(30, 400)) + 0.3 * y[:, None]
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
-    ours = lz.LogisticClassifier(prior=lz.LogisticPrior(intercept_sd=1e4), inference="em", tol=1e-13).fit(
-        X, y
-    )
+    X, prior = (X - X.mean(axis=0)) / X.std(axis=0), lz.LogisticPrior(intercept_sd=1e4)
+    ours = lz.LogisticClassifier(kinds=None, prior=prior, inference="em", tol=1e-13).fit(X, y)
     scale = ours.idata_["posterior"]["slope_scale"].item() / ours.schema_.scale[0]
     theirs = LogisticRegression(alpha=scale**-2, solver="newton-cholesky", tol=1e-12).fit(X, y)
     assert ours.idata_["posterior"].sizes["direction"] <= 30
@@ -113,9 +111,9 @@ def test_with_more_columns_than_rows_the_mode_is_that_of_ridge_regression():
 def test_a_longer_run_is_taken_only_if_it_is_affordable(monkeypatch):
     X, y = lz.datasets.load("iris")
     clf = lz.LogisticClassifier(draws=30, tune=10, random_state=0)
-    assert clf.fit(X, y).posterior_.thin > 1
+    assert clf.fit(X, y).fit_.posterior.thin > 1
     monkeypatch.setattr("latentzoo.numerics.regression.fitting._MOST_WORK", 1.0)
-    assert clf.fit(X, y).posterior_.thin == 1 and not clf.converged_
+    assert clf.fit(X, y).fit_.posterior.thin == 1 and not clf.converged_
 
 
 def test_a_gap_that_says_something_is_learnt():

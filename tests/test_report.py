@@ -65,6 +65,7 @@ def planted(tmp_path_factory):
     y = y.set_axis(X.index).replace({"z": f"={MARKUP}"})
     new = X.iloc[[1, 130, 2]].set_axis(["first", "second", "strange"]).assign(b=[0, 0, -40])
     classifier = lz.GaussianClassifier("tied", chains=2, draws=150, tune=20, thin=1, n_jobs=1, random_state=0)
+    classifier.set_params(kinds=None)  # or a power would mend the skew
     path = tmp_path_factory.mktemp("report") / "report.html"
     assert lz.report(classifier.fit(X, y), X, y, str(path), new, title=MARKUP, cv=3, n_jobs=1) == path
     return Page(path), classifier, X, new

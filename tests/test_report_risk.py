@@ -1,6 +1,7 @@
 """The report on a risk: its figures against scikit-learn's, and its findings against planted faults."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,9 +17,10 @@ from sklearn.naive_bayes import GaussianNB
 
 import latentzoo as lz
 from latentzoo.cli import main
+from latentzoo.estimators.base import estimator_of
 from latentzoo.evaluation import HeldOut
-from latentzoo.reporting.effort import briefer
 from latentzoo.reporting.sections import features, reliability
+from latentzoo.tables.dataset import Dataset
 from tests.page import Page, check_in_a_browser, needs_chromium, numbers
 
 pytestmark = pytest.mark.filterwarnings(
@@ -212,8 +214,8 @@ def test_the_command_takes_the_same_options_and_refuses_before_fitting(tmp_path,
 def test_the_inner_fits_are_shorter_but_agree_within_monte_carlo_error():
     X, y = lz.datasets.load("iris")
     whole = lz.GaussianClassifier(random_state=0).fit(X, y)
-    brief = briefer(whole, whole).fit(X, y)
+    brief = estimator_of(whole.fit_.spec.brief(whole.diagnose()).fit(Dataset.read(X, y)))
     assert brief.draws < whole.draws / 2 and brief.converged_
     gaps = np.abs(brief.predict_proba(X) - whole.predict_proba(X))
     assert np.quantile(gaps, 0.95) < 2 * brief.diagnose().mc_error
-    assert briefer(fixed := clone(whole).set_params(thin=2), whole) is fixed
+    assert (fixed := replace(whole.fit_.spec, thin=2)).brief(whole.diagnose()) is fixed

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import softmax
 
 import latentzoo as lz
+from latentzoo.tables.dataset import Dataset
 from latentzoo.numerics.data_scale import data_scale
 from latentzoo.numerics.regression.fitting import Problem
 from latentzoo.tables.rows import Rows
@@ -50,7 +51,7 @@ def test_no_features_by_features_matrix_is_made(model):
 def test_levers_alone_sample_the_posterior_that_weighted_prior_draws_give():
     (x, y), rng = table(4, 9), np.random.default_rng(1)
     fitted = lz.LogisticClassifier(inference="em").fit(x, y)
-    density = Problem(fitted.model_, fitted.labelled_rows(x, y, [1, 1, 2, 0.5])).density
+    density = Problem(fitted.fit_.model, fitted.fit_.spec.labelled(fitted.schema_, Dataset.read(x, y, [1, 1, 2, 0.5]))).density
     scales, n_chains = np.array([0.8]), 4000
     sd = (density.precision(scales) + density.fixed_precision) ** -0.5
     prior = sd * rng.standard_normal((1_000_000, len(sd)))

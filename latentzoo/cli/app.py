@@ -48,6 +48,7 @@ def fit(
     out: shared.SavedModel = None,
     cv: shared.Folds = None,
     groups: shared.Groups = None,
+    weights: shared.Weights = None,
     held_out: Annotated[bool, Option(help="Whether to score the model on held-out rows.")] = True,
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
@@ -67,7 +68,7 @@ def fit(
     from latentzoo.cli.fitting import run
 
     recipe = Recipe(inference, settings or [], seed, jobs)
-    run(Source.of(locals()), model, recipe, out, cv=cv, groups=groups, score=held_out)
+    run(Source.of(locals()), model, recipe, out, cv=cv, score=held_out)
 
 
 @app.command()
@@ -148,6 +149,7 @@ def compare(
     ] = "cv",
     cv: Annotated[int, Option(metavar="N", min=2, help="The number of folds.")] = 5,
     groups: shared.Groups = None,
+    weights: shared.Weights = None,
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
@@ -160,7 +162,7 @@ def compare(
     from latentzoo.cli.comparing import run
 
     recipe = Recipe(inference, settings or [], seed, jobs)
-    run(Source.of(locals()), model or [], recipe, out, method=method, cv=cv, groups=groups)
+    run(Source.of(locals()), model or [], recipe, out, method=method, cv=cv)
 
 
 @app.command()
@@ -203,6 +205,7 @@ def report(
     ] = None,
     cv: Annotated[int, Option(metavar="N", min=2, help="The number of folds.")] = 5,
     groups: shared.Groups = None,
+    weights: shared.Weights = None,
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
@@ -214,7 +217,7 @@ def report(
     """Fit a classifier, and write an HTML report on it."""
     from latentzoo.cli.reporting import Questions, run
 
-    questions = Questions(new, positive, threshold, loss or [], by or [], test, baseline or [], cv, groups)
+    questions = Questions(new, positive, threshold, loss or [], by or [], test, baseline or [], cv)
     run(Source.of(locals()), model, Recipe(inference, settings or [], seed, jobs), out, questions)
 
 
@@ -238,6 +241,8 @@ def calibrate(
     settings: shared.Settings = None,
     seed: shared.Seed = 0,
     out: shared.SavedModel = None,
+    groups: shared.Groups = None,
+    weights: shared.Weights = None,
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,

@@ -9,6 +9,7 @@ from typing import Any
 from latentzoo.catalogue import make_model
 from latentzoo.cli.options import Recipe
 from latentzoo.errors import InputError
+from latentzoo.fitting.foreign import spec_of
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -25,7 +26,7 @@ def build_models(names: Sequence[str], recipe: Recipe, **columns: Any) -> dict[s
     for model in models.values():
         model.set_params(random_state=recipe.seed, n_jobs=recipe.jobs)
         own = model.get_params(deep=False)
-        model.set_params(**{key: value for key, value in ({"kinds": "auto"} | columns).items() if key in own})
+        model.set_params(**{key: value for key, value in columns.items() if key in own})
     engine = [] if recipe.inference is None else [f"inference={recipe.inference}"]
     for setting in engine + recipe.settings:
         key, has_value, text = (part.strip() for part in setting.partition("="))
@@ -38,6 +39,8 @@ def build_models(names: Sequence[str], recipe: Recipe, **columns: Any) -> dict[s
             raise _unknown(key, owners, {each for name in owners for each in _arguments(models[name])})
         for model in takers:
             _apply(model, key, _value(text))
+    for model in models.values():
+        spec_of(model)  # refuses a bad value
     return models
 
 
@@ -55,8 +58,12 @@ def _value(text: str) -> Any:
         return text
 
 
+def _prior_type(model: Any) -> Any:
+    return spec_of(type(model)()).prior_type
+
+
 def _arguments(model: Any) -> list[str]:
-    prior = model.prior_type
+    prior = _prior_type(model)
     fields = [f"prior.{field.name}" for field in dataclasses.fields(prior)] if prior else []
     return [*model.get_params(deep=False), *fields]
 
@@ -67,7 +74,7 @@ def _apply(model: Any, key: str, value: Any) -> None:
             raise InputError(f"prior={model.prior!r} has no {key} to set. Give one or the other.")
         key, value = (
             "prior",
-            dataclasses.replace(model.prior or model.prior_type(), **{key.split(".")[1]: value}),
+            dataclasses.replace(model.prior or _prior_type(model)(), **{key.split(".")[1]: value}),
         )
     model.set_params(**{key: value})
 

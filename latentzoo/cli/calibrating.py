@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from latentzoo.catalogue import CALIBRATORS
 from latentzoo.cli.building import build_model
 from latentzoo.cli.console import say, show, show_table
@@ -12,8 +10,8 @@ from latentzoo.cli.kinds import for_models
 from latentzoo.cli.options import CALIBRATOR_NAMES, Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.errors import InputError
-from latentzoo.estimators.calibrators.benefit import judge_benefit
-from latentzoo.tables.labels import encode_labels
+from latentzoo.fitting.benefit import judge_benefit
+from latentzoo.tables.dataset import Dataset
 
 
 def run(source: Source, name: str, recipe: Recipe, out: Path | None) -> None:
@@ -22,16 +20,12 @@ def run(source: Source, name: str, recipe: Recipe, out: Path | None) -> None:
         raise InputError(f"There is no calibrator {name!r}. Choose one of: {CALIBRATOR_NAMES}.")
     calibrator = build_model(name, recipe)
     out = out and check_out(out, source.data, holds="the fitted calibrator")
-    scores, y, _ = labelled_table(for_models(source, [name]))
-    fit_and_show(calibrator, name, source, scores, y, out)
+    scores, y, design = labelled_table(for_models(source, [name]))
+    fit = fit_and_show(calibrator, name, source, scores, y, design, out)
 
     say("Scoring held-out rows.")
-    known = y.notna().to_numpy()
-    numbers = encode_labels(y[known], calibrator.classes_, known.sum())
     try:
-        table, _, verdict = judge_benefit(
-            calibrator, scores[known], numbers, np.ones(len(numbers)), np.random.default_rng(recipe.seed)
-        )
+        table, _, verdict = judge_benefit(fit, Dataset.read(scores, y, **design), recipe.seed)
     except InputError as error:  # the calibrator itself was fitted, and is saved
         say(f"Warning: there are no held-out figures, because a fit to part of the rows failed: {error}")
         return

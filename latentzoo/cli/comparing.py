@@ -13,7 +13,9 @@ from latentzoo.cli.options import Recipe, Source, commas_apart
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.evaluation import compare
 from latentzoo.files import write_table
-from latentzoo.tables.training import Reading, read_training
+from latentzoo.fitting.foreign import spec_of
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.training import code
 from latentzoo.words import counted
 
 _COLUMNS = {
@@ -33,7 +35,6 @@ def run(
     *,
     method: str,
     cv: int,
-    groups: str | None,
 ) -> None:
     """Print the ranking, and write all of its columns to `out`."""
     check_choice("--method", method, ("cv", "loo"))
@@ -41,15 +42,15 @@ def run(
     build_models(names, recipe)  # bad settings are refused before the data is read
     source = for_models(source, names)
     out = out and check_out(out, source.data)
-    X, y, group = labelled_table(source, groups)
+    X, y, design = labelled_table(source)
     models = build_models(names, recipe, **column_arguments(source, X.columns))
     for model in models.values():
         if hasattr(model, "kinds"):  # the folds are fitted quietly, so this says what the kinds are
-            read_training(X, y, reading=Reading("cells", model.kinds))
+            code(spec_of(model).read(Dataset.read(X, y, **design)), "cells")
             break
     say(f"Comparing {', '.join(models)}.")
     table = compare(
-        models, X, y, method=method, cv=cv, groups=group, random_state=recipe.seed, n_jobs=recipe.jobs
+        models, X, y, method=method, cv=cv, **design, random_state=recipe.seed, n_jobs=recipe.jobs
     )
     if out is not None:
         write_table(table, out)

@@ -72,6 +72,16 @@ def plain_notices() -> Iterator[None]:
 
     with warnings.catch_warnings(action="default"):
         warnings.showwarning = display
-        # The model goes on to say what it made of these columns.
-        warnings.filterwarnings("ignore", ".*: besides plain numbers, read", DataNotice)
+        omit_notices("read")  # the model goes on to say what it made of these columns
         yield
+
+
+def omit_notices(kind: str) -> None:
+    """Show none of this kind, until `plain_notices` ends."""
+    display = warnings.showwarning
+
+    def others(message: Any, *rest: Any, **options: Any) -> None:
+        if getattr(getattr(message, "notice", None), "kind", None) != kind:
+            display(message, *rest, **options)
+
+    warnings.showwarning = others

@@ -1,6 +1,5 @@
 """`latentzoo fit`."""
 
-import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,87 +9,84 @@ import pandas as pd
 
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
-from latentzoo.cli.console import say, show, show_facts, show_table
+from latentzoo.cli.console import omit_notices, say, show, show_facts, show_table
 from latentzoo.cli.describing import describe
 from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
-from latentzoo.errors import DataNotice, InputError
-from latentzoo.evaluation import HeldOut, held_out
+from latentzoo.errors import InputError
+from latentzoo.evaluation import HeldOut
 from latentzoo.evaluation.assessment import assess
+from latentzoo.evaluation.cross_validation import cross_validate
 from latentzoo.evaluation.fit_check import check_held_out
-from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.pool.fit import PoolFit
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import N_FOLDS, scoring_folds
 from latentzoo.words import counted
 
 _DOUBTFUL_ROWS = 5
 
 
-def run(
-    source: Source,
-    name: str,
-    recipe: Recipe,
-    out: Path | None,
-    *,
-    cv: int | None,
-    groups: str | None,
-    score: bool,
-) -> None:
+def run(source: Source, name: str, recipe: Recipe, out: Path | None, *, cv: int | None, score: bool) -> None:
     """Fit, save, describe, and then score on held-out rows."""
-    if not score and (cv or groups):
-        raise InputError("--cv and --groups set how rows are held out, so they cannot go with --no-held-out.")
+    if not score and cv:
+        raise InputError("--cv sets how rows are held out, so it cannot go with --no-held-out.")
     build_model(name, recipe)  # bad settings are refused before the data is read
     source = for_models(source, [name])
     out = out and check_out(out, source.data, holds="the fitted model")
-    warnings.filterwarnings("ignore", "Kinds of column", DataNotice)  # the summary has them
+    omit_notices("kinds")  # the summary has them
     with ExitStack() as stack:
-        on_dask, group = partitioned.uses_dask(source), None
-        if not on_dask:
-            X, y, group = labelled_table(source, groups)
-            make_folds(Labelled.read(X, y), cv or 5, group, recipe.seed)  # refuses bad groups before the fit
-        elif groups:
-            raise InputError("--groups does not work with Dask. Use it on a sample that fits in memory.")
+        if on_dask := partitioned.uses_dask(source):
+            X, y, design = partitioned.labelled_folder(
+                stack.enter_context(partitioned.open_folder(source)), source
+            )
         else:
-            X, y = partitioned.labelled_folder(stack.enter_context(partitioned.open_folder(source)), source)
+            X, y, design = labelled_table(source)
         model = build_model(name, recipe, **column_arguments(source, X.columns))
-        fit_and_show(model, name, source, X, y, out)
-        if on_dask and score:
-            X, y = partitioned.sample_of(X, y, model.schema_.n_rows, recipe.seed)
-    if not score:
-        return
+        fit = fit_and_show(model, name, source, X, y, design, out)
+        if not score:
+            return
+        if on_dask:
+            X, y, design = partitioned.sample_of(X, y, design, fit.schema.n_rows, recipe.seed)
     say("Scoring held-out rows.")
-    common: dict[str, Any] = {"random_state": recipe.seed, "n_jobs": recipe.jobs}
     try:
-        if cv or groups or on_dask:
-            result = held_out(model, X, y, cv=cv or 5, groups=group, **common)
+        data = Dataset.read(X, y, **design)
+        if cv or on_dask:
+            folds = scoring_folds(data, cv or N_FOLDS, recipe.seed)
+            result = cross_validate(fit.spec, data, folds, recipe.seed, recipe.jobs, None)
         else:
-            result = assess(model, X, y, **common)
+            result = assess(fit, data, recipe.seed, recipe.jobs)
     except InputError as error:  # the model itself was fitted, and is saved
         say(f"Warning: there are no held-out figures, because a fit to part of the rows failed: {error}")
         return
-    _show_scores(result, model, len(y))
-    if not model.is_pool:  # it has its correction already
-        show_facts({"Model check": _check(model, X, result, common)})
+    _show_scores(result, fit, len(y))
+    if not isinstance(fit, PoolFit):  # it has its correction already
+        show_facts({"Model check": _check(fit, data, result, recipe)})
     _show_doubtful_rows(result, named=source.id is not None, partitioned=on_dask)
 
 
-def fit_and_show(model: Any, name: str, source: Source, X: Any, y: Any, out: Path | None) -> None:
+def fit_and_show(
+    model: Any, name: str, source: Source, X: Any, y: Any, design: dict[str, Any], out: Path | None
+) -> Fit:
     """Fit and describe a model. It is saved first, so that a closed pipe or Ctrl-C does not lose it."""
     say(f"Fitting {name}.")
-    model.fit(X, y)
+    fit: Fit = model.fit(X, y, **design).fit_
     if out is not None:
         model.save(out)
         say(f"Saved the model to {out}.")
-    show_facts(describe(source.data, name, model))
+    show_facts(describe(source.data, name, fit))
+    return fit
 
 
-def _show_scores(result: HeldOut, model: Any, n_rows: int) -> None:
+def _show_scores(result: HeldOut, fit: Fit, n_rows: int) -> None:
     rows, how = result.pointwise, f"{counted(len(result.labels), 'row')} by {result.method}"
-    chosen = model.chosen_sizes()
-    if n_rows < model.schema_.n_rows:
+    chosen = fit.chosen
+    if n_rows < fit.schema.n_rows:
         how += ", within a random sample; the whole fit had more rows to learn from"
     elif chosen and result.pareto_k is not None:
         how += f". All rows helped to choose {' and '.join(chosen)}; --cv 5 holds that choice out too"
-    shares = result.labels.value_counts(normalize=True).to_numpy()
+    shares = np.bincount(pd.factorize(result.labels)[0], result.weights) / result.weights.sum()
     errors = [result.standard_error(rows[name]) for name in ("correct", "log_probability")]
     show_facts(
         {
@@ -106,9 +102,9 @@ def _show_scores(result: HeldOut, model: Any, n_rows: int) -> None:
         say(f"Warning: {failed} of {len(fits)} held-out fits did not converge, so these figures are rough.")
 
 
-def _check(model: Any, X: Any, result: HeldOut, common: dict[str, Any]) -> str:
+def _check(fit: Fit, data: Dataset, result: HeldOut, recipe: Recipe) -> str:
     try:
-        return check_held_out(model, X, result, **common).verdict
+        return check_held_out(fit.spec, data, result, recipe.seed, recipe.jobs).verdict
     except InputError as error:
         return f"Not made. {error}"
 

@@ -48,7 +48,7 @@ def column_arguments(source: Source, columns: Iterable[str]) -> dict[str, Any]:
         (at,) = find_columns(source.data, names, [source.site], " among its features, for --site")
         site = {"site": names[at]}
         chosen.setdefault(names[at], "categorical")  # for the models that cannot pool it
-    return {"kinds": dict.fromkeys(names, "auto") | chosen if chosen else "auto"} | site
+    return {"kinds": chosen or "auto"} | site
 
 
 def usable(X: Any, source: Source) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,7 +59,10 @@ Settings = Annotated[
 Seed = Annotated[int, Option(metavar="N", min=0, help="One seed gives one result.")]
 Jobs = Annotated[int, _option("N", "The number of threads; -1 for all cores.")]
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Cross-validate with this many folds.")]
-Groups = Annotated[str | None, _option("COLUMN", "Cross-validate, holding out whole groups of this column.")]
+Groups = Annotated[
+    str | None, _option("COLUMN", "A column of groups, such as patients, that folds keep whole.")
+]
+Weights = Annotated[str | None, _option("COLUMN", "A column of weights, for the fit and for every score.")]
 Loss = Annotated[
     list[str] | None, _option("TRUE:CHOSEN=COST", "The cost of a mistake, as in ill:well=10. Others cost 1.")
 ]
@@ -85,6 +88,8 @@ class Source:
     scheduler: str | None = None
     kinds: list[str] | None = None
     site: str | None = None
+    groups: str | None = None
+    weights: str | None = None
 
     @property
     def only_numbers(self) -> bool:
@@ -95,11 +100,7 @@ class Source:
         """The source that a command's `locals()` describe."""
         names = ("delimiter", "decimal", "encoding", "sheet", "header_line", "transpose")
         return Source(
-            **{
-                name: given[name]
-                for name in ("data", "target", "id", "ignore", "dask", "scheduler", "kinds", "site")
-                if name in given
-            },
+            **{each.name: given[each.name] for each in fields(Source) if each.name in given},
             format={name: given[name] for name in names if given[name] is not None},
         )
 

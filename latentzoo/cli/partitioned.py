@@ -13,7 +13,14 @@ import pyarrow as pa
 from latentzoo.atomic import check_writable
 from latentzoo.cli.console import say
 from latentzoo.cli.options import Source
-from latentzoo.cli.sources import column_named, ignored_columns, needed_part, split_roles
+from latentzoo.cli.sources import (
+    column_named,
+    design_columns,
+    ignored_columns,
+    needed_part,
+    split_roles,
+    without_design,
+)
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.labels import relabelled, spelt_labels
 from latentzoo.files.names import names_an_identifier
@@ -55,10 +62,14 @@ def open_folder(source: Source) -> Iterator[Any]:
             raise InputError(f"{source.data} is damaged, or its parts are not one table: {error}") from None
 
 
-def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
-    """The features and the labels, leaving out columns that are named like identifiers."""
+def labelled_folder(table: Any, source: Source) -> tuple[Any, Any, dict[str, Any]]:
+    """As `labelled_table`, leaving out columns that are named like identifiers."""
     folder = Path(source.data).expanduser()
-    X, y = split_roles(table, source, dataset(folder, folder_parts(folder)).partitioning.schema.names)
+    named = {name: column_named(own, table.columns, source) for name, own in design_columns(source).items()}
+    design = {name: _indexed(table[own], table, source) for name, own in named.items()}
+    X, y = split_roles(
+        table, without_design(source, named), dataset(folder, folder_parts(folder)).partitioning.schema.names
+    )
     if y.dtype.kind == "O":
         text = y.astype("str")
         labels = spelt_labels(f"{source.data}, column {y.name!r}", text.value_counts().compute())
@@ -66,14 +77,17 @@ def labelled_folder(table: Any, source: Source) -> tuple[Any, Any]:
     identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
     if identifiers:
         warn(f"{source.data}: left out columns that are identifiers: {identifiers}.", DataNotice)
-    return _indexed(X.drop(columns=identifiers), table, source), _indexed(y, table, source)
+    return _indexed(X.drop(columns=identifiers), table, source), _indexed(y, table, source), design
 
 
-def sample_of(X: Any, y: Any, n_rows: int, seed: int) -> tuple[pd.DataFrame, pd.Series]:
+def sample_of(
+    X: Any, y: Any, design: dict[str, Any], n_rows: int, seed: int
+) -> tuple[Any, Any, dict[str, Any]]:
     """A random sample of the rows, small enough to cross-validate in memory."""
     share = min(1.0, _SAMPLE_ROWS / n_rows)
-    sample = X.assign(**{y.name: y}).sample(frac=share, random_state=seed).compute()
-    return sample[list(X.columns)], sample[y.name]
+    columns = {column.name: column for column in (y, *design.values())}
+    sample = X.assign(**columns).sample(frac=share, random_state=seed).compute()
+    return sample[list(X.columns)], sample[y.name], {name: sample[own.name] for name, own in design.items()}
 
 
 def new_partitions(table: Any, source: Source, model: Any) -> Any:

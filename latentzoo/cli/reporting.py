@@ -14,8 +14,10 @@ from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source, commas_apart
 from latentzoo.cli.predicting import read_costs
 from latentzoo.cli.sources import any_column, check_out, labelled_like, labelled_table, new_rows
-from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.fitting.foreign import spec_of
 from latentzoo.reporting.request import Request
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.folds import scoring_folds
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,6 @@ class Questions:
     test: str | None
     baseline: list[str]
     cv: int
-    groups: str | None
 
 
 def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) -> None:
@@ -38,10 +39,13 @@ def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) 
     build_model(name, recipe)  # bad settings are refused before the data is read
     source = for_models(source, [name])
     out = check_out(out, source.data, asked.new, asked.test, holds="an HTML page")
-    X, y, groups = labelled_table(source, asked.groups)
+    X, y, design = labelled_table(source)
     if asked.new is not None and not Path(asked.new).expanduser().exists():
         raise latentzoo.InputError(f"{asked.new} does not exist. Check the name and the folder.")
-    model, data = build_model(name, recipe, **column_arguments(source, X.columns)), Labelled.read(X, y)
+    model, data = (
+        build_model(name, recipe, **column_arguments(source, X.columns)),
+        Dataset.read(X, y, **design),
+    )
     subgroups = [_subgroups(source, X, own) for own in commas_apart(asked.by, X.columns)]
     baselines = commas_apart(asked.baseline)
     request: dict[str, Any] = {
@@ -52,14 +56,14 @@ def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) 
         "test": None if asked.test is None else labelled_like(replace(source, data=asked.test), X, y),
         "baseline": False if baselines == ["none"] else baselines or None,
     }
-    Request.read(model, data, **request)  # these, and bad groups, are refused before the fit
-    make_folds(data, asked.cv, groups, recipe.seed)
+    Request.read(spec_of(model), data, **request)  # these are refused before the fit
+    scoring_folds(data, asked.cv, recipe.seed)
     say(f"Fitting {name}.")
-    model.fit(X, y)
+    model.fit(X, y, **design)
     rows = None if asked.new is None else new_rows(replace(source, data=asked.new, ignore=None), model)
     say("Writing the report.")
     common: dict[str, Any] = {"random_state": recipe.seed, "n_jobs": recipe.jobs}
-    latentzoo.report(model, X, y, out, new=rows, cv=asked.cv, groups=groups, **common, **request)
+    latentzoo.report(model, X, y, out, new=rows, cv=asked.cv, **design, **common, **request)
     show(out)
 
 

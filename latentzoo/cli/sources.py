@@ -16,37 +16,58 @@ from latentzoo.cli.kinds import categories_to_read, usable
 from latentzoo.cli.options import Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.files.labels import choose_target
-from latentzoo.files.names import assign_roles, find_columns, without_absent
+from latentzoo.files.names import assign_roles, find_columns, fold
+from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.tables.features import is_dask
 from latentzoo.tables.lazy import needed_columns
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
 
-def labelled_table(source: Source, groups: str | None = None) -> tuple[pd.DataFrame, pd.Series, Any]:
-    """The features, the labels, and each row's group if a column of groups is named."""
-    is_site = groups is not None and groups.casefold() == (source.site or "").casefold()
+def labelled_table(source: Source) -> tuple[pd.DataFrame, pd.Series, dict[str, Any]]:
+    """The features, the labels, and the `groups` and `sample_weight` that were named."""
+    design = {name: any_column(source, column) for name, column in design_columns(source).items()}
+    source = without_design(source, {name: str(cells.name) for name, cells in design.items()})
     if _is_bundled(source):
         table = _bundled(source)
-        group = None if groups is None else any_column(source, groups).to_numpy()
-        X, y = split_roles(
-            table,
-            replace(source, ignore=[*(source.ignore or []), *([groups] if groups and not is_site else [])]),
+        X, y = (part.set_axis(_index(table, source)) for part in split_roles(table, source))
+    else:
+        roles: dict[str, Any] = {"target": source.target, "id": source.id, "ignore": _ignored(source)}
+        X, y = files.read_labelled(
+            source.data, **roles, categories=categories_to_read(source), **source.format
         )
-        return X.set_axis(_index(table, source)), y.set_axis(_index(table, source)), group
-    group, ignore = None, _ignored(source)
-    if groups is not None:
-        column = any_column(source, groups)
-        group, ignore = column.to_numpy(), ignore if is_site else [*ignore, str(column.name)]
-    X, y = files.read_labelled(
-        source.data,
-        target=source.target,
-        id=source.id,
-        ignore=ignore,
-        categories=categories_to_read(source),
-        **source.format,
-    )
-    return X, y, group
+    if source.weights is not None:
+        design["sample_weight"] = _weights(source, str(design["sample_weight"].name), X.index)
+    return X, y, {name: cells.to_numpy() for name, cells in design.items()}
+
+
+def design_columns(source: Source) -> dict[str, str]:
+    """The column that was named for each of those arguments."""
+    named = {"groups": source.groups, "sample_weight": source.weights}
+    if source.weights is not None and fold(source.weights) in map(
+        fold, (source.target or "", source.groups or "")
+    ):
+        raise InputError(f"Column {source.weights!r} cannot hold both the weights and the labels or groups.")
+    return {name: column for name, column in named.items() if column is not None}
+
+
+def without_design(source: Source, columns: dict[str, str]) -> Source:
+    """The source with those columns ignored, unless they name the sites or the rows too."""
+    kept = [fold(name) for name in (source.site, source.id) if name is not None]
+    ignored = [name.replace(",", r"\,") for name in columns.values() if fold(name) not in kept]
+    return replace(source, ignore=[*(source.ignore or []), *ignored])
+
+
+def _weights(source: Source, name: str, index: pd.Index) -> pd.Series:
+    if _is_bundled(source):
+        weights = pd.to_numeric(_bundled(source)[name], errors="coerce")
+    else:
+        weights = files.read_features(
+            source.data, [name], categories=False, empty_rows=False, **source.format
+        )[name]
+    if (bad := ~(weights >= 0).to_numpy()).any():
+        raise InputError(f"{source.data}: row {index[bad.argmax()]} has no weight of 0 or more in {name!r}.")
+    return weights
 
 
 def any_column(source: Source, name: str) -> pd.Series:
@@ -63,7 +84,7 @@ def any_column(source: Source, name: str) -> pd.Series:
 def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
     """Another labelled table, with its columns read as those of `X` were."""
     if _is_bundled(source):
-        return labelled_table(replace(source, target=str(y.name), ignore=None))[:2]
+        return labelled_table(replace(source, target=str(y.name), ignore=None, groups=None, weights=None))[:2]
     words = [name for name in X if X[name].dtype.kind not in "fiub" and X[name].dtype != object]
     categories = False if source.only_numbers else words
     table = files.read_features(
@@ -83,7 +104,7 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
     elif needed is not None:
         if clash := sorted(set(needed) & set(commas_apart(source.ignore or [], needed))):
             raise InputError(f"The model needs the column {clash[0]!r}, so it cannot be ignored.")
-        categories: Any = model.schema_.categories if "kinds" in model.get_params() else False
+        categories: Any = False if isinstance(model.schema_, ScoreSchema) else model.schema_.categories
         read: Any = partial(files.read_features, source.data, id=source.id, **source.format)
         implied = [name for name in model.schema_.implied if name not in _ignored(source)]
         words = [name for name in implied if getattr(model.schema_.rebuilt.get(name), "text", None)]
@@ -112,7 +133,7 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
 
 def needed_part(table: Any, source: Source, model: Any) -> Any:
     """The columns of a pandas or Dask table that a model reads by name, in the model's spelling."""
-    needed = without_absent(needed_columns(model) or [], model.schema_.categories, table.columns)
+    needed = needed_columns(model) or []
     renamed = {column_named(name, table.columns, source): name for name in needed}
     return table[list(renamed)].rename(columns=renamed)
 

@@ -5,30 +5,22 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import TransformerMixin
 
-from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.arrays import Seed
+from latentzoo.catalogue import named_models
 from latentzoo.errors import InputError
 from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.queries import axes, coefficients, generating, graphs, workflow
-from latentzoo.queries.estimate import Estimate, Imputed
-from latentzoo.storage.registry import storable
-from latentzoo.tables.kinds import Kinds
-from latentzoo.catalogue import named_models
 from latentzoo.fitting.calibrated import CalibratedSpec
 from latentzoo.fitting.fit import Spec
 from latentzoo.fitting.foreign import learner_of
 from latentzoo.fitting.pool.candidates import Candidate
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.pool.spec import PoolSpec
-from latentzoo.fitting.run import ModelFit
 from latentzoo.models.regression import PoolPrior
-from latentzoo.tables.dataset import Dataset
+from latentzoo.queries import coefficients, generating, graphs, workflow
+from latentzoo.queries.estimate import Estimate, Imputed
+from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Kinds
 
 
 @storable("AutoClassifier")
@@ -122,11 +114,14 @@ class AutoClassifier(Classifier):
 
     def site_effects(self, ci_prob: float = 0.9) -> Estimate:
         """As in `LogisticClassifier`."""
-        return coefficients.site_effects(self._fit.correction, ci_prob)
+        return coefficients.site_effects(self._fit, ci_prob)
 
     def simulate(self, n_samples: int = 100, *, random_state: Seed = None) -> tuple[pd.DataFrame, pd.Series]:
         """New rows and their labels from the heaviest generative member, in the columns that it saw."""
-        (table, labels), schema = generating.simulate(self._fit.generative, n_samples, random_state), self.fit_.schema
+        (table, labels), schema = (
+            generating.simulate(self._fit.generative, n_samples, random_state),
+            self.fit_.schema,
+        )
         cells = np.nan_to_num(schema.select(table.reindex(columns=schema.features)).values)
         unknown = [name for name in schema.features if name not in table]
         return schema.restore(schema.rows_of(cells)).drop(columns=unknown), labels
@@ -141,7 +136,11 @@ class AutoClassifier(Classifier):
 
     def _attributes(self, fit: PoolFit) -> dict[str, Any]:
         members = {name: estimator_of(member) for name, member in fit.members.items()}
-        return super()._attributes(fit) | {"members": members, "weights": fit.weights, "failures": fit.failures}
+        return super()._attributes(fit) | {
+            "members": members,
+            "weights": fit.weights,
+            "failures": fit.failures,
+        }
 
     def __latentzoo_spec__(self) -> Spec:
         candidates = {}

@@ -1,8 +1,8 @@
-"""The interface that every classifier in the zoo shares. An estimator holds arguments, and passes calls on."""
+"""The interface that every classifier shares. An estimator holds arguments, and passes calls on."""
 
 import os
 from dataclasses import fields, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -157,7 +157,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return predictions.class_shares(self._fit, X, ci_prob, random_state)
 
     def effects(
-        self, X: Any, features: Any = None, *, ci_prob: float = 0.9, max_rows: int = 500
+        self,
+        X: Any,
+        features: Any = None,
+        *,
+        sample_weight: Any = None,
+        ci_prob: float = 0.9,
+        max_rows: int = 500,
     ) -> pd.DataFrame:
         """The average change in each class's probability when a feature goes from one value to another.
 
@@ -168,6 +174,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Args:
             X: The rows to average over.
             features: A name or a list of names; or a dict of each one's values, with the reference first.
+            sample_weight: A weight for each row of `X`, in the average and the percentiles.
             ci_prob: The probability in the interval. A point estimate has none.
             max_rows: Of more rows than this a sample is taken, and the intervals allow for that.
 
@@ -176,16 +183,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
             `upper`. `unfamiliar` is about the share of the changed rows that are `novel`. Where that is
             high, the feature seldom changes alone, and the effect is an extrapolation.
         """
-        return effects.effects(self._fit, X, features, ci_prob, max_rows)
+        return effects.effects(effects.Trial.of(self._fit, X, sample_weight, ci_prob, max_rows), features)
 
     def effect_curves(
-        self, X: Any, features: Any = None, *, n_points: int = 15, ci_prob: float = 0.9, max_rows: int = 500
+        self,
+        X: Any,
+        features: Any = None,
+        *,
+        n_points: int = 15,
+        sample_weight: Any = None,
+        ci_prob: float = 0.9,
+        max_rows: int = 500,
     ) -> pd.DataFrame:
         """Each `label`'s mean `probability`, with `lower` and `upper`, at each `value` of a `feature`.
 
         A number gets `n_points` values across the central 95% of its cells. The rest is as in `effects`.
         """
-        return effects.effect_curves(self._fit, X, features, n_points, ci_prob, max_rows)
+        return effects.effect_curves(
+            effects.Trial.of(self._fit, X, sample_weight, ci_prob, max_rows), features, n_points
+        )
 
     def importance(
         self,
@@ -210,7 +226,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 feature, and each cluster of features with an association of 0.6 or more.
             cv: As in `held_out`. If it is given, the table is always cross-validated.
             groups: A group for each row. Groups are held out whole, and are the units of the intervals.
-            sample_weight: A weight for each row. The training table has by default those of the fit, and its groups.
+            sample_weight: A weight for each row. Like `groups`, it is by default the fit's own.
             ci_prob: The probability in the interval, which shows the luck of which rows were sampled.
             random_state: Seeds the folds, and the classifier if it has no seed of its own.
 
@@ -273,8 +289,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @property
     def _fit(self) -> Fit:
         check_is_fitted(self)
-        assert (fit := fit_of(self)) is not None
-        return fit
+        return cast(Fit, fit_of(self))
 
     def _hold(self, fit: Fit) -> Self:
         """Take this fit in place of any earlier one."""
@@ -286,7 +301,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _attributes(self, fit: Any) -> dict[str, Any]:
         """The fitted attributes, without their last underscore."""
         schema, names = fit.schema, fit.feature_names
-        found = {"classes": fit.classes, "schema": schema, "kinds": schema.kinds, "n_features_in": len(schema.columns)}
+        found = {
+            "classes": fit.classes,
+            "schema": schema,
+            "kinds": schema.kinds,
+            "n_features_in": len(schema.columns),
+        }
         found |= {"converged": fit.diagnosis.converged, **fit.sizes}
         found |= {} if names is None else {"feature_names_in": np.array(names, dtype=object)}
         return found | ({} if fit.search is None else {"search": fit.search})
@@ -329,5 +349,7 @@ def _as_argument(value: Any) -> Any:
     if not isinstance(value, Spec):
         return value
     kind = type(value.estimator) if isinstance(value, OwnSpec) else getattr(latentzoo, value.title)
-    given = {name: _as_argument(getattr(value, name)) for name in kind._get_param_names() if hasattr(value, name)}
+    given = {
+        name: _as_argument(getattr(value, name)) for name in kind._get_param_names() if hasattr(value, name)
+    }
     return clone(value.estimator).set_params(**given) if isinstance(value, OwnSpec) else kind(**given)

@@ -1,25 +1,14 @@
 """The common-components model as a scikit-learn classifier."""
 
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-import pandas as pd
-import xarray as xr
-from sklearn.base import TransformerMixin
-
-from latentzoo.arrays import Floats, Labels, Seed
-from latentzoo.errors import InputError
-from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.arrays import Seed
 from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.fitting.specs.mixtures import CommonComponentsSpec
 from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.queries import axes, coefficients, generating, graphs, workflow
-from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
-from latentzoo.fitting.specs.mixtures import CommonComponentsSpec
 
 
 @storable("CommonComponentsClassifier")

@@ -1,26 +1,17 @@
 """The latent classification model as a scikit-learn classifier."""
 
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-import pandas as pd
-import xarray as xr
 from sklearn.base import TransformerMixin
 
 from latentzoo.arrays import Floats, Labels, Seed
-from latentzoo.errors import InputError
-from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.fitting.specs.latent import LatentSpec
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.queries import axes, coefficients, generating, graphs, workflow
-from latentzoo.queries.estimate import Estimate, Imputed
+from latentzoo.models.latent import LatentPrior
+from latentzoo.queries import axes
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
-from latentzoo.fitting.specs.latent import LatentSpec
-from latentzoo.models.latent import LatentPrior
 
 
 @storable("LatentClassifier")

@@ -1,27 +1,14 @@
 """Localized linear discriminant analysis."""
 
-from typing import Any, cast
+from typing import Any, NoReturn
 
-import numpy as np
-import pandas as pd
-import xarray as xr
-from sklearn.base import TransformerMixin
-
-from latentzoo.arrays import Floats, Labels, Seed
+from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
-from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.queries import axes, coefficients, generating, graphs, workflow
-from latentzoo.queries.estimate import Estimate, Imputed
-from latentzoo.storage.registry import storable
-from latentzoo.tables.kinds import Kinds
-from typing import NoReturn
+from latentzoo.estimators.base import Classifier
 from latentzoo.fitting.localized import NO_JOINT_MODEL, LocalFit, LocalSpec
 from latentzoo.numerics.localized.prior import LocalPrior
+from latentzoo.storage.registry import storable
+from latentzoo.tables.kinds import Kinds
 
 
 @storable("LocalizedLDA")
@@ -32,8 +19,8 @@ class LocalizedLDA(Classifier):
         y ~ Categorical(shares)         x | y=k ~ Normal(mean_k, covariance),  row i counting w_i times
 
     The method is that of Czogiel et al. (2006), with a conjugate prior that keeps every local fit regular.
-    Whatever is left at "auto" is chosen by leaving out rows, or groups, in turn. An interval shows how far the rows near
-    the query settle its probability; it leaves out the doubt about the neighbourhood and prior.
+    Whatever is left at "auto" is chosen by leaving out each row, or group. An interval shows how far the
+    rows near the query settle its probability; it leaves out the doubt about the neighbourhood and prior.
 
     A query's missing cells are left out of its distances and integrated out of its local model. Missing
     training cells enter through their conditional mean and covariance under ordinary LDA. Unlabelled rows

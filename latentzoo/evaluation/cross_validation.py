@@ -50,7 +50,13 @@ def held_out(
 
 
 def cross_validate(
-    learner: Learner, data: Dataset, folds: Folds, seed: Seed, n_jobs: int | None, show: bool | None, draws: int = 0
+    learner: Learner,
+    data: Dataset,
+    folds: Folds,
+    seed: Seed,
+    n_jobs: int | None,
+    show: bool | None,
+    draws: int = 0,
 ) -> HeldOut:
     """`crossfit` with a seed and a progress bar."""
     with progress("Cross-validating", len(folds), show) as bar:
@@ -77,14 +83,19 @@ def require_stock_prior(fit: Fit | None) -> None:
 
 
 def read_for(fit: Fit | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Dataset:
-    """The table that a fit is judged on. Its training table has its weights and groups, unless given others."""
-    given, data = {"sample_weight": sample_weight, "groups": groups}, Dataset.read(X, y, sample_weight, groups)
+    """The table that a fit is judged on. Its training table has by default its weights and groups."""
+    given, data = (
+        {"sample_weight": sample_weight, "groups": groups},
+        Dataset.read(X, y, sample_weight, groups),
+    )
     had = {} if fit is None else {"sample_weight": fit.schema.is_weighted, "groups": fit.schema.n_groups}
     omitted = [name for name in had if had[name] and given[name] is None]
     if fit is None or not omitted or not (found := fit.match(data)).rows:
         return data
     if fit.design is None or not found.order:
-        raise InputError(f"The classifier was fitted to these rows with {' and '.join(omitted)}. Pass the same here.")
+        raise InputError(
+            f"The classifier was fitted to these rows with {' and '.join(omitted)}. Pass the same here."
+        )
     return Dataset.read(X, y, **given | {name: fit.design[name] for name in omitted})
 
 

@@ -36,7 +36,14 @@ type Tested = Sequence[tuple[Fit, Dataset]]
 
 
 def importance(
-    fit: Fit, X: Any, y: Any, features: Any, cv: Any, design: dict[str, Any], ci_prob: float, random_state: Seed
+    fit: Fit,
+    X: Any,
+    y: Any,
+    features: Any,
+    cv: Any,
+    design: dict[str, Any],
+    ci_prob: float,
+    random_state: Seed,
 ) -> pd.DataFrame:
     """See `Classifier.importance`. `design` has its `sample_weight` and `groups`."""
     levels, sets, spec = interval_levels(ci_prob), feature_sets(fit.feature_table(X), features), fit.spec
@@ -76,7 +83,9 @@ def losses_without(
     pairs = [(fit, shown) for fit, rows in tested if len(shown := rows.take(np.isin(rows.positions, kept)))]
     if not pairs:
         raise InputError("No labelled row could be held out from a fit, so there is no loss to measure.")
-    at, weight = (np.concatenate([getattr(rows, name) for _, rows in pairs]) for name in ("positions", "weight"))
+    at, weight = (
+        np.concatenate([getattr(rows, name) for _, rows in pairs]) for name in ("positions", "weight")
+    )
     units = Units(weight, None if data.groups is None else data.groups[at])
     figures = [units.mean_interval(rise, levels) for rise in np.hstack(parallel_map(score, pairs, n_jobs))]
     index = pd.Index(list(sets), name="feature")

@@ -8,7 +8,7 @@ is the joint density, since the row's features informed the fit as well as its l
 
 import time
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,7 @@ def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0)
     check_count("refits", refits, 0)
     require_draws(spec_of(clf) if is_zoo(clf) else clf)
     check_is_fitted(clf)
-    assert (fit := fit_of(clf)) is not None
+    fit = cast(Fit, fit_of(clf))
     result = reweight(fit, data := read_for(fit, X, y, sample_weight))
     if doubt := doubt_about(result, fit):
         if refits:
@@ -66,7 +66,9 @@ def require_draws(spec: Any) -> None:
         name = getattr(spec, "title", type(spec).__name__)
         raise InputError(f"{name} has no single posterior for PSIS-LOO to reweight. {_INSTEAD}")
     if spec.inference not in ("gibbs", "nuts"):
-        raise InputError(f"PSIS-LOO needs draws, and inference={spec.inference!r} gives one point. {_INSTEAD}")
+        raise InputError(
+            f"PSIS-LOO needs draws, and inference={spec.inference!r} gives one point. {_INSTEAD}"
+        )
 
 
 def reweight(fit: Fit, data: Dataset) -> HeldOut:
@@ -76,13 +78,15 @@ def reweight(fit: Fit, data: Dataset) -> HeldOut:
     if data.groups is not None:
         raise InputError(f"PSIS-LOO leaves out single rows, so it cannot hold out groups. {_INSTEAD}")
     if not fit.match(data).weights:
-        raise InputError("PSIS-LOO needs the very rows that the classifier was fitted to, with their weights.")
+        raise InputError(
+            "PSIS-LOO needs the very rows that the classifier was fitted to, with their weights."
+        )
     if fit.n_draws < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs {_FEWEST_DRAWS} draws or more, not {fit.n_draws}. {_INSTEAD}")
     start, at, copies = time.perf_counter(), data.scored, data.copies
-    probability, pareto_k = without_each_row(fit, data)
+    (probability, pareto_k), rows = without_each_row(fit, data), data.with_classes(fit.classes).take(at)
     return scored(
-        probability, data.with_classes(fit.classes).take(at), [fit.diagnosis], seconds=time.perf_counter() - start,
+        probability, rows, [fit.diagnosis], seconds=time.perf_counter() - start,
         method="PSIS-LOO" + TOGETHER * (copies is not None), groups=None if copies is None else copies[at],
         pareto_k=pd.Series(pareto_k, data.index[at], name="pareto_k"),
     )  # fmt: skip
@@ -129,10 +133,14 @@ def refit_unreliable(result: HeldOut, fit: Fit, data: Dataset, refits: int) -> H
     by_class = pd.unique(unit[np.argsort(data.y[rows], kind="stable")])  # so that no fit loses a whole class
     for first in range(min(refits, len(by_class))):
         test = rows[np.isin(unit, by_class[first::refits])]
-        folds.append(Fold(np.flatnonzero(data.weight > np.bincount(test, held[test], len(data))), test, held[test]))
+        folds.append(
+            Fold(np.flatnonzero(data.weight > np.bincount(test, held[test], len(data))), test, held[test])
+        )
     exact = cross_validate(fit.settled(), data, Folds(folds), 0, fit.spec.n_jobs, fit.spec.progressbar)
     probabilities, pareto_k = result.probabilities.copy(), np.where(bad, np.nan, np.asarray(result.pareto_k))
-    probabilities.iloc[bad] = exact.probabilities.reindex(columns=probabilities.columns, fill_value=0.0).to_numpy()
+    probabilities.iloc[bad] = exact.probabilities.reindex(
+        columns=probabilities.columns, fill_value=0.0
+    ).to_numpy()
     return replace(
         result,
         probabilities=probabilities,
@@ -148,7 +156,11 @@ def _left_out(data: Dataset) -> Floats:
     """The weight that goes with each row: that of all its copies, or in a table of counts one case."""
     if data.unit == "count":
         return np.ones(len(data))
-    return data.weight if data.copies is None else np.bincount(data.copies, data.weight)[data.copies].astype(float)
+    return (
+        data.weight
+        if data.copies is None
+        else np.bincount(data.copies, data.weight)[data.copies].astype(float)
+    )
 
 
 def _limit(fit: Fit) -> float:

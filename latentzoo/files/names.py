@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from latentzoo.errors import InputError
@@ -102,12 +102,6 @@ def find_columns(source: str, names: Sequence[str], wanted: Sequence[str], purpo
         twice = next(names[at] for at in found if found.count(at) > 1)
         raise InputError(f"{source}: column {twice!r} is asked for twice. Name each column once.")
     return found
-
-
-def without_absent(wanted: Iterable[str], optional: Collection[str], names: Iterable[str]) -> list[str]:
-    """The wanted columns, less the optional ones that are not among `names`."""
-    absent = set(map(fold, optional)) - set(map(fold, names))
-    return [name for name in wanted if fold(name) not in absent]
 
 
 def assign_roles(

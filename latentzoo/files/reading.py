@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from latentzoo.errors import DataNotice, InputError, quietly, warn
+from latentzoo.errors import DataNotice, InputError, Notice, quietly, warn
 from latentzoo.files.columns import Kind, Typist, as_category
 from latentzoo.files.formats import read_grid
 from latentzoo.files.grid import Column, Grid, Options
 from latentzoo.files.labels import choose_target, clean_labels, why_not_classes
 from latentzoo.files.layout import has_samples_in_columns
-from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier, without_absent
+from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier
 from latentzoo.words import counted, listed, quoted
 
 type FilePath = str | os.PathLike[str]
@@ -88,16 +88,17 @@ def read_labelled(
     sheet: str | None = None,
     header_line: int | None = None,
     transpose: bool = False,
-    categories: bool | str | Iterable[str] = False,
+    categories: bool | str | Iterable[str] = True,
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Read a file into float64 features `X` and class labels `y`, on one index.
+    """Read a file into features `X` and class labels `y`, on one index.
 
     The labels are in `target`, by default the last column that is neither `id` nor ignored. Missing labels
-    stay missing. Text, date, identifier and empty columns are left out of `X` with a `DataNotice`.
+    stay missing. Free text, date, identifier and empty columns are left out of `X` with a `DataNotice`.
 
-    With `categories=True`, `X` also has the text columns whose values recur, and stored categories. A
+    `X` has the numbers as float64, the text columns whose values recur, and stored categories. A
     column of numbers with cells below a limit then holds floats and text such as "<0.05" or "ND".
-    A list of names does the same, and takes those columns for categories whatever they hold.
+    A list of names in `categories` takes those columns for categories whatever they hold, and False
+    keeps only the plain numbers.
     The other arguments are those of `read_table`.
     """
     mixed, named = _read_categories(categories)
@@ -132,11 +133,11 @@ def _labelled(
     columns = [column for column in table.columns if column is not label_column]
     names = [column.name for column in columns]
     chosen = find_columns(table.source, names, named, " among its features, to read as a category")
-    features, left_out, hint = {}, {}, ""
+    features, left_out = {}, {}
     for at, column in enumerate(columns):
         kind, values = (Kind.CATEGORY, as_category(column)) if at in chosen else typist.typed(column, mixed)
         if kind is Kind.CATEGORY and not mixed:
-            kind, hint = Kind.TEXT, " read_labelled keeps categories if given categories=True."
+            kind = Kind.TEXT
         if kind in (Kind.NUMBER, Kind.CATEGORY):
             features[column.name] = values
         else:
@@ -144,9 +145,9 @@ def _labelled(
     if not features:
         raise InputError(
             f"{table.source} has no column of measurements, only {_described(left_out)}. "
-            f"Features must be numbers{' or categories' * mixed}.{hint}"
+            f"Features must be numbers{' or categories' * mixed}."
         )
-    _announce(table.source, left_out, hint)
+    _announce(table.source, left_out)
     _announce_mixed(table.source, features)
     X = table.frame(features)
     return X, labels.set_axis(X.index)
@@ -163,7 +164,7 @@ def read_features(
     sheet: str | None = None,
     header_line: int | None = None,
     transpose: bool = False,
-    categories: bool | str | Iterable[str] = False,
+    categories: bool | str | Iterable[str] = True,
     empty_rows: bool = True,
 ) -> pd.DataFrame:
     """Read the named columns as float64, in the order and spelling of `columns`, for prediction.
@@ -172,7 +173,7 @@ def read_features(
     does not matter. A file with no header and just that many columns is read in order. Unless `empty_rows`
     is False, an empty row between two others is kept, so that predictions line up with the file.
 
-    `categories` lists those of `columns` to read as categories, and to omit if the file lacks them. With
+    `categories` lists those of `columns` to read as categories. With
     such a list, even an empty one, or with True, the rest may have cells below a limit, as in
     `read_labelled`. The other arguments are those of `read_table`.
     """
@@ -187,7 +188,6 @@ def read_features(
     if len(kept) == len(wanted) and not any(column.is_named for column in grid.columns):
         found = [grid.columns[at] for at in kept]
     else:
-        wanted = without_absent(wanted, named, names)
         found = [grid.columns[at] for at in find_columns(grid.source, names, wanted)]
     found = [replace(column, name=name) for name, column in zip(wanted, found, strict=True)]
     typist = Typist(grid, decimal, limits=mixed)
@@ -282,10 +282,10 @@ def _described(left_out: Mapping[str, Kind]) -> str:
     return listed((f"{name!r} ({kind.value})" for name, kind in left_out.items()), 30, last=", ")
 
 
-def _announce(source: str, left_out: Mapping[str, Kind], hint: str = "") -> None:
+def _announce(source: str, left_out: Mapping[str, Kind]) -> None:
     if left_out:
         columns = _described(left_out)
-        warn(f"{source}: left out columns that are not measurements: {columns}.{hint}", DataNotice)
+        warn(f"{source}: left out columns that are not measurements: {columns}.", DataNotice)
 
 
 def _announce_mixed(source: str, features: Mapping[str, pd.Series]) -> None:
@@ -300,4 +300,4 @@ def _announce_mixed(source: str, features: Mapping[str, pd.Series]) -> None:
         places = listed((f"{n:,} in {name!r}" for name, n in below.items()), 12, last=", ")
         parts.append(f"{counted(sum(below.values()), 'cell')} below a limit ({places})")
     if parts:
-        warn(f"{source}: besides plain numbers, read {' and '.join(parts)}.", DataNotice)
+        Notice("read", f"{source}: besides plain numbers, read {' and '.join(parts)}.").issue()

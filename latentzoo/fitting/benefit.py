@@ -29,13 +29,18 @@ def judge_benefit(calibrator: Fit, scores: Dataset, random_state: Seed) -> tuple
         return empty, False, "There are too few calibration rows to tell whether calibration helped."
     point = replace(spec, inference="moments" if spec.inference == "moments" else "em", priors=None)
     held, y = crossfit(point, scores, folds, n_jobs=1), scores.y[folds.tested]
-    stages = {"before": uncalibrated(calibrator, scores)[folds.tested], "after": held.probabilities.to_numpy()}
+    stages = {
+        "before": uncalibrated(calibrator, scores)[folds.tested],
+        "after": held.probabilities.to_numpy(),
+    }
     given: dict[str, Any] = {"classes": np.arange(len(calibrator.classes)), "sample_weight": held.weights}
     table = pd.DataFrame({stage: metrics.summary(y, p, **given) for stage, p in stages.items()}).T
 
     old, new = (row_losses(p, y) for p in stages.values())
     gain, error = held.units.mean(old - new), held.standard_error(old - new)
-    verdict = "made no clear difference" if not abs(gain) > 2 * error else "helped" if gain > 0 else "did harm"
+    verdict = (
+        "made no clear difference" if not abs(gain) > 2 * error else "helped" if gain > 0 else "did harm"
+    )
     sentence = (
         f"Calibration {verdict}: held-out log loss went from {table.log_loss['before']:.3f} to "
         f"{table.log_loss['after']:.3f} (standard error of the change {error:.3f})."
@@ -47,7 +52,8 @@ def judge_benefit(calibrator: Fit, scores: Dataset, random_state: Seed) -> tuple
 
 def uncalibrated(calibrator: Fit, scores: Any) -> Floats:
     """The classifier's own probabilities, the softmax of its logits, or its margins coupled as they are."""
-    assert isinstance(schema := calibrator.schema, ScoreSchema)
+    schema = calibrator.schema
+    assert isinstance(schema, ScoreSchema)
     x = schema.divided_by(1.0).encode(scores)[0].x
     if not schema.tasks:
         return np.exp(x)

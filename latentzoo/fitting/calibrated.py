@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
 
 from latentzoo.arguments import read_seed
 from latentzoo.arrays import Floats
@@ -55,14 +56,18 @@ class CalibratedSpec(Spec):
         return self.estimator.read(data)
 
     def seeded(self, seed: int) -> Self:
-        parts: dict[str, Any] = {name: getattr(self, name).seeded(seed) for name in ("estimator", "calibrator")}
+        parts: dict[str, Any] = {
+            name: getattr(self, name).seeded(seed) for name in ("estimator", "calibrator")
+        }
         return replace(super().seeded(seed), **parts)
 
     def fit(self, data: Dataset) -> "CalibratedFit":
         rng, data = read_seed(self.random_state), self.read(data)
         if self.frozen is not None:
             data = data.with_classes(np.sort(self.frozen.classes_))
-        if (n := np.sum(data.y == UNLABELLED)) and (self.trains_tasks or not isinstance(self.estimator, Spec)):
+        if (n := np.sum(data.y == UNLABELLED)) and (
+            self.trains_tasks or not isinstance(self.estimator, Spec)
+        ):
             Notice("unlabelled", f"Rows without a label are left out: {n:,} of {len(data):,}.").issue()
         blank = self._calibrator(data).seeded(draw_seed(rng))
         if self.frozen is None:
@@ -88,14 +93,20 @@ class CalibratedSpec(Spec):
     def _calibrator(self, data: Dataset) -> CalibratorSpec:
         """The calibrator, told what its scores will be."""
         blank, classes = self.calibrator, data.classes if self.frozen is None else self.frozen.classes_
-        foreign = self.frozen or (self.estimator.estimator if isinstance(self.estimator, ForeignSpec) else None)
+        foreign = self.frozen or (
+            self.estimator.estimator if isinstance(self.estimator, ForeignSpec) else None
+        )
         # An SVC's decision_function can have a column for each pair of classes.
         settings = {} if foreign is None or len(classes) < 3 else foreign.get_params()
-        pairs = any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items())
+        pairs = any(
+            name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()
+        )
         if not isinstance(blank, MarginSpec):
             kind = blank.scores if foreign is None or hasattr(foreign, "predict_proba") else "logit"
             if pairs and kind == "logit":
-                raise InputError('The calibrator needs a score for each class: use decision_function_shape="ovr".')
+                raise InputError(
+                    'The calibrator needs a score for each class: use decision_function_shape="ovr".'
+                )
             return replace(blank, scores=kind, classes=np.asarray(classes))
         if self.trains_tasks:
             rows = classes if blank.classes is None else blank.classes
@@ -110,18 +121,18 @@ class CalibratedSpec(Spec):
     def _cross_fit(self, data: Dataset, blank: Any, rng: np.random.Generator) -> tuple[list[Member], Dataset]:
         """The members trained on all rows, and the held-out rows with their scores as the table."""
         learner, folds = self.estimator.seeded(draw_seed(rng)), tuning_folds(data, self.cv, rng)
-        for fold in folds.each:
-            if (lacking := (data.take(fold.train).class_counts == 0) & (data.class_counts > 0)).any():
-                label = data.classes[lacking].tolist()[0]
-                raise InputError(f"A training fold of cv has no row of the class {label!r}. Use stratified folds.")
-        if not folds:
-            raise InputError("No row can be held out to calibrate on, with its class left to be learnt.")
+        least = np.min([data.take(fold.train).class_counts for fold in folds.each] or [0], axis=0)
+        for label in data.classes[(least == 0) & (data.class_counts > 0)].tolist():
+            raise InputError(f"A training fold of cv has no row of the class {label!r}. Use stratified folds.")
 
         def train(rows: Dataset) -> list[Member]:
             if not self.trains_tasks:
                 return [learner.fit(rows)]
             sides = np.where(rows.y == UNLABELLED, 0, blank.code.to_numpy()[rows.y].T)
-            tasks = (replace(rows, classes=np.arange(2), y=(side + 1) // 2).take(np.flatnonzero(side)) for side in sides)
+            tasks = (
+                replace(rows, classes=np.arange(2), y=(side + 1) // 2).take(np.flatnonzero(side))
+                for side in sides
+            )
             return [learner.fit(task) for task in tasks]
 
         def score(rest: Dataset, held: Dataset, _: int) -> Floats:
@@ -169,6 +180,15 @@ class CalibratedFit(Fit):
         return self.members[0].feature_names
 
     @property
+    def allows_nan(self) -> bool:
+        first = self.members[0]
+        return (
+            first.allows_nan
+            if isinstance(first, Fit)
+            else bool(get_tags(first.estimator).input_tags.allow_nan)
+        )
+
+    @property
     def used_folds(self) -> bool:
         return self.spec.frozen is None
 
@@ -180,7 +200,9 @@ class CalibratedFit(Fit):
         """What the calibrator is given for these rows."""
         rows = X if isinstance(X, Dataset) else as_rows(X)
         index = rows.index if isinstance(rows, Dataset | pd.DataFrame | pd.Series) else None
-        return pd.DataFrame(_scores(self.members, rows, self.calibrator.spec), index, self.calibrator.schema.features)
+        return pd.DataFrame(
+            _scores(self.members, rows, self.calibrator.spec), index, self.calibrator.schema.features
+        )
 
     def encode(self, X: Any) -> tuple[Rows, pd.Index]:
         return self.calibrator.encode(self.scores(X))
@@ -212,7 +234,9 @@ class CalibratedFit(Fit):
         cells = cells[self.feature_names or list(cells)] if isinstance(rows, pd.DataFrame) else cells
         words = (name for name in cells if cells[name].dtype.kind not in "iuf")
         levels = {name: cells[name].value_counts().index.tolist() for name in words}
-        return FeatureTable(cells, levels | {j: sorted(own, key=str) for j, own in levels.items() if len(own) == 2}, {})
+        return FeatureTable(
+            cells, levels | {j: sorted(own, key=str) for j, own in levels.items() if len(own) == 2}, {}
+        )
 
     def match(self, data: Dataset) -> Match:
         if self.reader is not self and self.spec.frozen is None:
@@ -228,7 +252,9 @@ class CalibratedFit(Fit):
         parts = {"calibrator": self.calibrator, "estimator": self.reader}
         if self.reader is self or self.spec.frozen is not None:
             del parts["estimator"]
-        changes: dict[str, Any] = {name: spec for name, fit in parts.items() if (spec := fit.with_scaled_prior(factor))}
+        changes: dict[str, Any] = {
+            name: spec for name, fit in parts.items() if (spec := fit.with_scaled_prior(factor))
+        }
         return replace(self.spec, **changes) if changes else None
 
 

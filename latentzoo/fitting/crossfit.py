@@ -28,7 +28,12 @@ class Trial(NamedTuple):
 
 
 def crossfit(
-    learner: Learner, data: Dataset, folds: Folds, n_jobs: int | None, bar: Progress | None = None, draws: int = 0
+    learner: Learner,
+    data: Dataset,
+    folds: Folds,
+    n_jobs: int | None,
+    bar: Progress | None = None,
+    draws: int = 0,
 ) -> HeldOut:
     """Parse the table once, and fit each fold. With `draws`, the result keeps so many of each fit's."""
     parsed = learner.read(data)
@@ -50,7 +55,8 @@ def hold_out(learner: Any, data: Dataset, fold: Fold, draws: int = 0) -> Trial:
     unseen_share = 1 / (max(len(train.scored), train.class_counts.sum()) + len(data.classes))
     probability, rest = np.tile(unseen_share * is_unseen, (len(test), 1)), 1 - unseen_share * is_unseen.sum()
     if is_seen.sum() == 1:
-        return Trial(probability + rest * is_seen)
+        probability[:, is_seen] = rest
+        return Trial(probability)
     with quietly():
         fit = learner.fit(train.with_own_classes())
         predicted = fit.probabilities(test)
@@ -78,7 +84,9 @@ def collect(trials: list[Trial], data: Dataset, folds: Folds) -> HeldOut:
     )
 
 
-def scored(probability: Floats, rows: Dataset, diagnoses: list[Diagnosis], **rest: Any) -> HeldOut:
+def scored(
+    probability: Floats, rows: Dataset, diagnoses: list[Diagnosis], seconds: float = 0.0, **rest: Any
+) -> HeldOut:
     """Some rows with their probabilities, from fits with these verdicts."""
     return HeldOut(
         probabilities=pd.DataFrame(probability, rows.index, pd.Index(rows.classes)),
@@ -87,5 +95,6 @@ def scored(probability: Floats, rows: Dataset, diagnoses: list[Diagnosis], **res
         repeatable=np.array([each.repeatable for each in diagnoses]),
         positions=rows.positions,
         weights=rows.weight,
-        **{"seconds": 0.0} | rest,
+        seconds=seconds,
+        **rest,
     )

@@ -191,7 +191,9 @@ class Fit:
 
     def typicality_of(self, X: Any, rows: Rows | None = None) -> Floats:
         """That of a table, whose encoded `rows` may be there already."""
-        return self.reader.typicality(self.reader.encode(X)[0] if rows is None or self.reader is not self else rows)
+        return self.reader.typicality(
+            self.reader.encode(X)[0] if rows is None or self.reader is not self else rows
+        )
 
     # What it is.
 
@@ -204,6 +206,11 @@ class Fit:
     def feature_names(self) -> list[str] | None:
         """The training table's columns, if they had names."""
         return self.schema.columns if self.schema.named else None
+
+    @property
+    def allows_nan(self) -> bool:
+        """Whether it takes a table with missing cells."""
+        return self.spec.takes_gaps
 
     @property
     def models_features(self) -> bool:
@@ -261,7 +268,7 @@ class Fit:
 
     def with_scaled_prior(self, factor: float) -> Spec | None:
         """`settled`, with a prior `factor` times as strong; or None if it has none to scale."""
-        return self.prior and replace(self.settled(), prior=self.prior.scaled(factor))  # type: ignore[no-any-return]
+        return self.prior and replace(self.settled(), prior=self.prior.scaled(factor))
 
 
 def by_block[T](rows: Rows, function: Callable[[Rows], T], n_draws: int, n_jobs: int | None) -> list[T]:

@@ -67,7 +67,9 @@ class ForeignSpec:
 
     def seeded(self, seed: int) -> "ForeignSpec":
         settings = self.estimator.get_params()
-        unset = [name for name in settings if name.split("__")[-1] == "random_state" and settings[name] is None]
+        unset = [
+            name for name in settings if name.split("__")[-1] == "random_state" and settings[name] is None
+        ]
         return ForeignSpec(clone(self.estimator).set_params(**dict.fromkeys(unset, seed)))
 
     def fit(self, data: Dataset) -> "ForeignFit":
@@ -80,7 +82,9 @@ class ForeignSpec:
             given |= dict.fromkeys(_arguments_for("sample_weight", estimator, needed=True), data.weight)
         if data.groups is not None:
             given |= dict.fromkeys(_arguments_for("groups", estimator, needed=False), data.groups)
-        fit = ForeignFit(clone(estimator), data.positions if get_tags(estimator).input_tags.pairwise else None)
+        fit = ForeignFit(
+            clone(estimator), data.positions if get_tags(estimator).input_tags.pairwise else None
+        )
         return replace(fit, estimator=fit.estimator.fit(fit.table(data), data.labels, **given))
 
 
@@ -104,7 +108,9 @@ class ForeignFit:
     @property
     def diagnosis(self) -> Diagnosis:
         last = last_step(self.estimator)
-        return fit.diagnosis if (fit := fit_of(last)) else Diagnosis(bool(getattr(last, "converged_", True)), "")
+        return (
+            fit.diagnosis if (fit := fit_of(last)) else Diagnosis(bool(getattr(last, "converged_", True)), "")
+        )
 
     def thin(self, most: int) -> Self:
         return self
@@ -112,7 +118,11 @@ class ForeignFit:
     def table(self, X: Any) -> Any:
         """A table or a `Dataset` as the estimator takes it: with its own columns, in order."""
         X = X.table if isinstance(X, Dataset) else X
-        if isinstance(X, pd.DataFrame) and (names := self.feature_names) is not None and not is_zoo(self.estimator):
+        if (
+            isinstance(X, pd.DataFrame)
+            and (names := self.feature_names) is not None
+            and not is_zoo(self.estimator)
+        ):
             if absent := [name for name in names if name not in X.columns]:
                 raise InputError(f"X lacks the column {absent[0]!r}, which the classifier was fitted with.")
             return X[names]

@@ -19,7 +19,7 @@ _UNSEEN_ROWS = 240
 
 
 class Judged(NamedTuple):
-    """The draws with their log density, the verdict, and for a small table its log likelihoods (draw, row)."""
+    """The draws with their log density, the verdict, and a small table's log likelihoods (draw, row)."""
 
     posterior: Posterior
     diagnosis: diagnostics.Diagnosis

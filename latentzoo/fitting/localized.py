@@ -63,7 +63,9 @@ class LocalSpec(Spec):
 
     def fit(self, data: Dataset) -> "LocalFit":
         drawn = int(read_seed(self.random_state).integers(2**53))
-        seed, shape = (drawn, (int(self.chains), int(self.draws))) if self.inference == "gibbs" else (None, (1, 1))
+        seed, shape = (
+            (drawn, (int(self.chains), int(self.draws))) if self.inference == "gibbs" else (None, (1, 1))
+        )
         schema, rows = code(self.read(data), "local", standardize=self.standardize)
         n_draws, n_classes, p = shape[0] * shape[1], rows.n_classes, rows.n_features
         require_memory(

@@ -123,7 +123,9 @@ class ModelSpec(Spec):
         rng, (schema, data) = read_seed(self.random_state), self.rows_to_fit(given)
         setup = self.settle(schema, data, rng)
         table, model = Table(data, setup.coords, schema.location, schema.scale), setup.model
-        return setup, Job(model, table, self, rng, self.start(model, data), self.merit(model, data), self.priors)
+        return setup, Job(
+            model, table, self, rng, self.start(model, data), self.merit(model, data), self.priors
+        )
 
     def fit(self, data: Dataset | Partitioned) -> "ModelFit":
         require_functions(self)
@@ -268,7 +270,9 @@ class ModelFit(Setup, Fit):
 def require_functions(spec: Spec) -> None:
     """Refuse `priors` that came from a saved file."""
     if any(isinstance(function, UnsavedFunction) for function in (spec.priors or {}).values()):
-        raise InputError("A saved file does not hold the functions in priors. Give them again with set_params.")
+        raise InputError(
+            "A saved file does not hold the functions in priors. Give them again with set_params."
+        )
 
 
 def _takes_name_and_dims(function: Any) -> bool:

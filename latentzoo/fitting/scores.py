@@ -149,7 +149,9 @@ def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> 
         if classes is None and layout.by_name and not isinstance(code, pd.DataFrame):
             _refuse_intruder(rows, [names[j] for j in used] if names else [], ordered[rows.class_counts > 0])
         text = f"No calibration row has the class {', '.join(map(repr, absent))}."
-        notices.append(Notice("scores", f"{text} Its probability rests on its scores and the prior.", is_doubt=True))
+        notices.append(
+            Notice("scores", f"{text} Its probability rests on its scores and the prior.", is_doubt=True)
+        )
     if len(used) == 1:
         notices += backwards_score(x[:, schema.slots[0]], _scored_class(schema), rows.y, ordered)
     return replace(data, cells=_ScoreCells(cells.features, cells.asked, notices=notices, schema=schema))
@@ -157,7 +159,8 @@ def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> 
 
 def code_scores(data: Dataset) -> tuple[ScoreSchema, Rows]:
     """What one fit learns of parsed scores, and its rows."""
-    assert isinstance(cells := data.cells, _ScoreCells)
+    cells = data.cells
+    assert isinstance(cells, _ScoreCells)
     data = data.with_classes(cells.schema.classes)
     used, values = data.take(data.weight > 0), cells.features.values
     rows = training.labelled(used, cells.schema.encode(used)[0])
@@ -240,7 +243,9 @@ def _layout_notices(layout: _Layout, names: list[str] | None) -> list[Notice]:
         return []
     if layout.by_name:
         unused = [name for j, name in enumerate(names) if j not in layout.slots]
-        return [Notice("scores", f"These columns are not scores, and are left out: {unused}.")] if unused else []
+        return (
+            [Notice("scores", f"These columns are not scores, and are left out: {unused}.")] if unused else []
+        )
     meanings = layout.classes.tolist() if layout.code is None else layout.code.columns.tolist()
     read = ", ".join(f"{names[j]!r} as {meanings[slot]!r}" for j, slot in layout.slots.items())
     return [Notice("scores", f"The score columns are read by position: {read}.")]

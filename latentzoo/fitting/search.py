@@ -102,7 +102,9 @@ class SizeSearch:
             if self.folds:
                 loss, hit = self.folds.run(partial(self._held_out, sizes), self.rows, self.n_jobs).T
                 cost = self.costs[len(self.tried)] = 1 - hit if self.select_by == "accuracy" else loss
-                record["log_loss"], record["accuracy"], record["score"] = map(self.units.mean, (loss, hit, cost))
+                record["log_loss"], record["accuracy"], record["score"] = map(
+                    self.units.mean, (loss, hit, cost)
+                )
                 record["standard_error"] = self.units.standard_error(loss)
         except SingularFitError:
             record["score"] = np.inf

@@ -29,7 +29,7 @@ from latentzoo.numerics.data_scale import data_scale
 from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.latent.factors import align_factors
 from latentzoo.numerics.partitions import cluster_across_classes
-from latentzoo.numerics.specs import LatentSpec
+from latentzoo.numerics.structures import LatentStructure
 from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data, Rows
@@ -81,8 +81,8 @@ class LatentPrior(PriorSettings):
 
 @storable("LatentModel")
 @dataclass(frozen=True, eq=False)
-class LatentModel(LatentSpec, GenerativeModel):
-    """The model with its prior settled. `LatentSpec` holds the sizes."""
+class LatentModel(LatentStructure, GenerativeModel):
+    """The model with its prior settled. `LatentStructure` holds the sizes."""
 
     prior: LatentPrior | Flat
 

@@ -7,12 +7,12 @@ from latentzoo.errors import SingularFitError
 from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters, as_draws
 from latentzoo.numerics.row_pass import Statistics
-from latentzoo.numerics.specs import GenerativeSpec
 from latentzoo.numerics.statistics import Expectation, expectation
+from latentzoo.numerics.structures import GenerativeStructure
 from latentzoo.tables.rows import Data, Rows
 
 
-class Fitter[M: GenerativeSpec]:
+class Fitter[M: GenerativeStructure]:
     """The arithmetic of one model."""
 
     def __init__(self, model: M) -> None:

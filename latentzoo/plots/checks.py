@@ -1,7 +1,7 @@
 """Predictive checks: the table beside data sets that the model would have produced."""
 
-from copy import copy
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -12,11 +12,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from latentzoo.arguments import interval_levels, read_seed
 from latentzoo.arrays import Floats, Ints, Labels, Seed
 from latentzoo.errors import DataWarning, InputError, warn
-from latentzoo.estimators.base import ZooClassifier
-from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
+from latentzoo.fitting.run import ModelSpec
 from latentzoo.plots import replicates, style
 from latentzoo.plots.inputs import find_features, require, some_rows
 from latentzoo.plots.levels import draw_bars, draw_spike
+from latentzoo.queries import predictions
+from latentzoo.queries.graphs import under_prior
 from latentzoo.tables.features import take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels
 from latentzoo.tables.rows import UNLABELLED
@@ -50,8 +53,8 @@ def posterior_predictive(
         random_state: Seeds the simulation.
         ax: Where to draw, if there is one panel.
     """
-    fitted = require(classifier, ZooClassifier, "posterior_predictive")
-    return _check(fitted, fitted, X, y, features, ci_prob, read_seed(random_state), ax)
+    fit = require(classifier, "posterior_predictive")
+    return _check(fit, fit, X, y, features, ci_prob, read_seed(random_state), ax)
 
 
 def prior_predictive(
@@ -73,11 +76,13 @@ def prior_predictive(
     classifier need not be fitted: its sizes and the scale of its prior then come from this table.
     """
     needs, rng = "a classifier that is one PyMC model", read_seed(random_state)
-    model = require(classifier, ModelClassifier, "prior_predictive", needs, fitted=False)
-    twin, is_fitted = model.under_prior(X, y, replicates.N_REPLICATES, rng), model.__sklearn_is_fitted__()
-    if is_fitted and not model.posterior_.prior_is_known:
+    if not isinstance(spec := is_zoo(classifier) and spec_of(classifier), ModelSpec):
+        require(classifier, "prior_predictive", needs, ModelSpec)
+    fit: Any = fit_of(classifier)
+    twin = under_prior(cast(ModelSpec, spec), fit, X, y, replicates.N_REPLICATES, rng)
+    if fit is not None and not fit.posterior.prior_is_known:
         warn("The fit's draws came from another graph, whose prior may differ from this one.", DataWarning)
-    return _check(twin, model if is_fitted else copy(twin), X, y, features, ci_prob, rng, ax)
+    return _check(twin, fit or replace(twin), X, y, features, ci_prob, rng, ax)
 
 
 def draw_feature(
@@ -85,11 +90,11 @@ def draw_feature(
 ) -> list[tuple[Artist, Any]]:
     """One feature's panel, in the way that suits its kind. Gives the entries for a legend."""
     name, column, (observed, simulated) = tables.schema.features[j], tables.column(j), tables.feature(j)
-    if column and column.has_levels:
+    if column.has_levels:
         return draw_bars(axes, name, column, observed, simulated, ci_prob)
     if prior:
         return draw_distributions(axes, name, observed, simulated)
-    floor = column.low if column and column.kind == "floored" else -np.inf
+    floor = column.low if column.kind == "floored" else -np.inf
     return draw_histograms(axes, name, observed, simulated, ci_prob, floor)
 
 
@@ -163,7 +168,7 @@ def _label(axes: Axes, feature: str, vertical: str) -> None:
 
 def _check(
     source: Any,
-    fitted: ZooClassifier,
+    fit: Fit,
     X: Any,
     y: Any,
     features: Any,
@@ -175,40 +180,36 @@ def _check(
     interval_levels(ci_prob)
     if not source.models_features:
         if features is not None:
-            raise InputError(f"{type(fitted).__name__} has no model of the features. Leave features out.")
-        return draw_label_shares(fitted.classes_, *simulate_labels(source, fitted, X, y, rng), ci_prob, ax)
+            raise InputError(f"{fit.spec.title} has no model of the features. Leave features out.")
+        return draw_label_shares(fit.classes, *simulate_labels(source, fit, X, y, rng), ci_prob, ax)
 
-    tables, names = replicates.replicate_features(source, X, y, rng), source.schema_.features
+    tables, names = replicates.replicate_features(source, X, y, rng), source.schema.features
     seen = ~np.isnan(tables.observed).all(axis=0)
     if features is None:
-        order = np.argsort(-tables.misfit()[0], kind="stable") if source is fitted else np.arange(len(names))
+        order = np.argsort(-tables.misfit()[0], kind="stable") if source is fit else np.arange(len(names))
         shown = order[seen[order]][:MOST_FEATURES].tolist()
     else:
-        shown = find_features(features, source.schema_)
+        shown = find_features(features, source.schema)
     if not shown or not seen[shown].all():
         raise InputError("A feature to be checked has no value in X. Choose others in features=.")
     figure, grid = style.panels_or(ax, len(shown), 3, 3.0, 2.3, margins=(1.6 * (len(shown) == 1), 0.4))
     keys: dict[str, Artist] = {}
     for axes, j in zip(grid, shown, strict=True):
-        keys |= {
-            name: key for key, name in draw_feature(axes, tables, j, ci_prob, prior=source is not fitted)
-        }
+        keys |= {name: key for key, name in draw_feature(axes, tables, j, ci_prob, prior=source is not fit)}
     style.legend(ax or figure, [(key, name) for name, key in keys.items()])
     return figure
 
 
-def simulate_labels(
-    source: ZooClassifier, fitted: ZooClassifier, X: Any, y: Any, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """`label_shares` of the true labels and of labels drawn from `source`, with `fitted` predicting."""
+def simulate_labels(source: Fit, fit: Fit, X: Any, y: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """`label_shares` of the true labels and of labels drawn from `source`, with `fit` predicting."""
     check_same_index(X, y, "y")
-    n_classes, numbers = len(fitted.classes_), encode_labels(y, fitted.classes_, len(X))
+    n_classes, numbers = len(fit.classes), encode_labels(y, fit.classes, len(X))
     known = np.flatnonzero(numbers != UNLABELLED)
     if not len(known):
         raise InputError("y has no labelled rows to check.")
     known = known[some_rows(len(known), _MOST_LABELS)]
     table = take_rows(X, known)
-    draws = source.thinned(replicates.N_REPLICATES).predict_draws(table).to_numpy()
+    draws = predictions.draws(source.thin(replicates.N_REPLICATES), table).to_numpy()
     simulated = replicates.replicate_labels(draws.reshape(-1, len(known), n_classes), rng)
-    predicted = fitted.predict_proba(table).argmax(axis=1)
+    predicted = fit.probabilities(table).argmax(axis=1)
     return label_shares(numbers[known], predicted, n_classes), label_shares(simulated, predicted, n_classes)

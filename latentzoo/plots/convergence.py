@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from latentzoo.errors import InputError
-from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.fitting.run import ModelSpec
 from latentzoo.plots import style
 from latentzoo.plots.inputs import require
 
@@ -22,21 +22,21 @@ def em_history(classifier: Any, *, ax: Axes | None = None) -> Figure:
         classifier: A classifier fitted with `inference="em"`.
         ax: Where to draw.
     """
-    fitted = require(classifier, ModelClassifier, "em_history", _ONE_MODEL)
-    history = fitted.history_
+    fit = require(classifier, "em_history", _ONE_MODEL, ModelSpec)
+    history = fit.posterior.history
     if not len(history):
         raise InputError(
-            f"This fit ran no EM iterations (inference={fitted.inference!r}), so it has no history."
+            f"This fit ran no EM iterations (inference={fit.spec.inference!r}), so it has no history."
         )
     figure, axes = style.one_panel(ax, 6.0, 3.2)
     dots = "o" if len(history) <= 40 else ""
     axes.plot(np.arange(1, len(history) + 1), history, color=style.BLUE, marker=dots, markersize=4)
     axes.set_xlabel("Iteration")
-    axes.set_ylabel("Log likelihood" if fitted.prior_in_use() is None else "Log posterior density")
+    axes.set_ylabel("Log likelihood" if fit.prior is None else "Log posterior density")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.ticklabel_format(axis="y", useOffset=False)
     last = f"The last step gained {history[-1] - history[-2]:.2g}." if len(history) > 1 else ""
-    style.subtitle(axes, f"{'Converged' if fitted.converged_ else 'Not converged'}. {last}")
+    style.subtitle(axes, f"{'Converged' if fit.diagnosis.converged else 'Not converged'}. {last}")
     return figure
 
 
@@ -49,8 +49,8 @@ def chains(classifier: Any, *, ax: Axes | None = None) -> Figure:
         classifier: A classifier fitted by Gibbs sampling or NUTS.
         ax: Where to draw.
     """
-    fitted = require(classifier, ModelClassifier, "chains", _ONE_MODEL)
-    posterior = fitted.posterior_
+    fit = require(classifier, "chains", _ONE_MODEL, ModelSpec)
+    posterior = fit.posterior
     if "log_density" not in posterior.sample_stats:
         raise InputError("A point estimate has no chains. Use em_history.")
     figure, axes = style.one_panel(ax, 6.4, 2.9)
@@ -63,7 +63,7 @@ def chains(classifier: Any, *, ax: Axes | None = None) -> Figure:
     axes.set(xlabel="Draw", ylabel="Log density of the rows")
     axes.ticklabel_format(axis="y", useOffset=False)
     style.legend(axes, [(style.class_key(c), f"Chain {c}") for c in range(len(traces))])
-    each = fitted.diagnose().runs // posterior.chains
+    each = fit.diagnosis.runs // posterior.chains
     runs = f"Each chain holds {each} short runs. " if each > 1 else ""
     style.subtitle(axes, f"{runs}Markers on the right are the chains' means.")
     return figure

@@ -10,12 +10,16 @@ from matplotlib.ticker import MaxNLocator
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import summarise
 from latentzoo.errors import InputError
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.estimators.latent import LatentClassifier
+from latentzoo.fitting.specs.generative import GenerativeSpec
+from latentzoo.fitting.specs.latent import LatentSpec
+from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec
 from latentzoo.plots import style
 from latentzoo.plots.inputs import most_separating_pair, require
+from latentzoo.queries import axes as model_axes
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import UNLABELLED, Rows
 
+WITH_AXES = (LatentSpec, GaussianSpec, DiscriminantSpec)
 _MOST_FACTORS = 6
 _MOST_FEATURES = 60
 
@@ -31,28 +35,28 @@ def projection(classifier: Any, X: Any, y: Any = None, dims: Any = None, *, ax: 
         ax: Where to draw.
     """
     needs = "a LatentClassifier, a GaussianClassifier or a MixtureDiscriminantClassifier"
-    fitted = require(classifier, GenerativeClassifier, "projection", needs)
-    if not hasattr(fitted, "transform"):
-        raise InputError(f"projection needs {needs}. For a {type(fitted).__name__}, use components.")
-    numbers, scores = fitted.schema_.rows(X, y).y, np.asarray(fitted.transform(X))
+    fit = require(classifier, "projection", needs, GenerativeSpec)
+    if not isinstance(fit.spec, WITH_AXES):
+        raise InputError(f"projection needs {needs}. For a {fit.spec.title}, use components.")
+    numbers, scores = Dataset.read(X, y, classes=fit.classes).y, model_axes.coordinates(fit, X)
     if dims is not None:
         shown = _read_numbers("dims", dims, scores.shape[1])
     elif scores.shape[1] == 1:
         shown = [0]
     else:
-        shown = most_separating_pair(Rows(scores, numbers, np.ones(len(scores)), len(fitted.classes_)))
+        shown = most_separating_pair(Rows(scores, numbers, np.ones(len(scores)), len(fit.classes)))
     if len(shown) > 2:
         raise InputError(f"dims must hold one or two numbers, not {len(shown)}.")
-    names = [name.replace("_", " ").capitalize() for name in fitted.get_feature_names_out()[shown]]
+    names = [name.replace("_", " ").capitalize() for name in model_axes.names(fit)[shown]]
 
     figure, axes = style.one_panel(ax, 7.0)
     if len(shown) == 2:
-        style.legend(axes, style.scatter_classes(axes, scores[:, shown], numbers, fitted.classes_))
+        style.legend(axes, style.scatter_classes(axes, scores[:, shown], numbers, fit.classes))
         style.name_axes(axes, *names)
         return figure
-    strip = np.where(numbers == UNLABELLED, len(fitted.classes_), numbers)
+    strip = np.where(numbers == UNLABELLED, len(fit.classes), numbers)
     heights = strip + np.random.default_rng(0).uniform(-0.3, 0.3, len(strip))
-    entries = style.scatter_classes(axes, np.c_[scores[:, shown], heights], numbers, fitted.classes_)
+    entries = style.scatter_classes(axes, np.c_[scores[:, shown], heights], numbers, fit.classes)
     style.name_rows(axes, [name for _, name in entries])
     axes.set_xlabel(names[0])
     return figure
@@ -80,15 +84,15 @@ def loadings(
         ci_prob: The probability in an interval.
         ax: Where to draw, if there is one factor.
     """
-    fitted = require(classifier, LatentClassifier, "loadings", "a LatentClassifier")
-    levels, schema = interval_levels(ci_prob), fitted.schema_
+    fit = require(classifier, "loadings", "a LatentClassifier", LatentSpec)
+    levels, schema = interval_levels(ci_prob), fit.schema
     if not schema.axes:
         raise InputError("No feature loads on the factors: each has too many levels, and so has a table.")
-    default = list(range(min(fitted.n_factors_, _MOST_FACTORS)))
-    shown = default if factors is None else _read_numbers("factors", factors, fitted.n_factors_)
+    default = list(range(min(fit.model.n_factors, _MOST_FACTORS)))
+    shown = default if factors is None else _read_numbers("factors", factors, fit.model.n_factors)
     check_count("component", component, 0)
-    _read_numbers("component", component, fitted.n_components_)
-    draws = fitted.idata_["posterior"]["loadings"].isel(component=component, missing_dims="ignore").to_numpy()
+    _read_numbers("component", component, fit.model.n_components)
+    draws = fit.idata["posterior"]["loadings"].isel(component=component, missing_dims="ignore").to_numpy()
     estimate = summarise(draws.reshape(-1, *draws.shape[2:])[..., shown], levels)
     relative = estimate / schema.scale[:, None]
     kept = np.sort(np.argsort(-np.abs(relative[0]).max(axis=1))[:_MOST_FEATURES])

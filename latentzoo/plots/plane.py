@@ -1,6 +1,6 @@
 """The classifier in the plane of two features: its decision regions, and its components."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,23 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, Patch, Polygon
 from scipy import ndimage, stats
-from sklearn.utils import get_tags
 
 from latentzoo.arguments import check_count, check_fraction
 from latentzoo.arrays import Floats, Ints, Labels, evenly_spaced
-from latentzoo.errors import InputError, quietly
-from latentzoo.estimators.base import ZooClassifier
-from latentzoo.estimators.calibrators.scores import ScoreSchema
-from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.errors import InputError
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.scores import ScoreSchema
+from latentzoo.fitting.specs.generative import GenerativeSpec
 from latentzoo.plots import style
 from latentzoo.plots.inputs import find_features, most_separating_pair, require, smooth_features
 from latentzoo.plots.replicates import N_REPLICATES
+from latentzoo.queries import predictions
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import as_frame
 from latentzoo.tables.powers import Power
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.training import read_training
+from latentzoo.tables.training import labelled, numbers_of
 from latentzoo.words import quoted
 
 _HATCH, _HATCH_COLOUR = "///", "0.55"
@@ -51,7 +52,8 @@ class _Plane:
         """With `gaussian`, only features that the model itself holds as numbers will do."""
         if len(schema.features) < 2:
             raise InputError("This plot needs two features, but the model has only one.")
-        rows, values, usable = schema.rows(X, y), schema.select(X).values, _numbers(schema, gaussian)
+        rows = labelled(Dataset.read(X, y, classes=schema.classes), schema.encode(X)[0])
+        values, usable = schema.select(X).values, _numbers(schema, gaussian)
         if len(usable) < 2:
             count = "only one" if usable else "none"
             raise InputError(
@@ -86,7 +88,7 @@ class _Plane:
     def ticks(self, count: int) -> Floats:
         """(2, count): evenly spaced values of each feature, reaching a little beyond the rows."""
         low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
-        margin = 0.08 * np.where(high > low, high - low, self.schema.cell_moments[1][self.pair])
+        margin = 0.08 * np.where(high > low, high - low, self.schema.moments[1][self.pair])
         return np.asarray(np.linspace(low - margin, high + margin, count).T)
 
 
@@ -114,26 +116,26 @@ def decision_regions(
         resolution: The number of grid points along each side.
         ax: Where to draw.
     """
-    fitted = require(classifier, ZooClassifier, "decision_regions")
+    fit = require(classifier, "decision_regions")
     check_fraction("ci_prob", ci_prob)
     check_count("resolution", resolution, 2)
-    plane = _Plane.of(_feature_schema(fitted, X), X, y, features)
-    integrates = bool(get_tags(fitted).input_tags.allow_nan)
+    plane = _Plane.of(_feature_schema(fit, X), X, y, features)
+    integrates = fit.allows_nan
     across, up = plane.ticks(resolution)
     grid = np.full((resolution**2, plane.values.shape[1]), np.nan)
     if not integrates:
         grid[:] = np.nanmedian(plane.values, axis=0)
     grid[:, plane.pair] = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    table = fitted.thinned(N_REPLICATES).predict_table(_as_given(grid, plane.schema, X))
-    n_classes = len(fitted.classes_)
+    table = predictions.table(fit.thin(N_REPLICATES), _as_given(grid, plane.schema, X))
+    n_classes = len(fit.classes)
     probability = table.iloc[:, -n_classes:].to_numpy().T.reshape(n_classes, resolution, resolution)
     agreement = table["agreement"].to_numpy().reshape(resolution, resolution)
 
     figure, axes = style.one_panel(ax, 7.0)
     _draw_regions(axes, across, up, probability)
     if n_classes > _TOLD_APART_BY_COLOUR:
-        _name_regions(axes, across, up, probability.argmax(axis=0), fitted.classes_)
-    entries = style.scatter_classes(axes, plane.points, plane.numbers, fitted.classes_)
+        _name_regions(axes, across, up, probability.argmax(axis=0), fit.classes)
+    entries = style.scatter_classes(axes, plane.points, plane.numbers, fit.classes)
     if (agreement < ci_prob).any():
         unsure = axes.contourf(across, up, agreement, [-1, ci_prob], colors="none", hatches=[_HATCH])
         unsure.set(edgecolor=_HATCH_COLOUR, linewidth=0, hatch_linewidth=0.5)
@@ -164,15 +166,12 @@ def components(
         mass: The share of a component that its ellipse holds.
         ax: Where to draw.
     """
-    fitted = require(classifier, GenerativeClassifier, "components", "a model of the features")
+    fit = require(classifier, "components", "a model of the features", GenerativeSpec)
     check_fraction("mass", mass)
-    schema = fitted.schema_
+    schema = fit.schema
     plane = _Plane.of(schema, X, y, features, gaussian=True)
-    mixture, along = fitted.mixture(50, aligned=True), plane.pair
-    powers: list[Power | None] = []
-    if schema.coding is not None:
-        along = np.searchsorted(schema.coding.source, plane.pair).tolist()
-        powers = [schema.coding.columns[j].power for j in plane.pair]
+    mixture, along = fit.mixture(50, aligned=True), np.searchsorted(schema.coding.source, plane.pair).tolist()
+    powers = [schema.coding.columns[j].power for j in plane.pair]
     location, scale = schema.location[along], schema.scale[along]
     centres = location + scale * mixture.components.mean[..., along]
     shapes = np.outer(scale, scale) * np.concatenate(
@@ -188,7 +187,7 @@ def components(
     n_faint = min(mixture.n_draws - 1, 10, _FAINT_ELLIPSES // len(shown))
 
     figure, axes = style.one_panel(ax, 7.0)
-    entries = style.scatter_classes(axes, plane.points, plane.numbers, fitted.classes_)
+    entries = style.scatter_classes(axes, plane.points, plane.numbers, fit.classes)
     shared = cells.max(axis=0) < _OWNED * weights
     for c in shown:
         colour = style.GREY if shared[c] else style.colour(int(cells[:, c].argmax()))
@@ -209,15 +208,13 @@ def components(
     style.legend(axes, entries)
     style.name_axes(axes, *plane.names)
     faint = " Faint: single draws." if n_faint else ""
-    hurdle = schema.coding is not None and "hurdle" in [schema.coding.forms[j] for j in plane.pair]
+    hurdle = "hurdle" in [schema.coding.forms[j] for j in plane.pair]
     style.subtitle(axes, f"Each holds {100 * mass:g}% of a component{' above the floor' * hurdle}.{faint}")
     return figure
 
 
 def _numbers(schema: Schema, gaussian: bool) -> list[int]:
     """The features that can be an axis of the plane."""
-    if schema.coding is None:
-        return list(range(len(schema.kept)))
     unlike = ("table", "grades") if gaussian else ()
     return [
         j
@@ -228,9 +225,7 @@ def _numbers(schema: Schema, gaussian: bool) -> list[int]:
 
 def _best_pair(schema: Schema, rows: Rows, cells: Floats, usable: list[int]) -> list[int]:
     """Floors and grades pile their rows on one another, so they are a last resort."""
-    if schema.coding is None:
-        return most_separating_pair(rows)
-    columns, spread = schema.coding.columns, schema.cell_moments[1]
+    columns, spread = schema.coding.columns, schema.moments[1]
     smooth = smooth_features(schema)
 
     def best(among: list[int]) -> list[int]:
@@ -240,18 +235,17 @@ def _best_pair(schema: Schema, rows: Rows, cells: Floats, usable: list[int]) -> 
     return best(smooth) if len(smooth) > 1 else [*smooth, *(j for j in best(usable) if j not in smooth)][:2]
 
 
-def _feature_schema(classifier: ZooClassifier, X: Any) -> Schema:
+def _feature_schema(fit: Fit, X: Any) -> Schema:
     """The columns that a point in the plane must fill. Around a foreign classifier, that is all of them."""
-    schema = classifier.schema_
-    if classifier.takes_scores:
+    if fit.spec.takes_scores:
         raise InputError(
             "A calibrator takes scores, not features. Plot a CalibratedClassifier that holds it."
         )
-    if not isinstance(schema, ScoreSchema):
-        return schema
-    with quietly():
-        columns = read_training(X, np.arange(len(X)) % 2, screen=False)[0]  # any labels will do
-    return replace(columns, classes=classifier.classes_)
+    return (
+        numbers_of(Dataset.read(X, None, classes=fit.classes))
+        if isinstance(fit.schema, ScoreSchema)
+        else fit.schema
+    )
 
 
 def _as_given(grid: Floats, schema: Schema, X: Any) -> Any:

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import shares, summarise
-from latentzoo.estimators.base import ZooClassifier
 from latentzoo.metrics.forecasts import read_forecasts
 from latentzoo.metrics.intervals import Units
 from latentzoo.plots import style
 from latentzoo.plots.inputs import require
+from latentzoo.queries import predictions
 from latentzoo.tables.features import as_frame, take_rows
 from latentzoo.tables.labels import encode_labels
 
@@ -40,19 +40,19 @@ def probability_intervals(
         ci_prob: The probability in an interval.
         ax: Where to draw.
     """
-    fitted = require(classifier, ZooClassifier, "probability_intervals")
+    fit = require(classifier, "probability_intervals")
     check_count("max_rows", max_rows)
-    levels, probability = interval_levels(ci_prob), fitted.predict_proba(X)
+    levels, probability = interval_levels(ci_prob), fit.probabilities(X)
     if label is None:
         rows = np.argsort(probability.max(axis=1), kind="stable")[:max_rows]
         # Of two classes, the second would only mirror the first.
         shown = np.argsort(-probability[rows], axis=1, kind="stable")[:, : min(2, probability.shape[1] - 1)]
     else:
-        own = encode_labels([label], fitted.classes_, 1)[0]
+        own = encode_labels([label], fit.classes, 1)[0]
         rows = np.argsort(np.abs(probability[:, own] - 0.5), kind="stable")[:max_rows]
         rows = rows[np.argsort(probability[rows, own], kind="stable")]
         shown = np.full((len(rows), 1), own)
-    draws = fitted.predict_draws(take_rows(X, rows)).to_numpy().reshape(-1, len(rows), len(fitted.classes_))
+    draws = predictions.draws(fit, take_rows(X, rows)).to_numpy().reshape(-1, len(rows), len(fit.classes))
     mean, lower, upper = summarise(np.take_along_axis(draws, shown[None], axis=2), levels)
     heights = np.arange(len(rows))[:, None] + (np.array([-0.17, 0.17]) if shown.shape[1] == 2 else 0)
 
@@ -68,7 +68,7 @@ def probability_intervals(
     style.name_rows(axes, (rows if frame is None else frame.index[rows]).tolist())
     interval = "" if len(draws) == 1 else f", with {100 * ci_prob:g}% interval"
     axes.set(xlim=(-0.02, 1.02), xlabel=f"Probability{interval}", ylabel="Row")
-    style.legend(axes, [(style.class_key(k), fitted.classes_[k]) for k in present])
+    style.legend(axes, [(style.class_key(k), fit.classes[k]) for k in present])
     if len(rows) < len(probability):
         style.subtitle(axes, f"The {len(rows)} most doubtful of {len(probability):,} rows")
     return figure

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.estimators.generative import GenerativeClassifier
+from latentzoo.fitting.run import ModelFit
 from latentzoo.plots.inputs import some_rows
 from latentzoo.predictive.decisions import draw_labels
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.schema import Schema
 
@@ -36,7 +37,7 @@ class Replicates(NamedTuple):
         for j in np.flatnonzero(~np.isnan(self.observed).all(axis=0)).tolist():
             observed, simulated = self.feature(j)
             tables, column = np.vstack([observed, simulated]), self.column(j)
-            if column and column.has_levels:
+            if column.has_levels:
                 curves = level_shares(column, tables)
                 curves = curves.cumsum(axis=1) if column.kind == "ordinal" else curves
             else:
@@ -53,9 +54,9 @@ class Replicates(NamedTuple):
         seen = ~np.isnan(self.observed[:, j])
         return self.observed[seen, j], self.simulated[:, seen, j]
 
-    def column(self, j: int) -> Column | None:
-        """One feature's kind and levels, where the schema records them."""
-        return self.schema.described.get(self.schema.features[j])
+    def column(self, j: int) -> Column:
+        """One feature's kind and levels."""
+        return self.schema.coding.columns[j]
 
 
 def level_shares(column: Column, tables: Floats) -> Floats:
@@ -64,17 +65,15 @@ def level_shares(column: Column, tables: Floats) -> Floats:
     return np.asarray(np.array(counts) / tables.shape[1])
 
 
-def replicate_features(
-    classifier: GenerativeClassifier, X: Any, y: Any, rng: np.random.Generator
-) -> Replicates:
+def replicate_features(fit: ModelFit, X: Any, y: Any, rng: np.random.Generator) -> Replicates:
     """Simulate the table again and again, each time from one draw and with the labels as they are."""
-    schema, rows = classifier.schema_, classifier.schema_.rows(X, y)
+    schema, rows = fit.schema, fit.spec.labelled(fit.schema, Dataset.read(X, y, classes=fit.classes))
     chosen = some_rows(len(rows), min(_MOST_ROWS, max(200, _MOST_CELLS // len(schema.kept))))
     observed = schema.select(X).values[chosen]
-    simulated = classifier.replicate(rows.take(chosen), N_REPLICATES, rng)
-    if schema.coding is None:  # counts and codes were recorded as whole numbers, so their twins are too
-        whole = (np.isnan(observed) | (observed == np.round(observed))).all(axis=0)
-        simulated[..., whole] = np.round(simulated[..., whole])
+    simulated = fit.replicate(rows.take(chosen), N_REPLICATES, rng)
+    # Counts and codes were recorded as whole numbers, so their twins are too.
+    whole = (np.isnan(observed) | (observed == np.round(observed))).all(axis=0)
+    simulated[..., whole] = np.round(simulated[..., whole])
     return Replicates(observed, simulated, schema)
 
 

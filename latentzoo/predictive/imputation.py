@@ -111,7 +111,7 @@ def _gaussian_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Ga
 
 
 def _latent_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Gaps]:
-    from latentzoo.numerics.latent.probit import factor_beliefs  # loads Numba
+    from latentzoo.numerics.probit import factor_beliefs  # loads Numba
 
     parts, gaps = mixture.components, np.flatnonzero(wanted)
     assert isinstance(parts, Factored)

@@ -9,6 +9,8 @@ import pandas as pd
 from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Floats, summarise
 from latentzoo.errors import InputError
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
 from latentzoo.queries.estimate import Estimate
 from latentzoo.tables.labels import encode_labels
@@ -22,13 +24,16 @@ def mean_line(fit: ModelFit) -> tuple[pd.DataFrame, "pd.Series[float]"]:
     return pd.DataFrame(coef.T, classes, fit.schema.axes), pd.Series(*_log_odds(fit, at_zero))
 
 
-def site_effects(fit: ModelFit, ci_prob: float) -> Estimate:
-    """What each site adds to the log odds."""
-    if "site" not in fit.model.levels:
+def site_effects(whole: Fit, ci_prob: float = 0.9) -> Estimate:
+    """What each site adds to the log odds, in a regression or a pool."""
+    fit = whole.correction if isinstance(whole, PoolFit) else whole
+    if not isinstance(fit, ModelFit) or fit.schema.site is None:
         raise InputError('This fit has no sites. Name their column, as in site="hospital".')
     effects, classes = _log_odds(fit, fit.posterior.draws["site"])
     index = pd.Index(fit.model.levels["site"], name=fit.schema.site)
-    return Estimate(*(pd.DataFrame(part, index, classes) for part in summarise(effects, interval_levels(ci_prob))))
+    return Estimate(
+        *(pd.DataFrame(part, index, classes) for part in summarise(effects, interval_levels(ci_prob)))
+    )
 
 
 def odds_ratios(fit: ModelFit, ci_prob: float, reference: Any) -> pd.DataFrame:
@@ -47,10 +52,16 @@ def _contrasts(fit: ModelFit) -> Iterator[tuple[str, str, Floats]]:
     for j, (name, column, form) in enumerate(zip(coding.names, coding.columns, coding.forms, strict=True)):
         own = slopes[:, coding.source == j]
         if form in ("codes", "table"):
-            by_level = fit.posterior.draws[next(tables)] if form == "table" else np.insert(own, 0, 0.0, axis=1)
+            by_level = (
+                fit.posterior.draws[next(tables)] if form == "table" else np.insert(own, 0, 0.0, axis=1)
+            )
             first, *others = map(column.labels.index, column.reference_first)
             for at in others:
-                yield name, f"{column.labels[at]} against {column.labels[first]}", by_level[:, at] - by_level[:, first]
+                yield (
+                    name,
+                    f"{column.labels[at]} against {column.labels[first]}",
+                    by_level[:, at] - by_level[:, first],
+                )
         else:
             near = "" if column.power is None else f" near {column.power.middle:.3g}"
             yield name, f"+1{near}" if column.text is None else "+1 level", own[:, -1]

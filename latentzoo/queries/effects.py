@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from latentzoo.arguments import check_count, interval_levels
+from latentzoo.arguments import check_count, check_fraction, interval_levels
 from latentzoo.arrays import Floats, summarise
 from latentzoo.errors import InputError, quietly
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit
 from latentzoo.queries import predictions
+from latentzoo.tables.labels import check_same_index, read_weights
 from latentzoo.words import quoted
 
 _MOST_DRAWS = 400
@@ -22,11 +23,11 @@ _CONTRAST, _CURVE = [0.1, 0.9], [0.025, 0.975]  # quantiles, since few rows stan
 _NOVEL_BELOW, _JUDGED_ROWS = 0.01, 20
 
 
-def effects(fit: Fit, X: Any, features: Any, ci_prob: float, max_rows: int) -> pd.DataFrame:
+def effects(trial: "Trial", features: Any) -> pd.DataFrame:
     """See `Classifier.effects`."""
-    trial, records, altered = _Trial.of(fit, X, ci_prob, max_rows), [], []
+    fit, records, altered = trial.fit, [], []
     for name, given in trial.asked(features).items():
-        values = given or trial.table.levels.get(name) or _ends(trial.table.cells[name], _CONTRAST)
+        values = given or trial.table.levels.get(name) or _ends(*trial.seen(name), _CONTRAST)
         if len(values) < 2:
             continue
         outcomes = trial.outcomes(name, values)
@@ -42,18 +43,15 @@ def effects(fit: Fit, X: Any, features: Any, ci_prob: float, max_rows: int) -> p
         typicality = fit.typicality_of(pd.concat(altered, ignore_index=True))
     novel = np.where(np.isnan(typicality), np.nan, typicality < _NOVEL_BELOW)
     unfamiliar = novel.reshape(len(altered) // 2, -1).mean(axis=1).repeat(len(fit.classes))
-    return _frame(records, ci_prob).assign(unfamiliar=unfamiliar)
+    return _frame(records, trial.ci_prob).assign(unfamiliar=unfamiliar)
 
 
-def effect_curves(
-    fit: Fit, X: Any, features: Any, n_points: int, ci_prob: float, max_rows: int
-) -> pd.DataFrame:
+def effect_curves(trial: "Trial", features: Any, n_points: int) -> pd.DataFrame:
     """See `Classifier.effect_curves`."""
     check_count("n_points", n_points, 2)
-    trial, records = _Trial.of(fit, X, ci_prob, max_rows), []
-    asked = trial.asked(features)
+    asked, records = trial.asked(features), []
     for name, given in asked.items():
-        values = given or trial.table.levels.get(name) or _grid(trial.table.cells[name], n_points)
+        values = given or trial.table.levels.get(name) or _grid(*trial.seen(name), n_points)
         for value, outcome in zip(values, trial.outcomes(name, values), strict=True):
             mean, lower, upper = trial.average(outcome, floor=0)
             records += trial.records(
@@ -61,26 +59,50 @@ def effect_curves(
             )
     if not records:
         raise InputError("X has no cell of these features. Give their values in features.")
-    curves = _frame(records, ci_prob)
+    curves = _frame(records, trial.ci_prob)
     curves.attrs["with_levels"] = [name for name in asked if name in trial.table.levels]
     return curves
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
-    """A fit with fewer draws, and the rows in which a feature is set to one value after another."""
+class Trial:
+    """A fit with fewer draws, and the rows in which a feature is set to one value after another.
+
+    Attributes:
+        weight: That of each row of the `table`.
+        row_weight: That of each of the `rows`, which may be a sample.
+        luck: The standard error of a mean over that sample, for each standard deviation among the rows.
+    """
 
     fit: Fit
     table: FeatureTable
     rows: pd.DataFrame
-    levels: list[float]
+    weight: Floats
+    row_weight: Floats
+    luck: float
+    ci_prob: float
 
     @staticmethod
-    def of(fit: Fit, X: Any, ci_prob: float, max_rows: int) -> "_Trial":
+    def of(fit: Fit, X: Any, sample_weight: Any, ci_prob: float, max_rows: int) -> "Trial":
         check_count("max_rows", max_rows, 2)
-        table = fit.feature_table(X)
-        chosen = np.random.default_rng(0).permutation(len(table.cells))[:max_rows]
-        return _Trial(fit.thin(_MOST_DRAWS), table, table.cells.iloc[chosen], interval_levels(ci_prob))
+        check_fraction("ci_prob", ci_prob)
+        check_same_index(X, sample_weight, "sample_weight")
+        table, rng = fit.feature_table(X), np.random.default_rng(0)
+        weight = read_weights(sample_weight, len(table.cells))
+        chosen = rng.permutation(np.flatnonzero(weight))[:max_rows]
+        row_weight, luck = weight[chosen], np.sqrt(1 / len(chosen) - 1 / np.count_nonzero(weight))
+        if luck and np.ptp(weight[weight > 0]):  # a sample in proportion to the weights misses no heavy row
+            chosen = rng.choice(len(weight), max_rows, p=weight / weight.sum())
+            row_weight, luck = np.ones(max_rows), max_rows**-0.5
+        return Trial(
+            fit.thin(_MOST_DRAWS), table, table.cells.iloc[chosen], weight, row_weight, luck, ci_prob
+        )
+
+    def seen(self, name: Any) -> tuple[Floats, Floats]:
+        """A numeric feature's cells that are there, and their weights."""
+        cells = self.table.cells[name].to_numpy(dtype=float, na_value=np.nan)
+        known = ~np.isnan(cells) & (self.weight > 0)
+        return cells[known], self.weight[known]
 
     def asked(self, features: Any) -> dict[Any, list[Any] | None]:
         """The features by name, each with the values that the user gave it, if any."""
@@ -116,10 +138,10 @@ class _Trial:
 
     def average(self, by_row: Floats, floor: float) -> Floats:
         """The mean over rows, with its interval. That allows for the luck of a sample of the rows."""
-        draws, n_draws = by_row.mean(axis=1), len(by_row)
-        luck = by_row.mean(axis=0).std(axis=0) * np.sqrt(1 / len(self.rows) - 1 / len(self.table.cells))
+        draws, n_draws = np.average(by_row, axis=1, weights=self.row_weight), len(by_row)
+        luck = by_row.mean(axis=0).std(axis=0) * self.luck
         scores = np.random.default_rng(0).permutation(ndtri((np.arange(n_draws) + 0.5) / n_draws))
-        return np.clip(summarise(draws + np.outer(scores, luck), self.levels), floor, 1)
+        return np.clip(summarise(draws + np.outer(scores, luck), interval_levels(self.ci_prob)), floor, 1)
 
     def records(self, where: dict[str, Any], **by_class: Floats) -> list[dict[str, Any]]:
         return [
@@ -137,19 +159,18 @@ def _frame(records: list[dict[str, Any]], ci_prob: float) -> pd.DataFrame:
     return frame
 
 
-def _ends(cells: pd.Series, quantiles: list[float]) -> list[Any]:
+def _ends(seen: Floats, weight: Floats, quantiles: list[float]) -> list[Any]:
     """Two of the column's own cells: at these quantiles, or if those are alike, at its very ends."""
-    seen = cells.dropna().to_numpy(dtype=float)
     if not len(seen):
         return []
-    low, high = np.quantile(seen, quantiles, method="inverted_cdf")
+    low, high = np.quantile(seen, quantiles, method="inverted_cdf", weights=weight)
     return list(np.unique([low, high] if low < high else [seen.min(), seen.max()]).tolist())
 
 
-def _grid(cells: pd.Series, n_points: int) -> list[Any]:
-    values = np.unique(cells.dropna().to_numpy(dtype=float))
+def _grid(seen: Floats, weight: Floats, n_points: int) -> list[Any]:
+    values = np.unique(seen)
     if len(values) <= n_points:
         return list(values.tolist())
-    low, high = _ends(cells, _CURVE)
+    low, high = _ends(seen, weight, _CURVE)
     grid = np.linspace(low, high, n_points)
     return list(np.unique(grid if (values % 1).any() else grid.round()).tolist())

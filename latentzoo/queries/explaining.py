@@ -50,8 +50,12 @@ def _with_borrowed_cells(fit: Fit, X: Any, unknown: list[list[Any]]) -> Floats:
     cells, rng = fit.feature_table(X).cells.reset_index(drop=True), np.random.default_rng(0)
     rows = cells.iloc[np.tile(cells.index, _DONORS)].reset_index(drop=True)
     donors = rows.iloc[rng.permutation(len(rows))].reset_index(drop=True)
-    tables = (pd.DataFrame({name: (donors if name in names else rows)[name] for name in rows}) for names in unknown)
-    return np.array([fit.probabilities(mixed).reshape(_DONORS, len(cells), -1).mean(axis=0) for mixed in tables])
+    tables = (
+        pd.DataFrame({name: (donors if name in names else rows)[name] for name in rows}) for names in unknown
+    )
+    return np.array(
+        [fit.probabilities(mixed).reshape(_DONORS, len(cells), -1).mean(axis=0) for mixed in tables]
+    )
 
 
 def _hiding(fit: Fit, rows: Rows, hidden: Bools) -> Rows:

@@ -32,7 +32,9 @@ def to_pymc(
 ) -> Any:
     """See `ModelClassifier.to_pymc`."""
     setup, rows, data = _ready_for(spec, fit, X, y, sample_weight)
-    return graph_of(setup, rows, latents=latents, cells=setup.schema.select(data).values if predictive else None)
+    return graph_of(
+        setup, rows, latents=latents, cells=setup.schema.select(data).values if predictive else None
+    )
 
 
 def graph_of(setup: Setup, rows: Rows, *, latents: bool = False, cells: Floats | None = None) -> Any:
@@ -50,7 +52,9 @@ def graph_of(setup: Setup, rows: Rows, *, latents: bool = False, cells: Floats |
 
     def predict(x: Floats, *values: Floats) -> Floats:
         draw = as_draws(dict(zip(model.variables, values, strict=True)))
-        predictor = setup.predictor_from(standardise(draw, model.variables, schema.location, schema.scale), class_prior)
+        predictor = setup.predictor_from(
+            standardise(draw, model.variables, schema.location, schema.scale), class_prior
+        )
         return np.ascontiguousarray(predictor(setup.spec.encode(schema, schema.frame(x))[0]).probability[0].T)
 
     with graph:
@@ -80,7 +84,9 @@ def from_draws(spec: ModelSpec, fit: ModelFit | None, X: Any, y: Any, idata: xr.
         if dim in idata["posterior"].coords and idata["posterior"][dim].to_numpy().tolist() != labels:
             raise InputError(f"The draws must list {dim} as {labels}, in that order.")
     draws = standardise(posterior.draws, variables, schema.location, schema.scale)
-    return ModelFit.of(setup, judge(setup, replace(posterior, draws=draws, prior_is_known=False), rows.sample), data)
+    return ModelFit.of(
+        setup, judge(setup, replace(posterior, draws=draws, prior_is_known=False), rows.sample), data
+    )
 
 
 def under_prior(
@@ -144,4 +150,3 @@ def _prior_draws(setup: Setup, rows: Rows, size: int, rng: np.random.Generator) 
     labels = {dim: list(labels) for dim, labels in graph.coords.items() if labels is not None}
     found = read_trace(xr.DataTree.from_dict({"posterior": by_chain(arrays, 1, labels)}), model.variables)
     return replace(found, draws=standardise(found.draws, model.variables, schema.location, schema.scale))
-

@@ -22,7 +22,9 @@ def probabilities(fit: Fit, X: Any, class_prior: Any, average: str) -> tuple[Flo
     """(row, class), and the rows' names."""
     check_choice("average", average, AVERAGES)
     rows, index = fit.encode(X)
-    return np.concatenate(fit.map_scores(rows, lambda scores: _average(scores, average).T, class_prior)), index
+    return np.concatenate(
+        fit.map_scores(rows, lambda scores: _average(scores, average).T, class_prior)
+    ), index
 
 
 def utility(fit: Fit, probability: Floats, loss: Any) -> Floats:
@@ -70,11 +72,9 @@ def table(
             label = slice(None), ranking[:, 0], np.arange(len(mean))
             chosen, worth = scores.probability[label], utility(fit, scores.probability.mT, loss).mT
             spread[:, :2] = row_quantiles(chosen.T, levels)
-            spread[:, 2] = ((chosen if loss is None else worth[label]) == worth.max(axis=1)).mean(
-                axis=0
-            )
+            spread[:, 2] = ((chosen if loss is None else worth[label]) == worth.max(axis=1)).mean(axis=0)
         return np.hstack([ranking[:, :2], spread, mean, ends])
-    
+
     rows, index = fit.encode(X)
     summary = np.concatenate(fit.map_scores(rows, summarise, class_prior))
     label, runner_up = summary[:, :2].T.astype(int)
@@ -93,10 +93,11 @@ def table(
     if intervals == "all":
         tabulation.notice_skew(table, fit.classes)
     return table
-    
 
 
-def decide(fit: Fit, X: Any, loss: Any, abstain_cost: float | None, class_prior: Any, average: str) -> pd.DataFrame:
+def decide(
+    fit: Fit, X: Any, loss: Any, abstain_cost: float | None, class_prior: Any, average: str
+) -> pd.DataFrame:
     """The Bayes decision for each row."""
     if abstain_cost is not None:
         check_positive("abstain_cost", abstain_cost, zero=True)

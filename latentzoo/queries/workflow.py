@@ -26,9 +26,13 @@ def log_likelihood(fit: ModelFit, data: Dataset) -> xr.Dataset:
     """See `ModelClassifier.log_likelihood`."""
     rows, predictor, draws = fit.spec.labelled(fit.schema, data), fit.predictor(), fit.posterior.draws
     require_memory(32.0 * fit.n_draws * len(rows), "log_likelihood", "Pass fewer rows at a time.")
-    blocks = by_block(rows, lambda part: fit.log_likelihoods(draws, predictor(part), part), fit.n_draws, fit.spec.n_jobs)
-    arrays = {name: (("obs",), part) for name, part in zip(("joint", "conditional"), np.dstack(blocks), strict=True)}
-    return by_chain(arrays, fit.shape[0], {"obs": data.index.to_flat_index().to_numpy()})  # type: ignore[dict-item]
+    blocks = by_block(
+        rows, lambda part: fit.log_likelihoods(draws, predictor(part), part), fit.n_draws, fit.spec.n_jobs
+    )
+    arrays = {
+        name: (("obs",), part) for name, part in zip(("joint", "conditional"), np.dstack(blocks), strict=True)
+    }
+    return by_chain(arrays, fit.shape[0], {"obs": data.index.to_flat_index().to_numpy()})
 
 
 def to_idata(
@@ -50,11 +54,18 @@ def to_idata(
     return _tree(fit, twin, X, y, rng)
 
 
-def _tree(fit: ModelFit | None, twin: ModelFit | None, X: Any, y: Any, rng: np.random.Generator) -> xr.DataTree:
+def _tree(
+    fit: ModelFit | None, twin: ModelFit | None, X: Any, y: Any, rng: np.random.Generator
+) -> xr.DataTree:
     """The groups that a fit gives, and those that its `twin` under the prior gives."""
-    assert (either := fit or twin) is not None
+    either = fit or twin
+    assert either is not None
     schema, data = either.schema, Dataset.read(X, y, classes=either.classes)
-    rows, index, across = either.spec.labelled(schema, data), data.index.to_flat_index().to_numpy(), schema.cell_dim
+    rows, index, across = (
+        either.spec.labelled(schema, data),
+        data.index.to_flat_index().to_numpy(),
+        schema.cell_dim,
+    )
     if not len(labelled := np.flatnonzero(rows.y != UNLABELLED)):
         raise InputError("y has no labelled rows to check.")
     dim = "obs" if len(labelled) == len(rows) else "labelled_obs"
@@ -66,7 +77,9 @@ def _tree(fit: ModelFit | None, twin: ModelFit | None, X: Any, y: Any, rng: np.r
     groups = {name: g.assign_coords({d: coords[str(d)] for d in g.dims}) for name, g in groups.items()}
 
     def replicates(source: ModelFit) -> xr.Dataset:
-        each_row = 8.0 * source.n_draws * (3 * (rows.n_features + len(schema.kept)) * source.models_features + 6)
+        each_row = (
+            8.0 * source.n_draws * (3 * (rows.n_features + len(schema.kept)) * source.models_features + 6)
+        )
         require_memory(each_row * len(rows), f"to_idata on {len(rows):,} rows", "Pass a sample of the rows.")
         arrays: dict[str, Any] = {"y": ((dim,), _draw_labels(source, rows.take(labelled), rng))}
         if source.models_features:
@@ -81,7 +94,10 @@ def _tree(fit: ModelFit | None, twin: ModelFit | None, X: Any, y: Any, rng: np.r
         groups["log_likelihood"] = terms.assign(conditional=conditional - 1e-200 * terms["draw"])
         if schema.is_weighted:
             del groups["log_likelihood"]
-            warn("The fit had sample_weight, which ArviZ would ignore, so log_likelihood is left out.", DataWarning)
+            warn(
+                "The fit had sample_weight, which ArviZ would ignore, so log_likelihood is left out.",
+                DataWarning,
+            )
     if twin is not None:
         prior = twin.datatree(twin.posterior)["posterior"].to_dataset()
         groups |= {"prior": prior, "prior_predictive": replicates(twin)}
@@ -93,7 +109,9 @@ def _tree(fit: ModelFit | None, twin: ModelFit | None, X: Any, y: Any, rng: np.r
 def _draw_labels(fit: ModelFit, rows: Rows, rng: np.random.Generator) -> Ints:
     """(draw, row), each given its row's features, under the class shares of the training rows."""
     predictor = fit.predictor()
-    return np.hstack(by_block(rows, lambda part: draw_labels(predictor(part).probability.mT, rng), fit.n_draws, 1))
+    return np.hstack(
+        by_block(rows, lambda part: draw_labels(predictor(part).probability.mT, rng), fit.n_draws, 1)
+    )
 
 
 def _log_prior(fit: ModelFit, rows: Rows) -> xr.Dataset:
@@ -104,7 +122,10 @@ def _log_prior(fit: ModelFit, rows: Rows) -> xr.Dataset:
 
         with graph_of(fit, rows), graph_settings():
             terms = pm.stats.compute_log_prior(
-                fit.datatree(posterior), extend_inferencedata=False, progressbar=False, compile_kwargs=dict(INTERPRETED)
+                fit.datatree(posterior),
+                extend_inferencedata=False,
+                progressbar=False,
+                compile_kwargs=dict(INTERPRETED),
             )
         return xr.Dataset({name: term.sum(term.dims[2:]) for name, term in terms.data_vars.items()})
     each = pd.DataFrame([log_prior(model, posterior.at(draw)) for draw in range(posterior.size)])

@@ -16,12 +16,13 @@ from latentzoo.arguments import check_count, check_fraction, check_n_jobs, read_
 from latentzoo.arrays import Seed
 from latentzoo.atomic import atomic_path, check_writable
 from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.folds import Labelled, make_folds
+from latentzoo.evaluation.cross_validation import read_for
+from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.foreign import fit_of, spec_of
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.plots.style import detached
 from latentzoo.reporting import rivals
 from latentzoo.reporting.blocks import Content, Finding, Paragraph
-from latentzoo.reporting.effort import briefer
 from latentzoo.reporting.request import Request
 from latentzoo.reporting.sections import (
     checks,
@@ -39,6 +40,7 @@ from latentzoo.reporting.sections import (
     subgroups,
 )
 from latentzoo.reporting.study import Study, fitted_to, require_zoo
+from latentzoo.tables.folds import scoring_folds
 from latentzoo.words import counted
 
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
@@ -65,6 +67,7 @@ def report(
     *,
     cv: Any = 5,
     groups: Any = None,
+    sample_weight: Any = None,
     positive: Any = None,
     threshold: float | None = None,
     loss: Any = None,
@@ -92,6 +95,8 @@ def report(
         new: More rows to classify.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
         groups: A group for each row, such as the patient. A group is held out whole.
+        sample_weight: A weight for each row, in every fit and figure. Like `groups`, it is by default what
+            the classifier was fitted with.
         positive: The class that counts as the event. Of two, by default the one that reads as a yes (1, True,
             "yes", "present"), or else the rarer.
         threshold: The event's risk from which a row is flagged. By default it is the event's share.
@@ -118,11 +123,11 @@ def report(
     check_fraction("ci_prob", ci_prob)
     check_n_jobs(n_jobs)
     seed = _read_seed(random_state)
-    table = Labelled.read(X, y)
-    folds = make_folds(table, cv, groups, seed)
     require_zoo(classifier)
+    table = read_for(earlier := fit_of(classifier), X, y, sample_weight, groups)
+    folds = scoring_folds(table, cv, seed)
     request = Request.read(
-        classifier,
+        spec_of(classifier),
         table,
         positive=positive,
         threshold=threshold,
@@ -130,12 +135,24 @@ def report(
         by=by,
         test=test,
         baseline=baseline,
+        columns=_columns_of(earlier),
     )
-    fitted, refitted = fitted_to(classifier, table, seed)
-    study = Study(fitted, table.as_seen_by(fitted), folds, new, seed, ci_prob, n_jobs, refitted, request)
+    classifier, fitted, refitted = fitted_to(classifier, table, seed)
+    study = Study(
+        classifier,
+        fitted,
+        table.with_columns(_columns_of(fitted)),
+        folds,
+        new,
+        seed,
+        ci_prob,
+        n_jobs,
+        refitted,
+        request,
+    )
     new_predictions = None if new is None else _predict_new(study)
     outside = None if request.test is None else rivals.on_external(study, request.test)
-    template = briefer(fitted.settled_copy() if study.effort.settles else fitted, fitted)
+    template = (fitted.settled() if study.effort.settles else fitted.spec).brief(fitted.diagnosis)
     held = study.hold_out(template, progressbar, study.effort.importance_draws)
     contest = rivals.in_folds(study, held)
 
@@ -164,6 +181,11 @@ def report(
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
     return target
+
+
+def _columns_of(fitted: Fit | None) -> list[str] | None:
+    """Those that a fit saw. Every refit would otherwise use the others too."""
+    return None if fitted is None or fitted.spec.takes_scores else fitted.feature_names
 
 
 def _read_seed(random_state: Seed) -> int:
@@ -232,7 +254,7 @@ def _render(study: Study, title: str | None, sections: list[Section]) -> str:
     cards = [pair for pair in findings if pair[1].question]
     remarks = [pair for pair in findings if not pair[1].question]
     facts = [
-        type(study.classifier).__name__,
+        study.fit.spec.title,
         counted(len(study.data.index), "row"),
         counted(len(study.data.classes), "class", "classes"),
         date.today().isoformat(),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentzoo import metrics
 from latentzoo.evaluation import HeldOut
-from latentzoo.metrics.intervals import Interval, mean_interval, share_interval
+from latentzoo.metrics.intervals import Interval
 from latentzoo.reporting.blocks import Table
 from latentzoo.reporting.rivals import OURS, Contest
 from latentzoo.reporting.study import Study
@@ -20,7 +20,7 @@ FEWEST_ROWS, FEWEST_EVENTS = 20, 10
 
 def accuracy(held: HeldOut, study: Study) -> Interval:
     """The share of rows whose likeliest class is right."""
-    return share_interval(held.pointwise["correct"].to_numpy(dtype=float), held.groups, study.levels)
+    return held.units.share_interval(held.pointwise["correct"].to_numpy(dtype=float), study.levels)
 
 
 def scores(held: HeldOut, study: Study) -> dict[str, str]:
@@ -28,17 +28,16 @@ def scores(held: HeldOut, study: Study) -> dict[str, str]:
     rows = held.pointwise
     return {
         "Accuracy": estimate(accuracy(held, study), percent),
-        "Log loss": estimate(mean_interval(-rows["log_probability"], held.groups, study.levels, floor=0)),
-        "Brier score": estimate(mean_interval(rows["brier"], held.groups, study.levels, floor=0)),
+        "Log loss": estimate(held.units.mean_interval(-rows["log_probability"], study.levels, floor=0)),
+        "Brier score": estimate(held.units.mean_interval(rows["brier"], study.levels, floor=0)),
     }
 
 
 def gaps(contest: Contest, study: Study) -> dict[str, Interval]:
     """How far each rival's log loss is above the classifier's, row by row."""
     logs = {name: result.pointwise["log_probability"].to_numpy() for name, result in contest.results.items()}
-    groups = contest.ours.groups
     return {
-        name: mean_interval(logs[OURS] - own, groups, study.levels)
+        name: contest.ours.units.mean_interval(logs[OURS] - own, study.levels)
         for name, own in logs.items()
         if name != OURS
     }
@@ -58,21 +57,28 @@ def score_table(contest: Contest, study: Study, caption: str) -> Table:
 
 def of_event(measure: Callable[..., Any], held: HeldOut, study: Study, *more: Any, **options: Any) -> Any:
     """One of the measures or plots of an event, for the report's own."""
-    options = {"positive": study.target.label, "groups": held.groups, "ci_prob": study.ci_prob} | options
+    options = {"positive": study.target.label, "ci_prob": study.ci_prob} | options
+    options |= {"groups": held.groups, "sample_weight": held.weights}
     classes = held.probabilities.columns
     return measure(held.labels.to_numpy(), held.probabilities.to_numpy(), *more, classes=classes, **options)
 
 
+def tally(held: HeldOut, by_row: Any = True) -> int:
+    """A number of rows. Counts are added up, and sampling weights are first scaled to sum to the rows."""
+    weight = held.weights if held.units.are_counts else held.weights / held.weights.mean()
+    return round(float((weight * np.asarray(by_row)).sum()))
+
+
 def event_counts(held: HeldOut, study: Study) -> tuple[int, int]:
     """The rows with the event, and those without."""
-    n_events = int((held.labels == study.target.label).sum())
-    return n_events, len(held.labels) - n_events
+    happened = (held.labels == study.target.label).to_numpy()
+    return tally(held, happened), tally(held, ~happened)
 
 
 def is_too_small(held: HeldOut, study: Study) -> bool:
     """Whether these rows are too few for figures of their own."""
     too_few_events = study.request.target is not None and min(event_counts(held, study)) < FEWEST_EVENTS
-    return too_few_events or len(held.labels) < FEWEST_ROWS
+    return too_few_events or held.units.size < FEWEST_ROWS
 
 
 def event_cells(held: HeldOut, study: Study) -> dict[str, str]:
@@ -102,6 +108,7 @@ def among(held: HeldOut, rows: Any) -> HeldOut:
         labels=held.labels[rows],
         positions=held.positions[rows],
         groups=groups,
+        weights=held.weights[rows],
     )
 
 

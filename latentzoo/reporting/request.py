@@ -11,15 +11,16 @@ from latentzoo.arguments import check_fraction
 from latentzoo.arrays import Floats
 from latentzoo.catalogue import CLASSIFIERS, named_models
 from latentzoo.errors import InputError, quietly
-from latentzoo.evaluation.cross_validation import seeded_copy
-from latentzoo.evaluation.folds import Labelled
+from latentzoo.evaluation.cross_validation import refittable
+from latentzoo.fitting.calibrated import CalibratedSpec
+from latentzoo.fitting.fit import Spec
 from latentzoo.metrics import threshold_for
 from latentzoo.metrics.events import event_number
-from latentzoo.predictive.decisions import read_class_prior, read_loss
-from latentzoo.tables.features import as_frame, column_names, require_in_memory
-from latentzoo.tables.labels import check_same_index, encode_labels
-from latentzoo.tables.rows import UNLABELLED
-from latentzoo.tables.training import Reading, read_training
+from latentzoo.predictive.decisions import read_loss
+from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.features import as_frame, column_names
+from latentzoo.tables.labels import check_same_index
+from latentzoo.tables.training import code
 from latentzoo.words import quoted
 
 _UNBALANCED_BELOW = 0.4
@@ -50,14 +51,14 @@ class Request:
     target: Target | None
     loss: Floats | None
     by: dict[str, pd.Categorical]
-    test: Labelled | None
+    test: Dataset | None
     baselines: dict[Any, Any] | None
     """Each an estimator or a short name. None leaves the choice to the report."""
 
     @staticmethod
     def read(
-        classifier: Any,
-        data: Labelled,
+        spec: Spec,
+        data: Dataset,
         *,
         positive: Any,
         threshold: float | None,
@@ -65,19 +66,20 @@ class Request:
         by: Any,
         test: Any,
         baseline: Any,
+        columns: list[str] | None = None,
     ) -> "Request":
         costs = None if loss is None else read_loss(loss, data.classes)
         return Request(
-            _target(classifier, data, positive, threshold, costs),
+            _target(spec, data, positive, threshold, costs),
             costs,
             _subgroups(data, by),
-            None if test is None else _external(classifier, data.as_seen_by(classifier), test),
+            None if test is None else _external(spec, data.with_columns(columns), test),
             None if baseline is None else _baselines(baseline),
         )
 
 
-def _target(classifier: Any, data: Labelled, positive: Any, threshold: Any, loss: Any) -> Target | None:
-    counts = np.bincount(data.numbers[data.numbers != UNLABELLED])
+def _target(spec: Spec, data: Dataset, positive: Any, threshold: Any, loss: Any) -> Target | None:
+    counts = data.class_counts
     if len(counts) > 2 and positive is None and threshold is None:
         return None
     event, shares = event_number(positive, data.classes, counts), counts / counts.sum()
@@ -90,12 +92,12 @@ def _target(classifier: Any, data: Labelled, positive: Any, threshold: Any, loss
     if loss is not None and len(counts) == 2:
         return Target(label, threshold_for(loss, data.classes, positive=label), "loss", True)
     leads = positive is not None or shares.min() < _UNBALANCED_BELOW
-    if (assumed := getattr(classifier, "class_prior", None)) is not None and not classifier.takes_scores:
-        shares = read_class_prior(assumed, data.classes)
+    if (assumed := spec.shares_among(data.classes)) is not None:
+        shares = assumed
     return Target(label, float(np.clip(float(f"{shares[event]:.2g}"), 1e-4, 0.99)), "share", bool(leads))
 
 
-def _subgroups(data: Labelled, by: Any) -> dict[str, pd.Categorical]:
+def _subgroups(data: Dataset, by: Any) -> dict[str, pd.Categorical]:
     if by is None:
         return {}
     if isinstance(by, pd.DataFrame | Mapping):
@@ -111,7 +113,7 @@ def _are_names(given: Any) -> bool:
     return all(isinstance(name, str) for name in given) and 0 < len(set(given)) == len(given)
 
 
-def _column(data: Labelled, name: Any) -> Any:
+def _column(data: Dataset, name: Any) -> Any:
     frame = as_frame(data.table)
     names = [] if frame is None else column_names(frame)
     if frame is None or str(name) not in names:
@@ -120,7 +122,7 @@ def _column(data: Labelled, name: Any) -> Any:
     return frame.iloc[:, names.index(str(name))]
 
 
-def _levels(data: Labelled, name: str, given: Any) -> pd.Categorical:
+def _levels(data: Dataset, name: str, given: Any) -> pd.Categorical:
     """Each row's subgroup. A measurement is cut at its quartiles, and missing cells are a subgroup too."""
     check_same_index(data.table, given, "by")
     if np.shape(given) != data.index.shape:
@@ -147,42 +149,34 @@ def _levels(data: Labelled, name: str, given: Any) -> pd.Categorical:
     return levels
 
 
-def _external(classifier: Any, data: Labelled, test: Any) -> Labelled:
+def _external(spec: Spec, data: Dataset, test: Any) -> Dataset:
     frame = as_frame(test)
     if frame is not None and data.target is not None and data.target in frame:
         test = frame.drop(columns=data.target), frame[data.target]
     if not (isinstance(test, tuple | list) and len(test) == 2 and np.ndim(test[1]) and np.ndim(test[0])):
         whole = "" if data.target is None else f", or one table that has the column {data.target!r} too"
         raise InputError(f"test must be a pair (X, y){whole}.")
-    X, y = test
     try:
-        require_in_memory(X)
-        check_same_index(X, y, "y")
-        index = pd.RangeIndex(np.shape(X)[0]) if (frame := as_frame(X)) is None else frame.index
-        numbers = encode_labels(y, data.classes, len(index))
-        if (numbers == UNLABELLED).all():
+        outside = Dataset.read(*test, classes=data.classes)
+        if not len(outside.scored):
             raise InputError("No row has a label. Pass rows without labels as new.")
         with quietly():
-            _check_columns(classifier, data, X)
+            _check_columns(spec, data, outside.table)
     except InputError as error:
         raise InputError(f"The test table does not fit. {error}") from None
-    return Labelled(X if frame is None else frame, index, data.classes, numbers, data.target)
+    return outside
 
 
-def _check_columns(classifier: Any, data: Labelled, X: Any) -> None:
-    """Read the table as the fit will. Unlike `new`, it may not lack a category, except for the site."""
-    reader = classifier if classifier.wrapped() is None else classifier.wrapped()
+def _check_columns(spec: Spec, data: Dataset, X: Any) -> None:
+    """Read the table as the fit will."""
+    reader = spec.estimator if isinstance(spec, CalibratedSpec) else spec
     ours, theirs = as_frame(data.table), as_frame(X)
-    needed = [] if ours is None else column_names(ours)
-    if hasattr(reader, "is_pool") and not reader.takes_scores:
-        site, rest = getattr(reader, "site", None), "auto" if reader.is_pool else None
-        y = data.labels()
-        schema = read_training(data.table, y, reading=Reading("cells", reader.kinds, rest, site))[0]
-        schema.select(X)
-        needed = [name for name in schema.features if name != schema.site and ours is not None]
-    elif (ours is None or theirs is None) and np.shape(X)[1:] != np.shape(data.table)[1:]:
-        raise InputError(f"It has the shape {np.shape(X)}, and X has {np.shape(data.table)}.")
-    if theirs is not None and (absent := [name for name in needed if name not in column_names(theirs)]):
+    if isinstance(reader, Spec) and not reader.takes_scores:
+        code(reader.read(data), "cells")[0].select(X)
+    elif ours is None or theirs is None:
+        if np.shape(X)[1:] != np.shape(data.table)[1:]:
+            raise InputError(f"It has the shape {np.shape(X)}, and X has {np.shape(data.table)}.")
+    elif absent := [name for name in column_names(ours) if name not in column_names(theirs)]:
         raise InputError(f"It lacks {quoted(absent)}, which X has.")
 
 
@@ -193,7 +187,7 @@ def _baselines(given: Any) -> dict[Any, Any]:
     models = list(many.values() if isinstance(many, Mapping) else many)
     for model in models:
         if not isinstance(model, str):
-            seeded_copy(model, 0)  # refuses what gives no probabilities
+            refittable(model)  # refuses what gives no probabilities
         elif model not in CLASSIFIERS:
             raise InputError(f"baseline={model!r} is not known. Use one of {quoted(CLASSIFIERS)}.")
     return dict(zip(named_models(many), models, strict=True)) if models else {}

@@ -8,21 +8,20 @@ import pandas as pd
 
 from latentzoo.catalogue import make_model
 from latentzoo.errors import InputError, quietly
-from latentzoo.estimators.calibrators.benefit import uncalibrated
-from latentzoo.estimators.logistic import LogisticClassifier
 from latentzoo.evaluation import HeldOut
-from latentzoo.evaluation.cross_validation import seeded_copy
-from latentzoo.evaluation.folds import Labelled
+from latentzoo.evaluation.cross_validation import refittable
+from latentzoo.fitting.benefit import uncalibrated
+from latentzoo.fitting.crossfit import scored
+from latentzoo.fitting.fit import draw_seed
+from latentzoo.fitting.foreign import Learner, spec_of
+from latentzoo.fitting.specs.regression import LogisticSpec
 from latentzoo.reporting.study import Study
-from latentzoo.tables.features import take_rows
-from latentzoo.tables.rows import UNLABELLED
-from latentzoo.tables.score_columns import as_score_table
+from latentzoo.tables.dataset import Dataset
 
 OURS, SHARES, RAW = "This classifier", "Class shares alone", "Uncalibrated scores"
 LOGISTIC, LDA = "Logistic regression", "LDA"
 
 _TITLES = {"logistic": LOGISTIC, "lda": LDA}
-_BRIEF = {"chains": 4, "draws": 40, "tune": 30, "thin": 1}  # only the mean of the draws is wanted
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,29 +43,26 @@ class Contest:
 
 def in_folds(study: Study, held: HeldOut) -> Contest:
     """On the report's own folds."""
-    shares = np.bincount(study.data.numbers[held.positions], minlength=len(study.data.classes))
+    shares = np.bincount(study.data.y[held.positions], held.weights, len(study.data.classes))
     return _contest(study, held, study.X, shares, study.hold_out)
 
 
-def on_external(study: Study, test: Labelled) -> Contest:
+def on_external(study: Study, test: Dataset) -> Contest:
     """On another table, from fits to the whole of the report's."""
-    rows = np.flatnonzero(test.numbers != UNLABELLED)
-    X, index, classes = take_rows(test.table, rows), test.index[rows], pd.Index(test.classes)
+    rows, data = test.take(test.scored), study.data
 
-    def scored(fitted: Any) -> HeldOut:
-        probability = pd.DataFrame(fitted.predict_proba(X), index, fitted.classes_)[classes]
-        labels = pd.Series(test.labels(rows), index)
-        return HeldOut(probability.div(probability.sum(axis=1), axis=0), labels, 0.0, [True], positions=rows)
+    def score(fit: Any) -> HeldOut:
+        probability = fit.probabilities(rows)[:, pd.Index(fit.classes).get_indexer(pd.Index(rows.classes))]
+        return scored(probability / probability.sum(axis=1, keepdims=True), rows, [fit.diagnosis])
 
-    def fit_and_score(model: Any) -> HeldOut:
-        known = np.flatnonzero(study.data.numbers != UNLABELLED)
-        return scored(seeded_copy(model, study.seed).fit(take_rows(study.X, known), study.data.labels(known)))
+    def fit_and_score(learner: Learner) -> HeldOut:
+        return score(learner.seeded(draw_seed(study.seed)).fit(data.take(data.scored)))
 
     try:
-        ours = scored(study.classifier)
+        ours = score(study.fit)
     except InputError as error:
         raise InputError(f"The rows in test cannot be classified: {error}") from None
-    return _contest(study, ours, test.table, study.class_counts, fit_and_score)
+    return _contest(study, ours, test.table, data.class_counts, fit_and_score)
 
 
 def _contest(study: Study, ours: HeldOut, X: Any, counts: Any, score: Any) -> Contest:
@@ -74,9 +70,9 @@ def _contest(study: Study, ours: HeldOut, X: Any, counts: Any, score: Any) -> Co
         probability = weights / weights.sum(axis=1, keepdims=True)
         return replace(ours, probabilities=pd.DataFrame(probability, *ours.probabilities.axes))
 
-    results, failures, classifier = {OURS: ours}, {}, study.classifier
-    if classifier.takes_scores:
-        raw = pd.DataFrame(uncalibrated(classifier, as_score_table(X)), columns=classifier.classes_)
+    results, failures, fit = {OURS: ours}, {}, study.fit
+    if fit.spec.takes_scores:
+        raw = pd.DataFrame(uncalibrated(fit, X), columns=fit.classes)
         results[RAW] = given(raw[ours.probabilities.columns].to_numpy()[ours.positions] + 1e-300)
     for name, model in _baselines(study).items():
         try:
@@ -87,19 +83,22 @@ def _contest(study: Study, ours: HeldOut, X: Any, counts: Any, score: Any) -> Co
     return Contest(results | {SHARES: given(np.tile(counts, (len(ours.labels), 1)))}, failures)
 
 
-def _baselines(study: Study) -> dict[str, Any]:
+def _baselines(study: Study) -> dict[str, Learner]:
     """A model that goes by a short name reads the table as the classifier does."""
-    asked, classifier = study.request.baselines, study.classifier
+    asked, spec, reader = study.request.baselines, study.fit.spec, study.fit.reader.spec
     if asked is None:
-        name = "lda" if isinstance(classifier, LogisticClassifier) else "logistic"
+        name = "lda" if isinstance(spec, LogisticSpec) else "logistic"
         asked = {name: name}
-    shared = {name: getattr(classifier, name, None) for name in ("site", "class_prior")}
-    shared |= {"kinds": study.kinds, "n_jobs": study.n_jobs, "progressbar": False}
-    models = {}
-    for name, model in asked.items():
-        if isinstance(model, str):
-            model, settings = make_model(model), shared | (_BRIEF if model in _TITLES else {})
-            model.set_params(**{key: value for key, value in settings.items() if key in model.get_params()})
+    shared = {"site": spec.site, "class_prior": spec.class_prior, "kinds": reader.reading.kinds}
+    shared |= {"n_jobs": study.n_jobs, "progressbar": False}
+    learners: dict[str, Learner] = {}
+    for name, given in asked.items():
         title = _TITLES.get(name, str(name))
-        models[f"{title} (baseline)" if title in (OURS, SHARES, RAW) else title] = model
-    return models
+        title = f"{title} (baseline)" if title in (OURS, SHARES, RAW) else title
+        if isinstance(given, str):
+            model = make_model(given)
+            own = spec_of(model.set_params(**{k: v for k, v in shared.items() if k in model.get_params()}))
+            learners[title] = own.brief() if given in _TITLES else own
+        else:
+            learners[title] = refittable(given)
+    return learners

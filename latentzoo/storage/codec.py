@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from latentzoo.storage import foreign
 from latentzoo.storage.registry import CLASSES, NAMES, storable
 
 type Arrays = dict[str, Any]
+type State = dict[str, Any]
+
+unsaved = {"saved": False}
+"""The metadata of a dataclass's field that a file does not hold."""
 
 
 @storable("UnsavedFunction")
@@ -56,62 +61,64 @@ def encode(value: Any, arrays: Arrays) -> Any:
     return {"skops": stored, "sklearn": sklearn.__version__, "ours": encode(ours, arrays)}
 
 
-def decode(node: Any, arrays: Arrays) -> Any:
-    """The value that `encode` described."""
+def build(name: str, state: State) -> Any:
+    """The object that has this registered name and this state."""
+    if name not in CLASSES:
+        raise ValueError(f"it asks for {name!r}, which is not a class that a saved model may hold")
+    if not issubclass(cls := CLASSES[name], BaseEstimator):
+        return cls(**state)
+    # Through the constructor, so that an argument added since the file was saved takes its default.
+    estimator = cls(**{name: item for name, item in state.items() if not name.endswith("_")})
+    vars(estimator).update({name: item for name, item in state.items() if name.endswith("_")})
+    return estimator._hold(state["fit_"]) if "fit_" in state else estimator
+
+
+def decode(node: Any, arrays: Arrays, make: Callable[[str, State], Any] = build) -> Any:
+    """The value that `encode` described. `make` builds each object, the inner ones first."""
     match node:
         case list():
-            return [decode(item, arrays) for item in node]
+            return [decode(item, arrays, make) for item in node]
         case {"float": text}:
             return float(text)
         case {"tuple": items}:
-            return tuple(decode(items, arrays))
+            return tuple(decode(items, arrays, make))
         case {"dict": pairs}:
-            return {decode(key, arrays): decode(item, arrays) for key, item in pairs}
+            return {decode(key, arrays, make): decode(item, arrays, make) for key, item in pairs}
         case {"array": name, "dtype": dtype, "shape": shape}:
             return np.array(arrays[name], dtype=dtype).reshape(shape)
         case {"items": items, "dtype": dtype, "shape": shape}:
-            return np.fromiter(decode(items, arrays), object, len(items)).astype(dtype).reshape(shape)
+            return np.fromiter(decode(items, arrays, make), object, len(items)).astype(dtype).reshape(shape)
         case {"index": parts}:
-            labels, names = decode(parts, arrays)
+            labels, names = decode(parts, arrays, make)
             return pd.Index(labels).set_names(names)
         case {"series": parts}:
-            values, index, name = decode(parts, arrays)
+            values, index, name = decode(parts, arrays, make)
             return pd.Series(values, index, name=name)
         case {"frame": parts}:
-            columns, names, index = decode(parts, arrays)
+            columns, names, index = decode(parts, arrays, make)
             return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
         case {"dataset": parts}:
-            return xr.Dataset.from_dict(decode(parts, arrays))
+            return xr.Dataset.from_dict(decode(parts, arrays, make))
         case {"object": name, "state": state}:
-            if name not in CLASSES:
-                raise ValueError(f"it asks for {name!r}, which is not a class that a saved model may hold")
-            return _rebuild(CLASSES[name], decode(state, arrays))
+            return make(name, decode(state, arrays, make))
         case {"skops": content, "sklearn": version}:
-            ours = decode(node.get("ours", []), arrays)
-            return foreign.restore(decode(content, arrays).tobytes(), version, ours)
+            ours = decode(node.get("ours", []), arrays, make)
+            return foreign.restore(decode(content, arrays, make).tobytes(), version, ours)
         case dict():
             raise ValueError(f"unknown entry {list(node)}")
     return node
 
 
-def _state(value: Any) -> dict[str, Any]:
+def _state(value: Any) -> State:
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    # An estimator's private attributes are caches, and can be made again.
-    fitted = {name: item for name, item in vars(value).items() if name[0] != "_" and name[-1] == "_"}
-    arguments = dict(value.get_params(deep=False))
-    if arguments.get("priors"):
-        arguments["priors"] = dict.fromkeys(arguments["priors"], UnsavedFunction())
-    return arguments | fitted
-
-
-def _rebuild(cls: type, state: dict[str, Any]) -> Any:
-    if not issubclass(cls, BaseEstimator):
-        return cls(**state)
-    # Through the constructor, so that an argument added since the file was saved takes its default.
-    estimator = cls(**{name: item for name, item in state.items() if not name.endswith("_")})
-    vars(estimator).update({name: item for name, item in state.items() if name.endswith("_")})
-    return estimator
+        saved = (field for field in dataclasses.fields(value) if field.metadata.get("saved", True))
+        state = {field.name: getattr(value, field.name) for field in saved}
+    else:  # private attributes are caches, and the others follow from a fit if there is one
+        fitted = {name: item for name, item in vars(value).items() if name[0] != "_" and name[-1] == "_"}
+        state = value.get_params(deep=False) | ({"fit_": value.fit_} if "fit_" in fitted else fitted)
+    return state | (
+        {"priors": dict.fromkeys(state["priors"], UnsavedFunction())} if state.get("priors") else {}
+    )
 
 
 def _encode_array(array: Any, arrays: Arrays) -> dict[str, Any]:

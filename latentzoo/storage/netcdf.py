@@ -15,9 +15,9 @@ import latentzoo
 from latentzoo.atomic import atomic_path
 from latentzoo.errors import InputError
 from latentzoo.storage.codec import Arrays, decode, encode
-from latentzoo.storage.migrations import MIGRATIONS
+from latentzoo.storage.migrations import builder
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -73,9 +73,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     _import_storable_classes()
     try:
         description = json.loads(arrays["description"].tobytes())
-        for older in range(attributes["format_version"], FORMAT_VERSION):
-            description = MIGRATIONS[older](description, arrays)
-        model = decode(description, arrays)
+        model = decode(description, arrays, builder(attributes["format_version"]))
     except Warning:
         raise  # the caller has made warnings errors
     except Exception as error:

@@ -9,7 +9,7 @@ NAMES: dict[type, str] = {}
 def storable[T](name: str) -> Callable[[type[T]], type[T]]:
     """Allow a dataclass or an estimator in saved files.
 
-    A dataclass is saved as its fields, and an estimator as its arguments and fitted attributes.
+    A dataclass is saved as its fields, and an estimator as its arguments and what it has learnt.
     Those names are part of the file format: renaming one needs a migration.
     """
 

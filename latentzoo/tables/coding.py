@@ -61,7 +61,9 @@ class Coding:
     scale: Floats
 
     @staticmethod
-    def of(used: dict[str, Column], style: Style, sample: Rows, moments: Floats, site: str | None) -> "Coding":
+    def of(
+        used: dict[str, Column], style: Style, sample: Rows, moments: Floats, site: str | None
+    ) -> "Coding":
         """The coding in this style, settled on a sample whose `x` has the columns' cells.
 
         A number without a power is standardised by `moments`, its mean and spread over the whole table.
@@ -127,7 +129,9 @@ class Coding:
         x = np.take(cells, self.source, axis=1) if self.changed else np.array(cells, float, order="C")
         levels = np.empty((len(cells), len(self.tabled)), np.int64)
         for j in self.changed:
-            x[:, self.source == j], levels[:, self.tabled == j] = _encode(self.columns[j], self.forms[j], cells[:, j])
+            x[:, self.source == j], levels[:, self.tabled == j] = _encode(
+                self.columns[j], self.forms[j], cells[:, j]
+            )
         x -= self.location
         x /= self.scale
         return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout)

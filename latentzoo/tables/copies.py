@@ -38,7 +38,7 @@ def holds_counts(table: Any, y: Ints, weight: Floats) -> bool:
     if weight.max() <= 1 or (weight % 1).any() or not (frame := _without_row_names(table)).shape[1]:
         return False
     alike = _numbered(frame)
-    return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > 1.25 * (alike.max() + 1)
+    return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > 1.25 * float(alike.max() + 1)
 
 
 def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[Notice]:

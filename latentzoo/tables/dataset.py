@@ -57,7 +57,10 @@ class Dataset:
         check_same_index(X, y, "y")
         check_same_index(X, sample_weight, "sample_weight")
         if classes is not None:
-            known, numbers = classes, encode_labels([None] * len(index) if y is None else y, classes, len(index))
+            known, numbers = (
+                classes,
+                encode_labels([None] * len(index) if y is None else y, classes, len(index)),
+            )
         else:
             known, numbers = read_labels(y, len(index))
         weight = read_weights(sample_weight, len(index))
@@ -119,6 +122,10 @@ class Dataset:
         names = ("positions", "index", "y", "weight", "groups")
         taken = {name: values[rows] for name in names if (values := getattr(self, name)) is not None}
         return replace(self, **taken, cells=self.cells and self.cells.take(rows), is_part=True)
+
+    def renumbered(self) -> "Dataset":
+        """The same rows, with `positions` that count only them."""
+        return replace(self, source=self.table, positions=np.arange(len(self)))
 
     def with_table(self, table: Any) -> "Dataset":
         """The same rows with other columns, yet to be parsed."""

@@ -46,7 +46,7 @@ def match(schema: Schema, data: Dataset) -> Match:
     counted = bool((np.isclose(data.class_counts, schema.class_counts) | (data.class_counts == 1)).all())
     if np.isnan(schema.digest[0]):
         rows = weights = counted and _has_the_moments(schema, cells, data.weight)
-    return Match(rows, rows and weights and counted, rows and (order or bool(np.isnan(schema.digest[2]))))
+    return Match(rows, rows and weights and counted, rows if np.isnan(schema.digest[2]) else order)
 
 
 def _has_the_moments(schema: Schema, cells: Floats, weight: Floats) -> bool:
@@ -56,5 +56,5 @@ def _has_the_moments(schema: Schema, cells: Floats, weight: Floats) -> bool:
         return True
     with np.errstate(over="ignore"):
         x = np.ma.masked_invalid((cells - location) / scale)
-        mean, square = (np.ma.average(power, axis=0, weights=weight).filled(2) for power in (x, x**2))
+        mean, square = (np.ma.filled(np.ma.average(power, axis=0, weights=weight), 2) for power in (x, x**2))
     return bool((np.abs([mean, square - 1]) < _ROUNDING + 1e-14 * np.abs(location) / scale).all())

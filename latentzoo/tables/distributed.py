@@ -1,6 +1,6 @@
 """A training table in Dask partitions, which gives the same schema, sample and sums as it would in memory.
 
-Only the labels, weights and groups, and a sample of the rows are ever gathered. Dask is imported on first use.
+Only the labels, weights, groups and a sample of rows are ever gathered. Dask is imported on first use.
 """
 
 from collections.abc import Callable, Sequence
@@ -140,7 +140,9 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         *(partitions(column) if is_dask(column) else [] for column in given[1:]),
     )
     starts = np.cumsum([0, *(size for size, _, _ in surveys)])
-    labels, weights, groups = (_joined(own) if own else column for own, column in zip(pieces, given[1:], strict=True))
+    labels, weights, groups = (
+        _joined(own) if own else column for own, column in zip(pieces, given[1:], strict=True)
+    )
     data = Dataset.read(np.empty((starts[-1], 0)), labels, weights, groups)
     used = data.weight > 0
     data = data if used.all() else data.take(used)
@@ -165,7 +167,10 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     judge = screening.can_judge_dependence(len(data), len(origin))
     tasks = [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
     sums, gaps = zip(*_compute(tasks), strict=True)
-    screened, few = screening.choose_columns(cells, sum(sums[1:], sums[0]), origin, unit, True), data.take(chosen)
+    screened, few = (
+        screening.choose_columns(cells, sum(sums[1:], sums[0]), origin, unit, True),
+        data.take(chosen),
+    )
     schema = learn_schema(data, cells, screened, labelled(few, features.values), style)
     schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
     kept = features.values[:, schema.kept]
@@ -218,7 +223,7 @@ def _gather(parts: list[Any], chosen: Ints, starts: Ints) -> Features:
     tasks = [
         task(_take, part, rows=rows - start) for part, rows, start in zip(parts, wanted, starts, strict=False)
     ]
-    tables = [part[0] for part in _compute(tasks)]
+    tables: list[Features] = [part[0] for part in _compute(tasks)]
     index = tables[0].index.append([table.index for table in tables[1:]])
     return replace(tables[0], values=np.concatenate([table.values for table in tables]), index=index)
 

@@ -129,7 +129,7 @@ def any_frame(table: Any) -> pd.DataFrame:
 
 
 def _require_table(table: Any) -> None:
-    if table is None or isinstance(table, Mapping | str | PathLike):
+    if table is None or (isinstance(table, Mapping | str | PathLike) and not issparse(table)):
         raise InputError(
             f"X must be an array or a data frame, not {type(table).__name__}. "
             "latentzoo.read_labelled reads a file, and pandas.DataFrame takes a dict."

@@ -161,7 +161,9 @@ def _given(data: Dataset, cv: Any) -> Folds:
         except (ValueError, IndexError) as error:
             raise InputError(f"{type(cv).__name__} cannot split the labelled rows: {error}") from None
         free = (spare if group is None else spare & ~np.isin(group, group[test]) for _, test in pairs)
-        pairs = [(np.sort(np.r_[a, np.flatnonzero(more)]), b) for (a, b), more in zip(pairs, free, strict=True)]
+        pairs = [
+            (np.sort(np.r_[a, np.flatnonzero(more)]), b) for (a, b), more in zip(pairs, free, strict=True)
+        ]
     else:
         method, every = "cross-validation on the given folds", np.arange(len(data))
         try:

@@ -31,7 +31,9 @@ def scores_predict_better(columns: list[Column], sample: Rows) -> bool:
         sizes = classes.sum(axis=1) + 1
         tables: Floats = np.zeros((len(sizes), len(test)))
         for at, j in enumerate(graded):
-            seen, new = (1.0 * (r.levels[:, [at]] == np.arange(len(columns[j].values))) for r in (train, test))
+            seen, new = (
+                1.0 * (r.levels[:, [at]] == np.arange(len(columns[j].values))) for r in (train, test)
+            )
             tables += np.log(shares(classes @ seen + 0.5)) @ new.T
         means = classes @ train.x / sizes[:, None]
         gaps = train.x - means[train.y]
@@ -41,5 +43,7 @@ def scores_predict_better(columns: list[Column], sample: Rows) -> bool:
         logs = log_softmax(np.array([scores, tables]) + np.log(sizes)[:, None], axis=1)
         return np.asarray(-logs[:, test.y, np.arange(len(test))].T)
 
-    as_scores, as_tables = sample.weight[folds.tested] @ folds.run(losses, replace(sample, x=x, levels=levels))
+    as_scores, as_tables = sample.weight[folds.tested] @ folds.run(
+        losses, replace(sample, x=x, levels=levels)
+    )
     return bool(as_scores < _CLEARLY_LESS * as_tables)

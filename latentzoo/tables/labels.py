@@ -65,7 +65,11 @@ def lookalike_labels(classes: Labels) -> list[Notice]:
     """Warnings about labels that differ only in letter case or surrounding space."""
     texts = (label for label in classes.tolist() if isinstance(label, str))
     return [
-        Notice("labels", f"The labels {group} differ only in case or space, and are kept as separate classes.", is_doubt=True)
+        Notice(
+            "labels",
+            f"The labels {group} differ only in case or space, and are kept as separate classes.",
+            is_doubt=True,
+        )
         for group in grouped(texts, lambda label: label.strip().casefold())
         if len(group) > 1
     ]

@@ -1,7 +1,7 @@
 """What a fitted model remembers of its table: columns, units and classes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -123,7 +123,9 @@ class Schema:
         if isinstance(table, Dataset) and (cells := table.cells) is not None:
             names = [cells.features.name(j) for j in range(len(cells.asked))]
             levels = {names[j]: own for j, own in cells.readers.items() if isinstance(own, Levels)}
-            return Features(self.translate(cells.features.values, names, levels), self.features, table.index, [])
+            return Features(
+                self.translate(cells.features.values, names, levels), self.features, table.index, []
+            )
         table = table.table if isinstance(table, Dataset) else table
         self._check_units(table)
         frame = as_frame(table)
@@ -137,9 +139,12 @@ class Schema:
             used = self.kept
         else:
             raise InputError(
-                f"X has {frame.shape[1]} features, but {owner} is expecting {len(self.columns)} features as input."
+                f"X has {frame.shape[1]} features, but {owner} is expecting {len(self.columns)} "
+                "features as input."
             )
-        features = self._as_features(frame if np.array_equal(used, range(frame.shape[1])) else frame.iloc[:, used])
+        features = self._as_features(
+            frame if np.array_equal(used, range(frame.shape[1])) else frame.iloc[:, used]
+        )
         if text := [features.name(j) for j in features.not_numeric]:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
@@ -154,13 +159,18 @@ class Schema:
             if column.text is not None:
                 own[:, j] = column.text.renumber(own[:, j], levels.get(name))
             elif name in levels:
-                own[:, j] = pd.to_numeric(pd.Series(levels[name].cells(own[:, j]), dtype=object), errors="coerce")
+                own[:, j] = pd.to_numeric(
+                    pd.Series(levels[name].cells(own[:, j]), dtype=object), errors="coerce"
+                )
         return self.known_cells(own)
 
     def known_cells(self, cells: Floats) -> Floats:
         """The cells, less any number that a column of levels or with a floor cannot hold."""
         for j, (name, column) in enumerate(self.described.items()):
-            if column.kind not in ("continuous", "skewed") and (strange := column.is_strange(cells[:, j])).any():
+            if (
+                column.kind not in ("continuous", "skewed")
+                and (strange := column.is_strange(cells[:, j])).any()
+            ):
                 unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site, column.has_levels).issue()
                 cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
@@ -193,7 +203,9 @@ class Schema:
         known = self.coding.cells(rows)
         cells = np.empty((len(known), len(self.columns)))
         cells[:, self.kept] = known
-        cells[:, np.delete(np.arange(len(self.columns)), self.kept)] = self.rebuild[0] + known @ self.rebuild[1:]
+        cells[:, np.delete(np.arange(len(self.columns)), self.kept)] = (
+            self.rebuild[0] + known @ self.rebuild[1:]
+        )
         frame = pd.DataFrame(cells, columns=self.columns)
         for name, column in self.rebuilt.items():
             if column.has_levels:  # such as the last of a set of 0/1 columns
@@ -228,7 +240,9 @@ class Schema:
             message = f"Column {name!r} was written {before} in training, but is written {after} here."
             if then and now:
                 raise InputError(f"{message} Convert it in the file, or convert X and clear X.attrs.")
-            scale = "20% is read as 0.2, and a bare 20 as 20" if "%" in (then, now) else "Nothing is converted"
+            scale = (
+                "20% is read as 0.2, and a bare 20 as 20" if "%" in (then, now) else "Nothing is converted"
+            )
             warn(f"{message} {scale}, so write them alike.", DataWarning)
 
     def _check_left_out(self, frame: pd.DataFrame, named: bool, cells: Floats) -> None:
@@ -255,7 +269,7 @@ class Schema:
                 warn(
                     f"The model leaves out column {name!r}, as in training {self.left_out[name]}. That fails "
                     f"in {differs.sum():,} of these rows, first in row {frame.index[differs.argmax()]}. They "
-                    "are unlike the training rows in a way that neither the probabilities nor `novel` reflect.",
+                    "are unlike the training rows, which neither the probabilities nor `novel` reflect.",
                     DataWarning,
                 )
 

@@ -54,7 +54,7 @@ class Levels:
         which, present = pd.factorize(numbers)
         labels = present.tolist() if source is None else [source.labels[int(number)] for number in present]
         known = {label: number for number, label in enumerate(self.labels)}
-        return np.array([*map(known.get, labels), None], float)[which]
+        return np.asarray(np.array([*map(known.get, labels), None], float)[which])
 
     def cells(self, numbers: Floats) -> Any:
         """The reverse."""
@@ -152,7 +152,9 @@ def unseen_note(name: str, cells: list[Any], site: str | None, are_levels: bool 
     what = (
         f"{counted(len(cells), 'level')} not seen in training" if are_levels else "values far below its floor"
     )
-    return Notice("unseen", f"Column {name!r} has {what}, {quoted(cells, 5)}. Those cells count as missing.", name)
+    return Notice(
+        "unseen", f"Column {name!r} has {what}, {quoted(cells, 5)}. Those cells count as missing.", name
+    )
 
 
 def _key(cell: Any) -> Any:

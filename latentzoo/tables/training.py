@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import Notice
+from latentzoo.errors import Notice, quietly
 from latentzoo.tables import screening
-from latentzoo.tables.cells import Cells
+from latentzoo.tables.cells import NUMBERS, Cells, parse
 from latentzoo.tables.coding import Coding, Style
 from latentzoo.tables.copies import repeat_notices
 from latentzoo.tables.dataset import Dataset
@@ -21,7 +21,9 @@ from latentzoo.tables.screening import ColumnSums, Screened
 from latentzoo.words import quoted
 
 
-def code(data: Dataset, style: Style, *, standardize: bool = True, screen: bool = True) -> tuple[Schema, Rows]:
+def code(
+    data: Dataset, style: Style, *, standardize: bool = True, screen: bool = True
+) -> tuple[Schema, Rows]:
     """Learn the levels, powers and scales of these rows, and say what is odd in a whole table.
 
     Rows keep their order; those of weight zero are dropped. With `screen=False` every column is kept and
@@ -41,9 +43,17 @@ def code(data: Dataset, style: Style, *, standardize: bool = True, screen: bool 
     schema, rows = replace(schema, n_missing=int(np.isnan(kept).sum())), schema.rows_of(kept)
     if not data.is_part:
         every = kept if used is data else data.cells.features.values[:, schema.kept]
-        schema = replace(schema, digest=digest(schema, every, rows if used is data else schema.rows_of(every), data))
+        schema = replace(
+            schema, digest=digest(schema, every, rows if used is data else schema.rows_of(every), data)
+        )
         schema = announce(schema, oddities(schema, cells, kept, used.y, style) if screen else [])
     return schema, labelled(used, rows)
+
+
+def numbers_of(data: Dataset) -> Schema:
+    """What can be said of a table that another package's classifier reads, if it is all numbers."""
+    with quietly():
+        return code(replace(data, cells=parse(data.table, NUMBERS, data.weight)), "cells", screen=False)[0]
 
 
 def labelled(data: Dataset, rows: Rows | Floats) -> Rows:
@@ -101,7 +111,9 @@ def learn_schema(
 def oddities(schema: Schema, cells: Cells, kept: Floats, y: Ints, style: Style) -> list[Notice]:
     """Serial numbers, wild cells, repeated rows, and gaps that the model should have heeded."""
     columns = schema.coding.columns
-    measured = [j for j, column in zip(schema.kept.tolist(), columns, strict=True) if column.kind != "categorical"]
+    measured = [
+        j for j, column in zip(schema.kept.tolist(), columns, strict=True) if column.kind != "categorical"
+    ]
     return [
         *screening.serial_numbers(cells.features, measured),
         *screening.wild_cells(cells.features, measured),

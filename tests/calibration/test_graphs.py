@@ -33,9 +33,9 @@ SCORES, Y = logits_and_labels(25, 3)
 )
 def test_em_reports_the_density_of_the_public_graph(calibrator, weight):
     fitted = calibrator.set_params(**POINT).fit(SCORES, Y, weight)
-    mode = fitted.posterior_.at(0)
+    mode = fitted.fit_.posterior.at(0)
     density = pymc_density(fitted.to_pymc(SCORES, Y, weight))(mode)
-    assert_allclose(fitted.history_[-1] - softmax_jacobian(fitted.model_, mode), density)
+    assert_allclose(fitted.history_[-1] - softmax_jacobian(fitted.fit_.model, mode), density)
 
 
 @pytest.mark.slow

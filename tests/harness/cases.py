@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 from scipy.special import softmax
-from sklearn.base import clone
 
 import latentzoo as lz
 from latentzoo.errors import quietly
-from latentzoo.estimators.correction import Correction
+from latentzoo.fitting.foreign import is_zoo, spec_of
+from latentzoo.fitting.specs.regression import CorrectionSpec
 from latentzoo.inference.graphs import Table, build_graph
 from latentzoo.inference.protocol import as_draws
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import UNLABELLED
 
@@ -51,10 +52,16 @@ class GenerativeCase:
             X[rng.random(X.shape) < 0.2], y[::5] = np.nan, np.nan
         return X, y
 
+    @property
+    def spec(self):
+        """Its numbers are taken as they are, unless the case has columns of other kinds."""
+        spec = spec_of(self.estimator) if is_zoo(self.estimator) else self.estimator
+        return replace(spec, random_state=0, **({} if getattr(self, "columns", ()) else {"kinds": None}))
+
     @cached_property
     def job(self):
         with quietly():
-            return clone(self.estimator).set_params(random_state=0)._prepare(*self.table(), None)
+            return self.spec.prepare(Dataset.read(*self.table()))[1]
 
     @property
     def model(self):
@@ -214,7 +221,7 @@ CASES = {
     ),
     "calibration-mapping": MappingCase(lz.CouplingCalibrator([[1, 0], [-1, 1], [-1, -1]]), nuts=True),
     "regression-logistic-sites-gaps": RegressionCase(
-        lz.LogisticClassifier(site="ward", kinds="auto", prior=MODEST),
+        lz.LogisticClassifier(site="ward", prior=MODEST),
         gaps=True,
         columns=("continuous", "categorical", "ordinal"),
         nuts=True,
@@ -222,7 +229,7 @@ CASES = {
     "regression-logistic-wide": RegressionCase(lz.LogisticClassifier(prior=MODEST), n_rows=12, n_features=14),
     "regression-process": RegressionCase(lz.GPClassifier(n_basis=7), nuts=True, draws=1600),
     "regression-pool": RegressionCase(
-        Correction(members_evidence(), site="ward"), columns=("continuous", "binary"), nuts=True
+        CorrectionSpec(held_out=members_evidence(), site="ward"), columns=("continuous", "binary"), nuts=True
     ),
     "linear": Case(lz.LatentClassifier(2), nuts=True),
     "linear-more-factors-than-features": Case(lz.LatentClassifier(4), n_features=2),

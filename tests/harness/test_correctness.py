@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import arviz as az
 import numpy as np
@@ -10,10 +11,10 @@ import pytest
 import xarray as xr
 from pymc.distributions.multivariate import ZeroSumNormalRV
 from pymc.model.transform.conditioning import remove_value_transforms
-from sklearn.base import clone
 
 from latentzoo.inference import curvature, transport
 from latentzoo.inference.em import fit_em
+from latentzoo.tables.dataset import Dataset
 from tests.harness import geweke
 from tests.harness.cases import CASES, PROBIT
 
@@ -135,13 +136,13 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_kernels(tmp_path, pytes
 @pytest.mark.parametrize("name", NUTS_CASES)
 def test_gibbs_and_nuts_agree(name):
     case = (CASES | PROBIT)[name]
-    X, y = case.table()
+    data = Dataset.read(*case.table())
     means, errors = [], []
     for inference in ("gibbs", "nuts"):
         settings = {"inference": inference, "chains": 2, "draws": case.draws, "tune": 400, "random_state": 0}
-        fitted = clone(case.estimator).set_params(**settings).fit(X, y)
+        fit = replace(case.spec, **settings).fit(data)
         # By way of the labelled rows, which for a pool hold its members' evidence.
-        probability = fitted.predictor()(fitted.labelled_rows(X, y)).probability
+        probability = fit.predictor()(fit.spec.labelled(fit.schema, data)).probability
         draws = xr.DataArray(probability.reshape(2, case.draws, -1), dims=("chain", "draw", "cell"))
         means.append(draws.mean(("chain", "draw")).to_numpy())
         errors.append(az.mcse(draws.to_dataset(name="probability"))["probability"].to_numpy())

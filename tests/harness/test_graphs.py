@@ -243,7 +243,11 @@ def test_the_prior_for_tied_values_agrees_with_rejection_sampling():
 )
 def test_the_public_graph_is_in_the_users_units(name):
     X, y = CASES[name].table()
-    fitted = clone(CASES[name].estimator).set_params(chains=1, draws=60, tune=20, random_state=0).fit(X, y)
+    fitted = (
+        clone(CASES[name].estimator)
+        .set_params(kinds=CASES[name].spec.kinds, chains=1, draws=60, tune=20, random_state=0)
+        .fit(X, y)
+    )
     with fitted.to_pymc(X, y):
         settings = {"compile_kwargs": INTERPRETED}
         theirs = pm.stats.compute_log_likelihood(

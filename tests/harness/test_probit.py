@@ -69,10 +69,10 @@ def test_prediction_is_within_half_a_percent_of_quadrature(case):
     X, y = case.table(120)
     settings = {"chains": 1, "draws": 4, "tune": 60, "thin": 3, "n_init": 1, "random_state": 0}
     fitted = clone(case.estimator).set_params(**settings).fit(X, y)
-    rows = fitted.encode(X[:40])[0]
-    scores = fitted.predictor()(rows)
+    rows = fitted.fit_.encode(X[:40])[0]
+    scores = fitted.fit_.predictor()(rows)
     for draw in range(4):
-        exact = by_quadrature(fitted.model_, fitted.posterior_.at(draw), rows)
+        exact = by_quadrature(fitted.fit_.model, fitted.fit_.posterior.at(draw), rows)
         np.testing.assert_allclose(scores.probability[draw].T, special.softmax(exact, axis=1), atol=0.005)
         np.testing.assert_allclose(scores.log_density[draw], special.logsumexp(exact, axis=1), atol=0.02)
 

@@ -57,8 +57,8 @@ class Case(NamedTuple):
         estimator = clone(CLASSIFIERS[self.name])
         own = estimator.get_params(deep=False)
         settings = {"inference": self.engine, "random_state": 0, "n_jobs": 1} | settings
-        if "candidates" in own:
-            settings.pop("n_init", None)
+        if "calibrator" not in own:  # not every model has restarts, or a warm-up
+            settings = {k: v for k, v in settings.items() if k in own or k not in ("n_init", "tune")}
         return estimator.set_params(
             **{name if name in own else f"calibrator__{name}": value for name, value in settings.items()}
         )

@@ -71,7 +71,7 @@ def test_tied_values_collapse_no_component(generative):
     X, y = specimens()
     X["code"] = np.random.default_rng(3).integers(3, size=len(X))
     X.loc[y == "red", "tint"] = 0.0
-    classifier = generative.make().fit(X, y)
+    classifier = generative.make(kinds=None).fit(X, y)  # or the code would have a table
     assert smallest_variance(classifier, np.r_[UNIT, 1]) > 1e-3
 
 

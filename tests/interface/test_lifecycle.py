@@ -18,6 +18,7 @@ from tests.interface.support import Case, assert_same_answers, new_rows, refused
 WITHOUT_PYMC = """
 import sys
 import latentzoo as lz
+from latentzoo.tables.dataset import Dataset
 assert not {"pymc", "numba", "sklearn"} & set(sys.modules), "importing the package is not lazy"
 
 from tests.interface.support import Case, specimens, with_gaps
@@ -112,6 +113,6 @@ def test_em_prediction_and_saved_files_do_not_import_pymc(tmp_path, pytestconfig
 def test_a_fit_knows_its_own_table_in_any_form(point):
     X, y = specimens()
     for table in (X, X.to_numpy(), X.iloc[:, ::-1].assign(number=range(90))):
-        assert point.fitted.was_fitted_to(table, y)
+        assert point.fitted.fit_.match(Dataset.read(table, y)).rows
     for other in [(X + X.std(), y), specimens(seed=1), (X[1:], y[1:]), (X, y.replace("red", "blue"))]:
-        assert not point.fitted.was_fitted_to(*other)
+        assert not point.fitted.fit_.match(Dataset.read(*other)).rows

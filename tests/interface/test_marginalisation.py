@@ -97,6 +97,6 @@ def test_a_wide_latent_model_stays_factored_and_exact(inference):
     settings = {"inference": inference, "chains": 1, "draws": 4, "tune": 5, "n_init": 1, "random_state": 0}
     classifier = lz.LatentClassifier(2, 2, noise="untied", **settings).fit(X[:60], y[:60])
     new = np.where(rng.random((6, 30)) < np.linspace(0, 0.9, 6)[:, None], np.nan, X[60:])
-    assert isinstance(classifier.mixture().components, Factored)
+    assert isinstance(classifier.fit_.mixture().components, Factored)
     expected = softmax(write_out(classifier).log_joint(new), axis=2)
     assert_same_answers(classifier.predict_draws(new)[0], expected, atol=1e-9)

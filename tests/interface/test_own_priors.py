@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn.base import clone
 
 import latentzoo as lz
+from latentzoo.tables.dataset import Dataset
 from tests.harness.cases import INTERPRETED
 from tests.harness.test_graphs import pymc_density
 from tests.interface.support import CLASSES, Case, assert_same_answers, new_rows, noticed, refused, specimens
@@ -37,7 +38,7 @@ def assert_mean_is(draws, expected):
 
 
 def test_a_concentration_for_each_class_gives_the_conjugate_shares(generative):
-    kind = generative.make().prior_type
+    kind = generative.fitted.fit_.spec.prior_type
     fitted = generative.make(
         prior=kind(concentration=dict(zip(CLASSES[::-1], KNOWN[::-1], strict=True))), draws=200
     )
@@ -53,8 +54,8 @@ def test_a_concentration_is_read_in_any_form_and_is_scaled_and_saved(tmp_path):
     forms = [KNOWN, KNOWN.tolist(), pd.Series(KNOWN, CLASSES)[::-1]]
     fits = [Case("hm", "em").make(prior=lz.MixturePrior(concentration=form)).fit(X, Y) for form in forms]
     for fitted in fits:
-        assert fitted.model_.alpha.tolist() == KNOWN.tolist()
-        assert fitted.with_scaled_prior(4).fit(X, Y).model_.alpha.tolist() == (4 * KNOWN).tolist()
+        assert fitted.fit_.model.alpha.tolist() == KNOWN.tolist()
+        assert fitted.fit_.with_scaled_prior(4).fit(Dataset.read(X, Y)).model.alpha.tolist() == (4 * KNOWN).tolist()
         fitted.save(tmp_path / "model.nc")
         assert lz.load(tmp_path / "model.nc").prior == fitted.prior
     published = (
@@ -141,7 +142,7 @@ def test_nuts_samples_them_in_the_tables_units_and_a_saved_fit_needs_no_function
     loaded = lz.load(tmp_path / "own.nc")
     assert loaded.predict_table(new_rows()).equals(own.predict_table(new_rows()))
     assert loaded.idata_["posterior"].equals(posterior)
-    assert loaded.stated_priors() == own.stated_priors()
+    assert loaded.fit_.stated_priors == own.fit_.stated_priors
     for use in (clone(loaded).fit, loaded.to_pymc):  # and never the stock prior in its place
         with refused("does not hold the functions"):
             use(X, Y)

@@ -77,7 +77,7 @@ def test_a_point_estimate_claims_no_uncertainty(point):
 def test_blocks_of_rows_join_up_in_order(sampled, monkeypatch):
     X = with_gaps(new_rows(50), 0.05)
     table, draws = sampled.fitted.predict_table(X), sampled.fitted.predict_draws(X)
-    monkeypatch.setattr(base, "_BLOCK_NUMBERS", 1)
+    monkeypatch.setattr("latentzoo.fitting.fit.BLOCK_NUMBERS", 1)
     pd.testing.assert_frame_equal(sampled.fitted.predict_table(X), table, atol=1e-9)
     assert_same_answers(sampled.fitted.predict_draws(X), draws, atol=1e-9)
 

@@ -28,6 +28,10 @@ MARGIN = RNG.normal(0, 1, 400)
 OUTCOME = 1 * (RNG.random(400) < expit(2 * MARGIN))
 
 
+def doubts(fitted):
+    return [notice for notice in fitted.schema_.notices if notice.is_doubt]
+
+
 def lda():
     return lz.GaussianClassifier("tied", inference="em", n_jobs=1, random_state=0)
 
@@ -50,7 +54,7 @@ def test_a_serial_number_is_named(tag):
 
 def test_whole_measurements_are_not_taken_for_serial_numbers():
     table = NOISE.assign(income=RNG.integers(10**4, 10**7, 120), age=np.sort(RNG.integers(20, 80, 120)))
-    assert table["income"].is_unique and lda().fit(table, SORTED).schema_.doubts == []
+    assert table["income"].is_unique and not doubts(lda().fit(table, SORTED))
 
 
 @pytest.mark.slow
@@ -80,7 +84,7 @@ def test_minus_one_beside_class_codes_is_questioned(labels):
 
 @pytest.mark.parametrize("labels", [[-1, 1], [-1, 0], [-2, -1, 0, 1, 2]])
 def test_minus_one_as_a_sign_or_on_a_scale_is_a_plain_class(labels):
-    assert lda().fit(NOISE, np.resize(labels, 120)).schema_.doubts == []
+    assert not doubts(lda().fit(NOISE, np.resize(labels, 120)))
 
 
 @pytest.mark.parametrize(
@@ -220,7 +224,7 @@ def test_gaps_that_depend_on_the_class_point_to_a_model_that_uses_them():
         (lda(), NOISE.mask(NOISE > 1), 0),
     ]:
         notices = model.fit(table, SORTED).schema_.notices
-        assert sum("depends on the class in 'u'" in notice for notice in notices) == expected
+        assert sum("depends on the class in 'u'" in notice.text for notice in notices) == expected
     assert logistic.score(telling, SORTED) > 0.8
 
 
@@ -275,7 +279,7 @@ def test_em_counts_every_pass_and_keeps_to_its_limit(max_iter, monkeypatch):
     ],
 )
 def test_a_model_states_the_form_that_was_fitted(model, stated, absent):
-    equations = "\n".join(model.set_params(inference="em").fit(NOISE, SORTED).statement()[1])
+    equations = "\n".join(model.set_params(inference="em").fit(NOISE, SORTED).fit_.statement()[1])
     assert stated in equations and absent not in equations
 
 

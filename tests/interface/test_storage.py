@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import latentzoo as lz
-from latentzoo.storage import codec, netcdf
+from latentzoo.storage import codec, migrations, netcdf
 from tests.interface.support import ENGINES, Case, new_rows, refused, specimens, with_gaps
 from tests.zoo import CLASSIFIERS
 
@@ -207,7 +207,7 @@ def test_a_truncated_file_is_refused(saved, share):
 
 def test_one_changed_bit_in_a_draw_is_caught(saved):
     content = bytearray(saved.read_bytes())
-    content[content.index(Case("gaussian", "gibbs").fitted.posterior_.draws["mean"].tobytes())] ^= 1
+    content[content.index(Case("gaussian", "gibbs").fitted.fit_.posterior.draws["mean"].tobytes())] ^= 1
     saved.write_bytes(content)
     with refused("model.nc", "checksum"):
         lz.load(saved)
@@ -237,10 +237,10 @@ def test_a_file_from_a_later_release_asks_for_an_upgrade(saved):
 
 
 def test_a_file_from_an_earlier_release_is_migrated(saved, monkeypatch):
-    def rename_the_target(description, arrays):
-        return json.loads(json.dumps(description).replace('"kind"', '"colour"'))
+    def rename_the_target(name, state):
+        return name, state | {"target": "colour"} if name == "Schema" else state
 
-    monkeypatch.setitem(netcdf.MIGRATIONS, netcdf.FORMAT_VERSION, rename_the_target)
+    monkeypatch.setitem(migrations.MIGRATIONS, netcdf.FORMAT_VERSION, rename_the_target)
     monkeypatch.setattr(netcdf, "FORMAT_VERSION", netcdf.FORMAT_VERSION + 1)
     assert lz.load(saved).simulate(1)[1].name == "colour"
 

@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 import latentzoo as lz
+from latentzoo.fitting.foreign import spec_of
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.powers import fit_powers
 from tests.kinds.table import KINDS, STAGES, mixed_table
 
@@ -17,7 +19,7 @@ def fit(X, y, kinds="auto"):
 
 
 def notices(fitted):
-    return "\n".join(fitted.schema_.notices)
+    return "\n".join(notice.text for notice in fitted.schema_.notices)
 
 
 def test_auto_finds_the_five_kinds_and_says_so():
@@ -26,13 +28,20 @@ def test_auto_finds_the_five_kinds_and_says_so():
     assert "'income' as skewed" in notices(fitted) and "'lead' as floored" in notices(fitted)
 
 
-def test_without_kinds_the_dtype_decides_and_a_notice_points_at_the_rest():
+def test_with_kinds_none_the_dtype_decides():
     fitted = fit(*mixed_table(), kinds=None)
     numbers = ["height", "income", "insured", "rating", "lead"]
     assert fitted.kinds_ == KINDS | dict.fromkeys(numbers, "continuous")
     assert set(numbers) <= set(fitted.idata_["posterior"]["feature"].to_numpy())
-    assert "'insured' (two values)" in notices(fitted) and "'income' (skewed)" in notices(fitted)
-    assert "height" not in notices(fitted)
+    assert not any(name in notices(fitted) for name in numbers)
+
+
+@pytest.mark.parametrize("settings", [{"prior": "flat"}, {"priors": {"class_prob": lambda name, dims: None}}])
+def test_a_model_with_a_flat_prior_or_its_own_takes_the_numbers_as_they_are(settings):
+    X, y = mixed_table()
+    spec = spec_of(lz.GaussianClassifier("tied", inference="em", **settings))
+    kinds = spec.rows_to_fit(Dataset.read(X, y))[0].kinds
+    assert kinds == KINDS | dict.fromkeys(X.select_dtypes("number"), "continuous")
 
 
 def test_normal_columns_are_left_alone():
@@ -131,7 +140,7 @@ def test_codes_that_are_equal_only_as_numbers_are_different_levels():
     X, y = mixed_table()
     codes = dict(zip(X["colour"].dropna().unique(), ["1.1", "1.10", "02", "x", "y"], strict=False))
     coded = X.assign(colour=X["colour"].astype(object).map(codes))
-    fitted, expected = fit(coded, y, {"colour": "categorical"}), fit(X, y, None).predict_proba(X)
+    fitted, expected = fit(coded, y, {"colour": "categorical"}), fit(X, y).predict_proba(X)
     np.testing.assert_allclose(fitted.predict_proba(coded), expected)
     as_number = coded.assign(colour=coded["colour"].astype(object).mask(coded["colour"] == "02", 2))
     np.testing.assert_allclose(fitted.predict_proba(as_number), expected)
@@ -145,15 +154,16 @@ def test_weights_do_not_decide_what_is_free_text(weight):
     assert list(fitted.schema_.left_out) == ["name"]
 
 
-def test_a_program_that_omits_its_text_columns_keeps_its_numeric_ones():
+def test_an_absent_text_column_is_refused_unless_it_was_left_out():
     X, y = mixed_table()
     X = X.assign(
         smokes=1.0 * (X["smoker"] == "yes"), lead=X["lead"].astype(object).mask(X["lead"] < 1.3, "ND")
     )
     fitted = fit(X, y, None)
     assert list(fitted.schema_.left_out) == ["smoker"]
-    with pytest.warns(lz.DataWarning, match="counts as missing"):
-        assert np.isfinite(fitted.predict_proba(X.select_dtypes("number"))).all()
+    np.testing.assert_allclose(fitted.predict_proba(X.drop(columns="smoker")), fitted.predict_proba(X))
+    with pytest.raises(lz.InputError, match="lacks the columns 'colour', 'stage', 'lead'"):
+        fitted.predict_proba(X.select_dtypes("number"))
 
 
 def test_a_text_column_does_not_narrow_the_imputation_of_numbers():

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import latentzoo as lz
+from latentzoo.tables.dataset import Dataset
 from tests.kinds.table import MIXED, ONE_OF_EACH_STYLE, STAGES, mixed_table
 
 pytestmark = pytest.mark.filterwarnings(
@@ -56,7 +57,7 @@ def test_a_code_far_below_a_floor_is_missing(fitted):
 
 def test_spellings_that_differ_in_case_or_space_are_merged(fitted):
     untidy = X.assign(smoker=X["smoker"].mask((X["smoker"] == "yes") & (X.index % 4 == 0), "Yes "))
-    assert any("'Yes '" in notice for notice in assert_same(fitted, untidy).schema_.notices)
+    assert any("'Yes '" in notice.text for notice in assert_same(fitted, untidy).schema_.notices)
     np.testing.assert_allclose(fitted.predict_proba(untidy), fitted.predict_proba(X))
 
 
@@ -67,12 +68,12 @@ def test_a_level_not_seen_in_training_is_missing(fitted, column, level):
     np.testing.assert_allclose(unseen, fitted.predict_proba(X.assign(**{column: np.nan})))
 
 
-def test_a_text_column_may_be_left_out_at_predict_time(fitted):
-    with pytest.warns(lz.DataWarning, match="lacks the column 'colour'"):
-        without = fitted.predict_proba(X.drop(columns="colour"))
-    np.testing.assert_allclose(without, fitted.predict_proba(X.assign(colour=None)))
-    with pytest.raises(lz.InputError, match="lacks the column 'height'"):
-        fitted.predict_proba(X.drop(columns="height"))
+@pytest.mark.parametrize("column", ["colour", "height"])
+def test_an_absent_column_is_refused_at_predict_time_but_an_empty_one_is_taken(fitted, column):
+    with pytest.raises(lz.InputError, match=f"lacks the column '{column}'"):
+        fitted.predict_proba(X.drop(columns=column))
+    empty = fitted.predict_proba(X.assign(**{column: None}))
+    np.testing.assert_allclose(empty, fitted.predict_proba(X.assign(**{column: np.nan})))
 
 
 def test_a_rows_answer_does_not_depend_on_its_batch(fitted):
@@ -116,14 +117,14 @@ def test_a_table_of_categories_only_fits(name, columns):
     shares = np.tile(labels.value_counts(normalize=True).sort_index(), (100, 1))
     assert log_loss(labels[300:], results[["p_a", "p_b", "p_c"]]) < log_loss(labels[300:], shares) + 0.02
     assert results["typicality"].between(0, 1).all()
-    if refit.has_graph:
-        assert set(refit.idata_["posterior"].data_vars) == set(refit.model_.variables)
+    if name != "llda":
+        assert set(refit.idata_["posterior"].data_vars) == set(refit.fit_.model.variables)
 
 
 def test_a_saved_model_predicts_identically(fitted, tmp_path):
     fitted.save(tmp_path / "model.nc")
     loaded = lz.load(tmp_path / "model.nc")
-    assert loaded.kinds_ == fitted.kinds_ and loaded.was_fitted_to(X, y)
+    assert loaded.kinds_ == fitted.kinds_ and loaded.fit_.match(Dataset.read(X, y)).order
     pd.testing.assert_frame_equal(loaded.predict_table(X), fitted.predict_table(X))
 
 

@@ -19,7 +19,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 import latentzoo as lz
-from latentzoo.estimators.base import ZooClassifier
+from latentzoo.estimators.base import Classifier
 from latentzoo.storage.netcdf import FORMAT_VERSION
 from tests.kinds.table import ONE_OF_EACH_STYLE
 from tests.zoo import CLASSIFIERS
@@ -32,7 +32,7 @@ CLASSES = ["blue", "green", "red"]
 def estimator_classes() -> set[type]:
     """The public classes that can be saved."""
     public = (getattr(lz, name) for name in lz.__all__ if name[0].isupper())
-    return {item for item in public if isinstance(item, type) and issubclass(item, ZooClassifier)}
+    return {item for item in public if isinstance(item, type) and issubclass(item, Classifier)}
 
 
 def shrunk(estimator: Any) -> Any:

@@ -24,9 +24,12 @@ from latentzoo.storage.registry import storable
 
 def _member_has(method: str) -> Callable[["CalibratedClassifier"], bool]:
     """Whether one member models all the classes, and offers `method`."""
-    return lambda self: hasattr(self.estimator, method) and (
-        isinstance(self.estimator, FrozenEstimator)
-        or not isinstance(self.calibrator, DirichletCalibrator | CouplingCalibrator)
+    return lambda self: (
+        hasattr(self.estimator, method)
+        and (
+            isinstance(self.estimator, FrozenEstimator)
+            or not isinstance(self.calibrator, DirichletCalibrator | CouplingCalibrator)
+        )
     )
 
 
@@ -141,7 +144,9 @@ class CalibratedClassifier(Classifier):
         if isinstance(estimator, FrozenEstimator):
             check_is_fitted(estimator.estimator)
         elif get_tags(estimator).input_tags.pairwise:
-            raise InputError("A precomputed kernel cannot be split into folds. Give the kernel as a function.")
+            raise InputError(
+                "A precomputed kernel cannot be split into folds. Give the kernel as a function."
+            )
         return self._spec(estimator=learner_of(estimator), calibrator=spec_of(calibrator))
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,26 +1,13 @@
 """The two-step calibrator: each binary task on its own, and then coupling."""
 
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-import pandas as pd
-import xarray as xr
-from sklearn.base import TransformerMixin
-
-from latentzoo.arrays import Floats, Labels, Seed
-from latentzoo.errors import InputError
-from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.arrays import Seed
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.queries import axes, coefficients, generating, graphs, workflow
-from latentzoo.queries.estimate import Estimate, Imputed
-from latentzoo.storage.registry import storable
-from latentzoo.tables.kinds import Kinds
 from latentzoo.fitting.specs.calibrators import CouplingSpec
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.coupling import CouplingPrior
+from latentzoo.storage.registry import storable
 
 
 @storable("CouplingCalibrator")

@@ -1,26 +1,15 @@
 """The log-linear calibrator."""
 
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import xarray as xr
-from sklearn.base import TransformerMixin
 
-from latentzoo.arrays import Floats, Labels, Seed
-from latentzoo.errors import InputError
-from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.discriminating import Discriminating
+from latentzoo.arrays import Seed
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.parts.gaussians import MixturePrior
-from latentzoo.queries import axes, coefficients, generating, graphs, workflow
-from latentzoo.queries.estimate import Estimate, Imputed
-from latentzoo.storage.registry import storable
-from latentzoo.tables.kinds import Kinds
 from latentzoo.fitting.specs.calibrators import LogLinearSpec
+from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.loglinear import LogLinearPrior
+from latentzoo.storage.registry import storable
 
 
 @storable("LogLinearCalibrator")
@@ -85,4 +74,6 @@ class LogLinearCalibrator(ModelClassifier):
     @property
     def intercept_(self) -> "pd.Series[float]":
         """The posterior mean of b."""
-        return pd.Series(self._fit.model.linear_map(self._fit.posterior.draws)[1].mean(axis=0), index=self.classes_)
+        return pd.Series(
+            self._fit.model.linear_map(self._fit.posterior.draws)[1].mean(axis=0), index=self.classes_
+        )

@@ -52,8 +52,10 @@ class Candidate:
             return self
         return replace(self, spec=replace(spec, **spec.rough))
 
-    def settled_on(self, data: Dataset, schema: Schema, scores: NormalScores | None) -> tuple["Candidate", Dataset]:
-        """It with the pool's kinds of column, unless it has its own; and its view of the pool's parsed table."""
+    def settled_on(
+        self, data: Dataset, schema: Schema, scores: NormalScores | None
+    ) -> tuple["Candidate", Dataset]:
+        """It with the pool's kinds of column, unless it has its own; and its view of the parsed table."""
         assert data.cells is not None
         spec, cells, kinds = self.spec, data.cells.only(schema.kept.tolist()), schema.kinds
         values, names = schema.known_cells(cells.features.values), schema.features
@@ -76,30 +78,37 @@ class Candidate:
         if len(shown) < len(names):
             cells = cells.only([names.index(name) for name in shown])
         spec = replace(spec, kinds={name: kinds[name] for name in shown}) if follows else spec
-        if spec.site is not None or isinstance(self.spec.kinds, Mapping):  # it reads some columns in its own way
+        if spec.site is not None or isinstance(self.spec.kinds, Mapping):  # it reads in its own way
             cells = spec.read(data.with_table(schema.frame(values)[shown])).cells or cells
         return replace(self, spec=spec), replace(data, cells=cells, is_part=True)
 
     def fit(self, data: Dataset) -> Fit:
         """The fit to some rows of its view."""
-        assert (cells := data.cells) is not None
+        cells = data.cells
+        assert cells is not None
         if not self.screened:
             return self.spec.fit(data)
-        is_category = np.array([kind == "categorical" or j in cells.readers for j, kind in enumerate(cells.asked)])
+        is_category = np.array(
+            [kind == "categorical" or j in cells.readers for j, kind in enumerate(cells.asked)]
+        )
         cells = cells.only(best_columns(labelled(data, cells.features.values), is_category).tolist())
-        kinds = {name: kind for name, kind in zip(cells.features.names or (), cells.asked, strict=True) if kind}
+        kinds = {
+            name: kind for name, kind in zip(cells.features.names or (), cells.asked, strict=True) if kind
+        }
         return replace(self.spec, kinds=kinds).fit(replace(data, cells=cells))
 
 
 def default_candidates(inference: str, n_features: int, n_classes: int) -> dict[str, Candidate]:
     """From rigid to flexible. Sizes are fixed, since the pool does the choosing."""
     common: dict[str, Any] = {"inference": inference, "chains": 4, "draws": 50}
-    short = common | {"tune": 15, "thin": 2, "max_iter": 5 if inference == "gibbs" else 50}
-    regression = common | {"tune": 30, "thin": 1, "max_iter": 200, "tol": 1e-4}
+    short: dict[str, Any] = common | {"tune": 15, "thin": 2, "max_iter": 5 if inference == "gibbs" else 50}
+    regression: dict[str, Any] = common | {"tune": 30, "thin": 1, "max_iter": 200, "tol": 1e-4}
     process = Candidate(ProcessSpec(n_basis=ProcessSpec().basis_size(n_classes) * 3 // 4, **regression))
     if n_features > MOST_COLUMNS:
         return {
-            "screened lda": Candidate(GaussianSpec(covariance_type="tied", df=2 * _TAILS, **short), screened=True),
+            "screened lda": Candidate(
+                GaussianSpec(covariance_type="tied", df=2 * _TAILS, **short), screened=True
+            ),
             "screened logistic": Candidate(LogisticSpec(**regression), screened=True),
             "gp": process,
         }
@@ -114,7 +123,9 @@ def default_candidates(inference: str, n_features: int, n_classes: int) -> dict[
 
 def has_ranks(schema: Schema) -> Bools:
     """The columns that have normal scores: the numbers, grades among them, that are not categories."""
-    return np.array([column.kind != "categorical" and column.text is None for column in schema.coding.columns])
+    return np.array(
+        [column.kind != "categorical" and column.text is None for column in schema.coding.columns]
+    )
 
 
 def on_ranks(schema: Schema, scores: NormalScores | None, cells: Floats) -> Floats:

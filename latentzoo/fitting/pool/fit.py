@@ -69,7 +69,9 @@ class PoolFit(Fit):
         """The correction, for a table that must be the one that it has evidence on."""
         evidence, data = self.correction.spec.held_out, Dataset.read(X, y)  # type: ignore[attr-defined]
         if not (len(data) == len(next(iter(evidence.values()))) and self.match(data).order):
-            raise InputError("A pool has out-of-fold evidence only on its training table. Pass that, in order.")
+            raise InputError(
+                "A pool has out-of-fold evidence only on its training table. Pass that, in order."
+            )
         return self.correction
 
     def predictor(self, class_prior: Floats | None = None) -> Predictor:
@@ -78,7 +80,9 @@ class PoolFit(Fit):
         known = {name: pd.Index(self.classes).get_indexer(fit.classes) for name, fit in self.members.items()}
         # Given shares are certain, so the members' doubt about the training shares is then left out.
         predictors = {
-            name: self.members[name].predictor(None if class_prior is None else trained[at] / trained[at].sum())
+            name: self.members[name].predictor(
+                None if class_prior is None else trained[at] / trained[at].sum()
+            )
             for name, at in known.items()
         }
         noise_size = draws["weights"].sum(axis=1)[:, None, None] * self.noise_share
@@ -98,7 +102,9 @@ class PoolFit(Fit):
             probability[..., np.isnan(rows.x).all(axis=1)] = softmax(log_share)
             if self.n_draws > 1:
                 probability = spread_around(probability, noise_size * deviation)
-            return Scores(probability if class_prior is None else shift_prior(probability, trained, class_prior))
+            return Scores(
+                probability if class_prior is None else shift_prior(probability, trained, class_prior)
+            )
 
         return predict
 

@@ -64,9 +64,11 @@ class PoolSpec(Spec):
         evidence = np.full((len(members), len(data), len(data.classes)), np.nan)
         evidence[:, folds.tested] = [each.probabilities for each in held]
         shared = {name: getattr(self, name) for name in _SHARED}
-        regression = CorrectionSpec(held_out=dict(zip(members, evidence, strict=True)), random_state=draw_seed(rng), **shared)
+        regression = CorrectionSpec(
+            held_out=dict(zip(members, evidence, strict=True)), random_state=draw_seed(rng), **shared
+        )
         with quietly():  # the table's notices were given above
-            correction = regression.fit(data)
+            correction = regression.fit(data.renumbered())
         draws = correction.posterior.draws["weights"]
         ladder = np.cumsum(draws, axis=1)
         weights = (
@@ -78,7 +80,7 @@ class PoolSpec(Spec):
         if not (diagnosis := _diagnose(correction.diagnosis, members, weights["weight"])).converged:
             warn(diagnosis.verdict, ConvergenceWarning)
         return PoolFit(
-            spec=self, schema=schema, diagnosis=diagnosis, candidates={name: candidates[name] for name in members},
+            spec=self, schema=schema, diagnosis=diagnosis, candidates={n: candidates[n] for n in members},
             members=members, correction=correction, normal_scores=scores, weights=weights, failures=failures,
             noise_from=(rng.random((len(ladder), 1)) * ladder[:, -1:] > ladder).sum(axis=1),
         )  # fmt: skip
@@ -94,7 +96,9 @@ class PoolSpec(Spec):
         folds = tuning_folds(data, self.cv, rng)
         if isinstance(self.cv, Integral) and self.site is None:  # a site's effect needs all its rows
             folds = folds.enough()
-        folds = replace(folds, each=[f for f in folds.each if np.count_nonzero(data.take(f.train).class_counts) > 1])
+        folds = replace(
+            folds, each=[f for f in folds.each if np.count_nonzero(data.take(f.train).class_counts) > 1]
+        )
         if not folds:
             raise InputError("There are too few rows to hold any out. Use GaussianClassifier.")
         return folds
@@ -112,7 +116,9 @@ class PoolSpec(Spec):
 
         @cache
         def view_of(name: str) -> tuple[Candidate, Dataset]:
-            return replace(candidates[name], spec=candidates[name].spec.seeded(seed)).settled_on(data, schema, scores)
+            return replace(candidates[name], spec=candidates[name].spec.seeded(seed)).settled_on(
+                data, schema, scores
+            )
 
         def run(task: tuple[str, Fold | None]) -> Any:
             try:

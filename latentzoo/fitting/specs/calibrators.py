@@ -84,12 +84,16 @@ class LogLinearSpec(CalibratorSpec):
         if is_auto(structure):
             structure = "full" if n_classes <= _MOST_CLASSES_FOR_FULL else "vector"
         if structure == "full":
-            require_memory(80.0 * n_classes**4, f"A full map of {n_classes} classes", 'Use structure="vector".')
+            require_memory(
+                80.0 * n_classes**4, f"A full map of {n_classes} classes", 'Use structure="vector".'
+            )
         if not is_auto(self.floor):
             log_floor = float(np.log(float(self.floor)))
         else:
             # The marginal likelihood needs a proper prior, even where the fit itself will have none.
-            judge = LogLinearModel(n_classes, structure, 0.0, LogLinearPrior() if isinstance(prior, str) else prior)
+            judge = LogLinearModel(
+                n_classes, structure, 0.0, LogLinearPrior() if isinstance(prior, str) else prior
+            )
             log_floor = judge.with_best_floor(data, logits=self.scores == "logit").log_floor
         model = LogLinearModel(n_classes, structure, log_floor, prior)
         sizes = {"structure": structure, "floor": float(np.exp(log_floor))}
@@ -97,7 +101,10 @@ class LogLinearSpec(CalibratorSpec):
 
     def statement(self, model: LogLinearModel) -> tuple[str, list[str]]:
         logits, rest = _MAPS[model.structure]
-        return f"Log-linear calibration, with a {model.structure} map.", [f"y ~ Categorical(softmax({logits}))", *rest]
+        return f"Log-linear calibration, with a {model.structure} map.", [
+            f"y ~ Categorical(softmax({logits}))",
+            *rest,
+        ]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -191,10 +198,14 @@ class CouplingSpec(MarginSpec):
         if self.method == "mapping":
             return Setup(spec=self, schema=schema, model=MappingModel.of(rows, coupler, prior))
         plain = AssignmentModel(coupler, None if schema.kind == "task probability" else schema.reach)
-        return Setup(spec=self, schema=schema, model=plain if self.method == "none" else plain.scaled_to(rows, prior))
+        return Setup(
+            spec=self, schema=schema, model=plain if self.method == "none" else plain.scaled_to(rows, prior)
+        )
 
     def statement(self, model: Any) -> tuple[str, list[str]]:
-        summary = "Calibrates each binary task, and finds the class probabilities that agree best with them all."
+        summary = (
+            "Calibrates each binary task, and finds the class probabilities that agree best with them all."
+        )
         return summary, [f"r_b = {_TASKS[self.method]}", f"P = argmin {_COUPLED[self.coupling]}"]
 
 

@@ -48,7 +48,9 @@ class LatentSpec(GenerativeSpec):
 
         most = min(2 * data.n_features, _MOST_FACTORS)
         factors = list(ladder(1, most)) if is_auto(self.n_factors) else [int(self.n_factors)]
-        components = list(ladder(1, _MOST_COMPONENTS)) if is_auto(self.n_components) else [int(self.n_components)]
+        components = (
+            list(ladder(1, _MOST_COMPONENTS)) if is_auto(self.n_components) else [int(self.n_components)]
+        )
 
         def explore(search: SizeSearch) -> None:
             # For each number of components, add factors while that helps; add components while that helps.

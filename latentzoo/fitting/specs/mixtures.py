@@ -72,7 +72,9 @@ class BlockSpec(GenerativeSpec):
             ladder = [{"n_components": size} for size in self._ladder(data)]
             # Spare components hurt a point estimate and help a posterior, so each is judged by its own kind.
             fit = short_em(self, restarts=1, max_iter=8) if self.inference == "em" else short_chain
-            sizes, search = self.choose_sizes(data, build, fit, lambda s: s.climb(ladder, 3), **self._tolerance)
+            sizes, search = self.choose_sizes(
+                data, build, fit, lambda s: s.climb(ladder, 3), **self._tolerance
+            )
         return Setup(spec=self, schema=schema, model=build(data, sizes), sizes=sizes, search=search)
 
     @property
@@ -94,7 +96,10 @@ class BlockSpec(GenerativeSpec):
         """The equations of the numeric features, if there are any."""
         sigma = "Sigma" if self.covariance_type == "tied" else f"Sigma_{index}"
         family = "Normal(" if self.df is None else f"StudentT({self.df:g}, "
-        lines = [f"x | {given} ~ {family}mu_{index}, {sigma})", _COVARIANCES[self.covariance_type].format(sigma)]
+        lines = [
+            f"x | {given} ~ {family}mu_{index}, {sigma})",
+            _COVARIANCES[self.covariance_type].format(sigma),
+        ]
         return lines if model.n_features else []
 
 
@@ -125,7 +130,11 @@ class CommonComponentsSpec(BlockSpec):
 
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         summary = "All classes draw on one set of Gaussian components, each class with its own weights."
-        return summary, ["y ~ Categorical(pi)", "m | y=k ~ Categorical(w_k)", *self._features(model, "m=j", "j")]
+        return summary, [
+            "y ~ Categorical(pi)",
+            "m | y=k ~ Categorical(w_k)",
+            *self._features(model, "m=j", "j"),
+        ]
 
     @property
     def _tolerance(self) -> dict[str, float]:
@@ -165,12 +174,18 @@ class HierarchicalSpec(BlockSpec):
 
     @property
     def engines(self) -> Mapping[str, Engine]:
-        return {**ENGINES, "em": Engine("EM", self._run_two_stages)} if self.algorithm == "two-stage" else ENGINES
+        return (
+            {**ENGINES, "em": Engine("EM", self._run_two_stages)}
+            if self.algorithm == "two-stage"
+            else ENGINES
+        )
 
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         summary = "Rows come from local groups, and within a group each class has a Gaussian of its own."
         sigma = "Sigma" if self.covariance_type == "tied" else "Sigma_kj"
-        centres = [f"mu_kj ~ Normal(centre_j, {sigma} / kappa)"] * (model.n_features > 0 and not model.is_flat)
+        centres = [f"mu_kj ~ Normal(centre_j, {sigma} / kappa)"] * (
+            model.n_features > 0 and not model.is_flat
+        )
         weights = ["j ~ Categorical(pi)", "y | j ~ Categorical(P_j)"]
         return summary, [*weights, *self._features(model, "j, y=k", "kj"), *centres]
 
@@ -189,7 +204,9 @@ class HierarchicalSpec(BlockSpec):
             return groups.fitter.from_partition(complete, partition, stream)
 
         start = across_classes if isinstance(self.init, str) else self.start(groups, seen)
-        first = run_em(replace(job, model=groups, table=replace(job.table, data=seen), start=start, merit=None))
+        first = run_em(
+            replace(job, model=groups, table=replace(job.table, data=seen), start=start, merit=None)
+        )
         parameters = second_stage(model, rows, groups.mixture(first.draws).first(), self.prune)
         return replace(first, draws=as_draws(parameters))
 
@@ -206,7 +223,11 @@ class DiscriminantSpec(BlockSpec):
         shared = ", and all of them share one covariance" * (self.covariance_type == "tied")
         subspace = [f"mu_s = m + A c_s, with A of rank {self.rank}"] * bool(self.rank)
         weights = ["y ~ Categorical(pi)", "s | y=k ~ Categorical(w_k)"]
-        return f"Each class is a mixture of subclasses{shared}.", [*weights, *self._features(model, "s", "s"), *subspace]
+        return f"Each class is a mixture of subclasses{shared}.", [
+            *weights,
+            *self._features(model, "s", "s"),
+            *subspace,
+        ]
 
     def _check_size(self) -> None:
         sizes = self.n_components
@@ -234,7 +255,9 @@ class DiscriminantSpec(BlockSpec):
             raise InputError(f"n_components must be one number, or one for each of the classes {classes}.")
         if self.rank is None:
             return super()._model(schema, data, size)
-        model = ReducedRankModel.for_data(data, size, "tied", self.df, self.model_prior(schema), rank=int(self.rank))
+        model = ReducedRankModel.for_data(
+            data, size, "tied", self.df, self.model_prior(schema), rank=int(self.rank)
+        )
         most = min(data.n_features, model.n_components - 1)
         if self.rank > most:
             raise InputError(

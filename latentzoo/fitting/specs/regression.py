@@ -1,4 +1,4 @@
-"""The models of the class given the features: logistic regression, the Gaussian process and the correction."""
+"""Models of the class given the features: logistic regression, the Gaussian process and the correction."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -42,7 +42,15 @@ _TERMS = {
 }
 
 # The kernels know nothing of saved files, so they are enrolled here. `Continuous` and `Discrete` hold code.
-for _name in ("InvariantKernel", "Shift", "Rotation", "Reflection", "Scaling", "TangentDistance", "DynamicTimeWarping"):
+for _name in (
+    "InvariantKernel",
+    "Shift",
+    "Rotation",
+    "Reflection",
+    "Scaling",
+    "TangentDistance",
+    "DynamicTimeWarping",
+):
     storable(_name)(getattr(kernels, _name))
 
 
@@ -74,18 +82,29 @@ class RegressionSpec(ModelSpec):
         }
         levels = {}
         for j, table in zip(coding.tabled, rows.layout.tables, strict=True):
-            name, other = ("site", "(new)") if schema.features[j] == schema.site else (f"by_{table.name}", "(missing)")
+            name, other = (
+                ("site", "(new)") if schema.features[j] == schema.site else (f"by_{table.name}", "(missing)")
+            )
             levels[name] = [*table.labels, other]
         smooth = self._smooth_parts(schema, sample, filling) if rows.n_features else {}
         is_wide = rows is data and rows.n_features > len(sample.x)
         span = principal_axes(filling.fill(sample.x), len(sample.x))[1] if is_wide else None
         model = RegressionModel(
-            rows.n_classes, self.model_prior(schema), filling, rows.n_features > 0, span, marked, levels, smooth
+            rows.n_classes,
+            self.model_prior(schema),
+            filling,
+            rows.n_features > 0,
+            span,
+            marked,
+            levels,
+            smooth,
         )
         return Setup(spec=self, schema=schema, model=model)
 
     def statement(self, model: RegressionModel) -> tuple[str, list[str]]:
-        known = _TERMS | {part: (f"{part}[row's level]", f"{part} ~ Normal(0, {part}_scale^2)") for part in model.levels}
+        known = _TERMS | {
+            part: (f"{part}[row's level]", f"{part} ~ Normal(0, {part}_scale^2)") for part in model.levels
+        }
         if isinstance(getattr(model.smooth.get("radial"), "functions", None), GivenKernel):
             known["radial"] = "radial(x)", "radial ~ GP(0, radial_scale^2 kernel(x, x'))"
         terms = [known[part] for part in known if part in model.dims]
@@ -135,7 +154,9 @@ class ProcessSpec(RegressionSpec):
         super().__post_init__()
         check_count("n_basis", self.n_basis, auto=True)
         if not (self.kernel is None or callable(self.kernel)):
-            raise InputError(f"kernel must be None or a function such as InvariantKernel(), not {self.kernel!r}.")
+            raise InputError(
+                f"kernel must be None or a function such as InvariantKernel(), not {self.kernel!r}."
+            )
 
     @property
     def in_own_units(self) -> bool:
@@ -190,7 +211,9 @@ class CorrectionSpec(ProcessSpec):
     """
 
     title = "AutoClassifier"
-    summary = "A pool of the zoo's models, weighed and corrected by a regression on their out-of-fold predictions."
+    summary = (
+        "A pool of the zoo's models, weighed and corrected by a regression on their out-of-fold predictions."
+    )
     prior_type = PoolPrior
     radial_coefficients = 200
 

@@ -14,7 +14,7 @@ from latentzoo.models.parts.generative import GenerativeModel
 from latentzoo.models.parts.tables import table_coords, table_terms
 from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.scales import Dense, Factored
-from latentzoo.numerics.specs import BlockSpec
+from latentzoo.numerics.structures import BlockStructure
 from latentzoo.prior_settings import Flat
 from latentzoo.tables.rows import Data
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class BlockModel(BlockSpec, GenerativeModel):
+class BlockModel(BlockStructure, GenerativeModel):
     """Adds the prior's numbers, the named variables and the predictive form to the sizes."""
 
     prior: MixturePrior | Flat
@@ -32,10 +32,6 @@ class BlockModel(BlockSpec, GenerativeModel):
     weight_variables: ClassVar[dict[str, Variable]]
     component_dims: ClassVar[tuple[str, ...]] = ("component",)
     centre_dims: ClassVar[tuple[str, ...]] = ()
-
-    def __post_init__(self) -> None:
-        if self.covariance_type == "diag" and self.scatter.ndim == 2:  # as in older saved files
-            object.__setattr__(self, "scatter", np.diag(self.scatter).copy())
 
     @classmethod
     def for_data(
@@ -53,8 +49,8 @@ class BlockModel(BlockSpec, GenerativeModel):
         if not data.n_features:  # there is no Gaussian part, and this is the cheapest to carry empty
             covariance_type, df = "tied", None
         if isinstance(prior, str):
-            p = data.n_features
-            return cls(sizes, covariance_type, df, prior, 0.0, np.eye(p), np.zeros(p), **own)
+            unused = (np.ones if covariance_type == "diag" else np.eye)(data.n_features)
+            return cls(sizes, covariance_type, df, prior, 0.0, unused, np.zeros(len(unused)), **own)
         n_scales = 1 if covariance_type == "tied" else sizes[0] if cls.shares_components else sizes.sum()
         return cls(
             sizes, covariance_type, df, prior, *top_level(data, covariance_type, n_scales, prior), **own

@@ -21,7 +21,7 @@ from latentzoo.inference.protocol import Distribution, Parameters
 from latentzoo.models.parts.ties import Tilted
 from latentzoo.numerics import densities
 from latentzoo.numerics.data_scale import data_scale
-from latentzoo.numerics.specs import BlockSpec
+from latentzoo.numerics.structures import BlockStructure
 from latentzoo.prior_settings import PriorSettings
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Data
@@ -67,7 +67,7 @@ class MixturePrior(PriorSettings):
     }
 
 
-def gaussians(model: BlockSpec, table: Table, around: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
+def gaussians(model: BlockStructure, table: Table, around: Any, dims: tuple[str, ...]) -> tuple[Any, Any]:
     """Add a Gaussian for each cell of `dims`. Gives the means, and the covariances' Cholesky factors."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -80,7 +80,7 @@ def gaussians(model: BlockSpec, table: Table, around: Any, dims: tuple[str, ...]
     return mean, pt.broadcast_to(chol, (*model.shapes["mean"], model.n_features))
 
 
-def covariances(model: BlockSpec, table: Table, dims: tuple[str, ...]) -> Any:
+def covariances(model: BlockStructure, table: Table, dims: tuple[str, ...]) -> Any:
     """Add the precisions. Gives the Cholesky factors of their inverses."""
     import pymc as pm
     import pytensor.tensor as pt
@@ -123,7 +123,7 @@ def tails(df: float | None) -> Any:
     return pm.Gamma("u", np.float64(df / 2), np.float64(df / 2), dims="obs")[:, None, None] ** -0.5
 
 
-def gaussian_terms(model: BlockSpec, values: Parameters) -> Iterator[tuple[str, Distribution]]:
+def gaussian_terms(model: BlockStructure, values: Parameters) -> Iterator[tuple[str, Distribution]]:
     """The centres and `gaussians`, in NumPy."""
     prior, p = prior_numbers(model), model.n_features
     yield "centre", densities.Normal(0, prior.centre_sd)
@@ -149,12 +149,12 @@ def gaussian_terms(model: BlockSpec, values: Parameters) -> Iterator[tuple[str, 
         yield "mean", densities.CorrelatedNormal(centre, precision)
 
 
-def prior_numbers(model: BlockSpec) -> MixturePrior:
+def prior_numbers(model: BlockStructure) -> MixturePrior:
     """The model's prior, or under maximum likelihood placeholders for it."""
     return model.prior if isinstance(model.prior, MixturePrior) else MixturePrior()
 
 
-def _tilted(model: BlockSpec) -> Tilted:
+def _tilted(model: BlockStructure) -> Tilted:
     prior = prior_numbers(model)
     pooling = densities.LogNormal(np.log(prior.pooling * model.n_features), prior.pooling_log_sd)
     return Tilted(pooling, densities.Wishart(model.dof, model.scatter), model.tie_scatter, model.n_components)

@@ -8,14 +8,14 @@ from latentzoo.arrays import Ints
 from latentzoo.inference.graphs import Table
 from latentzoo.inference.protocol import Chain, Classifying, EMStep, Parameters, Predictor
 from latentzoo.numerics.partitions import roughly_complete
-from latentzoo.numerics.specs import GenerativeSpec
+from latentzoo.numerics.structures import GenerativeStructure
 from latentzoo.tables.rows import Data, Rows
 
 if TYPE_CHECKING:
     from latentzoo.numerics.fitting import Fitter
 
 
-class GenerativeModel(GenerativeSpec):
+class GenerativeModel(GenerativeStructure):
     """A model with a mixture form. It predicts through that, and leaves EM and Gibbs to its `fitter`."""
 
     def graph(self, table: Table) -> Classifying | None:

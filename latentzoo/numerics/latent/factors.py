@@ -5,11 +5,11 @@ import numpy as np
 from latentzoo.arrays import Floats, shares
 from latentzoo.inference.alignment import match, reorder
 from latentzoo.inference.protocol import Parameters
-from latentzoo.numerics.specs import LatentSpec
+from latentzoo.numerics.structures import LatentStructure
 from latentzoo.tables.rows import Rows, patterns
 
 
-def align_factors(model: LatentSpec, draws: Parameters) -> Parameters:
+def align_factors(model: LatentStructure, draws: Parameters) -> Parameters:
     """Match the components; give each factor unit variance within classes; match orders and signs."""
     if not model.n_features:  # every column has a table, so the factors have nothing to agree on
         return draws
@@ -33,12 +33,12 @@ def align_factors(model: LatentSpec, draws: Parameters) -> Parameters:
     )
 
 
-def factor_scores(model: LatentSpec, draws: Parameters, table: Rows) -> Floats:
+def factor_scores(model: LatentStructure, draws: Parameters, table: Rows) -> Floats:
     """E[z | x] for each row, averaged over the draws, with the class and the component unknown."""
     parts, mixture, x = model.components(draws), model.mixture(draws), table.x
     responsibility = mixture.memberships(table)[0]
     if table.layout.has_probit:
-        from latentzoo.numerics.latent.probit import factor_beliefs  # loads Numba
+        from latentzoo.numerics.probit import factor_beliefs  # loads Numba
 
         expected = factor_beliefs(parts, mixture.mass, *table.layout.bounds(x))[0]
         expected += np.repeat(draws["factor_mean"], model.n_components, axis=1)[:, :, None]

@@ -15,7 +15,6 @@ from latentzoo.numerics.latent.records import Cells, Prior, State, compress
 from latentzoo.numerics.latent.sweep import sweep
 from latentzoo.numerics.regression.sample import principal_axes
 from latentzoo.numerics.row_pass import Statistics
-from latentzoo.numerics.specs import LatentSpec
 from latentzoo.numerics.statistics import (
     NO_STREAM,
     class_statistics,
@@ -24,13 +23,14 @@ from latentzoo.numerics.statistics import (
     partition_statistics,
     row_sampler,
 )
+from latentzoo.numerics.structures import LatentStructure
 from latentzoo.tables.rows import Data, Rows
 
 
-class LatentFitter(Fitter[LatentSpec]):
+class LatentFitter(Fitter[LatentStructure]):
     """Works on each cell's compressed rows, so a sweep's cost does not grow with the table."""
 
-    def __init__(self, model: LatentSpec, kernel_prior: Prior) -> None:
+    def __init__(self, model: LatentStructure, kernel_prior: Prior) -> None:
         super().__init__(model)
         self.kernel_prior = kernel_prior
 

@@ -11,7 +11,7 @@ from latentzoo.inference.protocol import Chain, Parameters, as_draws
 from latentzoo.numerics.form import Mixture, summing_levels
 from latentzoo.numerics.latent import probit_pass
 from latentzoo.numerics.latent.fitting import LatentChain, LatentFitter
-from latentzoo.numerics.latent.probit import Analysers
+from latentzoo.numerics.probit import Analysers
 from latentzoo.numerics.scales import Dense, Factored
 from latentzoo.numerics.statistics import Expectation, RowSampler
 from latentzoo.tables.rows import Data, Rows

@@ -10,8 +10,7 @@ from numpy.random import Generator
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.compiling import compiled, lean
-from latentzoo.numerics.latent.bounded import draw_bounded
-from latentzoo.numerics.latent.probit import Analysers, Belief, new_belief, weigh_row
+from latentzoo.numerics.bounded import draw_bounded
 from latentzoo.numerics.latent.records import Prior, State
 from latentzoo.numerics.linalg import (
     add_matrix,
@@ -23,6 +22,7 @@ from latentzoo.numerics.linalg import (
     gram,
     normalise,
 )
+from latentzoo.numerics.probit import Analysers, Belief, new_belief, weigh_row
 from latentzoo.numerics.row_pass import Statistics, count_levels, empty_statistics
 
 

@@ -102,7 +102,9 @@ class _Units:
             return _Units(number, removed, class_mates, eligible, 0)
         if not len(eligible):  # as in `tuning_folds`
             return _Units.of(replace(rows, groups=None))
-        return _Units(number, removed, class_mates, eligible, int(np.ceil(np.bincount(number, removed).max())))
+        return _Units(
+            number, removed, class_mates, eligible, int(np.ceil(np.bincount(number, removed).max()))
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,9 @@ class Search:
         self.reference, self.grid, self.seed, self.n_jobs = reference, grid, seed, n_jobs
         self.class_sizes = np.bincount(usable.y, usable.weight, usable.n_classes)
         self.units = _Units.of(usable)
-        chosen = self.units.eligible[spread_over_classes(usable.y[self.units.eligible], self._affordable_rows())]
+        chosen = self.units.eligible[
+            spread_over_classes(usable.y[self.units.eligible], self._affordable_rows())
+        ]
         self.y, self.weight, self.unit = usable.y[chosen], usable.weight[chosen], self.units.number[chosen]
         if grid.equal_shares:
             self.weight = self.weight / np.bincount(self.y, self.weight)[self.y]
@@ -189,8 +193,12 @@ class Search:
         query, member = np.nonzero(unit[:, None] == units.number)
         y = reference.y[member]
         left = self.class_sizes[y] - units.class_mates[member]
-        leverage = np.divide(units.removed[member], left, out=np.zeros(len(y)), where=left > 1e-9 * self.class_sizes[y])
-        np.subtract.at(centre, (query, y), leverage[:, None] * (reference.rows.x[member] - reference.class_means[y]))
+        leverage = np.divide(
+            units.removed[member], left, out=np.zeros(len(y)), where=left > 1e-9 * self.class_sizes[y]
+        )
+        np.subtract.at(
+            centre, (query, y), leverage[:, None] * (reference.rows.x[member] - reference.class_means[y])
+        )
         return _HeldOut(x, replace(found, count=count), centre)
 
     def _visit(self, step: tuple[int, int], bar: Progress) -> float:
@@ -281,7 +289,9 @@ class Search:
             record["covariance_rows"] = rule.prior.covariance_rows if rule.prior else 0.0
             if trial.loss is not None and trial.probability is not None:
                 record["log_loss"] = mean = self.weight @ trial.loss
-                record["standard_error"] = np.linalg.norm(np.bincount(self.unit, self.weight * (trial.loss - mean)))
+                record["standard_error"] = np.linalg.norm(
+                    np.bincount(self.unit, self.weight * (trial.loss - mean))
+                )
                 record["accuracy"] = self.weight @ (trial.probability.argmax(axis=0) == self.y)
             records.append(record)
         return pd.DataFrame(records, columns=COLUMNS)

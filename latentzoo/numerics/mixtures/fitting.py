@@ -13,7 +13,6 @@ from latentzoo.numerics.mixtures.allocation import collapsed_sweeps
 from latentzoo.numerics.mixtures.collapsed import Mixing
 from latentzoo.numerics.mixtures.conjugate import Block, BlockPrior, draw_block
 from latentzoo.numerics.row_pass import Components, Statistics
-from latentzoo.numerics.specs import BlockSpec
 from latentzoo.numerics.statistics import (
     RowSampler,
     class_statistics,
@@ -21,15 +20,16 @@ from latentzoo.numerics.statistics import (
     partition_statistics,
     row_sampler,
 )
+from latentzoo.numerics.structures import BlockStructure
 from latentzoo.tables.rows import Data, Rows
 
 MOST_COLLAPSED_ROWS = 1500
 
 
-class BlockFitter(Fitter[BlockSpec]):
+class BlockFitter(Fitter[BlockStructure]):
     """Fits any arrangement of conjugate Gaussian components."""
 
-    def __init__(self, model: BlockSpec, block_prior: BlockPrior) -> None:
+    def __init__(self, model: BlockStructure, block_prior: BlockPrior) -> None:
         super().__init__(model)
         self.block_prior = block_prior
 

@@ -11,14 +11,14 @@ from latentzoo.numerics.mixtures.conjugate import BlockPrior
 from latentzoo.numerics.mixtures.fitting import BlockChain, BlockFitter
 from latentzoo.numerics.mixtures.modes import checked_inverse
 from latentzoo.numerics.row_pass import Statistics
-from latentzoo.numerics.specs import BlockSpec
+from latentzoo.numerics.structures import BlockStructure
 from latentzoo.tables.rows import Data
 
 
 class ReducedRankFitter(BlockFitter):
     """The means are not conjugate given the allocations alone, so they are updated in a cycle."""
 
-    def __init__(self, model: BlockSpec, block_prior: BlockPrior, rank: int, kappa: float) -> None:
+    def __init__(self, model: BlockStructure, block_prior: BlockPrior, rank: int, kappa: float) -> None:
         super().__init__(model, block_prior)
         self.rank, self.kappa = rank, kappa
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from latentzoo.estimators.describing import FeatureTable
+from latentzoo.arrays import Floats
+from latentzoo.fitting.feature_table import FeatureTable
+from latentzoo.metrics.intervals import Units
 from latentzoo.reporting.blocks import Content, Note, Table
 from latentzoo.reporting.wording import MISSING, measurement, percent, span
 
@@ -14,18 +16,23 @@ _MOST_FEATURES, _MOST_LEVELS = 40, 6
 _MOST_SETS = 7  # as many columns as fit a printed page
 
 
-def tabulate(content: Content, table: FeatureTable, sets: Mapping[Any, pd.DataFrame], caption: str) -> None:
-    """Add the table. With many sets it takes several, and a category shows only its commonest level."""
+def tabulate(
+    content: Content, table: FeatureTable, sets: Mapping[Any, tuple[pd.DataFrame, Floats]], caption: str
+) -> None:
+    """From each set's cells and weights. Many sets take several tables, with only the commonest levels."""
     names, is_crowded = list(table.cells)[:_MOST_FEATURES], len(sets) > _MOST_SETS
     if len(names) < table.cells.shape[1]:
         caption += f" (the first {len(names)} of {table.cells.shape[1]:,})"
     for number, some in enumerate(batched(sets, _MOST_SETS)):
-        lines = [("Rows", [f"{len(sets[key]):,}" for key in some])]
+        weights = [sets[key][1] for key in some]
+        lines = [("Rows", [f"{weight.sum():,.0f}" for weight in weights])]
         for name in names:
-            own = [sets[key][name] for key in some]
+            own = [pd.Series(sets[key][1], sets[key][0][name].array) for key in some]
             lines += _lines(name, own, table, is_crowded)
-            if not is_crowded and any(cells.isna().any() for cells in own):
-                lines.append((f"{name}: missing", [_count(cells.isna().sum(), len(cells)) for cells in own]))
+            if not is_crowded and any(each.index.hasnans for each in own):
+                lines.append(
+                    (f"{name}: missing", [_count(each[each.index.isna()].sum(), each.sum()) for each in own])
+                )
         titles, rows = zip(*lines, strict=True)
         # The space keeps the first header apart from a class of that name.
         columns = {"Feature ": titles} | dict(zip(map(str, some), zip(*rows, strict=True), strict=True))
@@ -39,10 +46,14 @@ def tabulate(content: Content, table: FeatureTable, sets: Mapping[Any, pd.DataFr
 def _lines(
     name: Any, columns: list[pd.Series], table: FeatureTable, is_crowded: bool
 ) -> list[tuple[str, list[str]]]:
-    whole = table.cells[name]
+    """`columns` has each set's weights, with the cells as their index."""
+    whole, columns = table.cells[name], [each[each.index.notna() & (each > 0)] for each in columns]
     if name not in table.levels and whole.nunique() > 2:
         return [(str(name), [_quartiles(cells, whole) for cells in columns])]
-    tallies = [cells.value_counts() for cells in columns]
+    tallies = [
+        each.groupby(level=0, sort=False).sum().sort_values(ascending=False, kind="stable")
+        for each in columns
+    ]
     if is_crowded:
         tops = [
             f"{own.index[0]}\n{percent(own.iloc[0] / own.sum())}" if own.any() else MISSING for own in tallies
@@ -63,7 +74,7 @@ def _lines(
     return lines
 
 
-def _quartiles(cells: pd.Series, whole: pd.Series) -> str:
+def _quartiles(weights: pd.Series, whole: pd.Series) -> str:
     def write(value: float) -> str:
         return (
             f"{value:,.0f}"
@@ -71,11 +82,13 @@ def _quartiles(cells: pd.Series, whole: pd.Series) -> str:
             else measurement(value, whole.std())
         )
 
-    if cells.isna().all():
+    if weights.empty:
         return MISSING
-    lower, median, upper = map(float, cells.quantile([0.25, 0.5, 0.75]))
+    lower, median, upper = map(
+        float, Units(weights.to_numpy()).quantile(weights.index.to_numpy(float), [0.25, 0.5, 0.75])
+    )
     return f"{write(median)}\n{span(lower, upper, write)}"
 
 
-def _count(count: int, total: int) -> str:
-    return f"{count:,}\N{NO-BREAK SPACE}({percent(count / total)})" if total else MISSING
+def _count(count: float, total: float) -> str:
+    return f"{count:,.0f}\N{NO-BREAK SPACE}({percent(count / total)})" if total else MISSING

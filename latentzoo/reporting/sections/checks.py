@@ -1,17 +1,20 @@
 """Whether the model, and its prior, could have produced the table."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from latentzoo.errors import InputError
-from latentzoo.estimators.describing import Part
 from latentzoo.evaluation import HeldOut
 from latentzoo.evaluation.fit_check import check_held_out
+from latentzoo.fitting.fit import Part
+from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.plots import checks, replicates, style
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture
 from latentzoo.reporting.sections.data import with_levels
 from latentzoo.reporting.study import Study
+from latentzoo.tables.features import take_rows
 from latentzoo.words import counted, listed
 
 _RARE = 0.01
@@ -20,10 +23,10 @@ _RARE = 0.01
 def judge_model(study: Study, held: HeldOut) -> Content:
     """Whether a correction predicts better. A pool has one already."""
     content = Content()
-    if study.classifier.is_pool:
+    if isinstance(study.fit, PoolFit):
         return content
     try:
-        result = check_held_out(study.classifier, study.X, held, study.seed, study.n_jobs)
+        result = check_held_out(study.fit.spec, study.data, held, study.seed, study.n_jobs)
     except InputError as error:
         return Content([Paragraph(f"This could not be checked. {error}")])
     if result.adequate:
@@ -58,20 +61,22 @@ def check(study: Study, held: HeldOut) -> Content:
     for part, twin in study.priors:
         whose = f"the prior of {part.name}" if part.name else "the prior"
         if twin.models_features:
-            tables = replicates.replicate_features(twin, part.X, study.y, study.rng())
+            tables = replicates.replicate_features(twin, *_table(study, part), study.rng())
             curves = (
                 f"Tables simulated from {whose} (thin, blue) and the real one (thick, black). A sound prior "
                 "spreads its curves around the data without straying to absurd values."
             )
-            curves += " Simulated values are held to what a column can hold." * bool(twin.schema_.coding)
+            curves += " Simulated values are held to what a column can hold." * any(
+                each.is_bounded for each in twin.schema.coding.columns
+            )
             bars = f"Each level's share of the rows (black), {_band(study)} under {whose} (blue)."
             for caption, shown in ((curves, numeric), (bars, levelled)):
                 if shown:
                     before.add(Gallery(caption, [_panel(tables, j, study, prior=True) for j in shown[:3]]))
         else:
-            shares = checks.simulate_labels(twin, part.model, part.X, study.y, study.rng())
+            shares = checks.simulate_labels(twin, part.fit, *_table(study, part), study.rng())
             before.show(
-                checks.draw_label_shares(part.model.classes_, *shares, study.ci_prob),
+                checks.draw_label_shares(part.fit.classes, *shares, study.ci_prob),
                 "Observed shares of labels against those simulated from the prior",
                 f"Labels simulated from {whose}, given the training rows. A point far outside its "
                 "bar means that the data had to overrule the prior.",
@@ -81,9 +86,9 @@ def check(study: Study, held: HeldOut) -> Content:
 
 def _check_features(content: Content, study: Study, part: Part) -> tuple[list[int], list[int]]:
     """Gives the numeric features that are shown and those with levels, each worst first."""
-    tables = replicates.replicate_features(part.model, part.X, study.y, study.rng())
+    tables = replicates.replicate_features(part.fit, *_table(study, part), study.rng())
     distance, rarity = tables.misfit()
-    order, names = np.argsort(-distance, kind="stable"), part.model.schema_.features
+    order, names = np.argsort(-distance, kind="stable"), part.fit.schema.features
     order = order[~np.isnan(tables.observed).all(axis=0)[order]]
     missed, subject = [names[j] for j in order if rarity[j] < _RARE], part.name or "the model"
     subject = subject[0].upper() + subject[1:]
@@ -123,6 +128,11 @@ def _check_features(content: Content, study: Study, part: Part) -> tuple[list[in
     )
 
 
+def _table(study: Study, part: Part) -> tuple[Any, Any]:
+    rows = study.as_weighted(study.data.weight)
+    return take_rows(part.X, rows), study.y[rows]
+
+
 def _band(study: Study) -> str:
     return f"and the band that holds {100 * study.ci_prob:g}% of the simulated tables"
 
@@ -136,11 +146,12 @@ def _panel(tables: replicates.Replicates, j: int, study: Study, *, prior: bool) 
 
 
 def _check_labels(content: Content, study: Study, held: HeldOut) -> None:
-    probability, classes = held.probabilities.to_numpy(), study.data.classes
+    rows = study.as_weighted(held.weights)
+    probability, classes = held.probabilities.to_numpy()[rows], study.data.classes
     simulated = replicates.replicate_labels(probability[None], study.rng())
     observed, expected = (
         checks.label_shares(labels, probability.argmax(axis=1), len(classes))
-        for labels in (study.data.numbers[held.positions], simulated)
+        for labels in (study.data.y[held.positions[rows]], simulated)
     )
     content.add(Paragraph("This classifier has no model of the features, so it is checked on the labels."))
     content.show(

@@ -7,6 +7,8 @@ import pandas as pd
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
+from latentzoo.fitting.scores import ScoreSchema
+from latentzoo.metrics.intervals import Units
 from latentzoo.plots.replicates import level_shares
 from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Status, Table
 from latentzoo.reporting.sections import by_class
@@ -15,7 +17,7 @@ from latentzoo.reporting.wording import MISSING, measurement, percent
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.schema import Schema
-from latentzoo.tables.training import read_training
+from latentzoo.tables.training import numbers_of
 from latentzoo.words import counted, listed
 
 SMALL_CLASS = 5
@@ -26,27 +28,27 @@ _SHARES = "Levels and their shares"
 
 def describe(study: Study) -> Content:
     """Classes, columns, and every notice that reading the table gave."""
-    content, counts, classes = Content(), study.class_counts, study.data.classes
-    n_unlabelled = int((study.data.numbers == UNLABELLED).sum())
-    schema, noun = _schema(study), "score" if study.classifier.takes_scores else "feature"
+    content, counts, classes = Content(), study.data.class_counts, study.data.classes
+    n_unlabelled = int((study.data.y == UNLABELLED).sum())
+    schema, noun = _schema(study), "score" if study.fit.spec.takes_scores else "feature"
     size = counted(len(study.data.index), "row") + (
         f" and {counted(len(schema.kept), noun)}" if schema else ""
     )
-    labels = f"{counts.sum():,} have a label" if n_unlabelled else "Every row has a label"
+    labels = f"{len(study.data) - n_unlabelled:,} have a label" if n_unlabelled else "Every row has a label"
     content.add(
-        Paragraph(f"The table has {size}. {labels}, from one of {len(classes)} classes."),
+        Paragraph(f"The table has {size}. {labels}, from one of {len(classes)} classes.{_design(study)}"),
         Table(
-            "Labelled rows by class",
+            "Labelled rows by class" + ", weighted" * study.data.is_weighted,
             {
                 "Class": classes.tolist(),
-                "Rows": [f"{count:,}" for count in counts],
+                "Rows": [f"{count:,.0f}" for count in counts],
                 "Share": [percent(share) for share in counts / counts.sum()],
             },
         ),
     )
     if study.refitted:
         content.findings.append(Finding("caution", REFITTED))
-    small = classes[counts < SMALL_CLASS].tolist()
+    small = classes[study.class_sizes < SMALL_CLASS].tolist()
     if small:
         headline = f"Too few rows to judge the {'class' if len(small) == 1 else 'classes'} {listed(small)}."
         content.findings.append(
@@ -59,17 +61,22 @@ def describe(study: Study) -> Content:
         return content
 
     if (table := study.features) is not None:
-        sets = {name: table.cells[study.data.numbers == k] for k, name in enumerate(classes.tolist())}
+        sets = {
+            name: (table.cells[study.data.y == k], study.data.weight[study.data.y == k])
+            for k, name in enumerate(classes.tolist())
+        }
         by_class.tabulate(
             content.fold("The features by class"), table, sets, "The labelled rows of each class"
         )
     _summarise_columns(content.fold(f"Each {noun}'s kind and range"), schema, study, noun)
     content.add(Heading("What was left out, and what was noticed"))
     if schema.notices:
-        content.add(Bullets(schema.notices))
-        harmless = [notice for notice in schema.notices if notice not in schema.doubts]
-        content.findings += _summary("caution", "warning", schema.doubts) + _summary(
-            "neutral", "notice", harmless
+        content.add(Bullets([notice.text for notice in schema.notices]))
+        content.findings += _summary(
+            "caution", "warning", [each.text for each in schema.notices if each.is_doubt]
+        )
+        content.findings += _summary(
+            "neutral", "notice", [each.text for each in schema.notices if not each.is_doubt]
         )
     else:
         content.add(Paragraph("Nothing: every row and column is used, and no cell is missing."))
@@ -84,13 +91,28 @@ def _summary(status: Status, noun: str, messages: list[str]) -> list[Finding]:
 
 def _schema(study: Study) -> Schema | None:
     """What is known of the user's table. Around a foreign classifier, the zoo's own schema is of scores."""
-    schema: Schema = study.classifier.schema_
-    if study.classifier.wrapped() is None or len(study.parts) > 1:
-        return schema
+    if study.fit.spec.takes_scores or not isinstance(study.fit.schema, ScoreSchema):
+        return study.fit.schema
     try:
-        return read_training(study.X, study.y, screen=False)[0]
+        return numbers_of(study.data)
     except (InputError, TypeError):
         return None
+
+
+def _design(study: Study) -> str:
+    """A sentence each on the groups and the weights, if there are any."""
+    data, units = study.data, Units(study.data.weight[study.data.scored])
+    groups = f" The rows come in {data.n_groups:,} groups, which every fold keeps whole." * bool(
+        data.n_groups
+    )
+    if not data.is_weighted:
+        return groups
+    if units.are_counts:
+        return f"{groups} Their weights count as {units.size:,.0f} rows, in every fit and figure."
+    return (
+        f"{groups} Their weights enter every fit and figure, and are worth {units.size:,.0f} equal rows. A "
+        "held-out number of rows is weighted, with the weights scaled to a mean of 1."
+    )
 
 
 def _summarise_columns(content: Content, schema: Schema, study: Study, noun: str) -> None:
@@ -110,7 +132,11 @@ def _summarise_columns(content: Content, schema: Schema, study: Study, noun: str
                 columns[name] = [write(x) for write, x in zip(spreads, values.agg(figure), strict=True)]
         if schema.n_missing:
             columns["Missing"] = [f"{len(values) - len(own):,}" for own in seen]
-        content.add(Table(caption, columns, words=["Kind", _SHARES]))
+        content.add(
+            Table(
+                caption + ", without the weights" * study.data.is_weighted, columns, words=["Kind", _SHARES]
+            )
+        )
 
 
 def _kind(column: Column, cells: Floats) -> str:

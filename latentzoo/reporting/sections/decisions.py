@@ -2,19 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from latentzoo import metrics, plots
 from latentzoo.arrays import Floats
 from latentzoo.evaluation import HeldOut
-from latentzoo.metrics.intervals import mean_interval
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture, Table
 from latentzoo.reporting.rivals import SHARES, Contest
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import decimal, estimate, percent
-from latentzoo.words import counted
 
 _SOURCES = {
     "threshold": "That threshold was given.",
@@ -59,7 +55,7 @@ def picture(study: Study, contest: Contest, description: str) -> Picture:
     held, tables = contest.ours, {name: own.probabilities.to_numpy() for name, own in contest.models.items()}
     figure = _PLOTS[description](
         held.labels.to_numpy(), tables, threshold=study.target.threshold, positive=study.target.label,
-        classes=study.data.classes, groups=held.groups, ci_prob=study.ci_prob,
+        classes=study.data.classes, groups=held.groups, sample_weight=held.weights, ci_prob=study.ci_prob,
         ax=one_panel(None, 3.9, 3.9)[1],
     )  # fmt: skip
     return Picture.of(figure, description)
@@ -70,8 +66,8 @@ def _event(content: Content, study: Study, contest: Contest) -> None:
     n_events, n_others = figures.event_counts(held, study)
     content.add(
         Paragraph(
-            f"The event is {study.event}, which {n_events:,} of {counted(len(held.labels), 'held-out row')} "
-            f"had ({percent(n_events / len(held.labels))}). A row is flagged if its risk is "
+            f"The event is {study.event}, which {n_events:,} of {figures.tally(held):,} held-out rows "
+            f"had ({percent(held.units.mean(held.labels == target.label))}). A row is flagged if its risk is "
             f"{target.threshold:.3g} or more. {_SOURCES[target.source]}"
         )
     )
@@ -108,7 +104,7 @@ def _counts(study: Study, held: HeldOut) -> Table:
     flagged = (held.probabilities[study.target.label] >= study.target.threshold).to_numpy()
     happened = (held.labels == study.target.label).to_numpy()
     columns = {"Held-out rows": ["With the event", "Without it"]} | {
-        header: [f"{(own & outcome).sum():,}" for outcome in (happened, ~happened)]
+        header: [f"{figures.tally(held, own & outcome):,}" for outcome in (happened, ~happened)]
         for header, own in {"Flagged": flagged, "Not flagged": ~flagged}.items()
     }
     return Table("The confusion matrix at that threshold", columns)
@@ -126,7 +122,7 @@ def _judge_benefit(content: Content, study: Study, held: HeldOut) -> None:
 
 def _other_thresholds(study: Study, held: HeldOut) -> Table:
     risk = held.probabilities[study.target.label]
-    useful = {own for own in _OTHER_THRESHOLDS if 0.01 < (risk >= own).mean() < 0.99}
+    useful = {own for own in _OTHER_THRESHOLDS if 0.01 < held.units.mean(risk >= own) < 0.99}
     records = []
     for threshold in sorted(useful | {study.target.threshold}):
         at = figures.of_event(metrics.at_threshold, held, study, threshold)
@@ -137,7 +133,7 @@ def _other_thresholds(study: Study, held: HeldOut) -> Table:
 
 def _costs(content: Content, study: Study, contest: Contest, loss: Floats) -> None:
     held, classes = contest.ours, study.data.classes.tolist()
-    truth = study.data.numbers[held.positions]
+    truth = study.data.y[held.positions]
     costs = {
         "The best single decision" if name == SHARES else name: loss[
             truth, (own.probabilities.to_numpy() @ loss).argmin(axis=1)
@@ -147,7 +143,7 @@ def _costs(content: Content, study: Study, contest: Contest, loss: Floats) -> No
     columns = {
         "Decisions by": list(costs),
         "Mean cost of a row": [
-            estimate(mean_interval(own, held.groups, study.levels)) for own in costs.values()
+            estimate(held.units.mean_interval(own, study.levels)) for own in costs.values()
         ],
     }
     content.add(
@@ -156,7 +152,7 @@ def _costs(content: Content, study: Study, contest: Contest, loss: Floats) -> No
     )
     chosen = {f"Chosen: {name}": [f"{cost:g}" for cost in loss[:, k]] for k, name in enumerate(classes)}
     content.fold("The loss").add(Table("The cost of each decision", {"True class": classes} | chosen))
-    ours, *_, constant = (float(np.mean(own)) for own in costs.values())
+    ours, *_, constant = (held.units.mean(own) for own in costs.values())
     if len(classes) > 2 and ours >= constant:  # of two, the threshold's finding says the same
         detail = f"The mean cost is {decimal(ours)} against {decimal(constant)}."
         content.findings.append(

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from latentzoo import plots
-from latentzoo.evaluation.folds import Labelled
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture, Status, Table
 from latentzoo.reporting.rivals import Contest
@@ -12,6 +11,7 @@ from latentzoo.reporting.sections import by_class, decisions, performance, relia
 from latentzoo.reporting.sections.rows import UNFAMILIAR_BELOW
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import percent, span
+from latentzoo.tables.dataset import Dataset
 from latentzoo.words import counted
 
 _NOTABLE_SHARE = 0.1
@@ -53,8 +53,8 @@ def validate(study: Study, contest: Contest | None) -> Content:
         figure = plots.confusion_matrix(held.labels, held.probabilities, classes, ci_prob=study.ci_prob)
         content.fold("The confusion matrix").show(figure, "The confusion matrix", "The external rows.")
     differences = content.fold("How the two tables differ")
-    shares = {"Training table": study.class_counts, "External table": counts}
-    columns = {name: [f"{n:,} ({percent(n / own.sum())})" for n in own] for name, own in shares.items()}
+    shares = {"Training table": study.data.class_counts, "External table": counts}
+    columns = {name: [f"{n:,.0f} ({percent(n / own.sum())})" for n in own] for name, own in shares.items()}
     differences.add(Table("Labelled rows by class", {"Class": classes.tolist()} | columns))
     _compare_features(differences, study, test)
     return content
@@ -79,18 +79,21 @@ def _finding(study: Study, contest: Contest) -> Finding:
     return Finding(status, f"On the external table: {headline}.", " ".join([opening, *sentences]))
 
 
-def _compare_features(content: Content, study: Study, test: Labelled) -> None:
+def _compare_features(content: Content, study: Study, test: Dataset) -> None:
     if study.features is None:
         return
-    ours, theirs = study.features, study.classifier.feature_table(test.table)
+    ours, theirs = study.features, study.fit.feature_table(test.table)
     by_class.tabulate(
-        content, ours, {"Training table": ours.cells, "External table": theirs.cells}, "The features"
+        content,
+        ours,
+        {"Training table": (ours.cells, study.data.weight), "External table": (theirs.cells, test.weight)},
+        "The features",
     )
     # Rounded, since a file may hold fewer digits than the table in memory did.
     known, new = (pd.util.hash_pandas_object(own.cells.round(8), index=False) for own in (ours, theirs))
     if (copied := new.isin(known).mean()) > known.duplicated(keep=False).mean() + _COPIED_SHARE:
         detail = f"{percent(copied)} of its rows have the same features as a training row."
         content.findings.append(Finding("caution", "The external table does not look external.", detail))
-    if (novel := np.mean(study.typicality(test.table) < UNFAMILIAR_BELOW)) > _NOTABLE_SHARE:
+    if (novel := np.mean(study.fit.typicality_of(test.table) < UNFAMILIAR_BELOW)) > _NOTABLE_SHARE:
         headline = f"{percent(novel)} of the external rows are unlike the training rows."
         content.findings.append(Finding("neutral", headline, "About 1% would be expected."))

@@ -1,18 +1,21 @@
 """Which features matter, and what each does to the probabilities."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latentzoo import plots
-from latentzoo.estimators.describing import FeatureTable
-from latentzoo.estimators.discriminating import Discriminating
-from latentzoo.estimators.logistic import LogisticClassifier
 from latentzoo.evaluation import HeldOut
 from latentzoo.evaluation.importance import feature_sets, losses_without
+from latentzoo.fitting.feature_table import FeatureTable
+from latentzoo.fitting.run import ModelFit
+from latentzoo.fitting.specs.regression import LogisticSpec
 from latentzoo.plots.features import EXTRAPOLATED_ABOVE
 from latentzoo.plots.style import one_panel
+from latentzoo.queries import coefficients, effects
+from latentzoo.queries.axes import discriminants
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Note, Paragraph, Picture, Table
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import coefficient, estimate, points
@@ -40,19 +43,17 @@ def explain(study: Study, held: HeldOut) -> Content:
     )
     ranked = _importance(content, study, held, table)
     _effects(content, study, table, ranked[:_MOST_EFFECTS])
-    if isinstance(study.classifier, LogisticClassifier):
-        _odds_ratios(content, study)
-    elif isinstance(study.classifier, Discriminating) and study.has_linear_axes:
-        _discriminants(content, study)
+    if isinstance(fit := study.fit, ModelFit) and isinstance(fit.spec, LogisticSpec):
+        _odds_ratios(content, study, fit)
+    elif isinstance(fit, ModelFit) and study.has_linear_axes:
+        _discriminants(content, study, fit)
     return content
 
 
 def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTable) -> list[Any]:
     """Gives the single features, the most important first."""
-    sets, data = feature_sets(table, None), study.data
-    found = losses_without(
-        sets, held.fits, study.X, data.classes, data.numbers, study.folds.groups, study.levels, study.n_jobs
-    )
+    sets, data = feature_sets(table, None), replace(study.data, groups=study.folds.groups)
+    found = losses_without(sets, held.fits, data, study.levels, study.n_jobs)
     found.attrs["ci_prob"] = study.ci_prob
     together = (
         " Squares are related features that were left out together, since each can stand in for another."
@@ -91,9 +92,10 @@ def _needed(clear: list[list[Any]]) -> str:
 def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[Any]) -> None:
     asked = {name: table.levels[name][:_MOST_LEVELS] if name in table.levels else None for name in ranked}
     asked = {name: levels for name, levels in asked.items() if levels is None or len(levels) > 1}
-    classifier = study.classifier.thinned(study.effort.draws)
-    common = {"ci_prob": study.ci_prob, "max_rows": study.effort.rows}
-    found = classifier.effects(study.X, asked, **common)
+    trial = effects.Trial.of(
+        study.fit.thin(study.effort.draws), study.X, study.data.weight, study.ci_prob, study.effort.rows
+    )
+    found = effects.effects(trial, asked)
     label = None if study.request.target is None else study.target.label
     shown = found if label is None else found[found["label"] == label]
     n_labels = shown["label"].nunique()
@@ -148,7 +150,7 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
     for name in [name for name in ranked if name not in table.levels and table.cells[name].nunique() > 2][
         :_MOST_CURVES
     ]:
-        curve = classifier.effect_curves(study.X, name, n_points=9, **common)
+        curve = effects.effect_curves(trial, name, n_points=9)
         axes = one_panel(None, 2.75 if label is not None else 4.2, 2.2)[1]
         pictures.append(
             Picture.of(plots.effect_curves(curve, label=label, ax=axes), f"The effect curve of {name}")
@@ -175,11 +177,11 @@ def _contrast(rows: pd.DataFrame, label: Any) -> dict[str, str]:
     return cells | {header: f"{rows['label'].iloc[at]} {changes[at]}" for header, at in ends.items()}
 
 
-def _odds_ratios(content: Content, study: Study) -> None:
+def _odds_ratios(content: Content, study: Study, fit: ModelFit) -> None:
     classes, target = study.data.classes.tolist(), study.request.target
     others = [at for at, name in enumerate(classes) if target is None or name != target.label]
-    reference = classes[max(others, key=lambda at: study.class_counts[at])]
-    found = study.classifier.odds_ratios(study.ci_prob, reference=reference)
+    reference = classes[max(others, key=lambda at: study.data.class_counts[at])]
+    found = coefficients.odds_ratios(fit, study.ci_prob, reference)
     found = found if target is None else found[found["label"] == target.label]
     shown = found[:_MOST_LINES]
     columns = {"Feature": shown["feature"].tolist(), "Contrast": shown["contrast"].tolist()}
@@ -198,8 +200,8 @@ def _odds_ratios(content: Content, study: Study) -> None:
     )
 
 
-def _discriminants(content: Content, study: Study) -> None:
-    found = study.classifier.discriminants(study.ci_prob)
+def _discriminants(content: Content, study: Study, fit: ModelFit) -> None:
+    found = discriminants(fit, study.ci_prob)
     ends = np.stack(found, axis=2)[:_MOST_LINES, :3]
     columns = {"Feature": found.mean.index[:_MOST_LINES].tolist()} | {
         f"Discriminant {a}": [coefficient(row) for row in ends[:, a]] for a in range(ends.shape[1])

@@ -4,6 +4,7 @@ import numpy as np
 
 from latentzoo import plots
 from latentzoo.evaluation import HeldOut
+from latentzoo.fitting.run import ModelFit
 from latentzoo.inference.diagnostics import ESS_LIMIT, MC_ERROR_LIMIT, R_HAT_LIMIT, Diagnosis
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
@@ -14,7 +15,7 @@ from latentzoo.words import counted
 
 def diagnose(study: Study, held: HeldOut) -> Content:
     """The verdict on the fit and on the folds' fits, with the figures behind it."""
-    content, diagnosis = Content(), study.classifier.diagnose()
+    content, diagnosis = Content(), study.fit.diagnosis
     n_failed, folds = int(np.sum(~np.asarray(held.repeatable))), _folds(held)
     content.add(Paragraph(f"{diagnosis.verdict} {folds}"))
     content.findings.append(_finding(study, diagnosis, folds, n_failed))
@@ -30,7 +31,7 @@ def diagnose(study: Study, held: HeldOut) -> Content:
             ),
         )
     if len(study.parts) > 1:
-        verdicts = [part.model.diagnose() for part in study.parts]
+        verdicts = [part.fit.diagnosis for part in study.parts]
         columns = {
             "Part": [part.name.removeprefix("the ").removeprefix("member ") for part in study.parts],
             "Converged": [convergence(verdict) for verdict in verdicts],
@@ -39,14 +40,14 @@ def diagnose(study: Study, held: HeldOut) -> Content:
         }
         detail.add(Table("Each part on its own", columns))
 
-    for name, model, _ in [part for part in study.parts if hasattr(part.model, "posterior_")][:1]:
+    for name, model, _ in [part for part in study.parts if isinstance(part.fit, ModelFit)][:1]:
         whose, axes = f" of {name}" if name else "", one_panel(None, 5.6, 2.8)[1]
-        if model.posterior_.size > 1:
+        if model.posterior.size > 1:
             caption = f"The chains{whose}. They should overlap in one level band."
-            if (runs := model.diagnose().runs) > model.posterior_.chains:
+            if (runs := model.diagnosis.runs) > model.posterior.chains:
                 caption = f"The {runs} short runs{whose}, end to end. Each step may lead to another mode."
             detail.show(plots.chains(model, ax=axes), "The log density along each chain", caption)
-        elif len(model.history_) > 1:
+        elif len(model.posterior.history) > 1:
             caption = f"The best EM run{whose}. It should rise, and then lie flat."
             detail.show(plots.em_history(model, ax=axes), "EM's objective at each iteration", caption)
     return content
@@ -76,7 +77,7 @@ def _finding(study: Study, diagnosis: Diagnosis, folds: str, n_failed: int) -> F
         )
     if n_failed:
         return Finding("caution", "Yes, but not in every fold", f"The main fit converged. {folds}", question)
-    unsettled = sum(not part.model.diagnose().converged for part in study.parts)
+    unsettled = sum(not part.fit.diagnosis.converged for part in study.parts)
     if unsettled:
         detail = f"The pool converged, though {unsettled} of its {len(study.parts)} members did not."
         return Finding("neutral", "Yes, as a pool", f"{detail} {folds}", question)

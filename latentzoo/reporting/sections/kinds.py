@@ -37,8 +37,6 @@ _EQUATIONS = {
 
 def describe(content: Content, schema: Schema, is_regression: bool = False) -> None:
     """Add a line for each way in which the model takes a kind. A pool leaves that to its members."""
-    if schema.coding is None:
-        return
     kinds, forms = schema.kinds, dict(zip(schema.features, schema.coding.forms, strict=True))
     words = FORMS | _IN_A_REGRESSION if is_regression else FORMS
     shown = (name for name in kinds if kinds[name] != "continuous" and forms[name] != "cell")

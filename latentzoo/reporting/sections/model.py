@@ -7,21 +7,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from latentzoo import plots
 from latentzoo.arrays import Floats, summarise
-from latentzoo.auto.classifier import AutoClassifier
 from latentzoo.errors import InputError
-from latentzoo.estimators.describing import Part
-from latentzoo.estimators.gaussian import GaussianClassifier
-from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.estimators.regression import RegressionClassifier
+from latentzoo.fitting.calibrated import CalibratedFit
+from latentzoo.fitting.fit import Fit, Part
+from latentzoo.fitting.pool.fit import PoolFit
+from latentzoo.fitting.run import ModelFit
+from latentzoo.fitting.specs.mixtures import BlockSpec, GaussianSpec
+from latentzoo.fitting.specs.regression import RegressionSpec
 from latentzoo.plots.inputs import smooth_features
+from latentzoo.plots.latent import WITH_AXES
 from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.plots.style import one_panel
+from latentzoo.queries.coefficients import site_effects
 from latentzoo.reporting.blocks import Code, Content, Finding, Heading, Note, Paragraph, Table
 from latentzoo.reporting.sections import kinds
 from latentzoo.reporting.sections.data import captioned, is_continuous, with_levels
@@ -36,61 +38,62 @@ _SIMULATED_DRAWS, _SIMULATED_CELLS = 100, 5_000_000
 
 def describe(study: Study) -> Content:
     """The classifier, and then its calibrator and its leading model of the features if it holds others."""
-    content, classifier = Content(), study.classifier
-    _introduce(content, classifier, study)
-    if classifier.is_pool:
-        _members(content, classifier)
-    if getattr(classifier, "site", None) is not None:
-        with suppress(InputError):  # one site alone is left out, as any constant column is
-            content.add(_sites(classifier, study))
-    if classifier.wrapped() is not None:
-        content.add(Paragraph("It wraps this classifier:"), Code(arguments_of(classifier.wrapped())))
+    content, fit = Content(), study.fit
+    _introduce(content, fit, study)
+    if isinstance(fit, PoolFit):
+        _members(content, fit)
+    with suppress(InputError):  # it has no sites
+        content.add(_sites(fit, study))
+    if isinstance(fit, CalibratedFit):
+        content.add(Paragraph("It wraps this classifier:"), Code(arguments_of(study.classifier.estimator)))
         if len(study.explained) == 1:  # it gets no heading of its own
-            kinds.describe(content, classifier.schema_)
+            kinds.describe(content, fit.schema)
     else:
-        _list_prior(detail := content.fold(_PRIOR), classifier)
+        _list_prior(detail := content.fold(_PRIOR), fit)
     for part in study.explained:
         if part.name:
             content.add(Heading(part.name[0].upper() + part.name[1:]))
-            _introduce(content, part.model, study)
-            _list_prior(detail := content.fold(_PRIOR), part.model)
+            _introduce(content, part.fit, study)
+            _list_prior(detail := content.fold(_PRIOR), part.fit)
         for twin in [twin for owner, twin in study.priors if owner is part]:
             if twin.models_features:
-                _prior_of_features(detail, twin, part.model, study)
+                _prior_of_features(detail, twin, part.fit, study)
             else:
-                detail.add(_prior_of_parameters(twin, part.model, study))
-        if part.model.models_features:
+                detail.add(_prior_of_parameters(twin, part.fit, study))
+        if part.fit.models_features:
             with suppress(InputError):  # too few of the features are numbers
                 _picture(content, part, study)
     return content
 
 
-def _introduce(content: Content, model: Any, study: Study) -> None:
+def _introduce(content: Content, model: Fit, study: Study) -> None:
     summary, equations = model.statement()
-    content.add(Paragraph(f"{type(model).__name__}: {summary}"))
+    content.add(Paragraph(f"{model.spec.title}: {summary}"))
     if equations:
         content.add(Code("\n".join(equations)))
     sizes = [
         f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
-        for name, value in model.sizes().items()
+        for name, value in model.sizes.items()
     ]
     if sizes:
-        chosen = model.chosen_sizes()
+        chosen = model.chosen
         folds = (
             "once for all the folds"
-            if study.effort.settles and model is study.classifier
+            if study.effort.settles and model is study.fit
             else "and afresh in each fold"
         )
         how = f" Set from the data, {folds}: {', '.join(chosen)}." if chosen else ""
         content.add(Paragraph(f"In this fit, {', '.join(sizes)}.{how}"))
-    if getattr(model, "class_prior", None) is not None:
-        content.add(Note(f"All predictions assume the class shares {model.class_prior}, not the table's."))
-    if model.wrapped() is None:
-        kinds.describe(content, model.schema_, isinstance(model, RegressionClassifier))
+    if model.spec.class_prior is not None:
+        content.add(
+            Note(f"All predictions assume the class shares {model.spec.class_prior}, not the table's.")
+        )
+    if not isinstance(model, CalibratedFit):
+        kinds.describe(content, model.schema, isinstance(model.spec, RegressionSpec))
 
 
-def _members(content: Content, pool: AutoClassifier) -> None:
-    weights = pool.weights_
+def _members(content: Content, pool: PoolFit) -> None:
+    weights = pool.weights
     columns = {
         "Member": weights.index.tolist(),
         "Weight": [estimate(row) for row in weights[["weight", "lower", "upper"]].to_numpy()],
@@ -100,16 +103,16 @@ def _members(content: Content, pool: AutoClassifier) -> None:
         Table("The members' weights, with 90% intervals", columns),
         Note("The weights are powers, and need not sum to 1. Log loss is on the pool's own inner folds."),
     )
-    for name, reason in pool.failures_.items():
+    for name, reason in pool.failures.items():
         content.findings.append(Finding("caution", f"The candidate {name} failed, and is left out.", reason))
 
 
-def _sites(model: Any, study: Study) -> Table:
-    effects = model.site_effects(study.ci_prob)
+def _sites(model: Fit, study: Study) -> Table:
+    effects = site_effects(model, study.ci_prob)
     ends = np.stack([effects.mean, effects.lower, effects.upper], axis=2)
     # The sites that stand out most, and the new one.
     shown = [*np.sort(np.argsort(-np.abs(ends[:-1, :, 0]).max(axis=1))[: _MOST_PARAMETERS - 1]), -1]
-    columns = {str(model.schema_.site): effects.mean.index[shown].tolist()} | {
+    columns = {str(model.schema.site): effects.mean.index[shown].tolist()} | {
         f"Class {name}": [estimate(row, brief) for row in ends[shown, k]]
         for k, name in enumerate(effects.mean)
     }
@@ -117,8 +120,8 @@ def _sites(model: Any, study: Study) -> Table:
     return Table(f"What {which} to the log odds, with {study.interval}s", columns)
 
 
-def _list_prior(content: Content, model: Any) -> None:
-    prior, stated = model.prior_in_use(), model.stated_priors()
+def _list_prior(content: Content, model: Fit) -> None:
+    prior, stated = model.prior, model.stated_priors
     if stated:
         whose = "These priors were given" if prior else "These are its priors,"
         rest = " They replace any that the settings below describe for the same variables." if prior else ""
@@ -131,23 +134,32 @@ def _list_prior(content: Content, model: Any) -> None:
     attributes = "\n".join((inspect.getdoc(kind) or "").partition("Attributes:")[2] for kind in kin)
     meanings = dict(re.findall(r"^    (\w+): (.*(?:\n        .*)*)", attributes, re.MULTILINE))
     settings = {field.name: getattr(prior, field.name) for field in dataclasses.fields(prior)}
-    settings = {name: value for name, value in settings.items() if name not in model.idle_settings()}
+    settings = {name: value for name, value in settings.items() if name not in _idle_settings(model)}
     columns = {
         "Setting": list(settings),
         "Value": [f"{value:.3g}" if isinstance(value, float) else str(value) for value in settings.values()],
         "Meaning": [" ".join(meanings.get(name, "").replace("`", "").split()) for name in settings],
     }
-    what = "features" if is_continuous(model.schema_) else "numeric features, after any power,"
+    what = "features" if is_continuous(model.schema) else "numeric features, after any power,"
     scale = f", on {what} scaled to mean 0 and variance 1" if model.models_features else ""
     content.add(Table(f"The {type(prior).__name__}{scale}", columns, words=["Meaning"]))
 
 
-def class_moments(model: GenerativeClassifier, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _idle_settings(fit: Fit) -> set[str]:
+    """The fields of the prior that play no part in this fit."""
+    is_pooled = isinstance(fit.spec, BlockSpec) and fit.spec.covariance_type == "pooled"
+    return {
+        *["level_rows"] * (not fit.schema.coding.layout.tables),
+        *["pooling", "pooling_log_sd"] * (not is_pooled),
+    }
+
+
+def class_moments(model: ModelFit, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """The mean and the spread of each feature in each class (draw, class, feature), in the user's units.
 
     For a feature with levels, the mean is the share of its commonest.
     """
-    if not is_continuous(model.schema_):
+    if not is_continuous(model.schema):
         return _simulated_moments(model, rng)
     mixture = model.mixture(N_REPLICATES)
     within = mixture.weights / np.maximum(mixture.weights.sum(axis=2, keepdims=True), 1e-300)
@@ -158,16 +170,16 @@ def class_moments(model: GenerativeClassifier, rng: np.random.Generator) -> tupl
         variance = variance * mixture.df / (mixture.df - 2)
     mean = within @ mixture.components.mean
     spread = np.sqrt(np.maximum(within @ (variance + mixture.components.mean**2) - mean**2, 0))
-    return model.schema_.location + model.schema_.scale * mean, model.schema_.scale * spread
+    return model.schema.location + model.schema.scale * mean, model.schema.scale * spread
 
 
-def _simulated_moments(model: GenerativeClassifier, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _simulated_moments(model: ModelFit, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """Powers, floors and links leave no formula."""
-    schema, mixture, moments = model.schema_, model.mixture(_SIMULATED_DRAWS), []
+    schema, mixture, moments = model.schema, model.mixture(_SIMULATED_DRAWS), []
     size = np.clip(_SIMULATED_CELLS // (_SIMULATED_DRAWS * (len(schema.kept) + len(schema.axes))), 30, 400)
     draws = np.arange(_SIMULATED_DRAWS).repeat(size) % mixture.n_draws
     for label in range(len(schema.classes)):
-        cells = schema.cells_of(mixture.given(label).simulate(draws, rng))
+        cells = schema.coding.cells(mixture.given(label).simulate(draws, rng))
         for j, column in with_levels(schema).items():
             cells[:, j] = column.level(cells[:, j]) == column.shares.argmax()
         tables = cells.reshape(_SIMULATED_DRAWS, size, -1)
@@ -176,9 +188,9 @@ def _simulated_moments(model: GenerativeClassifier, rng: np.random.Generator) ->
     return mean, spread
 
 
-def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier, study: Study) -> None:
-    schema, levelled = model.schema_, with_levels(model.schema_)
-    spread = schema.cell_moments[1]
+def _prior_of_features(content: Content, twin: ModelFit, model: ModelFit, study: Study) -> None:
+    schema, levelled = model.schema, with_levels(model.schema)
+    spread = schema.moments[1]
     moments = list(zip(class_moments(twin, study.rng()), class_moments(model, study.rng()), strict=True))
     for among, caption in captioned(schema, "feature"):
         columns = {"Feature": [schema.features[j] for j in among]}
@@ -210,13 +222,13 @@ def _prior_of_features(content: Content, twin: Any, model: GenerativeClassifier,
     )
 
 
-def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
-    before, after = (each.raw_idata_["posterior"].to_dataset() for each in (twin, model))
-    if isinstance(model, RegressionClassifier) and len(model.classes_) == 2:  # log odds, as in `coef_`
+def _prior_of_parameters(twin: ModelFit, model: ModelFit, study: Study) -> Table:
+    before, after = (each.datatree(each.posterior)["posterior"].to_dataset() for each in (twin, model))
+    if isinstance(model.spec, RegressionSpec) and len(model.classes) == 2:  # log odds, as in `coef_`
         before, after = before.diff("category"), after.diff("category")
     rows = []
     # A standardised "_z" means nothing without its scale, and the sites have a table of their own.
-    names = [name for name in before.data_vars if not name.endswith("_z") and name != "site"]
+    names = [name for name in map(str, before.data_vars) if not name.endswith("_z") and name != "site"]
     for name in sorted(names, key=lambda name: (name == "gap", before[name].size)):
         prior, posterior = (
             summarise(group[name].to_numpy().reshape(-1, before[name][0, 0].size), study.levels)
@@ -234,16 +246,16 @@ def _prior_of_parameters(twin: Any, model: Any, study: Study) -> Table:
 
 def _picture(content: Content, part: Part, study: Study) -> None:
     training = "These are training rows, so the classes may look better separated than new rows would."
-    coding = part.model.schema_.coding
-    if coding and coding.layout.tables:
+    spec = part.fit.spec
+    if part.fit.schema.coding.layout.tables:
         training = f"The tables of level probabilities also bear on the class, and are not shown. {training}"
-    is_curved = isinstance(part.model, GaussianClassifier) and part.model.covariance_type != "tied"
-    if hasattr(part.model, "transform") and not is_curved:
-        figure = plots.projection(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
+    is_curved = isinstance(spec, GaussianSpec) and spec.covariance_type != "tied"
+    if isinstance(spec, WITH_AXES) and not is_curved:
+        figure = plots.projection(part.fit, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
         caption = "The rows along the model's own axes, on those that best separate the classes."
         content.show(figure, "The rows on the model's axes, by class", f"{caption} {training}")
-    elif len(smooth_features(part.model.schema_)) > 1:  # rows piled on floors or grades would show little
-        figure = plots.components(part.model, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
-        two = "two features" if is_continuous(part.model.schema_) else "two continuous or skewed features"
+    elif len(smooth_features(part.fit.schema)) > 1:  # rows piled on floors or grades would show little
+        figure = plots.components(part.fit, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])
+        two = "two features" if is_continuous(part.fit.schema) else "two continuous or skewed features"
         caption = f"The model's components, on the {two} that best separate the classes."
         content.show(figure, "The rows by class, under the components' ellipses", f"{caption} {training}")

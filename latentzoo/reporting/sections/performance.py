@@ -6,7 +6,7 @@ import numpy as np
 
 from latentzoo import metrics, plots
 from latentzoo.evaluation import HeldOut
-from latentzoo.metrics.intervals import Interval, share_interval
+from latentzoo.metrics.intervals import Interval
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Status, Table
 from latentzoo.reporting.rivals import LOGISTIC, RAW, SHARES, Contest
@@ -25,11 +25,11 @@ def measure(study: Study, contest: Contest) -> Content:
     """Accuracy, log loss and Brier score beside the baselines', and the mistakes by class."""
     content, held = Content(), contest.ours
     units = "rows" if held.groups is None else "groups"
-    same = "folds" if is_continuous(study.classifier.schema_) else "folds and kinds of column"
+    same = "folds" if is_continuous(study.fit.schema) else "folds and kinds of column"
     twice = ", and is twice that of one class's risk" * (len(study.data.classes) == 2)
     content.add(
         Paragraph(
-            f"Each of {counted(len(held.labels), 'row')} was classified by a fit that had not seen it, in "
+            f"Each of {counted(figures.tally(held), 'row')} was classified by a fit that had not seen it, in "
             f"{held.method}. Lower log loss and Brier score are better; both reward honest probabilities."
         ),
         figures.score_table(contest, study, "Held-out scores"),
@@ -41,10 +41,10 @@ def measure(study: Study, contest: Contest) -> Content:
             "the features, and takes the class shares from the scored rows."
         ),
     )
-    if study.effort.settles and (chosen := study.classifier.chosen_sizes()):
+    if study.effort.settles and (chosen := study.fit.chosen):
         sentence = f"All rows helped to choose {listed(chosen)}, which may flatter these figures a little."
         content.add(Note(f"{sentence} lz.held_out chooses afresh in each fold."))
-    if absent := [name for name in study.classifier.classes_.tolist() if name not in held.probabilities]:
+    if absent := [name for name in study.fit.classes.tolist() if name not in held.probabilities]:
         content.add(
             Note(f"No row has the label {listed(absent)}, so the other classes are rescaled to sum to 1.")
         )
@@ -55,7 +55,7 @@ def measure(study: Study, contest: Contest) -> Content:
         )
     for name, reason in contest.failures.items():
         content.findings.append(Finding("neutral", f"A baseline could not be fitted: {name}.", reason))
-    if study.calibrator is not None and (not study.calibrator.name or study.classifier.is_frozen):
+    if study.calibrator is not None and not study.fit.used_folds:
         assumption = "The figures are held out only if the model behind the scores never saw these rows."
         content.findings.append(Finding("neutral", assumption, "The report cannot check that."))
     content.findings.append(_answer(study, contest))
@@ -120,12 +120,9 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
 
     def shares(numbers: Any) -> list[Interval]:
         members = (numbers == k for k in range(len(classes)))
-        return [
-            share_interval(correct[own], None if held.groups is None else held.groups[own], study.levels)
-            for own in members
-        ]
+        return [held.units.among(own).share_interval(correct[own], study.levels) for own in members]
 
-    recall = shares(study.data.numbers[held.positions])
+    recall = shares(study.data.y[held.positions])
     precision = shares(held.probabilities.to_numpy().argmax(axis=1))
     columns = {
         "Class": classes,
@@ -135,7 +132,9 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
     detail = content.fold("Results by class, and the confusion matrix") if len(classes) > 6 else content
     detail.add(Table(f"Held-out results by class, with {study.interval}s", columns))
     if len(classes) <= MOST_CLASSES_DRAWN:
-        figure = plots.confusion_matrix(held.labels, held.probabilities, classes, ci_prob=study.ci_prob)
+        figure = plots.confusion_matrix(
+            held.labels, held.probabilities, classes, ci_prob=study.ci_prob, sample_weight=held.weights
+        )
         ungrouped = " These intervals ignore the groups." * (held.groups is not None)
         detail.show(figure, "The confusion matrix", f"Held-out rows by true and likeliest class.{ungrouped}")
     # A good overall accuracy can hide a class that is hardly ever found.

@@ -15,7 +15,7 @@ _PACKAGES = ("pymc", "nutpie", "arviz", "scikit-learn", "numba", "numpy", "scipy
 
 def describe(study: Study) -> Content:
     """The seeds, every argument of the classifier, and the versions of what ran."""
-    content, own = Content(), study.classifier.random_state
+    content, own = Content(), study.fit.spec.random_state
     if own is None:
         fit = "The classifier was fitted without a seed, so a new fit will differ by Monte Carlo error."
     elif isinstance(own, int):

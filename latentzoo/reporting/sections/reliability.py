@@ -37,17 +37,18 @@ class Verdict(NamedTuple):
 def judge(study: Study, held: HeldOut) -> Content:
     """The event's calibration, if there is an event; and that of each row's likeliest class."""
     content, found, probability = Content(), verdict(study, held), held.probabilities.to_numpy()
+    foretold = figures.tally(held, 1 - probability.max(axis=1))
     detail = (
-        f"The probabilities foretell about {counted(round((1 - probability.max(axis=1)).sum()), 'mistake')} "
-        f"and a log loss of {_entropy(probability).mean():.3f}; held-out rows gave "
-        f"{(~held.pointwise['correct']).sum():,} and {held.log_loss:.3f}."
+        f"The probabilities foretell about {counted(foretold, 'mistake')} "
+        f"and a log loss of {held.units.mean(_entropy(probability)):.3f}; held-out rows gave "
+        f"{figures.tally(held, ~held.pointwise['correct']):,} and {held.log_loss:.3f}."
     )
     if _has_event(study, held):
         expected, n_events = (
-            held.probabilities[study.target.label].sum(),
+            figures.tally(held, held.probabilities[study.target.label]),
             figures.event_counts(held, study)[0],
         )
-        summary = f"The risks foretell {counted(round(expected), 'event')}, and there were {n_events:,}."
+        summary = f"The risks foretell {counted(expected, 'event')}, and there were {n_events:,}."
         content.findings.append(
             Finding(
                 found.status,
@@ -64,11 +65,19 @@ def judge(study: Study, held: HeldOut) -> Content:
     else:
         content.findings.append(Finding(found.status, found.sentence, detail))
         rest, detail = content, f"{found.sentence} {detail}"
-    error = metrics.ece(held.labels, held.probabilities, classes=study.data.classes)
+    error = metrics.ece(
+        held.labels, held.probabilities, classes=study.data.classes, sample_weight=held.weights
+    )
     gap = f"Confidence and accuracy differ by {error:.3f} on average (the expected calibration error)."
     rest.add(Paragraph(f"{detail} {gap}"))
     rest.show(
-        plots.reliability(held.labels, held.probabilities, study.data.classes, ci_prob=study.ci_prob),
+        plots.reliability(
+            held.labels,
+            held.probabilities,
+            study.data.classes,
+            ci_prob=study.ci_prob,
+            sample_weight=held.weights,
+        ),
         "The reliability diagram",
         "Held-out rows, grouped by the probability of their predicted class. Below the diagonal the "
         "classifier is too confident. Where the band is wide, few rows stand behind the point.",
@@ -83,7 +92,7 @@ def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict
     spread = (probability * np.log(np.maximum(probability, 1e-300)) ** 2).sum(axis=1) - entropy**2
     mistakes = _in_errors(confidence - scores["correct"], confidence * (1 - confidence), held)
     losses = _in_errors(-scores["log_probability"] - entropy, spread, held)
-    is_loose = bool(held.log_loss - entropy.mean() > _WIDE_GAP)
+    is_loose = bool(held.log_loss - held.units.mean(entropy) > _WIDE_GAP)
     if found := judge_count(study, held, surprise):
         return found
     if _has_event(study, held):
@@ -118,7 +127,7 @@ def judge_count(study: Study, held: HeldOut, surprise: float) -> Verdict | None:
         return None
     risk = held.probabilities[study.target.label].to_numpy()
     excess = _in_errors((held.labels == study.target.label) - risk, risk * (1 - risk), held)
-    if abs(excess) <= surprise or risk @ (1 - risk) < _LEAST_VARIANCE:
+    if abs(excess) <= surprise or held.units.size * held.units.mean(risk * (1 - risk)) < _LEAST_VARIANCE:
         return None
     how = "too low" if excess > 0 else "too high"
     return Verdict("caution", f"The risks of {study.event} are {how}.", f"risks {how}")
@@ -162,9 +171,11 @@ def _entropy(probability: Floats) -> Floats:
 
 def _in_errors(excess: Any, variance: Floats, held: HeldOut) -> float:
     """A mean excess in standard errors: those that the probabilities imply, or the groups' if larger."""
-    errors = np.mean(excess) / max(np.sqrt(np.maximum(variance, 0).sum()) / len(variance), 1e-12)
+    mean, weight = held.units.mean(excess), held.weights
+    implied = np.sqrt(weight ** (1 if held.units.are_counts else 2) @ np.maximum(variance, 0)) / weight.sum()
+    errors = mean / max(implied, 1e-12)
     if held.groups is not None:  # as many as would be as rare under a normal, since the groups may be few
-        by_group = abs(np.mean(excess)) / max(held.standard_error(excess), 1e-12)
+        by_group = abs(mean) / max(held.standard_error(excess), 1e-12)
         errors = np.sign(errors) * np.fmin(
             abs(errors), -ndtri(stdtr(len(np.unique(held.groups)) - 1, -by_group))
         )

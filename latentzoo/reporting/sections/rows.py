@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.arrays import Floats, Ints, Labels, shares
 from latentzoo.evaluation import HeldOut
 from latentzoo.files import write_table
 from latentzoo.predictive.tabulation import class_columns, is_outside
@@ -69,7 +69,7 @@ def flag(study: Study, held: HeldOut) -> Content:
 
 def predict(study: Study, new: pd.DataFrame | None) -> Content:
     """The new rows, and the table's own rows that have no label."""
-    content, unlabelled = Content(), study.data.numbers == UNLABELLED
+    content, unlabelled = Content(), study.data.y == UNLABELLED
     if new is not None:
         summary = _predictions(content, study, new, "New rows", "new-rows.csv")
         status: Status = "caution" if new["novel"].any() else "neutral"
@@ -104,14 +104,14 @@ def _below(values: Floats, limit: float) -> Ints:
 
 
 def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
-    probability, truth = held.probabilities.to_numpy(), study.data.numbers[held.positions]
-    classes, judged = study.data.classes, study.class_counts[truth] >= SMALL_CLASS
+    probability, truth = held.probabilities.to_numpy(), study.data.y[held.positions]
+    classes, judged = study.data.classes, study.class_sizes[truth] >= SMALL_CLASS
     own = probability[np.arange(len(truth)), truth]
     rivalled = probability.max(axis=1) > 0.5  # among many classes, every label can have a small probability
     # A rare event is expected to strike rows of low risk, so its limit falls with its share.
     limit, lower = np.full(len(classes), MISLABELLED_BELOW), ""
     if len(classes) == 2 and study.leads_with_event:
-        limit *= np.minimum(2 * study.class_counts / study.class_counts.sum(), 1)
+        limit *= np.minimum(2 * shares(study.data.class_counts), 1)
         lower = f" ({limit.min():.2g} for the rarer class)"
     found = _below(np.where(judged & rivalled, own / limit[truth], 1.0), 1)
     by_chance = (probability * (probability < limit))[judged & rivalled].sum()
@@ -136,7 +136,7 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
 
 
 def _unfamiliar(content: Content, study: Study) -> Ints:
-    typicality = study.typicality(study.X)
+    typicality = study.fit.typicality_of(study.X)
     found = _below(typicality, UNFAMILIAR_BELOW)
     if np.isnan(typicality).all():
         content.add(Heading("Unfamiliar: not checked"), Paragraph("That needs a model of the features."))
@@ -191,7 +191,7 @@ def _doubtful(content: Content, study: Study, held: HeldOut, mislabelled: Ints) 
 
 def _predictions(content: Content, study: Study, table: pd.DataFrame, heading: str, file_name: str) -> str:
     """Add a table of predictions. Gives the sentences that sum it up."""
-    classes = study.classifier.classes_
+    classes = study.fit.classes
     certainty = _certainty(study, table[class_columns(classes, "label")].set_axis(classes, axis=1))
     doubtful, novel = certainty < DOUBTFUL_BELOW, table["novel"].to_numpy()
     summary = f"Doubtful: {doubtful.sum():,}."

@@ -1,15 +1,14 @@
 """Which labels change under a weaker or a stronger prior."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Labels
-from latentzoo.evaluation.cross_validation import seeded_copy
+from latentzoo.fitting.fit import Fit, draw_seed
+from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
-from latentzoo.reporting.effort import briefer
 from latentzoo.reporting.sections.rows import add_rows, with_chances
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import convergence, decimal
@@ -21,23 +20,23 @@ _NOTABLE_SHARE = 0.05
 
 def vary(study: Study, new: pd.DataFrame | None) -> Content:
     """Refit twice, and compare the labels of the table's rows and of the new ones."""
-    content, classifier = Content(), study.classifier
+    content, fit = Content(), study.fit
     factors = {"Weaker": 1 / _FACTOR, "Stronger": _FACTOR}
-    copies = {name: classifier.with_scaled_prior(factor) for name, factor in factors.items()}
-    if None in copies.values():
-        written = any(part.model.stated_priors() for part in study.parts)
+    specs = {name: spec for name, factor in factors.items() if (spec := fit.with_scaled_prior(factor))}
+    if not specs:
+        written = any(part.fit.stated_priors for part in study.parts)
         why = "This model's prior has no settings" if written else "This fit uses no prior"
         content.add(Paragraph(f"{why}, so there is none to vary."))
         return content
-    blanks = {name: seeded_copy(briefer(copy, classifier), study.seed) for name, copy in copies.items()}
-    refits = {name: blank.fit(study.X, study.y) for name, blank in blanks.items()}
+    data, seed = fit.spec.read(study.data), draw_seed(study.seed)
+    refits = {name: spec.brief(fit.diagnosis).seeded(seed).fit(data) for name, spec in specs.items()}
 
-    def probabilities(model: Any) -> Floats:
-        thinned = model.thinned(study.effort.draws)
-        return np.vstack([thinned.predict_proba(X) for X in (study.X, study.new) if X is not None])
+    def probabilities(model: Fit) -> Floats:
+        thinned = model.thin(study.effort.draws)
+        return np.vstack([thinned.probabilities(X) for X in (study.X, study.new) if X is not None])
 
     names = study.data.index.tolist() + ([] if new is None else [f"new {name}" for name in new.index])
-    base, varied = probabilities(classifier), {name: probabilities(model) for name, model in refits.items()}
+    base, varied = probabilities(fit), {name: probabilities(model) for name, model in refits.items()}
     shifts = {name: np.abs(other - base).max(axis=1) for name, other in varied.items()}
     flips = {name: _decided(study, other)[0] != _decided(study, base)[0] for name, other in varied.items()}
     changed, largest = (
@@ -47,7 +46,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     changed = changed[np.argsort(-largest[changed], kind="stable")]
 
     finding = _finding(
-        len(changed), len(base), largest.max(), all(m.diagnose().repeatable for m in refits.values())
+        len(changed), len(base), largest.max(), all(m.diagnosis.repeatable for m in refits.values())
     )
     content.findings.append(finding)
     summary = {
@@ -55,11 +54,11 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         "Labels changed": [f"{flip.sum():,}" for flip in flips.values()],
         "Mean shift": [decimal(shift.mean()) for shift in shifts.values()],
         "Largest shift": [decimal(shift.max()) for shift in shifts.values()],
-        "Converged": [convergence(model.diagnose()) for model in refits.values()],
+        "Converged": [convergence(model.diagnosis) for model in refits.values()],
     }
     scope = "the training rows" if new is None else "the training rows and the new ones"
-    how = "for the members and for their weights" if classifier.is_pool else "with its sizes unchanged"
-    if own := [name for part in study.parts for name in getattr(part.model, "priors", None) or ()]:
+    how = "for the members and for their weights" if isinstance(fit, PoolFit) else "with its sizes unchanged"
+    if own := [name for part in study.parts for name in part.fit.spec.priors or ()]:
         how += f", and with your own prior kept for {listed(list(dict.fromkeys(own)))}"
     content.add(
         Paragraph(
@@ -87,7 +86,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
 
 def _decided(study: Study, probability: Floats) -> tuple[Labels, Floats]:
     """Each row's label with its probability; or for an event, its side of the threshold with its risk."""
-    classes = study.classifier.classes_
+    classes = study.fit.classes
     if not study.leads_with_event:
         return classes[probability.argmax(axis=1)], probability.max(axis=1)
     risk = probability[:, classes.tolist().index(study.target.label)]

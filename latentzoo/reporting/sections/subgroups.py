@@ -71,12 +71,12 @@ def _compare(content: Content, study: Study, held: HeldOut, name: str, levels: p
 
 
 def _cells(study: Study, held: HeldOut, is_small: bool) -> dict[str, str]:
-    cells = {"Rows": f"{len(held.labels):,}"}
+    cells = {"Rows": f"{figures.tally(held):,}"}
     if study.request.target is None:
         return cells | ({"Accuracy": TOO_FEW} if is_small else figures.scores(held, study))
     n_events = figures.event_counts(held, study)[0]
-    cells["Events"] = f"{n_events:,}\n{percent(n_events / len(held.labels))}"
-    cells["Mean risk"] = percent(held.probabilities[study.target.label].mean())
+    cells["Events"] = f"{n_events:,}\n{percent(held.units.mean(held.labels == study.target.label))}"
+    cells["Mean risk"] = percent(held.units.mean(held.probabilities[study.target.label]))
     if is_small:
         return cells | {"AUC": TOO_FEW}
     found = figures.event_cells(held, study)

@@ -13,7 +13,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.compiling import compiled, inlined, inner, lean
-from latentzoo.numerics.latent.bounded import HALF_LOG_TWO_PI, bounded_moments
+from latentzoo.numerics.bounded import HALF_LOG_TWO_PI, bounded_moments
 from latentzoo.numerics.scales import Factored, Geometry
 
 _WORTH_REVISITING, _HOPELESS = 8.0, 20.0  # in log density below the best component

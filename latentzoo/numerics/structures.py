@@ -19,7 +19,7 @@ from latentzoo.prior_settings import Flat, PriorSettings
 from latentzoo.tables.layout import PLAIN, Layout
 
 
-class GenerativeSpec:
+class GenerativeStructure:
     """Any model with a mixture form."""
 
     prior: Any
@@ -82,7 +82,7 @@ class GenerativeSpec:
 
 
 @dataclass(frozen=True, eq=False)
-class BlockSpec(GenerativeSpec):
+class BlockStructure(GenerativeStructure):
     """Conjugate Gaussian components, with their sizes and prior settled for one table.
 
     Attributes:
@@ -162,7 +162,7 @@ class BlockSpec(GenerativeSpec):
 
 
 @dataclass(frozen=True, eq=False)
-class LatentSpec(GenerativeSpec):
+class LatentStructure(GenerativeStructure):
     """The latent classification model, with its sizes and prior settled for one table."""
 
     n_classes: int
