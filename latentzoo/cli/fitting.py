@@ -48,6 +48,8 @@ def run(source: Source, name: str, recipe: Recipe, out: Path | None, *, cv: int 
         if not score:
             return
         if on_dask:
+            unused = fit.schema.left_out.keys() - fit.schema.implied  # a sample would hide a serial number
+            X = X.drop(columns=list(unused))
             X, y, design = partitioned.sample_of(X, y, design, fit.schema.n_rows, recipe.seed)
     say("Scoring held-out rows.")
     try:

@@ -5,10 +5,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from latentzoo.catalogue import CLASSIFIERS, make_model
 from latentzoo.cli.options import ONLY_NUMBERS, Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.names import find_columns
+from latentzoo.tables.contents import Content, no_features, number_content
+from latentzoo.tables.features import is_dask
 from latentzoo.tables.kinds import KINDS
 from latentzoo.words import quoted
 
@@ -29,12 +33,16 @@ def for_models(source: Source, names: Collection[str]) -> Source:
     return replace(source, kinds=[ONLY_NUMBERS])
 
 
-def categories_to_read(source: Source) -> list[str] | bool:
-    """The reader's argument."""
+def reader_arguments(source: Source) -> dict[str, Any]:
+    """What makes the reader keep every column that was given a kind."""
     if source.only_numbers:
-        return False
-    asked = [name for name, kind in _asked(source).items() if kind == "categorical" or isinstance(kind, list)]
-    return asked if source.site is None else [*asked, source.site]
+        return {"categories": False}
+    asked = _asked(source)
+    categories = [name for name, kind in asked.items() if kind == "categorical" or isinstance(kind, list)]
+    return {
+        "categories": categories if source.site is None else [*categories, source.site],
+        "keep": list(asked),
+    }
 
 
 def column_arguments(source: Source, columns: Iterable[str]) -> dict[str, Any]:
@@ -53,7 +61,13 @@ def column_arguments(source: Source, columns: Iterable[str]) -> dict[str, Any]:
 
 def usable(X: Any, source: Source) -> Any:
     """What the reader would have kept of a pandas or Dask table whose columns are already typed."""
-    others = [name for name, dtype in X.dtypes.items() if dtype.kind not in "fiub" and source.only_numbers]
+    if not source.only_numbers:  # the model leaves out what is no feature
+        return X
+    contents = dict.fromkeys(X.columns, Content.TEXT)
+    for name, cells in (X.partitions[0].compute() if is_dask(X) else X).items():
+        if cells.dtype.kind in "fiub":
+            contents[name] = number_content(name, cells.to_numpy(float, na_value=np.nan))
+    others = [name for name, content in no_features(contents).items() if content is not Content.EMPTY]
     if others:
         warn(f"{source.data}: left out columns that are not measurements: {quoted(others)}.", DataNotice)
     return X.drop(columns=others) if others else X

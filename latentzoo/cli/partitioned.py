@@ -21,9 +21,8 @@ from latentzoo.cli.sources import (
     split_roles,
     without_design,
 )
-from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.errors import InputError
 from latentzoo.files.labels import relabelled, spelt_labels
-from latentzoo.files.names import names_an_identifier
 from latentzoo.files.parquet import bytes_needed, dataset, folder_parts
 from latentzoo.memory import available_bytes
 from latentzoo.tables.distributed import import_dask
@@ -63,21 +62,19 @@ def open_folder(source: Source) -> Iterator[Any]:
 
 
 def labelled_folder(table: Any, source: Source) -> tuple[Any, Any, dict[str, Any]]:
-    """As `labelled_table`, leaving out columns that are named like identifiers."""
+    """As `labelled_table`."""
     folder = Path(source.data).expanduser()
     named = {name: column_named(own, table.columns, source) for name, own in design_columns(source).items()}
     design = {name: _indexed(table[own], table, source) for name, own in named.items()}
-    X, y = split_roles(
-        table, without_design(source, named), dataset(folder, folder_parts(folder)).partitioning.schema.names
-    )
+    from_folders = dataset(folder, folder_parts(folder)).partitioning.schema.names
+    X, y = split_roles(table, without_design(source, named), from_folders)
     if y.dtype.kind == "O":
-        text = y.astype("str")
-        labels = spelt_labels(f"{source.data}, column {y.name!r}", text.value_counts().compute())
+        text, is_declared = y.astype("str"), y.dtype == "category" and y.name not in from_folders
+        labels = spelt_labels(
+            f"{source.data}, column {y.name!r}", text.value_counts().compute(), is_declared=is_declared
+        )
         y = text.map_partitions(partial(relabelled, labels=labels), meta=(y.name, labels.dtype))
-    identifiers = [name for name in X.columns if names_an_identifier(name) and X.dtypes[name].kind != "f"]
-    if identifiers:
-        warn(f"{source.data}: left out columns that are identifiers: {identifiers}.", DataNotice)
-    return _indexed(X.drop(columns=identifiers), table, source), _indexed(y, table, source), design
+    return _indexed(X, table, source), _indexed(y, table, source), design
 
 
 def sample_of(

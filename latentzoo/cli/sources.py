@@ -12,14 +12,15 @@ import pandas as pd
 
 from latentzoo import datasets, files
 from latentzoo.atomic import check_writable
-from latentzoo.cli.kinds import categories_to_read, usable
+from latentzoo.cli.kinds import reader_arguments, usable
 from latentzoo.cli.options import Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.files.labels import choose_target
-from latentzoo.files.names import assign_roles, find_columns, fold
+from latentzoo.files.names import assign_roles, find_columns
 from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.tables.features import is_dask
 from latentzoo.tables.lazy import needed_columns
+from latentzoo.tables.spellings import fold
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 
@@ -33,9 +34,7 @@ def labelled_table(source: Source) -> tuple[pd.DataFrame, pd.Series, dict[str, A
         X, y = (part.set_axis(_index(table, source)) for part in split_roles(table, source))
     else:
         roles: dict[str, Any] = {"target": source.target, "id": source.id, "ignore": _ignored(source)}
-        X, y = files.read_labelled(
-            source.data, **roles, categories=categories_to_read(source), **source.format
-        )
+        X, y = files.read_labelled(source.data, **roles, **reader_arguments(source), **source.format)
     if source.weights is not None:
         design["sample_weight"] = _weights(source, str(design["sample_weight"].name), X.index)
     return X, y, {name: cells.to_numpy() for name, cells in design.items()}

@@ -261,7 +261,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_same_index(X, y, "y")
         check_same_index(X, sample_weight, "sample_weight")
         predicted = np.asarray(self.predict(X))
-        truth, known = label_values(y, len(predicted))
+        truth, known = label_values(y, len(predicted), self.classes_)
         weight = read_weights(sample_weight, len(predicted))[known]
         if not weight.any():
             raise InputError("y has no labelled rows to score.")

@@ -1,7 +1,8 @@
-"""Deciding what each column is (measurement, text, date or identifier) and typing it so."""
+"""From a file's cells to numbers, text or dates, according to what `tables.contents` says they are."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import Enum
 from functools import cached_property
 
 import numpy as np
@@ -11,29 +12,15 @@ import pyarrow.compute as pc
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import DataWarning, warn
-from latentzoo.files.dates import looks_like_dates, to_dates
 from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, shown
-from latentzoo.files.names import is_free_text, may_name_an_identifier, names_a_date, names_an_identifier
 from latentzoo.files.numeric import Scan, scan, to_numbers
 from latentzoo.files.spelling import MISSING, MISSING_NUMBER
-
-# In fewer rows than this, real measurements might count 1, 2, 3, ... by chance.
-_MIN_ROWS_TO_SPOT_A_COUNTER = 20
-
-
-class Kind(Enum):
-    NUMBER = "number"
-    CATEGORY = "category"
-    TEXT = "text"
-    DATE = "dates"
-    IDENTIFIER = "identifier"
-    ROW_NUMBERS = "row numbers"
-    EMPTY = "empty"
+from latentzoo.tables.contents import YEAR_LAST, Content, number_content, text_content
 
 
 @dataclass
-class Typist:
-    """Types the columns of one file. They are read together because they share a decimal mark."""
+class ColumnReader:
+    """Reads the columns of one file. They are read together because they share a decimal mark."""
 
     grid: Grid
     decimal: str | None
@@ -42,31 +29,46 @@ class Typist:
     units: dict[str, str] = field(default_factory=dict)  # of the columns read as numbers so far
     _latest: tuple[Column, Scan] | None = field(default=None, init=False)
 
-    def typed(self, column: Column, stored_levels: bool = True) -> tuple[Kind, pd.Series]:
-        """Without `stored_levels`, a stored category is judged by its cells, like any other column."""
+    def read(self, column: Column, is_feature: bool = False) -> tuple[Content, pd.Series]:
+        """What the column holds, and its values. If it `is_feature`, numbers are taken as they are."""
         if pa.types.is_temporal(column.cells.type):
-            return Kind.DATE, column.cells.to_pandas(date_as_object=False)
+            return Content.DATE, column.cells.to_pandas(date_as_object=False)
         if not column.is_text and not _holds_numbers(column.cells):
-            return Kind.TEXT, column.cells.to_pandas()
-        if kind := self._identifier_kind(column):
-            return kind, as_text(column.cells)
-        levels = column.levels if stored_levels else None
-        if levels or (
-            column.is_text and not _holds_booleans(column.cells) and not self._scan(column).is_numeric
-        ):
+            return Content.TEXT, column.cells.to_pandas()
+        first = self.grid.columns[:3]
+        is_row_names = column.name == first[0].name and not column.is_named and any(c.is_named for c in first)
+        if column.is_index or is_row_names:
             text = as_text(column.cells)
-            if text.isna().all():
-                return Kind.EMPTY, text
-            if looks_like_dates(text):
-                return Kind.DATE, to_dates(text)
-            is_category = (levels and levels.ordered) or not is_free_text(text.nunique(), text.count())
-            return Kind.CATEGORY if is_category else Kind.TEXT, as_category(column) if levels else text
+            if not column.is_named and text.str.fullmatch(r"[0-9]+(?:\.0)?", na=False).all():
+                return Content.ROW_NUMBERS, text
+            if column.is_index:
+                return Content.IDENTIFIER, text
+        if column.levels and column.levels.ordered:
+            return Content.CATEGORY, as_category(column)
+        name = "row names" if is_row_names else column.name
+        is_plain = not column.is_text or _holds_booleans(column.cells)
+        is_numeric = not column.levels and (is_plain or self._scan(column).is_numeric)
+        if not is_numeric or (column.is_text and not is_feature):
+            text = as_text(column.cells)
+            content = text_content(name, text.value_counts(sort=False), is_numeric)
+            if content is Content.DATE:
+                return content, _to_dates(text)
+            if content is not Content.NUMBER:
+                return content, as_category(column) if column.levels else text
         values = self.numbers(column)
-        if np.isnan(values).all():
-            return Kind.EMPTY, pd.Series(values)
-        if names_a_date(column.name) and np.nanmin(values) > 10_000:  # 20240131, or a count of days
-            return Kind.DATE, as_text(column.cells)
-        return Kind.NUMBER, self.with_limits(column, values)
+        cells = self.with_limits(column, values)
+        content = Content.NUMBER if is_feature or cells.dtype == object else number_content(name, values)
+        return content, cells if content in (Content.NUMBER, Content.SERIAL) else as_text(column.cells)
+
+    def holds_levels(self, column: Column) -> bool:
+        """Whether a feature of new rows is a category. They may be too few for a value to recur."""
+        if column.levels or not column.is_text or _holds_booleans(column.cells):
+            return bool(column.levels)
+        found = self._scan(column)
+        if found.words.any():
+            return not found.is_numeric
+        # With no number beside it, "none" is more likely a level than a missing value.
+        return not found.numbers.any() and bool(matches(found.text, "(?i:none)").any())
 
     def with_limits(self, column: Column, values: Floats) -> pd.Series:
         """The column's `numbers`, with "<0.05" or "ND" in place of each that is below a limit."""
@@ -100,7 +102,15 @@ class Typist:
         self.units[column.name] = unit or column.unit.replace("%", "percentage points")
         return values
 
-    def index(self, column: Column) -> pd.Index:
+    def frame(self, values: dict[str, pd.Series], id: Column | None) -> pd.DataFrame:
+        """The columns that were read, with their units, and with `id` as the index."""
+        frame = pd.DataFrame(values, index=pd.RangeIndex(len(self.grid.columns[0].cells)), copy=False)
+        frame.attrs["units"] = {name: unit for name, unit in self.units.items() if unit}
+        if id is not None:
+            frame.index = self._index(id)
+        return frame
+
+    def _index(self, column: Column) -> pd.Index:
         """Row names: integers if that loses nothing, otherwise the text as it was typed."""
         if pa.types.is_temporal(column.cells.type):
             names = column.cells.to_pandas(date_as_object=False)
@@ -129,38 +139,12 @@ class Typist:
         scans = (scan(column, self.limits) for column in self.grid.columns if column.is_text)
         return self.grid.seen_decimals.union(*(found.votes for found in scans if found.is_numeric))
 
-    def _identifier_kind(self, column: Column) -> Kind | None:
-        """Whether the column names or counts the rows. Fractions are measurements, whatever the heading."""
-        has_header = any(other.is_named for other in self.grid.columns[:3])
-        is_row_names = column.is_index or (
-            has_header and column is self.grid.columns[0] and not column.is_named
-        )
-        top = _whole_numbers(column.cells[:_MIN_ROWS_TO_SPOT_A_COUNTER])  # rules out most columns
-        may_count = top is not None and (is_row_names or column.is_text or (np.diff(top) == 1).all())
-        whole = _whole_numbers(column.cells) if may_count else None
-        if is_row_names and not column.is_named and whole is not None:
-            return Kind.ROW_NUMBERS
-        if column.is_index:
-            return Kind.IDENTIFIER
-        if is_row_names or names_an_identifier(column.name):
-            return None if _holds_fractions(column.cells) else Kind.IDENTIFIER
-        is_zero_padded = (
-            whole is not None and column.is_text and matches(column.cells, r"\s*0[0-9]+\s*").any()
-        )
-        if may_name_an_identifier(column.name) or is_zero_padded:
-            is_unique = pc.count_distinct(column.cells).as_py() == len(column.cells) > 1
-            if is_unique and not _holds_fractions(column.cells):
-                return Kind.IDENTIFIER
-        if whole is not None and len(whole) >= _MIN_ROWS_TO_SPOT_A_COUNTER and (np.diff(whole) == 1).all():
-            return Kind.IDENTIFIER
-        return None
-
 
 def as_text(cells: Cells, missing: tuple[str, ...] = MISSING) -> pd.Series:
     """The cells as trimmed text, with NaN for the missing ones."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
-        if _whole_numbers(cells.drop_null()) is not None and pc.max(pc.abs(cells)).as_py() < 2**53:
+        if pc.all(pc.and_(pc.equal(cells, pc.floor(cells)), pc.less(pc.abs(cells), 2.0**53))).as_py():
             cells = cells.cast(pa.int64())  # or Arrow would write a long identifier as 1.2e+15
     try:
         text = pc.utf8_trim_whitespace(cells.cast(TEXT))
@@ -186,31 +170,24 @@ def _holds_numbers(cells: Cells) -> bool:
     return any(test(cells.type) for test in tests)
 
 
-def _all_match(text: Cells, pattern: str) -> bool:
-    # The first cell rules out most columns without a pass over the rest.
-    return all(matches(pc.fill_null(part, ""), rf"\s*(?:{pattern})\s*").all() for part in (text[:1], text))
-
-
 def _holds_booleans(text: Cells) -> bool:
-    return _all_match(text, rf"(?i:true|false)|{MISSING_NUMBER}")
+    pattern = rf"\s*(?:(?i:true|false)|{MISSING_NUMBER})\s*"
+    # The first cell rules out most columns without a pass over the rest.
+    fits = all(matches(pc.fill_null(part, ""), pattern).all() for part in (text[:1], text))
+    return fits and bool(matches(text, r"(?i)\s*(?:true|false)\s*").any())
 
 
-def _holds_fractions(cells: Cells) -> bool:
-    if cells.type == TEXT:
-        n_fractions = matches(cells, r"\s*[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*\s*").sum()
-        return bool(n_fractions) and scan(Column("", cells)).is_numeric
-    return pa.types.is_floating(cells.type) and bool(
-        (np.nan_to_num(cells.to_numpy(), posinf=0, neginf=0) % 1).any()
-    )
-
-
-def _whole_numbers(cells: Cells) -> Floats | None:
-    """The values, if every cell is a whole number."""
-    if cells.type == TEXT and _all_match(cells, r"[0-9]+(?:\.0)?"):
-        cells = pc.utf8_trim_whitespace(cells)
-    elif not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
-        return None
-    values: Floats = cells.cast(pa.float64(), safe=False).to_numpy()
-    if not len(values) or not (np.isfinite(values) & (values == np.round(values))).all():
-        return None
-    return values
+def _to_dates(text: pd.Series) -> pd.Series:
+    """Parse the dates. They stay text if one is invalid, or if day and month cannot be told apart."""
+    filled = text.dropna()
+    day_first = False
+    if re.fullmatch(YEAR_LAST, filled.iloc[0]):
+        parts = filled.drop_duplicates().str.extract(f"^{YEAR_LAST}$").astype(float)
+        day_first, month_first = (parts > 12).any()
+        if day_first == month_first or parts.isna().any(axis=None):
+            return text
+    has_zone = bool(re.search(r":\d\d(?:[.,]\d+)? ?(?:Z|UTC|[+-]\d)", filled.iloc[0]))
+    for style in ("ISO8601", "mixed"):
+        with suppress(ValueError):
+            return pd.to_datetime(text, format=style, dayfirst=bool(day_first), utc=has_zone)
+    return text

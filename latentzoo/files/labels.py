@@ -1,56 +1,57 @@
 """Choosing and cleaning the column of class labels."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 import pandas as pd
 import pyarrow as pa
 
-from latentzoo.errors import DataNotice, DataWarning, InputError, quietly, warn
-from latentzoo.files.columns import Typist, as_text
+from latentzoo.errors import DataNotice, InputError, quietly, warn
+from latentzoo.files.columns import ColumnReader, as_text
 from latentzoo.files.grid import Column, shown
-from latentzoo.files.names import names_the_class, tidy
+from latentzoo.files.names import names_the_class
 from latentzoo.files.spelling import MISSING, fitting_marks
-from latentzoo.words import grouped, listed, quoted
+from latentzoo.tables.spellings import commonest, merged_note, tidy
+from latentzoo.words import quoted
 
 # No leading zeros, since "01" and "1" may be different codes; "1.0" is how pandas writes 1 beside a gap.
 _INTEGER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:[.,]0{1,2})?")
 _GAPS = (".", "\\N")  # as Stata, SAS and databases export a missing value
 _MOST_GRADES = 20
-_SHORT_WORDS = ("no", "ok", "up", "on", "ja")
-_DECORATION = re.compile(r"</?[a-z]+>|&nbsp;|\x1b\[[0-9;]*m")  # left by web pages and terminals
 
 
-def clean_labels(typist: Typist, column: Column, *, is_named: bool = False) -> pd.Series:
+def clean_labels(reader: ColumnReader, column: Column, *, is_named: bool = False) -> pd.Series:
     """The labels as text, integers or booleans, with gaps kept as gaps. Measurements come back as floats.
 
     If the column `is_named` as the target, a few fractions that recur are labels such as "0.5".
     """
     if pa.types.is_floating(column.cells.type):
-        typist.numbers(column)  # refuses an infinite value
+        reader.numbers(column)  # refuses an infinite value
     typed = pd.Series(column.cells, dtype="str") if column.is_text else as_text(column.cells)
     typed = typed.astype("category").rename(column.name)
     counts = typed.value_counts(sort=False).reindex(typed.dropna().unique())
-    if _are_measurements(counts.index) and ((numbers := typist.numbers(column)) % 1 > 0).any():
+    if _are_measurements(counts.index) and ((numbers := reader.numbers(column)) % 1 > 0).any():
         values = pd.Series(numbers, name=column.name)
         if not is_named or values.nunique() > min(_MOST_GRADES, values.count() / 2):
             return values
         return values.map("{:.15g}".format, na_action="ignore").astype("str")
-    clean = relabelled(typed, spelt_labels(f"{typist.grid.source}, column {column.name!r}", counts))
+    place = f"{reader.grid.source}, column {column.name!r}"
+    clean = relabelled(typed, spelt_labels(place, counts, is_declared=column.levels is not None))
     # The nullable types are needed only where there are gaps.
-    return clean if clean.hasnans or clean.dtype == "str" else clean.astype(clean.dtype.numpy_dtype)
+    return clean if clean.hasnans or clean.dtype.kind == "O" else clean.astype(clean.dtype.numpy_dtype)
 
 
-def spelt_labels(place: str, counts: pd.Series) -> pd.Series:
-    """The label that each spelling stands for, given how often each occurs."""
-    present = Counter({text: n for text, n in counts.items() if n and tidy(text) not in (*MISSING, *_GAPS)})
+def spelt_labels(place: str, counts: pd.Series, *, is_declared: bool) -> pd.Series:
+    """The label that each spelling stands for, given how often each occurs. Declared ones are not merged."""
+    present = {text: n for text, n in counts.items() if n and tidy(text) not in (*MISSING, *_GAPS)}
     if gaps := quoted(text for text in counts.index if tidy(text) in _GAPS):
         warn(f"{place}: read {gaps} as a missing label.", DataNotice)
-    label_of = _merge_spellings(place, present)
-    _warn_of_lookalikes(place, label_of.values())
-    return pd.Series(_typed_labels(list(label_of.values())), list(label_of))
+    usual = commonest(present)
+    if is_declared and len(set(usual.values())) < len(usual):  # as a category, so that `fit` knows it too
+        return pd.Series(list(present), list(present), dtype="category")
+    for notice in merged_note(place, usual):
+        notice.issue()
+    return pd.Series(_typed_labels(list(map(tidy, usual.values()))), list(usual))
 
 
 def relabelled(typed: pd.Series, labels: pd.Series) -> pd.Series:
@@ -99,41 +100,6 @@ def _are_measurements(spellings: Iterable[str]) -> bool:
     numbers = [text for text in texts if fitting_marks(text)]
     has_fractions = any(re.search(r"[.,][0-9]*[1-9]|[eE]-", text) for text in numbers)
     return has_fractions and len(numbers) > 0.9 * len(texts)
-
-
-def _merge_spellings(place: str, counts: Counter[str]) -> dict[str, str]:
-    """Map each spelling to the commonest of those that differ from it only in letter case or spacing."""
-    label_of, merged = {}, []
-    for group in grouped((spelling for spelling, _ in counts.most_common()), _merging_key):
-        label = tidy(group[0])
-        label_of.update(dict.fromkeys(group, label))
-        if len(group) > 1:
-            merged += [f"{spelling!r} as {label!r}" for spelling in group if spelling != label]
-    if merged:
-        message = "merged labels that differ only in letter case or spacing"
-        warn(f"{place}: {message}, reading {listed(merged, 12, last=', ')}.", DataNotice)
-    return label_of
-
-
-def _merging_key(spelling: str) -> str:
-    label = tidy(spelling)
-    # Case carries meaning in short codes, such as the genotypes AA, Aa and aa.
-    return label if len(label) <= 2 and label.casefold() not in _SHORT_WORDS else label.casefold()
-
-
-def _warn_of_lookalikes(place: str, labels: Iterable[str]) -> None:
-    groups = [group for group in grouped(dict.fromkeys(labels), _likeness_key) if len(group) > 1]
-    if groups:
-        alike = listed((" and ".join(map(repr, group)) for group in groups), 12, last=", ")
-        message = f"kept apart labels that look alike: {alike}. If they are one class, spell them the same"
-        warn(f"{place}: {message}.", DataWarning)
-
-
-def _likeness_key(label: str) -> str:
-    """The label without case, accents, markup, outer punctuation and the breaks between words."""
-    plain = unicodedata.normalize("NFKD", _DECORATION.sub("", label)).casefold()
-    letters = "".join(character for character in plain if not unicodedata.combining(character))
-    return re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])", "", letters.strip(".,;:*'\"")) or label
 
 
 def _typed_labels(labels: list[str]) -> pd.api.extensions.ExtensionArray:

@@ -1,36 +1,17 @@
-"""Column names: tidying them, finding the ones that a caller asks for, and what they suggest."""
+"""Column names: tidying them, and finding the ones that a caller asks for."""
 
 import difflib
 import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 from latentzoo.errors import InputError
 from latentzoo.files.grid import Cells, Column
+from latentzoo.tables.spellings import fold, tidy
 from latentzoo.words import quoted
 
 # What pandas, Dask and readr call a column that has no name.
 _PLACEHOLDER = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
-_IDENTIFIER = re.compile(r"(.* )?(id|uuid|guid|identifier)|id .*|index|idx|row ?(names?|num|number|no|id)")
-_IDENTIFIER_IF_UNIQUE = re.compile(
-    r"(.* )?(no|nr|code|key)|#|number|"
-    r"(row|obs|observation|case|record|sample|specimen|subject|patient|participant|serial)"
-    r"( ?(num|number|id))?"
-)
-_INVISIBLE = re.compile("[\0\N{ZERO WIDTH NO-BREAK SPACE}\N{ZERO WIDTH SPACE}]")
-_DATE = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
-
-
-def tidy(text: str) -> str:
-    """Text without invisible differences: in composed form, with single plain spaces inside only."""
-    visible = _INVISIBLE.sub("", text)
-    return " ".join(unicodedata.normalize("NFC", visible).split())
-
-
-def fold(name: str) -> str:
-    """The form in which "Rear Width", "rear.width" and "rear_width" are the same name."""
-    return re.sub(r"[ _.]+", " ", tidy(name).casefold())
 
 
 def column_name(heading: str, position: int) -> str:
@@ -42,31 +23,9 @@ def named_column(heading: str, position: int, cells: Cells, **known: Any) -> Col
     return Column(name, cells, is_named=name == tidy(heading), **known)
 
 
-def _words(name: str) -> str:
-    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|-", " ", name)).strip()
-
-
 def names_the_class(name: str) -> bool:
     """Whether a column is called what labels are usually called."""
     return fold(name) in ("class", "label", "target", "outcome")
-
-
-def names_an_identifier(name: str) -> bool:
-    return bool(_IDENTIFIER.fullmatch(_words(name)))
-
-
-def may_name_an_identifier(name: str) -> bool:
-    """Whether the name is that of an identifier, provided that the column never repeats a value."""
-    return bool(_IDENTIFIER_IF_UNIQUE.fullmatch(_words(name)))
-
-
-def is_free_text(n_distinct: int, n_filled: int) -> bool:
-    """Whether a text column repeats its values too seldom to be a category."""
-    return n_distinct > 0.8 * n_filled
-
-
-def names_a_date(name: str) -> bool:
-    return bool(_DATE.fullmatch(_words(name)))
 
 
 def find_columns(source: str, names: Sequence[str], wanted: Sequence[str], purpose: str = "") -> list[int]:

@@ -4,20 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import DataNotice, warn
 from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, text_cells
-from latentzoo.files.spelling import (
-    DECIMAL_MARKS,
-    LESS_THAN,
-    MISSING_NUMBER,
-    NOT_DETECTED,
-    any_number,
-    respell,
-)
+from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, any_number, respell
+from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED, words_are_strays
 
 # A loose sieve, so that only cells which might be an unusual spelling of a number are handled one by one.
 _NEARLY_A_NUMBER = r"\p{Pd}|[^\pL\pN]*\p{Nd}[\p{Nd}\p{Po}\p{Pf}\pZ]*(?:[eE].?\d+)?[^\p{Nd}]{0,9}[23]?"
@@ -43,24 +38,24 @@ class Scan:
         return self.fits["."] | self.fits[","]
 
     @property
+    def words(self) -> Bools:
+        return self.filled & ~self.numbers
+
+    @property
     def is_numeric(self) -> bool:
         """Whether any words are strays among numbers, rather than the column being text."""
-        words = self.filled & ~self.numbers
         if (self.below | self.undetected).any() and not (self.numbers & ~self.below).any():
             return False  # "<3" beside ">=3" names a level
-        if self.numbers.sum() + self.undetected.sum() >= words.sum():
+        if not self.words.any():
             return True
-        # Varied numbers beside one much-repeated word, such as "<LOD", are still measurements.
-        return self._n_distinct(self.numbers) >= 5 and self._n_distinct(words) <= 2
+        cells, numbers = pd.Series(self.text, dtype="str"), self.numbers | self.undetected
+        return words_are_strays(cells[numbers].value_counts(), cells[self.words].value_counts())
 
     @property
     def votes(self) -> Counter[str]:
         """For each decimal mark, how many cells are numbers only under that mark."""
         point, comma = self.fits["."], self.fits[","]
         return +Counter({".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())})
-
-    def _n_distinct(self, rows: Bools) -> int:
-        return int(pc.count_distinct(self.text.filter(rows)).as_py())
 
 
 def scan(column: Column, limits: bool = False) -> Scan:
@@ -97,9 +92,9 @@ def to_numbers(
     grid: Grid, column: Column, found: Scan, decimal: str | None, file_marks: set[str], hint: str
 ) -> tuple[Floats, str]:
     """The numbers and their unit. `file_marks` are the decimal marks that the file's other numbers show."""
-    if (words := found.filled & ~found.numbers).any():
+    if found.words.any():
         remedy = "Correct the cell, empty it if the value is missing, or ignore the column."
-        raise grid.refuse(column, int(words.argmax()), f"is not a number. {remedy}{hint}")
+        raise grid.refuse(column, int(found.words.argmax()), f"is not a number. {remedy}{hint}")
 
     mark = decimal or _decimal_mark(grid, column, found, file_marks)
     if (misfits := found.filled & ~found.fits[mark]).any():

@@ -4,18 +4,20 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from latentzoo.errors import DataNotice, InputError, Notice, quietly, warn
-from latentzoo.files.columns import Kind, Typist, as_category
+from latentzoo.files.columns import ColumnReader, as_category, as_text
 from latentzoo.files.formats import read_grid
 from latentzoo.files.grid import Column, Grid, Options
 from latentzoo.files.labels import choose_target, clean_labels, why_not_classes
 from latentzoo.files.layout import has_samples_in_columns
-from latentzoo.files.names import assign_roles, find_columns, fold, names_an_identifier
+from latentzoo.files.names import assign_roles, find_columns
+from latentzoo.tables.contents import Content, names_an_identifier, no_features
+from latentzoo.tables.spellings import fold
 from latentzoo.words import counted, listed, quoted
 
 type FilePath = str | os.PathLike[str]
@@ -59,21 +61,22 @@ def read_table(
         InputError: If the file cannot be read without guessing. The message names the place and the remedy.
     """
     options, ignore = Options(delimiter, decimal, encoding, sheet, header_line, transpose), _as_names(ignore)
-    table = _table(_read(path, options, target, id, ignore), options, target, id, ignore)
+    reader = ColumnReader(grid := _read(path, options, target, id, ignore), decimal)
+    columns, target_column, id_column = _roles(grid, target, id, ignore)
     typed, left_out = {}, {}
-    for column in table.columns:
-        if column is table.target:
-            typed[column.name] = clean_labels(table.typist, column, is_named=True)
+    for column in columns:
+        if column is target_column:
+            typed[column.name] = clean_labels(reader, column, is_named=True)
             continue
-        kind, values = table.typist.typed(column)
-        if kind in (Kind.EMPTY, Kind.ROW_NUMBERS):
-            left_out[column.name] = kind
+        content, values = reader.read(column)
+        if content in (Content.EMPTY, Content.ROW_NUMBERS):
+            left_out[column.name] = content
         else:
-            typed[column.name] = values
+            typed[column.name] = as_text(column.cells) if content is Content.SERIAL else values
     if not typed and id is None:
-        raise InputError(f"{table.source} has no columns with data, apart from any that were ignored.")
-    _announce(table.source, left_out)
-    return table.frame(typed)
+        raise InputError(f"{grid.source} has no columns with data, apart from any that were ignored.")
+    _announce(grid.source, left_out)
+    return reader.frame(typed, id_column)
 
 
 def read_labelled(
@@ -89,6 +92,7 @@ def read_labelled(
     header_line: int | None = None,
     transpose: bool = False,
     categories: bool | str | Iterable[str] = True,
+    keep: str | Iterable[str] = (),
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Read a file into features `X` and class labels `y`, on one index.
 
@@ -98,59 +102,64 @@ def read_labelled(
     `X` has the numbers as float64, the text columns whose values recur, and stored categories. A
     column of numbers with cells below a limit then holds floats and text such as "<0.05" or "ND".
     A list of names in `categories` takes those columns for categories whatever they hold, and False
-    keeps only the plain numbers.
+    keeps only the plain numbers. Columns of numbers named in `keep` are never taken for identifiers or dates.
     The other arguments are those of `read_table`.
     """
     mixed, named = _read_categories(categories)
     options, ignore = Options(delimiter, decimal, encoding, sheet, header_line, transpose), _as_names(ignore)
     grid = _read(path, options, target, id, ignore, named)
     try:
-        return _labelled(_table(grid, options, target, id, ignore), mixed, named, transpose)
+        columns, target_column, id_column = _roles(grid, target, id, ignore)
+        y = _labels(ColumnReader(grid, decimal), columns, target_column, transpose)
+        reader = ColumnReader(grid, decimal, limits=mixed, hint=_IF_A_CATEGORY * mixed)
+        features = _features(reader, [one for one in columns if one.name != y.name], named, _as_names(keep))
     except InputError as error:
         if transpose or not has_samples_in_columns(grid, target):
             raise
         raise InputError(f"{error} The samples seem to be in columns: if so, set transpose.") from None
+    X = reader.frame(features, id_column)
+    return X, y.set_axis(X.index)
 
 
-def _labelled(
-    table: "_Table", mixed: bool, named: list[str], transposed: bool
-) -> tuple[pd.DataFrame, pd.Series]:
-    if len(table.columns) < 2:
-        remaining = quoted(column.name for column in table.columns) or "ignored ones"
+def _labels(
+    reader: ColumnReader, columns: list[Column], target: Column | None, transposed: bool
+) -> pd.Series:
+    source = reader.grid.source
+    if len(columns) < 2:
+        remaining = quoted(column.name for column in columns) or "ignored ones"
         raise InputError(
-            f"{table.source} needs a column of labels and at least one of numbers, but has only "
+            f"{source} needs a column of labels and at least one of numbers, but has only "
             f"{remaining}. Check delimiter and ignore."
         )
-    label_column = table.target or _default_target(table, transposed)
-    labels = clean_labels(table.typist, label_column, is_named=bool(table.target))
-    if problem := why_not_classes(labels.value_counts(sort=False), is_default=not table.target):
-        role = "the target" if table.target else "the last column"
-        raise InputError(
-            f"{table.source}: {role}, {label_column.name!r}, {problem}. Set target to the column of classes."
-        )
+    column = target or _default_target(reader, columns, transposed)
+    labels = clean_labels(reader, column, is_named=bool(target))
+    if problem := why_not_classes(labels.value_counts(sort=False), is_default=not target):
+        role = f"{'the target' if target else 'the last column'}, {column.name!r}"
+        raise InputError(f"{source}: {role}, {problem}. Set target to the column of classes.")
+    return labels
 
-    typist = replace(table.typist, limits=mixed, hint=_IF_A_CATEGORY * mixed)
-    columns = [column for column in table.columns if column is not label_column]
-    names = [column.name for column in columns]
-    chosen = find_columns(table.source, names, named, " among its features, to read as a category")
-    features, left_out = {}, {}
-    for at, column in enumerate(columns):
-        kind, values = (Kind.CATEGORY, as_category(column)) if at in chosen else typist.typed(column, mixed)
-        if kind is Kind.CATEGORY and not mixed:
-            kind = Kind.TEXT
-        if kind in (Kind.NUMBER, Kind.CATEGORY):
-            features[column.name] = values
-        else:
-            left_out[column.name] = kind
+
+def _features(
+    reader: ColumnReader, columns: list[Column], named: list[str], keep: list[str]
+) -> dict[str, pd.Series]:
+    source, names, mixed = reader.grid.source, [column.name for column in columns], reader.limits
+    chosen = find_columns(source, names, named, " among its features, to read as a category")
+    kept = find_columns(source, names, keep, " among its features")
+    contents, features = {}, {}
+    for at, column in enumerate(columns if mixed else [replace(column, levels=None) for column in columns]):
+        read = (Content.CATEGORY, as_category(column)) if at in chosen else reader.read(column, at in kept)
+        content, features[column.name] = read
+        contents[column.name] = Content.TEXT if content is Content.CATEGORY and not mixed else content
+    left_out = no_features(contents)
+    features = {name: cells for name, cells in features.items() if name not in left_out}
     if not features:
         raise InputError(
-            f"{table.source} has no column of measurements, only {_described(left_out)}. "
+            f"{source} has no column of measurements, only {_described(left_out)}. "
             f"Features must be numbers{' or categories' * mixed}."
         )
-    _announce(table.source, left_out)
-    _announce_mixed(table.source, features)
-    X = table.frame(features)
-    return X, labels.set_axis(X.index)
+    _announce(source, left_out)
+    _announce_mixed(source, features)
+    return features
 
 
 def read_features(
@@ -167,21 +176,21 @@ def read_features(
     categories: bool | str | Iterable[str] = True,
     empty_rows: bool = True,
 ) -> pd.DataFrame:
-    """Read the named columns as float64, in the order and spelling of `columns`, for prediction.
+    """Read the named columns, in the order and spelling of `columns`, for prediction.
 
-    Every one must be present and hold only numbers and missing cells; what the file's other columns hold
-    does not matter. A file with no header and just that many columns is read in order. Unless `empty_rows`
-    is False, an empty row between two others is kept, so that predictions line up with the file.
+    Every one must be present; what the file's other columns hold does not matter. A file with no header and
+    just that many columns is read in order. Unless `empty_rows` is False, an empty row between two others
+    is kept, so that predictions line up with the file.
 
-    `categories` lists those of `columns` to read as categories. With
-    such a list, even an empty one, or with True, the rest may have cells below a limit, as in
-    `read_labelled`. The other arguments are those of `read_table`.
+    Text is read as a category, and numbers as in `read_labelled`, so a stray word among them is refused.
+    A list in `categories` names all the categories, whatever they hold, and False takes only plain numbers.
+    The other arguments are those of `read_table`.
     """
     mixed, named = _read_categories(categories)
     wanted = _as_names(columns)
     has_names = not wanted or not all(re.fullmatch(r"column_\d+", name) for name in wanted)
     options = Options(delimiter, decimal, encoding, sheet, header_line, transpose, has_names)
-    grid = _read(path, options, id, named, as_text=bool(named) and not has_names)
+    grid = _read(path, options, id, named, all_text=bool(named) and not has_names)
     named = [wanted[at] for at in find_columns("The list given", wanted, named, " to read as a category")]
     names = [column.name for column in grid.columns]
     kept, _, id_at = assign_roles(grid.source, names, None, id, [])
@@ -190,41 +199,22 @@ def read_features(
     else:
         found = [grid.columns[at] for at in find_columns(grid.source, names, wanted)]
     found = [replace(column, name=name) for name, column in zip(wanted, found, strict=True)]
-    typist = Typist(grid, decimal, limits=mixed)
+    reader = ColumnReader(grid, decimal, limits=mixed)
+    detects = mixed and not isinstance(categories, Iterable)
     features = {
-        name: as_category(column) if name in named else typist.with_limits(column, typist.numbers(column))
-        for name, column in zip(wanted, found, strict=True)
+        column.name: as_category(column)
+        if column.name in named or (detects and reader.holds_levels(column))
+        else reader.with_limits(column, reader.numbers(column))
+        for column in found
     }
     _announce_mixed(grid.source, {name: cells for name, cells in features.items() if name not in named})
-    X = _Table(typist, found, None, None if id_at is None else grid.columns[id_at]).frame(features)
+    X = reader.frame(features, None if id_at is None else grid.columns[id_at])
     if not empty_rows or grid.places is None or (n_rows := grid.places[len(X) - 1] + 1) == len(X):
         return X
     warn(f"{grid.source}: kept {counted(n_rows - len(X), 'empty row')}, with every cell missing.", DataNotice)
     ids = pd.Series(X.index, grid.places[: len(X)], dtype=object).reindex(range(n_rows))
     X = X.set_axis(grid.places[: len(X)]).reindex(range(n_rows))
     return X if id is None else X.set_axis(pd.Index(ids))
-
-
-@dataclass(frozen=True)
-class _Table:
-    """A file's columns, sorted into the roles that the caller gave them."""
-
-    typist: Typist
-    columns: list[Column]
-    target: Column | None
-    id: Column | None
-
-    @property
-    def source(self) -> str:
-        return self.typist.grid.source
-
-    def frame(self, values: dict[str, pd.Series]) -> pd.DataFrame:
-        rows = pd.RangeIndex(len(self.typist.grid.columns[0].cells))
-        frame = pd.DataFrame(values, index=rows, copy=False)
-        frame.attrs["units"] = {name: unit for name, unit in self.typist.units.items() if unit}
-        if self.id is not None:
-            frame.index = self.typist.index(self.id)
-        return frame
 
 
 def _as_names(names: object) -> list[str]:
@@ -240,17 +230,20 @@ def _read_categories(categories: object) -> tuple[bool, list[str]]:
     return (True, _as_names(categories)) if isinstance(categories, Iterable) else (bool(categories), [])
 
 
-def _read(path: FilePath, options: Options, *not_measurements: object, as_text: bool = False) -> Grid:
+def _read(path: FilePath, options: Options, *not_measurements: object, all_text: bool = False) -> Grid:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be the name of a file, not a {type(path).__name__}.")
     if not os.fspath(path) or "://" in os.fspath(path):
         raise InputError(f"{os.fspath(path)!r} is not a local file. Save the table and name that file.")
     folded = {fold(name) for names in not_measurements for name in _as_names(names)}
     full = Path(path).expanduser()
-    return read_grid(full, options, lambda name: as_text or fold(name) in folded or names_an_identifier(name))
+    return read_grid(full, options, lambda n: all_text or fold(n) in folded or names_an_identifier(n))
 
 
-def _table(grid: Grid, options: Options, target: str | None, id: str | None, ignore: list[str]) -> _Table:
+def _roles(
+    grid: Grid, target: str | None, id: str | None, ignore: list[str]
+) -> tuple[list[Column], Column | None, Column | None]:
+    """The columns that are neither ignored nor the id; the target among them; and the id."""
     kept, *roles = assign_roles(grid.source, [c.name for c in grid.columns], target, id, ignore)
     target_column, id_column = (None if at is None else grid.columns[at] for at in roles)
     columns = [grid.columns[at] for at in kept]
@@ -259,30 +252,30 @@ def _table(grid: Grid, options: Options, target: str | None, id: str | None, ign
             f"{grid.source}: more than one column is called {quoted(repeated)}. "
             "Give each column its own name, or set header_line."
         )
-    return _Table(Typist(grid, options.decimal), columns, target_column, id_column)
+    return columns, target_column, id_column
 
 
-def _default_target(table: _Table, transposed: bool) -> Column:
-    columns = {column.name: column for column in table.columns}
+def _default_target(reader: ColumnReader, among: list[Column], transposed: bool) -> Column:
+    columns = {column.name: column for column in among}
 
     def counts_of(name: str) -> pd.Series:
         with quietly():
-            return clean_labels(table.typist, columns[name]).value_counts(sort=False)
+            return clean_labels(reader, columns[name]).value_counts(sort=False)
 
-    if transposed and why_not_classes(counts_of(table.columns[-1].name), is_default=True):
+    if transposed and why_not_classes(counts_of(among[-1].name), is_default=True):
         tops = {name: counts_of(name) for name in list(columns)[:5]}  # where such files keep their classes
         words = [name for name, n in tops.items() if n.index.dtype == "str" and 2 * len(n) <= n.sum()]
         if len(words) == 1:
             return columns[words[0]]
-    partitions = [column.name for column in table.columns if column.is_partition]
-    return columns[choose_target(table.source, list(columns), partitions, counts_of)]
+    partitions = [column.name for column in among if column.is_partition]
+    return columns[choose_target(reader.grid.source, list(columns), partitions, counts_of)]
 
 
-def _described(left_out: Mapping[str, Kind]) -> str:
-    return listed((f"{name!r} ({kind.value})" for name, kind in left_out.items()), 30, last=", ")
+def _described(left_out: Mapping[str, Content]) -> str:
+    return listed((f"{name!r} ({content.value})" for name, content in left_out.items()), 30, last=", ")
 
 
-def _announce(source: str, left_out: Mapping[str, Kind]) -> None:
+def _announce(source: str, left_out: Mapping[str, Content]) -> None:
     if left_out:
         columns = _described(left_out)
         warn(f"{source}: left out columns that are not measurements: {columns}.", DataNotice)

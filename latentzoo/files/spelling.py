@@ -2,14 +2,12 @@
 
 import re
 
+from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED
+
 # Anywhere, these mean "no value". Letter case counts, so that a class called "Na" or "none" survives.
 MISSING = ("", "NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "#N/A", "<NA>")
 # Among numbers these do too, in any letter case.
 MISSING_NUMBER = r"(?i:|na|n/a|n\.a\.|\?|-?nan|null|none|#n/a|<na>|\.|--?|\\n)"
-
-# A measurement too small to be measured, with no limit stated. One with a limit is "<" and a number.
-NOT_DETECTED = r"(?i:n\.? ?d\.?|not detected|b\.?d\.?l\.?|blq|bql|< ?(?:l?lo[dq]|m?dl|lor|rl))"
-LESS_THAN = "(?:<=?|[≤⩽\N{FULLWIDTH LESS-THAN SIGN}])"
 
 DECIMAL_MARKS = (".", ",")
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"

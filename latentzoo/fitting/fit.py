@@ -84,7 +84,7 @@ class Spec(Settings):
     @property
     def reading(self) -> Reading:
         rest = None if self.in_own_units else "auto"
-        return Reading(rest if is_auto(self.kinds) else self.kinds, rest, self.site)
+        return Reading(self.kinds, rest, self.site)
 
     @property
     def in_own_units(self) -> bool:

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import InputError, Notice
+from latentzoo.tables.contents import Content, number_content
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
-from latentzoo.tables.kinds import Kinds, asked_kinds
-from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, needs_counting, read_text
-from latentzoo.words import quoted
+from latentzoo.tables.kinds import Kinds, asked_kinds, column_named
+from latentzoo.tables.spellings import lookalike_note
+from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, read_text
 
 MOST_FEATURES = 100_000
 
@@ -24,7 +24,7 @@ class Reading:
 
     Attributes:
         kinds: The argument.
-        rest: The kind of the columns that a dict leaves out.
+        rest: The kind of the columns that it does not name, unless it is None.
         site: The column that names each row's site, if there is one.
         text: Whether the model takes categories and cells below a limit.
     """
@@ -49,6 +49,7 @@ class Cells:
         site: The name of the column of sites.
         notices: What was noticed in parsing.
         units: Those that stood beside the numbers, if the table was read from a file.
+        contents: By name, what each column holds.
     """
 
     features: Features
@@ -57,6 +58,7 @@ class Cells:
     site: str | None = None
     notices: list[Notice] = field(default_factory=list)
     units: dict[str, str] | None = None
+    contents: dict[str, Content] = field(default_factory=dict)
 
     def take(self, rows: Any) -> Self:
         return replace(self, features=self.features.take(rows))
@@ -71,6 +73,15 @@ class Cells:
             readers={at: self.readers[j] for at, j in enumerate(columns) if j in self.readers},
             site=self.site if self.site in names else None,
         )
+
+    def with_rows(self, features: Features, positions: Ints | None = None) -> Self:
+        """An `outline` with its rows, or a sample at these `positions`, by which its numbers are judged."""
+        features = replace(features, names=self.features.names)
+        contents = {
+            (name := features.name(j)): self.contents.get(name) or number_content(name, values, positions)
+            for j, values in enumerate(features.values.T)
+        }
+        return replace(self, features=features, contents=contents)
 
     def with_own_levels(self, weight: Floats) -> Self:
         """With each category's levels as these rows alone would have given them."""
@@ -88,7 +99,7 @@ def parse(table: Any, reading: Reading, weight: Floats) -> Cells:
     frame, named = any_frame(table), as_frame(table) is not None
     cells = outline(frame, named, reading, lambda at: [count_cells(frame.iloc[:, j], weight) for j in at])
     features = as_features(as_numbers(frame, cells.readers)[0])
-    return replace(cells, features=replace(features, names=cells.features.names), units=stated_units(table))
+    return replace(cells.with_rows(features), units=stated_units(table))
 
 
 def outline(
@@ -96,19 +107,29 @@ def outline(
 ) -> Cells:
     """How a table is to be read, as yet without its rows. `count` gives `count_cells` of some columns."""
     names, dtypes, site = column_names(frame), list(frame.dtypes), None
-    asked = asked_kinds(reading.kinds, names, named, reading.rest)
+    given = asked_kinds(reading.kinds, names, named)
     if reading.site is not None:
-        site = f"x{reading.site}" if isinstance(reading.site, Integral) and not named else str(reading.site)
-        if site not in names:
-            raise InputError(f"site names the column {reading.site!r}, but X has only {quoted(names)}.")
-        asked[names.index(site)] = "categorical"
-    wanted = [j for j in range(len(names)) if reading.text and needs_counting(dtypes[j], asked[j])]
-    counts = dict(zip(wanted, count(wanted), strict=True))
-    found = {j: read_text(names[j], counts[j], dtypes[j], asked[j]) for j in wanted}
-    readers = {j: reader for j, reader in found.items() if reader is not None}
-    floors = {names[j]: (at, counts[j]["rows"]) for j, at in found.items() if isinstance(at, float)}
+        at = column_named(reading.site, names, named, "site")
+        site, given[at] = names[at], "categorical"
+    asked = [given.get(j, None if reading.kinds is None else reading.rest) for j in range(len(names))]
+    trusted = range(len(names)) if reading.kinds is None else given  # their numbers are taken as they are
+    contents, readers = {names[j]: Content.NUMBER for j in trusted}, dict[int, Levels | float]()
+    texts = (j for j, dtype in enumerate(dtypes) if isinstance(asked[j], list) or dtype.kind not in "fiubcmM")
+    wanted = list(texts) if reading.text else []
+    floors, undeclared = {}, {}
+    for j, counts in zip(wanted, count(wanted), strict=True):
+        name, found = names[j], read_text(names[j], counts, dtypes[j], asked[j])
+        if isinstance(found, float):
+            readers[j], contents[name], floors[name] = found, Content.NUMBER, (found, counts["rows"])
+        elif isinstance(found, Levels):
+            readers[j], contents[name] = found, Content.CATEGORY
+            if not (found.ordered or isinstance(dtypes[j], pd.CategoricalDtype)):
+                undeclared[f"column {name!r}"] = found.labels
+        elif found is Content.IDENTIFIER and j not in trusted:  # unread, so that "5b" is no stray word
+            readers[j], contents[name] = Levels([], False), found
     features = Features(np.empty((0, len(names))), names if named else None, frame.index[:0], [])
-    return Cells(features, asked, readers, site, limit_notes(floors))
+    notices = limit_notes(floors) + lookalike_note(undeclared)
+    return Cells(features, asked, readers, site, notices, contents=contents)
 
 
 def require_few_enough(table: Any) -> None:

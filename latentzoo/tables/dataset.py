@@ -1,5 +1,6 @@
 """A table with its labels, weights and groups: checked once, and then shared by every fit and fold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from sklearn.utils import _safe_indexing
 
 from latentzoo.arrays import Floats, Ints, Labels
-from latentzoo.errors import InputError
+from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
 from latentzoo.tables.copies import copy_groups, holds_counts
 from latentzoo.tables.features import as_frame, as_rows, column_names, index_of
@@ -31,6 +32,7 @@ class Dataset:
         groups: Each row's group number, if there are groups.
         unit: What is independent, where there are no groups.
         target: The name of the labels.
+        notices: What was done to them.
         cells: The rows as numbers, once a model has parsed them.
         is_part: Whether it came from another dataset, which has had the notices.
     """
@@ -44,6 +46,7 @@ class Dataset:
     groups: Ints | None
     unit: Unit
     target: Any
+    notices: Sequence[Notice] = ()
     cells: Cells | None = None
     is_part: bool = False
 
@@ -56,13 +59,11 @@ class Dataset:
         index = index_of(table)
         check_same_index(X, y, "y")
         check_same_index(X, sample_weight, "sample_weight")
-        if classes is not None:
-            known, numbers = (
-                classes,
-                encode_labels([None] * len(index) if y is None else y, classes, len(index)),
-            )
+        if classes is None:
+            known, numbers, notices = read_labels(y, len(index))
         else:
-            known, numbers = read_labels(y, len(index))
+            known, notices = classes, []
+            numbers = encode_labels([None] * len(index) if y is None else y, classes, len(index))
         weight = read_weights(sample_weight, len(index))
         group = None if groups is None or groups is False else read_groups(X, index, groups)
         used = (numbers != UNLABELLED) & (weight > 0)
@@ -71,8 +72,8 @@ class Dataset:
         if classes is None and group is not None and len(np.unique(group[used])) < 2:
             raise InputError("All labelled rows are in one group, so no group can be held out.")
         unit: Unit = "count" if holds_counts(table, numbers, weight) else "row" if groups is False else "auto"
-        target = getattr(y, "name", None)
-        return Dataset(table, np.arange(len(index)), index, known, numbers, weight, group, unit, target)
+        positions, target = np.arange(len(index)), getattr(y, "name", None)
+        return Dataset(table, positions, index, known, numbers, weight, group, unit, target, notices)
 
     def __len__(self) -> int:
         return len(self.y)

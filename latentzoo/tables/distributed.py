@@ -51,16 +51,8 @@ def partitions(table: Any) -> list[Any]:
     # Not optimised, so that X and y share the work of reading the one source that they came from.
     if not hasattr(table, "chunks"):
         return list(table.to_delayed(optimize_graph=False))
-    return list(whole_rows(table).to_delayed(optimize_graph=False).ravel())
-
-
-def whole_rows(array: Any) -> Any:
-    """A Dask array with each row in one block."""
-    return (
-        array
-        if all(n == 1 for n in array.numblocks[1:])
-        else array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-    )
+    whole_rows = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
+    return list(whole_rows.to_delayed(optimize_graph=False).ravel())
 
 
 def task(function: Callable[..., Any], *parts: Any, **fixed: Any) -> Any:
@@ -162,15 +154,13 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         raise InputError(
             f"Column {name!r} holds numbers in some partitions and text in others. Give it one type."
         )
-    cells = replace(cells, features=replace(features, not_numeric=np.flatnonzero(text).tolist()))
+    few = data.take(chosen)
+    cells = cells.with_rows(replace(features, not_numeric=np.flatnonzero(text).tolist()), few.positions)
     origin, unit = screening.rough_units(features.values)
     judge = screening.can_judge_dependence(len(data), len(origin))
     tasks = [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
     sums, gaps = zip(*_compute(tasks), strict=True)
-    screened, few = (
-        screening.choose_columns(cells, sum(sums[1:], sums[0]), origin, unit, True),
-        data.take(chosen),
-    )
+    screened = screening.choose_columns(cells, sum(sums[1:], sums[0]), origin, unit, True)
     schema = learn_schema(data, cells, screened, labelled(few, features.values), style)
     schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
     kept = features.values[:, schema.kept]

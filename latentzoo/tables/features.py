@@ -13,6 +13,7 @@ from sklearn.utils import check_array
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
+from latentzoo.tables.contents import words_are_strays
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,6 @@ def is_dask(table: Any) -> bool:
     return hasattr(table, "__dask_graph__") and hasattr(table, "to_delayed")
 
 
-def require_in_memory(table: Any) -> None:
-    """Refuse a Dask collection, which NumPy would gather whole without a word."""
-    if is_dask(table):
-        raise InputError(
-            "This needs X in memory, not as a Dask collection. Pass X.compute(), or a sample of it."
-        )
-
-
 def as_frame(table: Any) -> pd.DataFrame | None:
     """The table as a pandas frame if it has named columns, else None."""
     if isinstance(table, pd.DataFrame):
@@ -59,7 +52,6 @@ def as_frame(table: Any) -> pd.DataFrame | None:
 
 def as_rows(table: Any) -> Any:
     """The table in a form whose rows can be picked. What they hold is for the model to judge."""
-    require_in_memory(table)
     _require_table(table)
     if (frame := as_frame(table)) is not None:
         return frame
@@ -100,9 +92,8 @@ def column_names(frame: pd.DataFrame) -> list[str]:
 
 def as_features(table: Any) -> Features:
     """Read any table. Infinite values, and stray words among numbers, are refused by cell."""
-    require_in_memory(table)
     frame = as_frame(table)
-    features = _from_array(table) if frame is None else _from_frame(frame)
+    features = replace(_from_frame(any_frame(table)), names=None) if frame is None else _from_frame(frame)
     if np.isinf(features.values).any():
         row, column = np.argwhere(np.isinf(features.values))[0]
         raise InputError(
@@ -111,24 +102,18 @@ def as_features(table: Any) -> Features:
     return features
 
 
-def text_array_as_frame(table: Any) -> pd.DataFrame | None:
-    """An array with text or dates in it, such as `DataFrame.to_numpy` gives, as a frame of x0, x1, ..."""
-    if not (isinstance(table, np.ndarray) and table.ndim == 2 and table.dtype.kind in "OUT"):
-        return None
-    table = np.where(pd.isna(table), np.nan, table.astype(object))
-    return pd.DataFrame(table).add_prefix("x") if any(isinstance(c, str | date) for c in table.flat) else None
-
-
 def any_frame(table: Any) -> pd.DataFrame:
     """Any table as a frame. Without names of its own, its columns are x0, x1, ..."""
-    require_in_memory(table)
-    for frame in (as_frame(table), text_array_as_frame(table)):
-        if frame is not None:
-            return frame
-    return pd.DataFrame(as_features(table).values, copy=False).add_prefix("x")
+    _require_table(table)
+    frame = as_frame(table)
+    return pd.DataFrame(_as_matrix(table), copy=False).add_prefix("x") if frame is None else frame
 
 
 def _require_table(table: Any) -> None:
+    if is_dask(table):  # NumPy would gather it whole without a word
+        raise InputError(
+            "This needs X in memory, not as a Dask collection. Pass X.compute(), or a sample of it."
+        )
     if table is None or (isinstance(table, Mapping | str | PathLike) and not issparse(table)):
         raise InputError(
             f"X must be an array or a data frame, not {type(table).__name__}. "
@@ -136,23 +121,22 @@ def _require_table(table: Any) -> None:
         )
 
 
-def _from_array(table: Any) -> Features:
+def _as_matrix(table: Any) -> Any:
+    """Floats; or objects, for an array with text or dates in it, such as `DataFrame.to_numpy` gives."""
     if issparse(table):
         raise InputError("X is a sparse matrix, and the models need every cell. Pass X.toarray().")
-    _require_table(table)
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
-    if (frame := text_array_as_frame(table)) is not None:
-        return replace(_from_frame(frame), names=None)
-    if isinstance(table, np.ndarray) and table.dtype.kind == "O":
-        table = np.where(pd.isna(table), np.nan, table)
+    if isinstance(table, np.ndarray) and table.dtype.kind in "OUT":
+        table = np.where(pd.isna(table), np.nan, table.astype(object))
+        if table.ndim == 2 and any(isinstance(cell, str | date) for cell in table.flat):
+            return table
     try:
-        values = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
+        return check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
     except ValueError as error:
         lines = str(error).splitlines()
         advice = f" {lines[-1]}" if lines[-1].startswith("Reshape") else ""
         raise InputError(f"X is not a table of numbers: {lines[0]}{advice}") from None
-    return Features(values, None, pd.RangeIndex(len(values)), [])
 
 
 def _from_frame(frame: pd.DataFrame) -> Features:
@@ -184,9 +168,9 @@ def _as_numbers(column: pd.Series, name: str) -> Any:
     cells = column.astype(object)
     numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     words = np.isnan(numbers) & cells.notna().to_numpy() & (cells.astype(str).str.strip() != "").to_numpy()
-    if words.sum() > np.isfinite(numbers).sum():
-        return None
     if words.any():
+        if not words_are_strays(pd.Series(numbers).value_counts(), cells[words].astype(str).value_counts()):
+            return None
         row = int(words.argmax())
         raise InputError(
             f"Column {name!r} holds numbers, but row {column.index[row]} has {cells.iloc[row]!r}. "

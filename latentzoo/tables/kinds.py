@@ -14,10 +14,11 @@ import pandas as pd
 from latentzoo.arrays import Bools, Floats, Ints, shares
 from latentzoo.errors import InputError, Notice
 from latentzoo.storage.registry import storable
+from latentzoo.tables.contents import MOST_LEVELS
 from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.powers import Power, fit_powers
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.text import MOST_LEVELS, Levels
+from latentzoo.tables.text import Levels
 from latentzoo.words import grouped, quoted
 
 KINDS = ("continuous", "skewed", "categorical", "ordinal", "floored")
@@ -126,24 +127,30 @@ BARE = Column("continuous", -np.inf, -np.inf, np.inf, False)
 """A number of which nothing more is known."""
 
 
-def asked_kinds(kinds: Kinds, names: list[str], named: bool, rest: str | None) -> list[Any]:
-    """What `kinds` asks of each column. Those that a dict leaves out get `rest`."""
+def column_named(column: Any, names: list[str], named: bool, argument: str) -> int:
+    """The position of a column that an argument names. Without names of their own, columns go by number."""
+    name = f"x{column}" if isinstance(column, Integral) and not named else str(column)
+    if name not in names:
+        raise InputError(f"{argument} names the column {column!r}, but X has only {quoted(names)}.")
+    return names.index(name)
+
+
+def asked_kinds(kinds: Kinds, names: list[str], named: bool) -> dict[int, Any]:
+    """What `kinds` asks of the columns that it names, by position."""
     if kinds is None or (isinstance(kinds, str) and kinds == "auto"):
-        return [kinds] * len(names)
+        return {}
     if not isinstance(kinds, Mapping):
         raise InputError(f'kinds must be None, "auto", or a dict by column, not {kinds!r}.')
-    asked: list[Any] = [rest] * len(names)
+    asked = {}
     for column, kind in kinds.items():
-        name = f"x{column}" if isinstance(column, Integral) and not named else str(column)
-        if name not in names:
-            raise InputError(f"kinds names the column {column!r}, but X has only {quoted(names)}.")
+        position = column_named(column, names, named, "kinds")
         is_order = isinstance(kind, list | tuple | np.ndarray | pd.Index)
         if not is_order and not (isinstance(kind, str) and kind in (*KINDS, "auto")):
             raise InputError(
                 f"The kind of {column!r} must be {quoted(KINDS)}, 'auto', or a list of its levels in order, "
                 f"not {kind!r}."
             )
-        asked[names.index(name)] = list(kind) if is_order else kind
+        asked[position] = list(kind) if is_order else kind
     return asked
 
 

@@ -1,5 +1,6 @@
 """Reading class labels and row weights."""
 
+from collections import Counter
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, Notice, warn
 from latentzoo.tables.rows import UNLABELLED
-from latentzoo.words import grouped
+from latentzoo.tables.spellings import commonest, find, merged_note, spelling_key
 
 MOST_CLASSES = 2000
 
@@ -26,11 +27,12 @@ def check_same_index(table: Any, column: Any, name: str) -> None:
         )
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints]:
-    """The sorted classes, and each row's class number. None, NaN and empty text mean no label."""
+def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints, list[Notice]]:
+    """The sorted classes, each row's class number, and any notice given. None, NaN and "" mean no label."""
     values, known = label_values(y, n_rows)
+    values, notices = _respelt(y, values, None)
     codes, seen = pd.factorize(values[known])
-    classes = _typed(seen)
+    classes = typed_labels(seen)
     if len(classes) < 2:
         found = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labelled rows"
         raise InputError(f"y has {found}. A classifier needs rows from at least two classes.")
@@ -46,12 +48,12 @@ def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints]:
     order = np.argsort(classes)
     numbers = np.full(n_rows, UNLABELLED)
     numbers[known] = np.argsort(order)[codes]
-    return classes[order], numbers
+    return classes[order], numbers, notices
 
 
 def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:
     """Each row's number among known `classes`."""
-    values, known = label_values(y, n_rows)
+    values, known = label_values(y, n_rows, classes)
     numbers = np.full(n_rows, UNLABELLED)
     numbers[known] = pd.Index(classes.astype(object)).get_indexer(values[known].astype(object))
     strange = known & (numbers == UNLABELLED)
@@ -59,20 +61,6 @@ def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:
         label = values[strange].tolist()[0]
         raise InputError(f"The label {label!r} was not seen in training. The classes are {classes.tolist()}.")
     return numbers
-
-
-def lookalike_labels(classes: Labels) -> list[Notice]:
-    """Warnings about labels that differ only in letter case or surrounding space."""
-    texts = (label for label in classes.tolist() if isinstance(label, str))
-    return [
-        Notice(
-            "labels",
-            f"The labels {group} differ only in case or space, and are kept as separate classes.",
-            is_doubt=True,
-        )
-        for group in grouped(texts, lambda label: label.strip().casefold())
-        if len(group) > 1
-    ]
 
 
 def unlabelled_code(classes: Labels) -> list[Notice]:
@@ -117,8 +105,8 @@ def read_groups(table: Any, index: pd.Index, groups: Any) -> Ints:
     return numbers
 
 
-def label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
-    """The labels as given, and which rows have one."""
+def label_values(y: Any, n_rows: int, classes: Labels | None = None) -> tuple[Labels, Bools]:
+    """The labels, and which rows have one. With `classes`, each is spelt as its class is."""
     if y is None:
         raise InputError("This classifier requires y to be passed, but the target y is None.")
     if hasattr(y, "to_pandas"):
@@ -141,10 +129,26 @@ def label_values(y: Any, n_rows: int) -> tuple[Labels, Bools]:
     if values.dtype.kind in "OUT":
         blank = [value for value in pd.unique(values[known]) if isinstance(value, str) and not value.strip()]
         known &= ~pd.Series(values).isin(blank).to_numpy()
-    return values, known
+    return values if classes is None else _respelt(y, values, classes)[0], known
 
 
-def _typed(seen: Labels) -> Labels:
+def _respelt(y: Any, values: Labels, classes: Labels | None) -> tuple[Labels, list[Notice]]:
+    """With each spelling as its class has it, or else as the commonest does. Declared levels stay."""
+    if values.dtype.kind not in "OUT" or str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
+        return values, []
+    counts = Counter(label for label in values.tolist() if isinstance(label, str) and label.strip())
+    usual = commonest(counts)
+    if classes is not None:
+        texts = [label for label in classes.tolist() if isinstance(label, str)]
+        found = zip(counts, find(counts, texts, spelling_key), strict=True)
+        usual = {label: texts[at] for label, at in found if at is not None}
+    for notice in (notices := merged_note("The labels", usual)):
+        notice.issue()
+        values = np.array([usual.get(label, label) for label in values.tolist()], object)
+    return values, notices
+
+
+def typed_labels(seen: Labels) -> Labels:
     """The distinct labels as text or as whole numbers."""
     labels = seen.tolist()
     if all(isinstance(label, str) for label in labels):

@@ -259,8 +259,7 @@ class Schema:
             if name in self.rebuilt and (levels := self.rebuilt[name].text) is not None:
                 if len(parts):
                     continue
-                word = str(levels.cells(expected[:1])[0]).casefold()
-                differs = (given.notna() & (given.astype(str).str.strip().str.casefold() != word)).to_numpy()
+                differs = given.notna().to_numpy() & (levels.numbers(given)[0] != expected.round())
             else:
                 slack = 1e-6 * abs(usual) + 1e-3 * (1 + np.abs(known)) @ np.abs(slopes[parts])
                 numbers = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)

@@ -10,7 +10,7 @@ from scipy.stats import mannwhitneyu
 from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.features import as_frame
-from latentzoo.tables.labels import read_labels
+from latentzoo.tables.labels import typed_labels
 
 _BACKWARDS = 0.001  # how often a score that says nothing is accused
 
@@ -33,8 +33,7 @@ def read_classes(classes: Any) -> Labels:
     labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
     if len(labels) < 2 or len(set(labels)) < len(labels) or pd.isna(labels).any():
         raise InputError(f"classes must list two or more different labels, not {classes!r}.")
-    ordered, numbers = read_labels(labels * 2, 2 * len(labels))  # twice, or many would look like identifiers
-    return np.asarray(ordered[numbers[: len(labels)]])
+    return typed_labels(np.array(labels, object))
 
 
 def spelling(label: Any) -> str:

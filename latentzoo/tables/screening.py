@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
+from latentzoo.tables.contents import Content, may_be_serial, no_features
 from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
 from latentzoo.words import quoted
@@ -20,7 +21,6 @@ _BLOCK = 50_000
 _WILD_GAP = 8  # how many times farther from the median than the rest of its column a wild value lies
 _LEAST_TAME = 0.7  # the share of a column that must remain; a commoner value may be a real one
 _CODE = re.compile(r"-?([1-9])\1+(\.\1*)?")  # such as -999, which may fill any share of a column
-_SERIAL_ROWS = 20  # fewer could be in order, or all different, by chance
 _TELLING = 0.05  # the share of a gap's variance that the class must explain
 _MOST_WILD_VALUES = 3  # in one column; more are a long tail rather than codes or slips
 
@@ -112,6 +112,10 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
     blank = np.isnan(features.values).all(axis=0) & ~varies
     reasons = {int(j): "it is constant" for j in np.flatnonzero(~varies)} if screen else {}
     reasons |= {int(j): "it is empty" for j in np.flatnonzero(blank & screen)}
+    unfit = no_features(cells.contents)
+    for j, name in enumerate(names):
+        if name in unfit and unfit[name] is not Content.EMPTY:
+            reasons[j], blank[j] = _why_left_out(name, unfit[name], j in cells.readers), True
     reasons |= dict.fromkeys(features.not_numeric, "it holds free text, identifiers or dates")
     if features.not_numeric and not screen:
         raise InputError(f"Column {names[features.not_numeric[0]]!r} holds text or dates, not numbers.")
@@ -130,7 +134,8 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
     kept, absent = [j for j in range(len(names)) if j not in reasons], sorted(reasons)
     if not kept:
         raise InputError(
-            "X has no column of numbers or categories that varies, so there is nothing to classify by."
+            "X has no column of numbers or categories that varies, so there is nothing to classify by. "
+            f"Column {names[0]!r} is left out: {reasons[0]}."
         )
 
     scale, rebuild = np.where(varies, scale, 1.0), np.zeros((1 + len(kept), len(absent)))
@@ -143,6 +148,12 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
         own[0] = centre[j] - centre[kept] @ own[1:]
     moments = np.array([location[kept], scale[kept]])
     return Screened(np.array(kept), moments, rebuild, {names[j]: reasons[j] for j in absent})
+
+
+def _why_left_out(name: str, content: Content, is_text: bool) -> str:
+    what = {Content.SERIAL: "counts the rows", Content.DATE: "holds dates"}.get(content, "holds identifiers")
+    kind = "categorical" if is_text else "continuous"
+    return f"it {what}. To use it, pass kinds={{{name!r}: {kind!r}}}, or --kind on the command line"
 
 
 def can_judge_dependence(n_rows: int, n_columns: int) -> bool:
@@ -242,23 +253,8 @@ def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
             is_doubt=True,
         )
         for column in columns
-        if _is_serial(features.values[:, column])
+        if may_be_serial(features.values[:, column])
     ]
-
-
-def _is_serial(values: Floats) -> bool:
-    """Whole numbers without a tie, which are in order or else too close together for that to be chance."""
-    head = values[:100][~np.isnan(values[:100])]
-    if (head % 1).any() or len(np.unique(head)) < len(head):  # most columns end here, without a sort
-        return False
-    values = values[~np.isnan(values)]
-    if len(values) < _SERIAL_ROWS or (values % 1).any() or np.abs(values).max() > 2**53:
-        return False
-    gaps, steps = np.diff(np.sort(values)).astype(np.int64), np.diff(values)
-    if not gaps.all():
-        return False
-    expected_ties = len(values) ** 2 * np.gcd.reduce(gaps) / (2 * float(gaps.sum()))
-    return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 8)
 
 
 def telling_gaps(cells: Floats, y: Ints, names: list[str]) -> list[Notice]:

@@ -1,8 +1,7 @@
 """Columns that are not plain numbers: categories, and measurements with cells below a limit."""
 
 import re
-from dataclasses import dataclass, field
-from datetime import date
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +9,19 @@ import pandas as pd
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError, Notice
-from latentzoo.files.dates import looks_like_dates
-from latentzoo.files.names import is_free_text, names_an_identifier, tidy
-from latentzoo.files.spelling import NOT_DETECTED, plain_number
 from latentzoo.storage.registry import storable
+from latentzoo.tables.contents import (
+    LESS_THAN,
+    MOST_LEVELS,
+    NOT_DETECTED,
+    Content,
+    text_content,
+    words_are_strays,
+)
+from latentzoo.tables.spellings import find, spelling_key, tidy
 from latentzoo.words import counted, quoted
 
-MOST_LEVELS = 2000
-_BELOW = re.compile(rf"\s*(?:(?:<=?|≤)\s*({plain_number('.')})|{NOT_DETECTED})\s*")
+_BELOW = re.compile(rf"\s*(?:{LESS_THAN}\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|{NOT_DETECTED})\s*")
 _FEW = 20  # different cells
 
 
@@ -30,16 +34,16 @@ class Levels:
     ordered: bool
     merged: list[str] = field(default_factory=list)
     """Other spellings that were met in training."""
+    any_case: bool = True
+    """Whether even a short code matches in any letter case, as in the saved files that do not say."""
 
     def numbers(self, column: pd.Series) -> tuple[Floats, list[Any]]:
         """Each cell's level number or NaN, and the cells that are no level."""
         which, cells = pd.factorize(column.astype(object))
-        known = {_key(label): number for number, label in enumerate(self.labels)} | {"": np.nan}
         # A code such as "01" may come back as the number 1, which serves if it fits only that level.
-        values = pd.Series([_value(label) for label in self.labels], dtype=object).drop_duplicates(keep=False)
-        alike = dict(zip(values, values.index, strict=True))
-        found = [known.get(_key(cell), alike.get(_value(cell))) for cell in cells]
-        unseen = [cell for cell, number in zip(cells, found, strict=True) if number is None]
+        keys = [_key, _value, *[lambda cell: tidy(str(cell)).casefold()] * self.any_case]
+        found = find(cells, self.labels, *keys)
+        unseen = [cell for cell, at in zip(cells, found, strict=True) if at is None and tidy(str(cell))]
         return np.array([*found, None], float)[which], unseen
 
     def among(self, numbers: Floats, weight: Floats) -> "Levels":
@@ -47,7 +51,7 @@ class Levels:
         which, present = pd.factorize(numbers)
         sizes = np.bincount(which + 1, weight, len(present) + 1)[1:]
         order = np.argsort(present if self.ordered else -sizes.round(9), kind="stable")
-        return Levels([self.labels[int(number)] for number in present[order]], self.ordered)
+        return replace(self, labels=[self.labels[int(number)] for number in present[order]], merged=[])
 
     def renumber(self, numbers: Floats, source: "Levels | None") -> Floats:
         """The level numbers of cells that are numbered by `source`, or else are the labels themselves."""
@@ -74,40 +78,34 @@ def count_cells(column: pd.Series, weight: Floats | None = None) -> pd.DataFrame
     return pd.DataFrame({"rows": rows, "weight": mass}, pd.Index(cells, dtype=object))
 
 
-def needs_counting(dtype: Any, asked: Any) -> bool:
-    """Whether `read_text` must see a column."""
-    return isinstance(asked, list) or dtype.kind not in "fiubcmM"
-
-
-def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels | float | None:
-    """A column's levels, or its floor if it has cells below a limit. None leaves it to `as_features`."""
-    keys = np.array([_key(cell) for cell in counts.index], object)
-    counts, keys = counts.loc[keys != ""], keys[keys != ""]
-    if asked == "categorical" or isinstance(asked, list):
-        return _levels(name, counts, keys, asked if isinstance(asked, list) else None)
-    is_number = pd.to_numeric(pd.Series(counts.index, dtype=object), errors="coerce").notna().to_numpy()
-    rows, limits = counts["rows"].to_numpy(), _limits(counts.index[~is_number])
+def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels | float | Content:
+    """A column's levels, or its floor if it has cells below a limit, or else what it holds."""
+    counts = counts.drop([cell for cell in counts.index if isinstance(cell, str) and not tidy(cell)])
     is_categorical = isinstance(dtype, pd.CategoricalDtype)
+    if asked == "categorical" or isinstance(asked, list):
+        return _levels(name, counts, is_categorical, asked if isinstance(asked, list) else None)
+    is_number = pd.to_numeric(pd.Series(counts.index, dtype=object), errors="coerce").notna().to_numpy()
+    rows, limits = counts["rows"], _limits(counts.index[~is_number])
     if is_categorical and (asked == "ordinal" or (dtype.ordered and asked in (None, "auto"))):
-        return _levels(name, counts, keys, list(dtype.categories))
-    if 0 < len(limits) < len(keys) and not np.isnan(limits).any():
+        return _levels(name, counts, True, list(dtype.categories))
+    if 0 < len(limits) < len(counts) and not np.isnan(limits).any():
         if asked not in (None, "auto", "floored"):
             raise InputError(f"Column {name!r} has cells below a limit, so its kind must be 'floored'.")
-        measured = pd.Series(rows[is_number], keys[is_number].astype(float))
-        return _floor(measured, pd.Series(rows[~is_number], limits))
+        measured = rows[is_number].set_axis(counts.index[is_number].astype(float))
+        return _floor(measured, rows[~is_number].set_axis(limits))
     if asked not in (None, "auto"):
         if is_number.all():
-            return None
+            return Content.NUMBER
         remedy = "the list of its levels in order" if asked == "ordinal" else "'categorical'"
         raise InputError(
             f"Column {name!r} holds text such as {counts.index[~is_number][0]!r}, so it cannot be just "
             f"{asked!r}. In kinds, give it {remedy}."
         )
-    # Among numbers, `as_features` names the stray word.
-    is_numeric = rows[is_number].sum() >= rows[~is_number].sum() or is_number.sum() > _FEW
-    if (is_numeric and not is_categorical) or _is_no_category(name, counts, keys):
-        return None
-    return _levels(name, counts, keys, None)
+    is_numeric = not is_categorical and words_are_strays(rows[is_number], rows[~is_number])
+    # A short table of frequencies has each level once, with its count as the weight.
+    sizes = counts[counts.sum().idxmax()] if len(counts) <= _FEW else rows
+    content = text_content(name, sizes, is_numeric)
+    return _levels(name, counts, is_categorical, None) if content is Content.CATEGORY else content
 
 
 def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[Notice]:
@@ -161,14 +159,14 @@ def _key(cell: Any) -> Any:
     """What spellings of one level share. Codes such as "1.1" and "1.10" stay apart."""
     value = _value(cell)
     if isinstance(cell, str) and isinstance(value, float):
-        text = tidy(cell).casefold()
+        text = spelling_key(cell)
         return value if text in ("true", "false", str(value), str(int(value))) else text
     return value
 
 
 def _value(cell: Any) -> Any:
-    """The number that a cell stands for, or else its text without case or spare spaces."""
-    text = tidy(str(cell)).casefold()
+    """The number that a cell stands for, or else its `spelling_key`."""
+    text = spelling_key(cell)
     try:
         number = float({"true": 1, "false": 0}.get(text, cell))
     except (TypeError, ValueError):
@@ -196,37 +194,23 @@ def _floor(measured: pd.Series, below: pd.Series) -> float:
     return float(least - (min(step, least / 2) if least > 0 else step))
 
 
-def _is_no_category(name: str, counts: pd.DataFrame, keys: Any) -> bool:
-    n_levels = len(set(keys))
-    # A short table of frequencies has each level once, with its count as the weight.
-    n_filled = counts.sum().max() if n_levels <= _FEW else counts["rows"].sum()
-    return (
-        n_levels > MOST_LEVELS
-        or is_free_text(n_levels, int(n_filled))
-        or names_an_identifier(name)
-        or any(isinstance(cell, date) for cell in counts.index)
-        or looks_like_dates(pd.Series(counts.index[:100].map(str)))
-    )
-
-
-def _levels(name: str, counts: pd.DataFrame, keys: Any, order: list[Any] | None) -> Levels:
-    spellings: dict[Any, list[int]] = {}
-    for position, key in enumerate(keys):
-        spellings.setdefault(key, []).append(position)
-    if len(spellings) > MOST_LEVELS:
+def _levels(name: str, counts: pd.DataFrame, is_declared: bool, order: list[Any] | None) -> Levels:
+    """Levels that are declared, by the column's type or in `order`, are never merged with each other."""
+    cells, sizes = counts.index.tolist(), counts["weight"].to_numpy()
+    if order is None:
+        which = pd.factorize(pd.Series(cells if is_declared else map(_key, cells), dtype=object))[0]
+        # Ties go by first appearance, so the levels' names do not matter.
+        ranks = list(np.argsort(np.argsort(-np.bincount(which, sizes).round(9), kind="stable"))[which])
+    else:
+        ranks = find(cells, list(dict.fromkeys(order)), _key)
+        if stray := [cell for cell, rank in zip(cells, ranks, strict=True) if rank is None]:
+            raise InputError(f"Column {name!r} holds {quoted(stray, 5)}, which its list in kinds lacks.")
+    spelt = pd.Series(sizes).groupby(np.array(ranks)).idxmax().tolist()
+    if len(spelt) > MOST_LEVELS:
         raise InputError(
-            f"Column {name!r} has {len(spellings):,} levels, and at most {MOST_LEVELS:,} are taken. "
+            f"Column {name!r} has {len(spelt):,} levels, and at most {MOST_LEVELS:,} are taken. "
             "Merge its rare levels, or give it another kind."
         )
-    cells, sizes = counts.index.tolist(), counts["weight"].to_numpy()
-    if order is None:  # ties go by first appearance, so the levels' names do not matter
-        ranked = sorted(spellings, key=lambda key: -round(sizes[spellings[key]].sum(), 9))
-    else:
-        ranked = [key for key in dict.fromkeys(map(_key, order)) if key in spellings]
-        if stray := [cells[own[0]] for key, own in spellings.items() if key not in ranked]:
-            raise InputError(f"Column {name!r} holds {quoted(stray, 5)}, which its list in kinds lacks.")
-    usual = [max(spellings[key], key=sizes.__getitem__) for key in ranked]
-    labels = [cells[at].item() if isinstance(cells[at], np.generic) else cells[at] for at in usual]
+    labels = [cells[at].item() if isinstance(cells[at], np.generic) else cells[at] for at in spelt]
     labels = [label if isinstance(label, str | int | float) else str(label) for label in labels]
-    others = sorted(set(range(len(cells))) - set(usual))
-    return Levels(labels, order is not None, [str(cells[at]) for at in others])
+    return Levels(labels, order is not None, list(map(str, counts.index.delete(spelt))), any_case=False)

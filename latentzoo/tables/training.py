@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import Notice, quietly
@@ -14,11 +15,11 @@ from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.digest import digest
 from latentzoo.tables.grades import scores_predict_better
 from latentzoo.tables.kinds import chosen_note, describe
-from latentzoo.tables.labels import lookalike_labels, unlabelled_code
+from latentzoo.tables.labels import unlabelled_code
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import FARTHEST, Schema
 from latentzoo.tables.screening import ColumnSums, Screened
-from latentzoo.words import quoted
+from latentzoo.tables.spellings import lookalike_note, merged_note
 
 
 def code(
@@ -78,12 +79,9 @@ def learn_schema(
         coding = replace(coding, location=np.zeros_like(coding.location), scale=np.ones_like(coding.scale))
     notices = chosen_note({names[j]: used[names[j]].kind for j in kept if cells.asked[j] in (None, "auto")})
     for name, column in used.items():
-        if column.text and column.text.merged:
-            text = (
-                f"In column {name!r}, {quoted(column.text.merged, 5)} count as other levels that differ only "
-                "in case or spacing. Rename them if they are different."
-            )
-            notices.append(Notice("merged", text, name))
+        if (levels := column.text) and levels.merged:
+            usual = levels.cells(levels.numbers(pd.Series(levels.merged))[0])
+            notices += merged_note(f"Column {name!r}", dict(zip(levels.merged, usual, strict=True)), name)
     return Schema(
         columns=names,
         named=cells.features.names is not None,
@@ -101,7 +99,7 @@ def learn_schema(
         n_unlabelled=int((data.y == UNLABELLED).sum()),
         n_groups=data.n_groups,
         is_weighted=data.is_weighted,
-        notices=notices + cells.notices,
+        notices=[*notices, *cells.notices, *data.notices],
         farthest=farthest,
         site=site,
         units=cells.units,
@@ -115,7 +113,7 @@ def oddities(schema: Schema, cells: Cells, kept: Floats, y: Ints, style: Style) 
         j for j, column in zip(schema.kept.tolist(), columns, strict=True) if column.kind != "categorical"
     ]
     return [
-        *screening.serial_numbers(cells.features, measured),
+        *screening.serial_numbers(cells.features, [j for j in measured if cells.asked[j] in (None, "auto")]),
         *screening.wild_cells(cells.features, measured),
         *repeat_notices(kept, y, has_levels=any(column.has_levels for column in columns)),
         *([] if style in ("regression", "cells") else screening.telling_gaps(kept, y, schema.features)),
@@ -133,7 +131,9 @@ def announce[S: Schema](schema: S, oddities: list[Notice]) -> S:
     if schema.n_unlabelled:
         text = f"Rows without a label: {schema.n_unlabelled:,} of {schema.n_rows:,}."
         notices.append(Notice("unlabelled", text))
-    notices += lookalike_labels(schema.classes) + unlabelled_code(schema.classes) + oddities
+    notices += lookalike_note({"the labels": schema.classes.tolist()})
+    notices += unlabelled_code(schema.classes) + oddities
     for notice in notices:
-        notice.issue()
+        if notice.kind != "merged labels":  # that was said as they were read
+            notice.issue()
     return replace(schema, notices=notices)

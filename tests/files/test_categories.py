@@ -49,12 +49,14 @@ def test_categories_and_limits_are_read_and_counted_in_one_notice(saved, either_
     assert counts.endswith("2 categories ('smoker', 'pain') and 3 cells below a limit (3 in 'lead').")
 
 
-def test_unless_asked_the_features_are_floats(saved, refusal):
-    with pytest.warns(lz.DataNotice, match=r"'smoker' \(text\).*categories=True"):
-        X, _ = lz.read_labelled(saved(MIXED), ignore="lead")
+def test_without_categories_the_features_are_floats(saved, refusal):
+    with pytest.warns(lz.DataNotice, match=r"'smoker' \(text\)"):
+        X, _ = lz.read_labelled(saved(MIXED), ignore="lead", categories=False)
     assert list(X) == ["mass"]
-    assert "'<0.05' is not a number" in refusal(saved(column(["1", "<0.05", "3"])))
-    assert "'<0.05' is not a number" in refusal(saved(MIXED), read_features, columns=["lead"])
+    assert "'<0.05' is not a number" in refusal(saved(column(["1", "<0.05", "3"])), categories=False)
+    assert "'<0.05' is not a number" in refusal(
+        saved(MIXED), read_features, columns=["lead"], categories=False
+    )
 
 
 def test_a_sheet_reads_as_its_csv_does(saved, tmp_path):
@@ -120,9 +122,9 @@ def test_a_table_of_categories_only_may_have_a_level_named_like_its_column(saved
 
 
 def test_features_for_prediction(saved):
-    wanted = ["Note", "absent", "mass", "lead"]
+    wanted = ["Note", "mass", "lead"]
     with pytest.warns(lz.DataNotice, match="read 3 cells below a limit"):
-        X = read_features(saved(MIXED), wanted, categories=wanted[:3])
+        X = read_features(saved(MIXED), wanted, categories=wanted[:2])
     assert list(X) == ["Note", "mass", "lead"]
     assert X.iloc[0].tolist() == ["fell over", "1", 0.5]
     assert_series_equal(X["lead"], LEAD)
@@ -130,6 +132,24 @@ def test_features_for_prediction(saved):
         assert read_features(saved(column(["<1", "ND"])), ["x"], categories=[])["x"].tolist() == ["<1", "ND"]
     with pytest.raises(lz.InputError, match="no column 'absent'"):
         read_features(saved(MIXED), ["absent", "pain"], categories=["pain"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["red"], ["red"]),
+        (["none"], ["none"]),
+        (["<3", ">=3"], ["<3", ">=3"]),
+        (["< 0,5", "n.d."], ["<0.5", "ND"]),
+        (["true", "False"], [1.0, 0.0]),
+        (["none", "2"], [np.nan, 2.0]),
+        (["NA"], [np.nan]),
+    ],
+)
+def test_however_few_the_new_rows_their_text_is_a_category(saved, cells, expected):
+    with warnings.catch_warnings(action="ignore", category=lz.DataNotice):
+        X = read_features(saved(column(cells)), ["x"], header_line=1)
+    assert_series_equal(X["x"], pd.Series(expected, name="x"), check_dtype=False)
 
 
 def test_parquet_categories_keep_their_levels(tmp_path):

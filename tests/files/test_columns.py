@@ -122,9 +122,8 @@ def test_labels_in_another_case_or_with_spaces_are_merged_aloud(saved):
 
 
 @pytest.mark.parametrize("labels", [["AA", "Aa", "aa"], ["red", "red."], ["dark red", "dark_red"]])
-def test_lookalike_labels_are_kept_apart_with_a_warning(saved, labels):
-    with pytest.warns(lz.DataWarning, match="kept apart"):
-        assert list(lz.read_labelled(saved(with_labels(labels)))[1]) == labels
+def test_lookalike_labels_are_kept_apart(saved, labels):
+    assert list(lz.read_labelled(saved(with_labels(labels)))[1]) == labels
 
 
 @pytest.mark.parametrize(
@@ -169,7 +168,9 @@ def test_read_features_returns_the_callers_names_in_the_callers_order(saved):
 
 def test_read_features_names_every_missing_column_and_any_word(saved, refusal):
     assert "no column 'width', 'depth'" in refusal(saved(SURVEY), read_features, columns=["width", "depth"])
-    assert "line 2, column 'note'" in refusal(saved(SURVEY), read_features, columns=["note"])
+    assert "line 2, column 'note'" in refusal(
+        saved(SURVEY), read_features, columns=["note"], categories=False
+    )
 
 
 def test_names_that_differ_only_in_case_are_not_confused(saved, refusal):
@@ -178,5 +179,7 @@ def test_names_that_differ_only_in_case_are_not_confused(saved, refusal):
     assert "could be any" in refusal(saved("Ab,aB\n1,2\n"), read_features, columns=["ab"])
 
 
-def test_read_features_refuses_a_word_in_a_single_row(saved, refusal):
-    assert "line 2, column 'b'" in refusal(saved("a,b\n1.5,oops\n"), read_features, columns=["a", "b"])
+def test_read_features_refuses_a_stray_word(saved, refusal):
+    assert "line 3, column 'b'" in refusal(saved("a,b\n1.5,2\n2.5,oops\n"), read_features, columns=["a", "b"])
+    alone = saved("a,b\n1.5,oops\n")
+    assert "line 2, column 'b'" in refusal(alone, read_features, columns=["a", "b"], categories=[])
