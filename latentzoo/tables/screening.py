@@ -133,9 +133,9 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
         reasons[j] = f"it follows exactly from {parts}"
     kept, absent = [j for j in range(len(names)) if j not in reasons], sorted(reasons)
     if not kept:
+        why = f" Column {names[0]!r} is left out: {reasons[0]}." if names else ""
         raise InputError(
-            "X has no column of numbers or categories that varies, so there is nothing to classify by. "
-            f"Column {names[0]!r} is left out: {reasons[0]}."
+            f"X has no column of numbers or categories that varies, so there is nothing to classify by.{why}"
         )
 
     scale, rebuild = np.where(varies, scale, 1.0), np.zeros((1 + len(kept), len(absent)))
