@@ -48,7 +48,8 @@ class ColumnReader:
         name = "row names" if is_row_names else column.name
         is_plain = not column.is_text or _holds_booleans(column.cells)
         is_numeric = not column.levels and (is_plain or self._scan(column).is_numeric)
-        if not is_numeric or (column.is_text and not is_feature):
+        # Numbers that show a decimal mark are no codes, and counting their cells would be slow.
+        if not is_numeric or (column.is_text and not is_feature and not self._scan(column).votes):
             text = as_text(column.cells)
             content = text_content(name, text.value_counts(sort=False), is_numeric)
             if content is Content.DATE:
