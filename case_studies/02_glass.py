@@ -28,10 +28,11 @@ print(lz.datasets.describe("glass2"))
 # ## The linear model
 #
 # It served well for the crabs. Langseth and Nielsen (2005) report an accuracy of only 66.9% here. A coin
-# has a log loss of 0.693.
+# has a log loss of 0.693. With `kinds=None` we take every number as it is, where the default would transform
+# the skewed columns.
 
 # %%
-linear = lz.LatentClassifier(random_state=0, **SHORT).fit(X, y)
+linear = lz.LatentClassifier(kinds=None, random_state=0, **SHORT).fit(X, y)
 lz.compare({"linear": linear}, X, y, cv=FOLDS)[COLUMNS].round(3)
 
 # %% [markdown]
@@ -81,14 +82,15 @@ pm.model_to_graphviz(textbook)
 # check that its prior can make a table like ours.
 
 # %%
-lz.plots.prior_predictive(lz.LatentClassifier(2, 3), X, y, ["silicon", "potassium", "magnesium"])
+unfitted = lz.LatentClassifier(2, 3, kinds=None)
+lz.plots.prior_predictive(unfitted, X, y, ["silicon", "potassium", "magnesium"])
 
 # %% [markdown]
 # It can, and much wider ones too. We do not know how many components or factors to use, so we let
 # cross-validation choose both.
 
 # %%
-mixture = lz.LatentClassifier(2 if REDUCED else "auto", "auto", random_state=0, **SHORT).fit(X, y)
+mixture = lz.LatentClassifier(2 if REDUCED else "auto", "auto", kinds=None, random_state=0, **SHORT).fit(X, y)
 print(f"{mixture.n_components_} components and {mixture.n_factors_} factors")
 
 figure, ax = plt.subplots(figsize=(6.5, 3.8), layout="constrained")

@@ -6,7 +6,6 @@
 # simulation, which we repeat.
 
 # %%
-import warnings
 from itertools import combinations
 
 import arviz as az
@@ -17,8 +16,6 @@ import pymc as pm
 from scipy.cluster.hierarchy import dendrogram, linkage
 
 import latentzoo as lz
-
-warnings.simplefilter("ignore", lz.DataNotice)  # it finds x1 skewed, which the sources explain
 
 X, y = lz.datasets.make_local_processes(
     900,
@@ -33,10 +30,11 @@ X, y = lz.datasets.make_local_processes(
 # %% [markdown]
 # ## LDA, and why it fails
 #
-# LDA gives each class one Gaussian, so it spends its effort on the gaps between the sources.
+# LDA gives each class one Gaussian, so it spends its effort on the gaps between the sources. The sources
+# also make the columns look skewed, and `kinds=None` stops them from being transformed.
 
 # %%
-lda = lz.GaussianClassifier("tied", random_state=0).fit(X, y)
+lda = lz.GaussianClassifier("tied", kinds=None, random_state=0).fit(X, y)
 lz.plots.decision_regions(lda, X, y)
 
 # %% [markdown]
@@ -46,7 +44,7 @@ lz.plots.decision_regions(lda, X, y)
 # Gaussian for each class, near the group's centre. `to_pymc` gives it as a PyMC model, to read or to draw.
 
 # %%
-mixture = lz.HierarchicalMixtureClassifier(3, random_state=0)
+mixture = lz.HierarchicalMixtureClassifier(3, kinds=None, random_state=0)
 model = mixture.to_pymc(X, y, latents=True)
 print(model.str_repr(include_params=False))
 pm.model_to_graphviz(model)

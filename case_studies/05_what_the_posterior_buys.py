@@ -27,14 +27,15 @@ rng = np.random.default_rng(0)
 # ## Small classes
 #
 # We train on a few wines from each of three growers, with 13 measurements each, and test on the rest.
-# Maximum likelihood needs 14 wines a class before it can fit a covariance at all.
+# Maximum likelihood needs 14 wines a class before it can fit a covariance at all. Throughout this study,
+# `kinds=None` takes every number as it is, so that no model gains from transforming a skewed column.
 
 # %%
 X, y = lz.datasets.load("wine")
 models = {
     "maximum likelihood (QDA)": lz.GaussianClassifier("full", inference="em", prior="flat"),
-    "posterior mode": lz.GaussianClassifier(inference="em", random_state=0),
-    "posterior": lz.GaussianClassifier(random_state=0),
+    "posterior mode": lz.GaussianClassifier(kinds=None, inference="em", random_state=0),
+    "posterior": lz.GaussianClassifier(kinds=None, random_state=0),
 }
 records = []
 for size in (3, 5, 8, 12, 16, 22, 30):
@@ -120,7 +121,7 @@ humps, spread = [stats.norm(-2, 0.7), stats.norm(1, 0.7)], stats.norm(0, 1.8)
 y = pd.Series(np.repeat(["two humps", "one hump"], 400))
 X = pd.DataFrame({"x": np.r_[humps[0].rvs(200, rng), humps[1].rvs(200, rng), spread.rvs(400, rng)]})
 
-gaussian = lz.GaussianClassifier(random_state=0).fit(X, y)
+gaussian = lz.GaussianClassifier(kinds=None, random_state=0).fit(X, y)
 print(gaussian.diagnose())
 lz.plots.posterior_predictive(gaussian, X, y)
 
@@ -163,7 +164,7 @@ plt.show()
 
 # %%
 X, y = lz.datasets.make_local_processes(300, n_classes=2, n_features=2, random_state=0)
-mixture = lz.HierarchicalMixtureClassifier(2, chains=6, random_state=3).fit(X, y)
+mixture = lz.HierarchicalMixtureClassifier(2, kinds=None, chains=6, random_state=3).fit(X, y)
 
 one_mean = {"var_names": ["mean"], "coords": {"category": mixture.classes_[:1], "feature": X.columns[:1]}}
 for idata in (mixture.raw_idata_, mixture.idata_):
@@ -188,7 +189,7 @@ settings = {"four long chains": SHORT | {"thin": 2}, "the default": SHORT}
 figure, axes = plt.subplots(1, 2, figsize=(8, 4.2), sharey=True, layout="constrained")
 for ax, (name, setting) in zip(axes, settings.items(), strict=True):
     with warnings.catch_warnings(action="ignore"):  # the title gives the verdict
-        fits = [lz.LatentClassifier(2, 8, random_state=seed, **setting).fit(X, y) for seed in (0, 1)]
+        fits = [lz.LatentClassifier(2, 8, kinds=None, random_state=s, **setting).fit(X, y) for s in (0, 1)]
     ax.plot(*(fit.predict_proba(X)[:, 0] for fit in fits), ".", color=BLUE, markersize=4)
     ax.set(title=f"{name}: {fits[0].diagnose().outcome}", xlabel="Probability with seed 0", aspect=1)
 axes[0].set_ylabel("Probability with seed 1")

@@ -43,10 +43,10 @@ X, y, X_test, y_test = catch(0)
 # ## The stock model
 #
 # We use LDA: a mean for each kind, and one covariance. The kinds are equally common in the wild, which
-# `class_prior` says.
+# `class_prior` says. We have chosen the columns' scale ourselves, and `kinds=None` keeps it.
 
 # %%
-settings = {"covariance_type": "tied", "class_prior": "uniform", "random_state": 0}
+settings = {"covariance_type": "tied", "kinds": None, "class_prior": "uniform", "random_state": 0}
 stock = lz.GaussianClassifier(**settings).fit(X, y)
 lz.plots.confusion_matrix(y_test, stock.predict_proba(X_test))
 

@@ -28,7 +28,7 @@ SHORT = {"chains": 2, "draws": 50, "tune": 50} if REDUCED else {}
 FOLDS = 2 if REDUCED else 10
 BLUE = "#0072B2"
 
-X, y = lz.read_labelled("data/trial.csv", target="pancreatitis", id="patient", categories=True)
+X, y = lz.read_labelled("data/trial.csv", target="pancreatitis", id="patient")
 ill = y == "yes"
 print(f"{ill.sum()} of {len(y)} patients had pancreatitis.")
 X.head()
@@ -40,12 +40,12 @@ X.head()
 #
 # ## One regression for everyone, and why it fails
 #
-# We start with logistic regression on the patient's own columns. Then we ask its posterior how many cases
-# each hospital should have had.
+# We start with logistic regression on the patient's own columns, and `kinds=None` leaves the numbers
+# untransformed. Then we ask its posterior how many cases each hospital should have had.
 
 # %%
 patients = X.drop(columns="hospital")
-simple = lz.LogisticClassifier(random_state=0, **SHORT).fit(patients, y)
+simple = lz.LogisticClassifier(kinds=None, random_state=0, **SHORT).fit(patients, y)
 print(simple.diagnose())
 
 
@@ -124,7 +124,7 @@ plot_cases(idata["posterior_predictive"]["ill"].to_numpy().reshape(-1, len(X)))
 # interactions, and with giving everyone the average risk.
 
 # %%
-clf = lz.LogisticClassifier(site="hospital", random_state=0, **SHORT).fit(X, y)
+clf = lz.LogisticClassifier(site="hospital", kinds=None, random_state=0, **SHORT).fit(X, y)
 print(clf.diagnose())
 clf.odds_ratios().round(2)
 
@@ -132,7 +132,7 @@ clf.odds_ratios().round(2)
 models = {
     "with hospitals": clf,
     "without hospitals": make_pipeline(FunctionTransformer(lambda rows: rows[patients.columns]), simple),
-    "process, with hospitals": lz.GPClassifier(site="hospital", random_state=0, **SHORT),
+    "process, with hospitals": lz.GPClassifier(site="hospital", kinds=None, random_state=0, **SHORT),
     "the average risk": DummyClassifier(),
 }
 lz.compare(models, X, y, cv=FOLDS)[["log_loss", "difference", "difference_se"]].round(3)

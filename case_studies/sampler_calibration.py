@@ -40,7 +40,9 @@ X, y = lz.datasets.make_local_processes(
 
 def fitted(model: str, X: pd.DataFrame, y: pd.Series, weight: np.ndarray | None = None, **settings):
     """One chain. It is ranked whatever its diagnosis: dropping the poor runs would hide what we look for."""
-    classifier = clone(MODELS[model]).set_params(chains=1, n_init=1, n_jobs=1, progressbar=False, **settings)
+    # A power that is fitted to each table would give the two fits different models.
+    settings |= {"kinds": None, "chains": 1, "n_init": 1, "n_jobs": 1, "progressbar": False}
+    classifier = clone(MODELS[model]).set_params(**settings)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return classifier.fit(X, y, weight)
 
