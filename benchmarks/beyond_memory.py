@@ -34,13 +34,14 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000, help="in each part")
     parser.add_argument("--limit", type=float, default=0.7)
     options = parser.parse_args()
+    shared = {"kinds": None, "random_state": 0}
     short = {"draws": 10, "tune": 5, "thin": 1, "chains": 2, "n_init": 1}
     models = {
-        "Gaussian posterior": lz.GaussianClassifier(random_state=0),
+        "Gaussian posterior": lz.GaussianClassifier(**shared),
         "MDA by EM, 20 iterations": lz.MixtureDiscriminantClassifier(
-            4, inference="em", n_init=1, max_iter=20, tol=0, random_state=0
+            4, inference="em", n_init=1, max_iter=20, tol=0, **shared
         ),
-        "MDA by Gibbs, 30 sweeps": lz.MixtureDiscriminantClassifier(4, random_state=0, **short),
+        "MDA by Gibbs, 30 sweeps": lz.MixtureDiscriminantClassifier(4, **shared, **short),
     }
     X_test, y_test = part(20_000, options.parts)
     warnings.simplefilter("ignore", ConvergenceWarning)

@@ -3,7 +3,8 @@
     python -m benchmarks.budgets DATA
 
 DATA is a folder that holds vehicle.csv, satimage.csv and mixed/credit_g.csv. The last is fitted with
-`kinds="auto"` by every model. A fit is timed without imports or loading kernels, and a command whole.
+`kinds="auto"` by every model, and the other tables with `kinds=None` by all but the pool. A fit is timed
+without imports or loading kernels, and a command whole.
 """
 
 import os
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import latentzoo as lz
 from benchmarks.data_folder import load_set
-from benchmarks.scaling import in_new_processes, peak_gigabytes
+from benchmarks.scaling import briefly, in_new_processes, peak_gigabytes
 
 MIXTURES = ("HierarchicalMixtureClassifier", "MixtureDiscriminantClassifier", "CommonComponentsClassifier")
 OTHERS = (
@@ -40,7 +41,7 @@ def fit(name: str, table: str, folder: Path, kinds: str | None) -> str:
     warnings.simplefilter("ignore")
     data, estimator = load_set(folder, table), getattr(lz, name)
     few = slice(None, None, len(data.y) // 40)
-    estimator(kinds=kinds, draws=8, tune=1).fit(data.X.iloc[few, :3], data.y[few])
+    briefly(estimator(kinds=kinds)).fit(data.X.iloc[few, :3], data.y[few])
     start = time.perf_counter()
     diagnosis = estimator(kinds=kinds, random_state=0).fit(data.X, data.y).diagnose()
     return (

@@ -76,7 +76,7 @@ def calibrators(code):
 
 def direct_classifiers():
     def gaussian(covariance_type):
-        return lz.GaussianClassifier(covariance_type=covariance_type, prior="flat", inference="em", n_jobs=1)
+        return lz.GaussianClassifier(covariance_type, kinds=None, prior="flat", inference="em", n_jobs=1)
 
     return {
         "lda": gaussian("tied"),

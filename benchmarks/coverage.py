@@ -5,7 +5,8 @@
 
 Coverage is the share of new rows whose true probability of the predicted class is within 0.01 of the
 interval, leaving out rows where both are above 0.99. The interval score is the width plus 20 times any miss,
-over all the rows, so lower is better and mere widening does not pay. Every model has its default settings.
+over all the rows, so lower is better and mere widening does not pay. The pool has its default settings.
+So have the single models, except for `kinds=None`.
 """
 
 import argparse
@@ -46,10 +47,13 @@ def judge_intervals(table: pd.DataFrame, probability: Floats) -> dict[str, float
 
 def measure(model: str, truth: str, seed: int, n_jobs: int) -> dict[str, Any]:
     X, y, new, probability = tables(truth, seed)
-    classifier = make_model(model).set_params(random_state=seed, n_jobs=n_jobs)
+    is_pool = model == "auto"
+    classifier = make_model(model).set_params(
+        kinds="auto" if is_pool else None, random_state=seed, n_jobs=n_jobs
+    )
     with quietly():
         result = judge_intervals(classifier.fit(X, y).predict_table(new), probability)
-        if classifier.is_pool:  # it has its correction already
+        if is_pool:  # it has its correction already
             return result
         check = lz.check_fit(classifier, X, y, random_state=seed, n_jobs=n_jobs)
     return result | {"flagged": float(not check.adequate), "gain": check.gain, "error": check.standard_error}

@@ -56,7 +56,7 @@ def measure(reader: str, path: Path, style: dict) -> tuple[float, int, float]:
     if reader == "pandas":  # pandas is told the format, which latentzoo must detect
         table = pd.read_csv(path, sep=style["sep"], decimal=style["decimal"])
     else:
-        table, _ = read_labelled(path)
+        table, _ = read_labelled(path, categories=False)
     seconds, n_bytes = time.perf_counter() - start, peak_bytes() - before
     return seconds, n_bytes, float(table.select_dtypes("number").abs().sum().sum())
 

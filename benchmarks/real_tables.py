@@ -2,8 +2,8 @@
 
     python -m benchmarks.real_tables DATA_FOLDER [--parts missing time simulated] [--repeats 20]
 
-The folder holds crabs.csv and vehicle.csv, as `benchmarks.data_folder` describes. Every estimator has its
-default settings and one thread, and times are CPU seconds without compiling.
+The folder holds crabs.csv and vehicle.csv, as `benchmarks.data_folder` describes. Every estimator has
+`kinds=None`, one thread and otherwise its default settings. Times are CPU seconds without compiling.
 """
 
 import argparse
@@ -29,6 +29,7 @@ from benchmarks.data_folder import DataSet, load_set
 from latentzoo.arrays import Floats, Ints
 
 REMOVED_SHARE = 0.2
+SETTINGS = {"kinds": None, "n_jobs": 1}
 COMPARED = (lz.GaussianClassifier, lz.LatentClassifier)
 MIXTURES = (lz.CommonComponentsClassifier, lz.HierarchicalMixtureClassifier, lz.MixtureDiscriminantClassifier)
 TREATMENTS: dict[str, Callable[[Any], Any]] = {
@@ -58,7 +59,7 @@ def held_out_losses(data: DataSet, model: Any) -> Floats:
 def compare_treatments(data: DataSet, kind: type) -> dict[str, Any]:
     """Log loss under each treatment, and the standard error of its row-by-row gap to integrating out."""
     losses = {
-        name: held_out_losses(data, treat(kind(random_state=0, n_jobs=1)))
+        name: held_out_losses(data, treat(kind(random_state=0, **SETTINGS)))
         for name, treat in TREATMENTS.items()
     }
     record: dict[str, Any] = {"data": data.name, "model": kind.__name__}
@@ -70,9 +71,9 @@ def compare_treatments(data: DataSet, kind: type) -> dict[str, Any]:
 
 def time_fit(data: DataSet, kind: type) -> dict[str, Any]:
     """One default posterior fit to the whole table, with its search for sizes."""
-    kind(chains=1, draws=2, tune=1, n_init=1, max_iter=1, n_jobs=1).fit(data.X.iloc[::10, :3], data.y[::10])
+    kind(chains=1, draws=2, tune=1, n_init=1, max_iter=1, **SETTINGS).fit(data.X.iloc[::10, :3], data.y[::10])
     start = time.process_time()
-    model = kind(random_state=0, n_jobs=1).fit(data.X, data.y)
+    model = kind(random_state=0, **SETTINGS).fit(data.X, data.y)
     seconds, diagnosis = time.process_time() - start, model.diagnose()
     sizes = [
         f"{name}={getattr(model, name)}" for name in ("n_factors_", "n_components_") if hasattr(model, name)
@@ -152,7 +153,7 @@ def simulated_rates(model: Any, populations: str, repeats: int) -> pd.DataFrame:
 
 
 def summarise_rates(kind: type, populations: str, repeats: int) -> dict[str, Any]:
-    rates = simulated_rates(kind(n_jobs=1), populations, repeats)
+    rates = simulated_rates(kind(**SETTINGS), populations, repeats)
     return {"model": kind.__name__, "populations": populations} | {
         name: f"{rate.mean():.2%} ({rate.sem():.2%})" for name, rate in rates.items()
     }

@@ -46,6 +46,12 @@ def peak_gigabytes() -> float:
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e6
 
 
+def briefly(estimator: Any) -> Any:
+    """The estimator, set to draw just enough to load its kernels. Localized LDA has no warm-up."""
+    warm_up = {"tune": 1} if "tune" in estimator.get_params() else {}
+    return estimator.set_params(draws=8, **warm_up)
+
+
 def in_new_processes(function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
     """One job at a time, so that each has its own peak memory."""
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
@@ -68,9 +74,7 @@ def measure(name: str, mixed: bool, n_rows: int, n_features: int, limit: int) ->
     settings = SIZES.get(name, {}) | {"random_state": 0, "kinds": "auto" if mixed else None}
     table = mixed_table if mixed else factor_table
     X, y = table(1600, 10)
-    make_model(name).set_params(draws=8, tune=1, **settings).fit(X, y).predict_table(
-        X[:9]
-    )  # loads the kernels
+    briefly(make_model(name).set_params(**settings)).fit(X, y).predict_table(X[:9])
     X, y = table(n_rows, n_features)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.alarm(limit)

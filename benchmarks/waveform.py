@@ -25,7 +25,8 @@ def errors(repeat: int) -> dict[str, float]:
     rng = np.random.default_rng(repeat)
     X, y = lz.datasets.make_waveform(300, random_state=rng)
     X_test, y_test, truth = lz.datasets.make_waveform(2000, random_state=rng, return_probabilities=True)
-    fitted = {name: model.set_params(random_state=repeat).fit(X, y) for name, model in MODELS.items()}
+    settings = {"kinds": None, "random_state": repeat}
+    fitted = {name: model.set_params(**settings).fit(X, y) for name, model in MODELS.items()}
     result = {name: 1 - model.score(X_test, y_test) for name, model in fitted.items()}
     return result | {"Bayes rule": (truth.idxmax(axis=1) != y_test).mean()}
 

@@ -33,7 +33,7 @@ cat(format(c(seconds, t(posterior)), digits = 17))
 
 def _time_ours(x: np.ndarray, y: np.ndarray, **settings: Any) -> tuple[float, np.ndarray]:
     fixed = {"gamma": GAMMA, "standardize": False, "df": None, "temperature": 1, "random_state": 0}
-    model, seconds = lz.LocalizedLDA(N_NEIGHBORS, n_jobs=1, **fixed, **settings), []
+    model, seconds = lz.LocalizedLDA(N_NEIGHBORS, kinds=None, n_jobs=1, **fixed, **settings), []
     with threadpool_limits(1):
         for _ in range(1 + REPEATS):  # the first run loads the kernels
             start = time.process_time()

@@ -29,7 +29,7 @@ def mda(X: Any, y: Any) -> Iterator[dict[str, Any]]:
     x, labels = X.to_numpy(float), np.unique(y, return_inverse=True)[1]
     start = np.random.default_rng(0).integers(SUBCLASSES, size=len(x))
     estimator = lz.MixtureDiscriminantClassifier(
-        SUBCLASSES, inference="em", prior="flat", init=start, n_init=1, max_iter=ITERATIONS, tol=0
+        SUBCLASSES, kinds=None, inference="em", prior="flat", init=start, n_init=1, max_iter=ITERATIONS, tol=0
     )
     with warnings.catch_warnings(action="ignore"):
         ours = best_time(lambda: estimator.fit(x, labels))
@@ -40,10 +40,10 @@ def mda(X: Any, y: Any) -> Iterator[dict[str, Any]]:
 
 
 def mclust(X: Any, y: Any) -> Iterator[dict[str, Any]]:
-    """Defaults on both sides: ours include the search for a size, the posterior and its diagnosis."""
+    """Defaults on both sides, except `kinds`. Ours include the size search, the posterior and its verdict."""
     peer = numbers_from_r("mclust", _MCLUST, x=X.to_numpy(float), y=np.unique(y, return_inverse=True)[1])
     for name in ("Gaussian", "HierarchicalMixture", "CommonComponents", "MixtureDiscriminant", "Latent"):
-        estimator = getattr(lz, f"{name}Classifier")(random_state=0)
+        estimator = getattr(lz, f"{name}Classifier")(kinds=None, random_state=0)
         with warnings.catch_warnings(action="ignore"):
             ours = best_time(lambda: estimator.fit(X, y), 1)  # noqa: B023
         yield record(

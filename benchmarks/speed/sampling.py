@@ -15,16 +15,18 @@ from sklearn.base import clone
 
 import latentzoo as lz
 from benchmarks.speed.common import record
+from latentzoo.fitting.foreign import spec_of
 from latentzoo.inference import nuts
 from latentzoo.inference.graphs import Table, build_graph
 from latentzoo.inference.protocol import Posterior
 from latentzoo.parallel import on_one_thread
+from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import Rows
 
 MIXTURES = {
-    "Common components": lambda n_classes: lz.CommonComponentsClassifier(2 * n_classes),
-    "Hierarchical mixture": lambda n_classes: lz.HierarchicalMixtureClassifier(2),
-    "MDA": lambda n_classes: lz.MixtureDiscriminantClassifier(2),
+    "Common components": lambda n_classes: lz.CommonComponentsClassifier(2 * n_classes, kinds=None),
+    "Hierarchical mixture": lambda n_classes: lz.HierarchicalMixtureClassifier(2, kinds=None),
+    "MDA": lambda n_classes: lz.MixtureDiscriminantClassifier(2, kinds=None),
 }
 
 
@@ -39,8 +41,9 @@ class Contest:
     """One model of one table, ready for either sampler."""
 
     def __init__(self, estimator: Any, X: Any, y: Any) -> None:
-        estimator = clone(estimator).set_params(random_state=0, progressbar=False)
-        self.job, self.run = estimator._prepare(X, y, None), estimator._engines()["gibbs"].run
+        spec = spec_of(clone(estimator).set_params(random_state=0, progressbar=False))
+        _, self.job = spec.prepare(Dataset.read(X, y))
+        self.run = spec.engines["gibbs"].run
         self.model, self.rows, self.rng = self.job.model, self.job.table.data, self.job.rng
 
     def gibbs(self) -> np.ndarray:
@@ -65,7 +68,7 @@ class Contest:
 
 def latent() -> Iterator[dict[str, Any]]:
     """The linear latent model on crabs, with 4 factors."""
-    contest = Contest(lz.LatentClassifier(4), *lz.datasets.load("crabs"))
+    contest = Contest(lz.LatentClassifier(4, kinds=None), *lz.datasets.load("crabs"))
     work, ours = "Linear latent model on crabs, worst row", contest.gibbs().min()
     yield record(work, "nutpie, collapsed", ours, contest.nutpie(4, 500, 400).min(), "ESS/s", 60)
     yield record(

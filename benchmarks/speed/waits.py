@@ -14,7 +14,7 @@ import numpy as np
 
 import latentzoo as lz
 from benchmarks.data_folder import load_set, set_names
-from benchmarks.scaling import in_new_processes, peak_gigabytes
+from benchmarks.scaling import briefly, in_new_processes, peak_gigabytes
 from benchmarks.speed.common import record
 from latentzoo.catalogue import make_model
 
@@ -45,16 +45,17 @@ def first_use() -> Iterator[dict[str, Any]]:
 def _fit(name: str, X: Any, y: Any, predict: bool) -> tuple[float, float]:
     warnings.simplefilter("ignore")
     few = np.isin(y, np.unique(y)[:2])
-    make_model(name).set_params(draws=8, tune=1).fit(X[few, :3], y[few])  # loads the kernels
+    kinds = "auto" if name == "auto" else None
+    briefly(make_model(name).set_params(kinds=kinds)).fit(X[few, :3], y[few])
     start = time.perf_counter()
-    fitted = make_model(name).set_params(random_state=0).fit(X, y)
+    fitted = make_model(name).set_params(kinds=kinds, random_state=0).fit(X, y)
     if predict:
         fitted.predict_table(X)
     return time.perf_counter() - start, peak_gigabytes()
 
 
 def wide(folder: Path) -> Iterator[dict[str, Any]]:
-    """Default fits of the tables with more columns than rows."""
+    """Default fits of the tables with more columns than rows. The single models have `kinds=None`."""
     for data in (load_set(folder, name) for name in set_names(folder)):
         for name in ("lcm", "nb", "logistic", "auto"):
             (costs,) = in_new_processes(_fit, [(name, data.X.to_numpy(float), data.y.to_numpy(), False)])
@@ -73,7 +74,8 @@ def _sample_lda(cache: str) -> float:
     import pymc as pm
 
     y = np.arange(80) % 2
-    graph = lz.GaussianClassifier("tied").to_pymc(np.random.default_rng(0).normal(y[:, None], 1, (80, 2)), y)
+    x = np.random.default_rng(0).normal(y[:, None], 1, (80, 2))
+    graph = lz.GaussianClassifier("tied", kinds=None).to_pymc(x, y)
     start = sum(os.times()[:4])
     pm.sample(model=graph, random_seed=0, progressbar=False)
     return sum(os.times()[:4]) - start
