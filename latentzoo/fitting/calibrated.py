@@ -121,9 +121,11 @@ class CalibratedSpec(Spec):
     def _cross_fit(self, data: Dataset, blank: Any, rng: np.random.Generator) -> tuple[list[Member], Dataset]:
         """The members trained on all rows, and the held-out rows with their scores as the table."""
         learner, folds = self.estimator.seeded(draw_seed(rng)), tuning_folds(data, self.cv, rng)
-        least = np.min([data.take(fold.train).class_counts for fold in folds.each] or [0], axis=0)
+        least = np.min([data.take(fold.train).class_counts for fold in folds.each], axis=0) if folds else 0
         for label in data.classes[(least == 0) & (data.class_counts > 0)].tolist():
-            raise InputError(f"A training fold of cv has no row of the class {label!r}. Use stratified folds.")
+            raise InputError(
+                f"A training fold of cv has no row of the class {label!r}. Use stratified folds."
+            )
 
         def train(rows: Dataset) -> list[Member]:
             if not self.trains_tasks:

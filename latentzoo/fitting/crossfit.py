@@ -53,7 +53,8 @@ def hold_out(learner: Any, data: Dataset, fold: Fold, draws: int = 0) -> Trial:
         raise InputError("A fold has no labelled row to train on. Use other folds.")
     is_unseen = ~is_seen & (data.class_counts > 0)
     unseen_share = 1 / (max(len(train.scored), train.class_counts.sum()) + len(data.classes))
-    probability, rest = np.tile(unseen_share * is_unseen, (len(test), 1)), 1 - unseen_share * is_unseen.sum()
+    probability, rest = np.zeros((len(test), len(is_seen))), 1 - unseen_share * is_unseen.sum()
+    probability[:, is_unseen] = unseen_share
     if is_seen.sum() == 1:
         probability[:, is_seen] = rest
         return Trial(probability)

@@ -24,13 +24,17 @@ def _make(name: str, /, **state: Any) -> Any:
 
 def _from_version_1(name: str, state: State) -> tuple[str, State]:
     """A model without a prior now says "flat", as its estimator does."""
-    return name, state | {"prior": "flat"} if name.endswith("Model") and state.get("prior", "") is None else state
+    return name, state | {"prior": "flat"} if name.endswith("Model") and state.get(
+        "prior", ""
+    ) is None else state
 
 
 def _from_version_2(name: str, state: State) -> tuple[str, State]:
     """An estimator's fitted attributes become one fit, and every schema has a coding."""
     if name in ("Schema", "ScoreSchema"):
         return name, _schema(state)
+    if name == "Levels":
+        return name, state | {"any_case": True}
     if name.endswith("Model") and state.get("covariance_type") == "diag" and state["scatter"].ndim == 2:
         return name, state | {"scatter": np.diag(state["scatter"]).copy()}
     arguments = {key: value for key, value in state.items() if not key.endswith("_")}
@@ -46,7 +50,9 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
                 candidate.kinds = "auto"
     if "diagnosis" not in fitted:
         return name, state if fitted else arguments
-    if name in _CLASSIFIERS_OF_FEATURES and isinstance(arguments["kinds"], Mapping):  # the rest are now "auto"
+    if name in _CLASSIFIERS_OF_FEATURES and isinstance(
+        arguments["kinds"], Mapping
+    ):  # the rest are now "auto"
         rest = [column for column, kind in fitted["schema"].kinds.items() if kind == "continuous"]
         arguments["kinds"] = dict.fromkeys(rest, "continuous") | dict(arguments["kinds"])
     shared: State = {key: fitted[key] for key in ("schema", "diagnosis", "search") if key in fitted}

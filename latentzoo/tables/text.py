@@ -34,8 +34,8 @@ class Levels:
     ordered: bool
     merged: list[str] = field(default_factory=list)
     """Other spellings that were met in training."""
-    any_case: bool = True
-    """Whether even a short code matches in any letter case, as in the saved files that do not say."""
+    any_case: bool = False
+    """Whether even a short code matches in any letter case, as in a model from an older file."""
 
     def numbers(self, column: pd.Series) -> tuple[Floats, list[Any]]:
         """Each cell's level number or NaN, and the cells that are no level."""
@@ -213,4 +213,4 @@ def _levels(name: str, counts: pd.DataFrame, is_declared: bool, order: list[Any]
         )
     labels = [cells[at].item() if isinstance(cells[at], np.generic) else cells[at] for at in spelt]
     labels = [label if isinstance(label, str | int | float) else str(label) for label in labels]
-    return Levels(labels, order is not None, list(map(str, counts.index.delete(spelt))), any_case=False)
+    return Levels(labels, order is not None, list(map(str, counts.index.delete(spelt))))

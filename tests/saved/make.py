@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 import latentzoo as lz
 from latentzoo.estimators.base import Classifier
 from latentzoo.storage.netcdf import FORMAT_VERSION
-from tests.kinds.table import ONE_OF_EACH_STYLE
+from tests.tables.mixed import ONE_OF_EACH_STYLE
 from tests.zoo import CLASSIFIERS
 
 FOLDER = Path(__file__).parent / f"v{FORMAT_VERSION}"
