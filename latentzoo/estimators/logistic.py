@@ -34,9 +34,9 @@ class LogisticClassifier(ModelClassifier):
         prior: A `LogisticPrior`, or "flat" for maximum likelihood under EM.
 
     Attributes:
-        coef_: The posterior mean of the slopes, in log odds per unit of each column. A category has one for
-            each level against its commonest. Two classes give one row, for the second; more give a row for
-            each, and those sum to zero.
+        coef_: The posterior mean of the slopes, in log odds per unit of each column, after any power. A
+            category has one for each level against its commonest. Two classes give one row, for the second;
+            more give a row for each, and those sum to zero.
         intercept_: The same for the log odds where every column is zero or at its commonest level.
     """
 
