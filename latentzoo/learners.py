@@ -1,9 +1,10 @@
 """The least-squares support vector machine, a base learner whose margins can be calibrated."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
 from scipy.spatial.distance import cdist
@@ -16,6 +17,7 @@ from latentzoo.errors import InputError
 from latentzoo.kernels.inputs import check_symmetric, gram_matrix, labelled_rows, new_rows
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
+from latentzoo.tables.labels import read_groups
 
 _N_FOLDS = 3
 # Both grids are relative to the spread of the data, so that a change of units changes no margin.
@@ -57,6 +59,8 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         The offsets b, of shape (tasks,).
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
+
     def __init__(
         self,
         C: float | Literal["auto"] = "auto",
@@ -68,10 +72,14 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         self.kernel = kernel
         self.gamma = gamma
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Solve for the margins. With `kernel="precomputed"`, X is the square Gram matrix."""
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Solve for the margins. With `kernel="precomputed"`, X is the square Gram matrix.
+
+        The search holds out any `groups` whole.
+        """
         self._check_settings()
         rows, self.classes_, codes = labelled_rows(self, X, y)
+        unit = np.arange(len(rows)) if groups is None else read_groups(X, pd.RangeIndex(len(rows)), groups)
         require_memory(
             _MATRICES_HELD * 8 * len(rows) ** 2,
             f"A least-squares SVM on {len(rows):,} rows",
@@ -84,7 +92,7 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         self.X_fit_ = None if self.kernel == "precomputed" else rows.copy()
         pairwise = self._pairwise(rows)
         check_symmetric(pairwise, "The training Gram matrix")
-        self.C_, self.gamma_ = self._search(pairwise, targets, codes)
+        self.C_, self.gamma_ = self._search(pairwise, targets, codes, unit)
         weights, self.intercept_ = next(_solve(_gram(pairwise, self.gamma_), targets, np.array([self.C_])))
         self.dual_coef_ = weights.T
         return self
@@ -130,7 +138,9 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
         centre = self.X_fit_.mean(axis=0)
         return np.asarray((rows - centre) @ (self.X_fit_ - centre).T)
 
-    def _search(self, pairwise: Floats, targets: Floats, codes: Ints) -> tuple[float, float | None]:
+    def _search(
+        self, pairwise: Floats, targets: Floats, codes: Ints, unit: Ints
+    ) -> tuple[float, float | None]:
         gammas: list[float | None]
         if self.kernel != "rbf":
             gammas = [None]
@@ -140,10 +150,12 @@ class LeastSquaresSVC(ClassifierMixin, BaseEstimator):
             gammas = [float(self.gamma)]
         if self.C != "auto" and len(gammas) == 1:
             return float(self.C), gammas[0]
+        if not unit.any():
+            raise InputError("All rows are in one group, so none can be held out. Give C and gamma.")
 
-        # Dealing the rows of each class in turn stratifies even a class of one or two rows.
-        folds = np.empty_like(codes)
-        folds[np.argsort(codes, kind="stable")] = np.arange(len(codes)) % _N_FOLDS
+        # Dealing the rows, or groups, of each class in turn stratifies even a class of one or two.
+        order = np.argsort(codes[np.unique(unit, return_index=True)[1]], kind="stable")
+        folds = (np.argsort(order) % _N_FOLDS)[unit]
         candidates = []
         for gamma in gammas:
             gram = _gram(pairwise, gamma)

@@ -118,10 +118,8 @@ class AutoClassifier(Classifier):
 
     def simulate(self, n_samples: int = 100, *, random_state: Seed = None) -> tuple[pd.DataFrame, pd.Series]:
         """New rows and their labels from the heaviest generative member, in the columns that it saw."""
-        (table, labels), schema = (
-            generating.simulate(self._fit.generative, n_samples, random_state),
-            self.fit_.schema,
-        )
+        table, labels = generating.simulate(self._fit.generative, n_samples, random_state)
+        schema = self.fit_.schema
         cells = np.nan_to_num(schema.select(table.reindex(columns=schema.features)).values)
         unknown = [name for name in schema.features if name not in table]
         return schema.restore(schema.rows_of(cells)).drop(columns=unknown), labels
@@ -136,11 +134,8 @@ class AutoClassifier(Classifier):
 
     def _attributes(self, fit: PoolFit) -> dict[str, Any]:
         members = {name: estimator_of(member) for name, member in fit.members.items()}
-        return super()._attributes(fit) | {
-            "members": members,
-            "weights": fit.weights,
-            "failures": fit.failures,
-        }
+        own = {"members": members, "weights": fit.weights, "failures": fit.failures}
+        return super()._attributes(fit) | own
 
     def __latentzoo_spec__(self) -> Spec:
         candidates = {}

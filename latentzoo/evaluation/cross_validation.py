@@ -84,10 +84,8 @@ def require_stock_prior(fit: Fit | None) -> None:
 
 def read_for(fit: Fit | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Dataset:
     """The table that a fit is judged on. Its training table has by default its weights and groups."""
-    given, data = (
-        {"sample_weight": sample_weight, "groups": groups},
-        Dataset.read(X, y, sample_weight, groups),
-    )
+    given = {"sample_weight": sample_weight, "groups": groups}
+    data = Dataset.read(X, y, **given)
     had = {} if fit is None else {"sample_weight": fit.schema.is_weighted, "groups": fit.schema.n_groups}
     omitted = [name for name in had if had[name] and given[name] is None]
     if fit is None or not omitted or not (found := fit.match(data)).rows:

@@ -107,16 +107,13 @@ def check_held_out(
     learner: Learner, data: Dataset, held: HeldOut, random_state: Seed, n_jobs: int | None
 ) -> FitCheck:
     """The same, from held-out probabilities of the rows of `data` that are already there."""
-    chosen, spec = (
-        spread_over_classes(data.y[held.positions], _MOST_ROWS),
-        learner if isinstance(learner, Spec) else Spec(),
-    )
+    spec = learner if isinstance(learner, Spec) else Spec()
+    chosen = spread_over_classes(data.y[held.positions], _MOST_ROWS)
     rows = data.take(held.positions[chosen]).with_own_classes()
     rows = rows.with_table(as_score_table(rows.table) if spec.takes_scores else rows.table)
     rows = replace(rows, groups=None if held.groups is None else held.groups[chosen], is_part=True)
-    probability = held.probabilities.to_numpy()[
-        np.ix_(chosen, held.probabilities.columns.get_indexer(pd.Index(rows.classes)))
-    ]
+    columns = held.probabilities.columns.get_indexer(pd.Index(rows.classes))
+    probability = held.probabilities.to_numpy()[np.ix_(chosen, columns)]
     seed = draw_seed(random_state)
     correction = CorrectionSpec(
         held_out={"model": probability}, site=spec.site, random_state=seed, n_jobs=n_jobs
@@ -126,10 +123,8 @@ def check_held_out(
             tested, corrected = rows.scored, without_each_row(correction.fit(rows), rows)[0]
         elif (folds := tuning_folds(rows, random_state=seed)).groups is rows.groups:
             # A whole group sways the fit too much for importance sampling.
-            tested, corrected = (
-                folds.tested,
-                crossfit(correction, rows, folds, n_jobs).probabilities.to_numpy(),
-            )
+            tested = folds.tested
+            corrected = crossfit(correction, rows, folds, n_jobs).probabilities.to_numpy()
         else:
             raise InputError("A class lies within too few groups for a correction to be tested on others.")
     units, truth = Units(rows.weight, rows.groups).among(tested), (np.arange(len(tested)), rows.y[tested])

@@ -184,11 +184,9 @@ class CalibratedFit(Fit):
     @property
     def allows_nan(self) -> bool:
         first = self.members[0]
-        return (
-            first.allows_nan
-            if isinstance(first, Fit)
-            else bool(get_tags(first.estimator).input_tags.allow_nan)
-        )
+        if isinstance(first, Fit):
+            return first.allows_nan
+        return bool(get_tags(first.estimator).input_tags.allow_nan)
 
     @property
     def used_folds(self) -> bool:

@@ -118,11 +118,8 @@ class ForeignFit:
     def table(self, X: Any) -> Any:
         """A table or a `Dataset` as the estimator takes it: with its own columns, in order."""
         X = X.table if isinstance(X, Dataset) else X
-        if (
-            isinstance(X, pd.DataFrame)
-            and (names := self.feature_names) is not None
-            and not is_zoo(self.estimator)
-        ):
+        names = self.feature_names
+        if isinstance(X, pd.DataFrame) and names is not None and not is_zoo(self.estimator):
             if absent := [name for name in names if name not in X.columns]:
                 raise InputError(f"X lacks the column {absent[0]!r}, which the classifier was fitted with.")
             return X[names]

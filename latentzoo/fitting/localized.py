@@ -63,9 +63,8 @@ class LocalSpec(Spec):
 
     def fit(self, data: Dataset) -> "LocalFit":
         drawn = int(read_seed(self.random_state).integers(2**53))
-        seed, shape = (
-            (drawn, (int(self.chains), int(self.draws))) if self.inference == "gibbs" else (None, (1, 1))
-        )
+        seed = drawn if self.inference == "gibbs" else None
+        shape = (1, 1) if seed is None else (int(self.chains), int(self.draws))
         schema, rows = code(self.read(data), "local", standardize=self.standardize)
         n_draws, n_classes, p = shape[0] * shape[1], rows.n_classes, rows.n_features
         require_memory(

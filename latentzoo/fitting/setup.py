@@ -48,11 +48,9 @@ class Setup:
             if isinstance(self.model, RegressionModel):
                 is_empty = ~self.schema.coding.seen(rows).any(axis=1)
                 scores.probability[..., is_empty] = trained[:, None] / trained.sum()
-            return (
-                scores
-                if class_prior is None
-                else Scores(shift_prior(scores.probability, trained, class_prior))
-            )
+            if class_prior is None:
+                return scores
+            return Scores(shift_prior(scores.probability, trained, class_prior))
 
         return predict
 

@@ -57,11 +57,8 @@ def _contrasts(fit: ModelFit) -> Iterator[tuple[str, str, Floats]]:
             )
             first, *others = map(column.labels.index, column.reference_first)
             for at in others:
-                yield (
-                    name,
-                    f"{column.labels[at]} against {column.labels[first]}",
-                    by_level[:, at] - by_level[:, first],
-                )
+                contrast = f"{column.labels[at]} against {column.labels[first]}"
+                yield name, contrast, by_level[:, at] - by_level[:, first]
         else:
             near = "" if column.power is None else f" near {column.power.middle:.3g}"
             yield name, f"+1{near}" if column.text is None else "+1 level", own[:, -1]

@@ -61,11 +61,8 @@ def _tree(
     either = fit or twin
     assert either is not None
     schema, data = either.schema, Dataset.read(X, y, classes=either.classes)
-    rows, index, across = (
-        either.spec.labelled(schema, data),
-        data.index.to_flat_index().to_numpy(),
-        schema.cell_dim,
-    )
+    rows, across = either.spec.labelled(schema, data), schema.cell_dim
+    index = data.index.to_flat_index().to_numpy()
     if not len(labelled := np.flatnonzero(rows.y != UNLABELLED)):
         raise InputError("y has no labelled rows to check.")
     dim = "obs" if len(labelled) == len(rows) else "labelled_obs"

@@ -94,10 +94,8 @@ def _schema(state: State) -> State:
         names, slopes = [state["columns"][j] for j in state["kept"]], rebuild[1:] / scale[:, None]
         forms, units = ["number"] * len(names), {"location": location, "scale": scale}
         state["coding"] = _make("Coding", names=names, columns=[bare] * len(names), forms=forms, **units)
-        state["moments"], rebuild = (
-            np.array([location, scale]),
-            np.vstack([rebuild[0] - location @ slopes, slopes]),
-        )
+        state["moments"] = np.array([location, scale])
+        rebuild = np.vstack([rebuild[0] - location @ slopes, slopes])
     is_weighted = bool(
         state.get("is_weighted") or state["class_counts"].sum() != state["n_rows"] - state["n_unlabelled"]
     )

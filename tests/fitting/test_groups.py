@@ -175,3 +175,13 @@ def test_scikit_learn_routes_groups_and_weights_to_the_fit(shared):
     train = found["indices"]["train"][0]
     direct = clone(SEARCH).fit(X.iloc[train], Y.iloc[train], weight[train], SUBJECT[train])
     np.testing.assert_array_equal(found["estimator"][0].predict_proba(X), direct.predict_proba(X))
+
+
+def test_the_base_learners_tune_themselves_by_group():
+    """By row, a memory of the subjects pays, and so the least regularisation wins."""
+    svc, network = lz.LeastSquaresSVC(), lz.NetworkClassifier(10, random_state=0)
+    by_row, by_subject = (
+        [clone(model).fit(X, Y, groups=g) for model in (svc, network)] for g in (None, SUBJECT)
+    )
+    assert by_subject[0].C_ < by_row[0].C_
+    assert by_subject[1].alpha_ > by_row[1].alpha_

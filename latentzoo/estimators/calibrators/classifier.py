@@ -13,9 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.estimators.base import Classifier, estimator_of
-from latentzoo.estimators.calibrators.coupling import CouplingCalibrator
-from latentzoo.estimators.calibrators.dirichlet import DirichletCalibrator
-from latentzoo.estimators.calibrators.loglinear import LogLinearCalibrator
+from latentzoo.estimators.calibrators.models import (
+    CouplingCalibrator,
+    DirichletCalibrator,
+    LogLinearCalibrator,
+)
 from latentzoo.fitting.calibrated import CalibratedFit, CalibratedSpec
 from latentzoo.fitting.fit import Fit, Spec
 from latentzoo.fitting.foreign import learner_of, spec_of

@@ -130,11 +130,8 @@ class CommonComponentsSpec(BlockSpec):
 
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         summary = "All classes draw on one set of Gaussian components, each class with its own weights."
-        return summary, [
-            "y ~ Categorical(pi)",
-            "m | y=k ~ Categorical(w_k)",
-            *self._features(model, "m=j", "j"),
-        ]
+        weights = ["y ~ Categorical(pi)", "m | y=k ~ Categorical(w_k)"]
+        return summary, [*weights, *self._features(model, "m=j", "j")]
 
     @property
     def _tolerance(self) -> dict[str, float]:
@@ -174,11 +171,8 @@ class HierarchicalSpec(BlockSpec):
 
     @property
     def engines(self) -> Mapping[str, Engine]:
-        return (
-            {**ENGINES, "em": Engine("EM", self._run_two_stages)}
-            if self.algorithm == "two-stage"
-            else ENGINES
-        )
+        two_stage = {**ENGINES, "em": Engine("EM", self._run_two_stages)}
+        return two_stage if self.algorithm == "two-stage" else ENGINES
 
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         summary = "Rows come from local groups, and within a group each class has a Gaussian of its own."
@@ -223,11 +217,8 @@ class DiscriminantSpec(BlockSpec):
         shared = ", and all of them share one covariance" * (self.covariance_type == "tied")
         subspace = [f"mu_s = m + A c_s, with A of rank {self.rank}"] * bool(self.rank)
         weights = ["y ~ Categorical(pi)", "s | y=k ~ Categorical(w_k)"]
-        return f"Each class is a mixture of subclasses{shared}.", [
-            *weights,
-            *self._features(model, "s", "s"),
-            *subspace,
-        ]
+        equations = [*weights, *self._features(model, "s", "s"), *subspace]
+        return f"Each class is a mixture of subclasses{shared}.", equations
 
     def _check_size(self) -> None:
         sizes = self.n_components

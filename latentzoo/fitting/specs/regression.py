@@ -42,15 +42,8 @@ _TERMS = {
 }
 
 # The kernels know nothing of saved files, so they are enrolled here. `Continuous` and `Discrete` hold code.
-for _name in (
-    "InvariantKernel",
-    "Shift",
-    "Rotation",
-    "Reflection",
-    "Scaling",
-    "TangentDistance",
-    "DynamicTimeWarping",
-):
+_TRANSFORMATIONS = ("Shift", "Rotation", "Reflection", "Scaling")
+for _name in ("InvariantKernel", "TangentDistance", "DynamicTimeWarping", *_TRANSFORMATIONS):
     storable(_name)(getattr(kernels, _name))
 
 
@@ -89,16 +82,8 @@ class RegressionSpec(ModelSpec):
         smooth = self._smooth_parts(schema, sample, filling) if rows.n_features else {}
         is_wide = rows is data and rows.n_features > len(sample.x)
         span = principal_axes(filling.fill(sample.x), len(sample.x))[1] if is_wide else None
-        model = RegressionModel(
-            rows.n_classes,
-            self.model_prior(schema),
-            filling,
-            rows.n_features > 0,
-            span,
-            marked,
-            levels,
-            smooth,
-        )
+        prior, linear = self.model_prior(schema), rows.n_features > 0
+        model = RegressionModel(rows.n_classes, prior, filling, linear, span, marked, levels, smooth)
         return Setup(spec=self, schema=schema, model=model)
 
     def statement(self, model: RegressionModel) -> tuple[str, list[str]]:
