@@ -22,7 +22,7 @@ from latentzoo.fitting.foreign import fit_of, spec_of
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.plots.style import detached
 from latentzoo.reporting import rivals
-from latentzoo.reporting.blocks import Content, Finding, Paragraph
+from latentzoo.reporting.blocks import Content
 from latentzoo.reporting.request import Request
 from latentzoo.reporting.sections import (
     checks,
@@ -40,6 +40,7 @@ from latentzoo.reporting.sections import (
     subgroups,
 )
 from latentzoo.reporting.study import Study, fitted_to, require_zoo
+from latentzoo.reporting.wording import in_quotes
 from latentzoo.tables.folds import scoring_folds
 from latentzoo.words import counted
 
@@ -126,30 +127,11 @@ def report(
     require_zoo(classifier)
     table = read_for(earlier := fit_of(classifier), X, y, sample_weight, groups)
     folds = scoring_folds(table, cv, seed)
-    request = Request.read(
-        spec_of(classifier),
-        table,
-        positive=positive,
-        threshold=threshold,
-        loss=loss,
-        by=by,
-        test=test,
-        baseline=baseline,
-        columns=_columns_of(earlier),
-    )
+    asked = {"positive": positive, "threshold": threshold, "loss": loss, "test": test, "baseline": baseline}
+    request = Request.read(spec_of(classifier), table, by=by, columns=_columns_of(earlier), **asked)
     classifier, fitted, refitted = fitted_to(classifier, table, seed)
-    study = Study(
-        classifier,
-        fitted,
-        table.with_columns(_columns_of(fitted)),
-        folds,
-        new,
-        seed,
-        ci_prob,
-        n_jobs,
-        refitted,
-        request,
-    )
+    table = table.with_columns(_columns_of(fitted))
+    study = Study(classifier, fitted, table, folds, new, seed, ci_prob, n_jobs, refitted, request)
     new_predictions = None if new is None else _predict_new(study)
     outside = None if request.test is None else rivals.on_external(study, request.test)
     template = (fitted.settled() if study.effort.settles else fitted.spec).brief(fitted.diagnosis)
@@ -232,13 +214,11 @@ def _attempt(heading: str, build: Callable[[Study], Content], study: Study) -> C
         raise
     except Exception as error:  # minutes of fitting are not thrown away for one section
         reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        headline = (
-            f"The section \N{LEFT DOUBLE QUOTATION MARK}{heading}\N{RIGHT DOUBLE QUOTATION MARK} is missing."
-        )
         warn(f"The report's section {heading!r} could not be made. {reason}", DataWarning)
-        return Content(
-            [Paragraph(f"This section could not be made. {reason}")], [Finding("caution", headline)]
-        )
+        content = Content()
+        content.say(f"This section could not be made. {reason}")
+        content.conclude("caution", f"The section {in_quotes(heading)} is missing.")
+        return content
 
 
 def _render(study: Study, title: str | None, sections: list[Section]) -> str:

@@ -126,6 +126,21 @@ class Content:
     def add(self, *blocks: Block) -> None:
         self.blocks.extend(blocks)
 
+    def heading(self, text: str) -> None:
+        self.add(Heading(text))
+
+    def say(self, text: str) -> None:
+        self.add(Paragraph(text))
+
+    def note(self, text: str) -> None:
+        self.add(Note(text))
+
+    def table(self, caption: str, columns: Mapping[str, Sequence[object]], words: Sequence[str] = ()) -> None:
+        self.add(Table(caption, columns, words))
+
+    def conclude(self, status: Status, headline: str, detail: str = "", question: str = "") -> None:
+        self.findings.append(Finding(status, headline, detail, question))
+
     def fold(self, title: str) -> "Content":
         """Add a fold, and give the place for its blocks. Its findings are this section's."""
         inside = Content(findings=self.findings)

@@ -46,10 +46,9 @@ def gaps(contest: Contest, study: Study) -> dict[str, Interval]:
 def score_table(contest: Contest, study: Study, caption: str) -> Table:
     """A row for each model."""
     excess = {name: estimate(gap) for name, gap in gaps(contest, study).items()}
+    header = "Log loss above this classifier's"
     records = [
-        {"Model": name}
-        | scores(result, study)
-        | {"Log loss above this classifier's": excess.get(name, MISSING)}
+        {"Model": name, **scores(result, study), header: excess.get(name, MISSING)}
         for name, result in contest.results.items()
     ]
     return Table.of(f"{caption}, with {study.interval}s", records)
@@ -83,14 +82,10 @@ def is_too_small(held: HeldOut, study: Study) -> bool:
 
 def event_cells(held: HeldOut, study: Study) -> dict[str, str]:
     """The cells that judge the event's risk."""
-    figures = pd.concat(
-        [
-            of_event(metrics.discrimination, held, study),
-            of_event(metrics.calibration, held, study),
-            of_event(metrics.at_threshold, held, study, study.target.threshold),
-        ]
-    )
-    return cells_of(figures)
+    ranking = of_event(metrics.discrimination, held, study)
+    calibration = of_event(metrics.calibration, held, study)
+    acting = of_event(metrics.at_threshold, held, study, study.target.threshold)
+    return cells_of(pd.concat([ranking, calibration, acting]))
 
 
 def cells_of(figures: pd.DataFrame) -> dict[str, str]:

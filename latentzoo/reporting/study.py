@@ -25,6 +25,7 @@ from latentzoo.queries import predictions
 from latentzoo.queries.graphs import under_prior
 from latentzoo.reporting.effort import Effort
 from latentzoo.reporting.request import Request, Target
+from latentzoo.reporting.wording import in_quotes
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import Folds
 from latentzoo.tables.score_columns import spelling
@@ -92,7 +93,7 @@ class Study:
     @property
     def event(self) -> str:
         """The event's class, for a sentence."""
-        return f"\N{LEFT DOUBLE QUOTATION MARK}{spelling(self.target.label)}\N{RIGHT DOUBLE QUOTATION MARK}"
+        return in_quotes(spelling(self.target.label))
 
     @property
     def leads_with_event(self) -> bool:
@@ -152,11 +153,8 @@ class Study:
     @property
     def explained(self) -> list[Part]:
         """The parts whose priors are shown: the calibrator, and the leading model of the user's features."""
-        models = (
-            p
-            for p in self.parts
-            if p.X is not None and isinstance(p.fit, ModelFit) and not p.fit.spec.takes_scores
-        )
+        plain = (part for part in self.parts if part.X is not None and not part.fit.spec.takes_scores)
+        models = (part for part in plain if isinstance(part.fit, ModelFit))
         return [part for part in (self.calibrator, self.generative or next(models, None)) if part is not None]
 
     @cached_property
@@ -166,12 +164,8 @@ class Study:
         for part in self.explained:
             if (fit := part.fit).prior or fit.stated_priors:
                 with suppress(InputError):
-                    twins.append(
-                        (
-                            part,
-                            under_prior(fit.spec, fit, part.X, self.y, replicates.N_REPLICATES, self.rng()),
-                        )
-                    )
+                    twin = under_prior(fit.spec, fit, part.X, self.y, replicates.N_REPLICATES, self.rng())
+                    twins.append((part, twin))
         return twins
 
 

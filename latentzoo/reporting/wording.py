@@ -78,6 +78,10 @@ def estimate(figures: Iterable[float], write: Callable[[float], str] = decimal) 
     return write(value) if np.isnan(lower) else f"{write(value)}\n{span(lower, upper, write)}"
 
 
+def in_quotes(text: str) -> str:
+    return f"\N{LEFT DOUBLE QUOTATION MARK}{text}\N{RIGHT DOUBLE QUOTATION MARK}"
+
+
 def rows_named(names: Sequence[Any]) -> str:
     """Such as "row 7" or "rows 7, 9, 12 and 30 more"."""
     return f"{'row' if len(names) == 1 else 'rows'} {listed(names, 3)}"
@@ -85,6 +89,5 @@ def rows_named(names: Sequence[Any]) -> str:
 
 def arguments_of(estimator: Any) -> str:
     """An estimator as it would be typed, on one line. A function's address would differ from run to run."""
-    return re.sub(
-        r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", " ".join(estimator.__repr__(N_CHAR_MAX=10_000).split())
-    )
+    text = " ".join(estimator.__repr__(N_CHAR_MAX=10_000).split())
+    return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", text)

@@ -9,7 +9,7 @@ import pandas as pd
 from latentzoo.arrays import Floats
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.metrics.intervals import Units
-from latentzoo.reporting.blocks import Content, Note, Table
+from latentzoo.reporting.blocks import Content
 from latentzoo.reporting.wording import MISSING, measurement, percent, span
 
 _MOST_FEATURES, _MOST_LEVELS = 40, 6
@@ -30,17 +30,14 @@ def tabulate(
             own = [pd.Series(sets[key][1], sets[key][0][name].array) for key in some]
             lines += _lines(name, own, table, is_crowded)
             if not is_crowded and any(each.index.hasnans for each in own):
-                lines.append(
-                    (f"{name}: missing", [_count(each[each.index.isna()].sum(), each.sum()) for each in own])
-                )
+                gaps = [_count(each[each.index.isna()].sum(), each.sum()) for each in own]
+                lines.append((f"{name}: missing", gaps))
         titles, rows = zip(*lines, strict=True)
         # The space keeps the first header apart from a class of that name.
         columns = {"Feature ": titles} | dict(zip(map(str, some), zip(*rows, strict=True), strict=True))
-        content.add(Table(caption + ", continued" * bool(number), columns))
+        content.table(caption + ", continued" * bool(number), columns)
     levels = "commonest level" if is_crowded else "rows at each level"
-    content.add(
-        Note(f"A number has its median and quartiles. A category has its {levels}, among the cells seen.")
-    )
+    content.note(f"A number has its median and quartiles. A category has its {levels}, among the cells seen.")
 
 
 def _lines(
@@ -61,13 +58,10 @@ def _lines(
         return [(str(name), tops)]
     levels = table.levels.get(name) or sorted(whole.dropna().unique())
     shown = levels[1:] if len(levels) == 2 else levels[: _MOST_LEVELS + (len(levels) == _MOST_LEVELS + 1)]
-    lines = [
-        (
-            f"{name}: {level:g}" if isinstance(level, float) else f"{name}: {level}",
-            [_count(own.get(level, 0), own.sum()) for own in tallies],
-        )
-        for level in shown
-    ]
+    lines = []
+    for level in shown:
+        title = f"{name}: {level:g}" if isinstance(level, float) else f"{name}: {level}"
+        lines.append((title, [_count(own.get(level, 0), own.sum()) for own in tallies]))
     if rest := levels[len(shown) :] if len(levels) > 2 else []:
         counts = [_count(own[own.index.isin(rest)].sum(), own.sum()) for own in tallies]
         lines.append((f"{name}: {len(rest):,} others", counts))
@@ -76,17 +70,13 @@ def _lines(
 
 def _quartiles(weights: pd.Series, whole: pd.Series) -> str:
     def write(value: float) -> str:
-        return (
-            f"{value:,.0f}"
-            if value.is_integer() and not (whole.dropna() % 1).any()
-            else measurement(value, whole.std())
-        )
+        is_count = value.is_integer() and not (whole.dropna() % 1).any()
+        return f"{value:,.0f}" if is_count else measurement(value, whole.std())
 
     if weights.empty:
         return MISSING
-    lower, median, upper = map(
-        float, Units(weights.to_numpy()).quantile(weights.index.to_numpy(float), [0.25, 0.5, 0.75])
-    )
+    quartiles = Units(weights.to_numpy()).quantile(weights.index.to_numpy(float), [0.25, 0.5, 0.75])
+    lower, median, upper = map(float, quartiles)
     return f"{write(median)}\n{span(lower, upper, write)}"
 
 

@@ -11,7 +11,7 @@ from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.fitting.fit import Part
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.plots import checks, replicates, style
-from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture
+from latentzoo.reporting.blocks import Content, Finding, Gallery, Paragraph, Picture
 from latentzoo.reporting.sections.data import with_levels
 from latentzoo.reporting.study import Study
 from latentzoo.tables.features import take_rows
@@ -37,13 +37,11 @@ def judge_model(study: Study, held: HeldOut) -> Content:
             headline = "The model misses a pattern."
         finding = Finding("caution", headline, f"{result.evidence} {result.advice}")
     content.findings.append(finding)
-    content.add(
-        Paragraph(f"{finding.headline} {result.evidence} {result.advice}"),
-        Note(
-            "An interval assumes that the model is right. To test that, a Gaussian process was fitted to "
-            "what the held-out probabilities miss, and scored on rows that it had not seen either. A few "
-            "rows cannot show a small fault."
-        ),
+    content.say(f"{finding.headline} {result.evidence} {result.advice}")
+    content.note(
+        "An interval assumes that the model is right. To test that, a Gaussian process was fitted to "
+        "what the held-out probabilities miss, and scored on rows that it had not seen either. A few "
+        "rows cannot show a small fault."
     )
     return content
 
@@ -51,9 +49,9 @@ def judge_model(study: Study, held: HeldOut) -> Content:
 def check(study: Study, held: HeldOut) -> Content:
     """Posterior checks of the features, or else of the labels; then the same for the prior."""
     content = Content()
+    numeric: list[int] = []
+    levelled: list[int] = []
     if study.generative is None:
-        numeric: list[int] = []
-        levelled: list[int] = []
         _check_labels(content, study, held)
     else:
         numeric, levelled = _check_features(content, study, study.generative)
@@ -66,9 +64,8 @@ def check(study: Study, held: HeldOut) -> Content:
                 f"Tables simulated from {whose} (thin, blue) and the real one (thick, black). A sound prior "
                 "spreads its curves around the data without straying to absurd values."
             )
-            curves += " Simulated values are held to what a column can hold." * any(
-                each.is_bounded for each in twin.schema.coding.columns
-            )
+            if any(column.is_bounded for column in twin.schema.coding.columns):
+                curves += " Simulated values are held to what a column can hold."
             bars = f"Each level's share of the rows (black), {_band(study)} under {whose} (blue)."
             for caption, shown in ((curves, numeric), (bars, levelled)):
                 if shown:
@@ -103,12 +100,10 @@ def _check_features(content: Content, study: Study, part: Part) -> tuple[list[in
     else:
         finding = Finding("good", f"{subject} reproduces the distribution of each feature.")
     content.findings.append(finding)
-    content.add(
-        Paragraph(
-            f"The fitted model simulated {len(tables.simulated)} tables with the same labels as the real "
-            f"one. A feature fails if under {_RARE:.0%} of them stray as far from their common distribution "
-            f"as it does. {finding.headline} {finding.detail}"
-        ),
+    content.say(
+        f"The fitted model simulated {len(tables.simulated)} tables with the same labels as the real "
+        f"one. A feature fails if under {_RARE:.0%} of them stray as far from their common distribution "
+        f"as it does. {finding.headline} {finding.detail}"
     )
     levelled, pictures = with_levels(tables.schema), content.fold("The features beside the simulated tables")
     numeric = [j for j in range(len(names)) if j not in levelled]
@@ -153,7 +148,7 @@ def _check_labels(content: Content, study: Study, held: HeldOut) -> None:
         checks.label_shares(labels, probability.argmax(axis=1), len(classes))
         for labels in (study.data.y[held.positions[rows]], simulated)
     )
-    content.add(Paragraph("This classifier has no model of the features, so it is checked on the labels."))
+    content.say("This classifier has no model of the features, so it is checked on the labels.")
     content.show(
         checks.draw_label_shares(classes, observed, expected, study.ci_prob),
         "Observed shares of labels against simulated ones",

@@ -10,7 +10,7 @@ from latentzoo.errors import InputError
 from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.metrics.intervals import Units
 from latentzoo.plots.replicates import level_shares
-from latentzoo.reporting.blocks import Bullets, Content, Finding, Heading, Note, Paragraph, Status, Table
+from latentzoo.reporting.blocks import Bullets, Content, Status
 from latentzoo.reporting.sections import by_class
 from latentzoo.reporting.study import REFITTED, Study
 from latentzoo.reporting.wording import MISSING, measurement, percent
@@ -31,33 +31,24 @@ def describe(study: Study) -> Content:
     content, counts, classes = Content(), study.data.class_counts, study.data.classes
     n_unlabelled = int((study.data.y == UNLABELLED).sum())
     schema, noun = _schema(study), "score" if study.fit.spec.takes_scores else "feature"
-    size = counted(len(study.data.index), "row") + (
-        f" and {counted(len(schema.kept), noun)}" if schema else ""
-    )
+    size = counted(len(study.data.index), "row")
+    size += f" and {counted(len(schema.kept), noun)}" if schema else ""
     labels = f"{len(study.data) - n_unlabelled:,} have a label" if n_unlabelled else "Every row has a label"
-    content.add(
-        Paragraph(f"The table has {size}. {labels}, from one of {len(classes)} classes.{_design(study)}"),
-        Table(
-            "Labelled rows by class" + ", weighted" * study.data.is_weighted,
-            {
-                "Class": classes.tolist(),
-                "Rows": [f"{count:,.0f}" for count in counts],
-                "Share": [percent(share) for share in counts / counts.sum()],
-            },
-        ),
-    )
+    content.say(f"The table has {size}. {labels}, from one of {len(classes)} classes.{_design(study)}")
+    columns = {
+        "Class": classes.tolist(),
+        "Rows": [f"{count:,.0f}" for count in counts],
+        "Share": [percent(share) for share in counts / counts.sum()],
+    }
+    content.table("Labelled rows by class" + ", weighted" * study.data.is_weighted, columns)
     if study.refitted:
-        content.findings.append(Finding("caution", REFITTED))
+        content.conclude("caution", REFITTED)
     small = classes[study.class_sizes < SMALL_CLASS].tolist()
     if small:
         headline = f"Too few rows to judge the {'class' if len(small) == 1 else 'classes'} {listed(small)}."
-        content.findings.append(
-            Finding("caution", headline, f"A class needs {SMALL_CLASS} at the very least.")
-        )
+        content.conclude("caution", headline, f"A class needs {SMALL_CLASS} at the very least.")
     if schema is None:
-        content.add(
-            Note("The columns are not all numbers. The wrapped classifier reads them in its own way.")
-        )
+        content.note("The columns are not all numbers. The wrapped classifier reads them in its own way.")
         return content
 
     if (table := study.features) is not None:
@@ -65,28 +56,23 @@ def describe(study: Study) -> Content:
             name: (table.cells[study.data.y == k], study.data.weight[study.data.y == k])
             for k, name in enumerate(classes.tolist())
         }
-        by_class.tabulate(
-            content.fold("The features by class"), table, sets, "The labelled rows of each class"
-        )
+        detail = content.fold("The features by class")
+        by_class.tabulate(detail, table, sets, "The labelled rows of each class")
     _summarise_columns(content.fold(f"Each {noun}'s kind and range"), schema, study, noun)
-    content.add(Heading("What was left out, and what was noticed"))
+    content.heading("What was left out, and what was noticed")
     if schema.notices:
         content.add(Bullets([notice.text for notice in schema.notices]))
-        content.findings += _summary(
-            "caution", "warning", [each.text for each in schema.notices if each.is_doubt]
-        )
-        content.findings += _summary(
-            "neutral", "notice", [each.text for each in schema.notices if not each.is_doubt]
-        )
+        _summarise(content, "caution", "warning", [each.text for each in schema.notices if each.is_doubt])
+        _summarise(content, "neutral", "notice", [each.text for each in schema.notices if not each.is_doubt])
     else:
-        content.add(Paragraph("Nothing: every row and column is used, and no cell is missing."))
+        content.say("Nothing: every row and column is used, and no cell is missing.")
     return content
 
 
-def _summary(status: Status, noun: str, messages: list[str]) -> list[Finding]:
-    more = f" And {len(messages) - 2} more." if len(messages) > 2 else ""
-    headline = f"Reading the data gave {counted(len(messages), noun)}."
-    return [Finding(status, headline, " ".join(messages[:2]) + more)] if messages else []
+def _summarise(content: Content, status: Status, noun: str, messages: list[str]) -> None:
+    if messages:
+        detail = " ".join(messages[:2]) + (f" And {len(messages) - 2} more." if len(messages) > 2 else "")
+        content.conclude(status, f"Reading the data gave {counted(len(messages), noun)}.", detail)
 
 
 def _schema(study: Study) -> Schema | None:
@@ -102,9 +88,9 @@ def _schema(study: Study) -> Schema | None:
 def _design(study: Study) -> str:
     """A sentence each on the groups and the weights, if there are any."""
     data, units = study.data, Units(study.data.weight[study.data.scored])
-    groups = f" The rows come in {data.n_groups:,} groups, which every fold keeps whole." * bool(
-        data.n_groups
-    )
+    groups = ""
+    if data.n_groups:
+        groups = f" The rows come in {data.n_groups:,} groups, which every fold keeps whole."
     if not data.is_weighted:
         return groups
     if units.are_counts:
@@ -132,11 +118,8 @@ def _summarise_columns(content: Content, schema: Schema, study: Study, noun: str
                 columns[name] = [write(x) for write, x in zip(spreads, values.agg(figure), strict=True)]
         if schema.n_missing:
             columns["Missing"] = [f"{len(values) - len(own):,}" for own in seen]
-        content.add(
-            Table(
-                caption + ", without the weights" * study.data.is_weighted, columns, words=["Kind", _SHARES]
-            )
-        )
+        caption += ", without the weights" * study.data.is_weighted
+        content.table(caption, columns, words=["Kind", _SHARES])
 
 
 def _kind(column: Column, cells: Floats) -> str:
@@ -172,13 +155,9 @@ def captioned(schema: Schema, noun: str) -> list[tuple[list[int], str]]:
     levelled = with_levels(schema)
     numeric = [j for j in range(len(schema.kept)) if j not in levelled]
     groups = {f"{'numeric ' * bool(levelled)}{noun}s": numeric, f"{noun}s with levels": list(levelled)}
-    return [
-        (
-            own[:MOST_FEATURES],
-            f"The {nouns}"
-            if len(own) <= MOST_FEATURES
-            else f"The first {MOST_FEATURES} of {len(own):,} {nouns}",
-        )
-        for nouns, own in groups.items()
-        if own
-    ]
+    tables = []
+    for nouns, own in groups.items():
+        which = "The" if len(own) <= MOST_FEATURES else f"The first {MOST_FEATURES} of {len(own):,}"
+        if own:
+            tables.append((own[:MOST_FEATURES], f"{which} {nouns}"))
+    return tables

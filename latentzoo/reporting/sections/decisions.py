@@ -7,7 +7,7 @@ from latentzoo.arrays import Floats
 from latentzoo.evaluation import HeldOut
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting import figures
-from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture, Table
+from latentzoo.reporting.blocks import Content, Gallery, Picture, Table
 from latentzoo.reporting.rivals import SHARES, Contest
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import decimal, estimate, percent
@@ -45,9 +45,8 @@ def event_table(study: Study, contest: Contest, caption: str, names: Any = None)
     cells = {name: figures.event_cells(held, study) for name, held in contest.models.items()}
     names = names or list(next(iter(cells.values())))
     columns = {"Figure": names} | {model: [own[name] for name in names] for model, own in cells.items()}
-    return Table(
-        f"{caption}, at a threshold of {study.target.threshold:.3g}, with {study.interval}s", columns
-    )
+    caption += f", at a threshold of {study.target.threshold:.3g}, with {study.interval}s"
+    return Table(caption, columns)
 
 
 def picture(study: Study, contest: Contest, description: str) -> Picture:
@@ -64,34 +63,30 @@ def picture(study: Study, contest: Contest, description: str) -> Picture:
 def _event(content: Content, study: Study, contest: Contest) -> None:
     held, target = contest.ours, study.target
     n_events, n_others = figures.event_counts(held, study)
-    content.add(
-        Paragraph(
-            f"The event is {study.event}, which {n_events:,} of {figures.tally(held):,} held-out rows "
-            f"had ({percent(held.units.mean(held.labels == target.label))}). A row is flagged if its risk is "
-            f"{target.threshold:.3g} or more. {_SOURCES[target.source]}"
-        )
+    content.say(
+        f"The event is {study.event}, which {n_events:,} of {figures.tally(held):,} held-out rows "
+        f"had ({percent(held.units.mean(held.labels == target.label))}). A row is flagged if its risk is "
+        f"{target.threshold:.3g} or more. {_SOURCES[target.source]}"
     )
     if figures.is_too_small(held, study):
         detail = f"There are {n_events:,} rows with it and {n_others:,} without."
-        content.findings.append(
-            Finding("caution", f"Too few rows to judge the risk of {study.event}.", detail)
-        )
+        content.conclude("caution", f"Too few rows to judge the risk of {study.event}.", detail)
     if not min(n_events, n_others):
         return
     odds = (1 - target.threshold) / target.threshold
+    content.add(event_table(study, contest, "Held-out discrimination and decisions", [*_RANKING, *_ACTING]))
+    content.note(
+        "The AUC is the chance that a row with the event has a higher risk than one without; 0.5 is "
+        "guessing. The predictive values hold only where the event is as common as here. Net benefit is "
+        f"true alarms less false ones, per row; this threshold prices a miss at {odds:.2g} false alarms."
+    )
+    content.add(_counts(study, held))
     content.add(
-        event_table(study, contest, "Held-out discrimination and decisions", [*_RANKING, *_ACTING]),
-        Note(
-            "The AUC is the chance that a row with the event has a higher risk than one without; 0.5 is "
-            "guessing. The predictive values hold only where the event is as common as here. Net benefit is "
-            f"true alarms less false ones, per row; this threshold prices a miss at {odds:.2g} false alarms."
-        ),
-        _counts(study, held),
         Gallery(
             "Held-out rows. The classifier is worth using at a threshold where its net benefit is above that "
             "of flagging all rows and of flagging none.",
             [picture(study, contest, name) for name in list(_PLOTS)[:2]],
-        ),
+        )
     )
     _judge_benefit(content, study, held)
     content.fold("Other thresholds, and the precision-recall curve").add(
@@ -117,7 +112,7 @@ def _judge_benefit(content: Content, study: Study, held: HeldOut) -> None:
     if study.target.source != "share" and at["net_benefit"] <= best + 1e-12:
         headline = f"At a threshold of {study.target.threshold:.3g}, it does no better than flagging {rule}."
         detail = f"The net benefit is {decimal(at['net_benefit'])} against {decimal(best)}."
-        content.findings.append(Finding("caution", headline, detail))
+        content.conclude("caution", headline, detail)
 
 
 def _other_thresholds(study: Study, held: HeldOut) -> Table:
@@ -134,27 +129,17 @@ def _other_thresholds(study: Study, held: HeldOut) -> Table:
 def _costs(content: Content, study: Study, contest: Contest, loss: Floats) -> None:
     held, classes = contest.ours, study.data.classes.tolist()
     truth = study.data.y[held.positions]
-    costs = {
-        "The best single decision" if name == SHARES else name: loss[
-            truth, (own.probabilities.to_numpy() @ loss).argmin(axis=1)
-        ]
-        for name, own in contest.results.items()
-    }
-    columns = {
-        "Decisions by": list(costs),
-        "Mean cost of a row": [
-            estimate(held.units.mean_interval(own, study.levels)) for own in costs.values()
-        ],
-    }
-    content.add(
-        Paragraph("Under the loss that was given, each held-out row gets the class of least expected cost."),
-        Table(f"Held-out costs, with {study.interval}s", columns),
-    )
+    costs = {}
+    for name, own in contest.results.items():
+        decisions = (own.probabilities.to_numpy() @ loss).argmin(axis=1)
+        costs["The best single decision" if name == SHARES else name] = loss[truth, decisions]
+    means = [estimate(held.units.mean_interval(own, study.levels)) for own in costs.values()]
+    columns = {"Decisions by": list(costs), "Mean cost of a row": means}
+    content.say("Under the loss that was given, each held-out row gets the class of least expected cost.")
+    content.table(f"Held-out costs, with {study.interval}s", columns)
     chosen = {f"Chosen: {name}": [f"{cost:g}" for cost in loss[:, k]] for k, name in enumerate(classes)}
-    content.fold("The loss").add(Table("The cost of each decision", {"True class": classes} | chosen))
+    content.fold("The loss").table("The cost of each decision", {"True class": classes} | chosen)
     ours, *_, constant = (held.units.mean(own) for own in costs.values())
     if len(classes) > 2 and ours >= constant:  # of two, the threshold's finding says the same
         detail = f"The mean cost is {decimal(ours)} against {decimal(constant)}."
-        content.findings.append(
-            Finding("caution", "It costs no less than one decision for every row.", detail)
-        )
+        content.conclude("caution", "It costs no less than one decision for every row.", detail)

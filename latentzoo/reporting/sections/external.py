@@ -5,7 +5,7 @@ import pandas as pd
 
 from latentzoo import plots
 from latentzoo.reporting import figures
-from latentzoo.reporting.blocks import Content, Finding, Gallery, Note, Paragraph, Picture, Status, Table
+from latentzoo.reporting.blocks import Content, Finding, Gallery, Picture, Status
 from latentzoo.reporting.rivals import Contest
 from latentzoo.reporting.sections import by_class, decisions, performance, reliability, subgroups
 from latentzoo.reporting.sections.rows import UNFAMILIAR_BELOW
@@ -27,11 +27,9 @@ def validate(study: Study, contest: Contest | None) -> Content:
     counts = held.labels.value_counts().reindex(classes, fill_value=0).to_numpy()
     finding = _finding(study, contest)
     content.findings.append(finding)
-    content.add(
-        Paragraph(
-            f"The fit to all rows classified {counted(len(held.labels), 'labelled row')} of another table. "
-            f"{finding.headline} {finding.detail}"
-        )
+    content.say(
+        f"The fit to all rows classified {counted(len(held.labels), 'labelled row')} of another table. "
+        f"{finding.headline} {finding.detail}"
     )
     detail = content
     if study.request.target is not None and not figures.is_too_small(held, study):
@@ -45,9 +43,9 @@ def validate(study: Study, contest: Contest | None) -> Content:
         )
         detail = content.fold("Scores over all classes, and the ROC curve")
         detail.add(Gallery("The external rows.", [decisions.picture(study, contest, "The ROC curve")]))
-    detail.add(
-        figures.score_table(contest, study, "Scores on the external table"),
-        Note("The intervals take these rows as independent. The last line has the training table's shares."),
+    detail.add(figures.score_table(contest, study, "Scores on the external table"))
+    detail.note(
+        "The intervals take these rows as independent. The last line has the training table's shares."
     )
     if study.request.target is None and len(classes) <= performance.MOST_CLASSES_DRAWN:
         figure = plots.confusion_matrix(held.labels, held.probabilities, classes, ci_prob=study.ci_prob)
@@ -55,7 +53,7 @@ def validate(study: Study, contest: Contest | None) -> Content:
     differences = content.fold("How the two tables differ")
     shares = {"Training table": study.data.class_counts, "External table": counts}
     columns = {name: [f"{n:,.0f} ({percent(n / own.sum())})" for n in own] for name, own in shares.items()}
-    differences.add(Table("Labelled rows by class", {"Class": classes.tolist()} | columns))
+    differences.table("Labelled rows by class", {"Class": classes.tolist()} | columns)
     _compare_features(differences, study, test)
     return content
 
@@ -65,10 +63,8 @@ def _finding(study: Study, contest: Contest) -> Finding:
     if figures.is_too_small(held, study):
         detail = f"That needs {subgroups.needs(study)}."
         return Finding("caution", "The external table is too small to judge.", detail)
-    (sentences, is_poor), calibration = (
-        performance.comparison(study, contest),
-        reliability.verdict(study, held),
-    )
+    sentences, is_poor = performance.comparison(study, contest)
+    calibration = reliability.verdict(study, held)
     if study.request.target is not None:
         headline, opening = performance.event_summary(study, held)
     else:
@@ -83,17 +79,13 @@ def _compare_features(content: Content, study: Study, test: Dataset) -> None:
     if study.features is None:
         return
     ours, theirs = study.features, study.fit.feature_table(test.table)
-    by_class.tabulate(
-        content,
-        ours,
-        {"Training table": (ours.cells, study.data.weight), "External table": (theirs.cells, test.weight)},
-        "The features",
-    )
+    sets = {"Training table": (ours.cells, study.data.weight), "External table": (theirs.cells, test.weight)}
+    by_class.tabulate(content, ours, sets, "The features")
     # Rounded, since a file may hold fewer digits than the table in memory did.
     known, new = (pd.util.hash_pandas_object(own.cells.round(8), index=False) for own in (ours, theirs))
     if (copied := new.isin(known).mean()) > known.duplicated(keep=False).mean() + _COPIED_SHARE:
         detail = f"{percent(copied)} of its rows have the same features as a training row."
-        content.findings.append(Finding("caution", "The external table does not look external.", detail))
+        content.conclude("caution", "The external table does not look external.", detail)
     if (novel := np.mean(study.fit.typicality_of(test.table) < UNFAMILIAR_BELOW)) > _NOTABLE_SHARE:
         headline = f"{percent(novel)} of the external rows are unlike the training rows."
-        content.findings.append(Finding("neutral", headline, "About 1% would be expected."))
+        content.conclude("neutral", headline, "About 1% would be expected.")

@@ -16,7 +16,7 @@ from latentzoo.plots.features import EXTRAPOLATED_ABOVE
 from latentzoo.plots.style import one_panel
 from latentzoo.queries import coefficients, effects
 from latentzoo.queries.axes import discriminants
-from latentzoo.reporting.blocks import Content, Finding, Gallery, Heading, Note, Paragraph, Picture, Table
+from latentzoo.reporting.blocks import Content, Gallery, Paragraph, Picture, Table
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import coefficient, estimate, points
 from latentzoo.words import listed
@@ -35,11 +35,9 @@ def explain(study: Study, held: HeldOut) -> Content:
     if table.cells.shape[1] > _MOST_FEATURES:
         advice = "Pass those of interest to the classifier's importance and effects."
         return Content([Paragraph(f"There are too many features to try each in turn. {advice}")])
-    content.add(
-        Paragraph(
-            "These are associations, as the model sees them. They say what changing a feature would do only "
-            "if the study was designed to show that, as a randomised trial is for its treatment."
-        )
+    content.say(
+        "These are associations, as the model sees them. They say what changing a feature would do only "
+        "if the study was designed to show that, as a randomised trial is for its treatment."
     )
     ranked = _importance(content, study, held, table)
     _effects(content, study, table, ranked[:_MOST_EFFECTS])
@@ -55,29 +53,20 @@ def _importance(content: Content, study: Study, held: HeldOut, table: FeatureTab
     sets, data = feature_sets(table, None), replace(study.data, groups=study.folds.groups)
     found = losses_without(sets, held.fits, data, study.levels, study.n_jobs)
     found.attrs["ci_prob"] = study.ci_prob
-    together = (
-        " Squares are related features that were left out together, since each can stand in for another."
-    )
-    content.add(
-        Heading("Which features matter"),
-        Paragraph(_needed([sets[key] for key in found.index[found["lower"] > 0]])),
-    )
-    content.show(
-        plots.importance(found, max_rows=_MOST_UNFOLDED),
-        "The importance of the leading features",
-        "How much worse held-out rows are predicted when a feature is not known."
-        + together * bool((found["n_features"].head(_MOST_UNFOLDED) > 1).any()),
-    )
+    content.heading("Which features matter")
+    content.say(_needed([sets[key] for key in found.index[found["lower"] > 0]]))
+    caption = "How much worse held-out rows are predicted when a feature is not known."
+    if (found["n_features"].head(_MOST_UNFOLDED) > 1).any():
+        caption += " Squares are related features that were left out together,"
+        caption += " since each can stand in for another."
+    figure = plots.importance(found, max_rows=_MOST_UNFOLDED)
+    content.show(figure, "The importance of the leading features", caption)
     rises = [estimate(row) for row in found[["importance", "lower", "upper"]].to_numpy()]
-    content.fold("The importance of every feature").add(
-        Table(
-            f"Importance, with {study.interval}s",
-            {"Left out": found.index.tolist(), "Rise in log loss": rises},
-        )
-    )
+    columns = {"Left out": found.index.tolist(), "Rise in log loss": rises}
+    content.fold("The importance of every feature").table(f"Importance, with {study.interval}s", columns)
     if harmful := found.index[found["upper"] < -0.01].tolist():
         headline = f"Held-out rows are predicted better without {listed(harmful, 3)}."
-        content.findings.append(Finding("neutral", headline, "The model may take such a feature badly."))
+        content.conclude("neutral", headline, "The model may take such a feature badly.")
     return list(found.index[found["n_features"] == 1])
 
 
@@ -92,9 +81,8 @@ def _needed(clear: list[list[Any]]) -> str:
 def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[Any]) -> None:
     asked = {name: table.levels[name][:_MOST_LEVELS] if name in table.levels else None for name in ranked}
     asked = {name: levels for name, levels in asked.items() if levels is None or len(levels) > 1}
-    trial = effects.Trial.of(
-        study.fit.thin(study.effort.draws), study.X, study.data.weight, study.ci_prob, study.effort.rows
-    )
+    thinned = study.fit.thin(study.effort.draws)
+    trial = effects.Trial.of(thinned, study.X, study.data.weight, study.ci_prob, study.effort.rows)
     found = effects.effects(trial, asked)
     label = None if study.request.target is None else study.target.label
     shown = found if label is None else found[found["label"] == label]
@@ -102,12 +90,10 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
     records = [_contrast(shown[at : at + n_labels], label) for at in range(0, len(shown), n_labels)]
     caption = "Average changes in probability, in percentage points"
     caption += f", with {study.interval}s" * bool(found["lower"].notna().any())
-    content.add(
-        Heading("What each feature does"),
-        Paragraph(
-            "Rows were given one value of a feature and then another, with their other cells unchanged. A "
-            "number goes from its 10th to its 90th percentile. The most important features come first."
-        ),
+    content.heading("What each feature does")
+    content.say(
+        "Rows were given one value of a feature and then another, with their other cells unchanged. A "
+        "number goes from its 10th to its 90th percentile. The most important features come first."
     )
     # Each feature's largest contrast, so that one category does not crowd out the rest.
     largest = shown["effect"].abs().groupby(shown["feature"], sort=False).idxmax()[:_MOST_UNFOLDED]
@@ -118,43 +104,32 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
             f"The average change in the risk of {study.event}. A category shows its largest contrast.",
         )
     else:
-        content.add(
-            Table.of(
-                caption, [records[at // n_labels] for at in largest[: _MOST_UNFOLDED // 2]], words=["Change"]
-            )
-        )
+        leading = [records[at // n_labels] for at in largest[: _MOST_UNFOLDED // 2]]
+        content.add(Table.of(caption, leading, words=["Change"]))
     if (shown["unfamiliar"] > EXTRAPOLATED_ABOVE).any():
         mark = _MARK if label is None else f"A hollow point, or {_MARK} in the table"
-        content.add(
-            Note(
-                f"{mark}: many of the changed rows are unlike any real one, because this feature seldom "
-                "changes alone. The effect is then an extrapolation."
-            )
+        content.note(
+            f"{mark}: many of the changed rows are unlike any real one, because this feature seldom "
+            "changes alone. The effect is then an extrapolation."
         )
     if table.cells.isna().any(axis=None):
-        content.add(
-            Note(
-                "A missing cell is inferred from the changed row, so a feature also carries the effects of "
-                "the missing ones that it predicts."
-            )
+        content.note(
+            "A missing cell is inferred from the changed row, so a feature also carries the effects of "
+            "the missing ones that it predicts."
         )
     detail = content.fold("More effects, and their curves")
     if label is not None or len(records) > len(largest[: _MOST_UNFOLDED // 2]):
         detail.add(Table.of(caption, records, words=["Change"]))
-    if (
-        any(len(levels) > _MOST_LEVELS for levels in table.levels.values())
-        or len(ranked) < table.cells.shape[1]
-    ):
-        detail.add(Note(f"At most {_MOST_EFFECTS} features are shown, and {_MOST_LEVELS} levels of each."))
+    most_levels = max(map(len, table.levels.values()), default=0)
+    if most_levels > _MOST_LEVELS or len(ranked) < table.cells.shape[1]:
+        detail.note(f"At most {_MOST_EFFECTS} features are shown, and {_MOST_LEVELS} levels of each.")
+    numbers = [name for name in ranked if name not in table.levels and table.cells[name].nunique() > 2]
     pictures = []
-    for name in [name for name in ranked if name not in table.levels and table.cells[name].nunique() > 2][
-        :_MOST_CURVES
-    ]:
+    for name in numbers[:_MOST_CURVES]:
         curve = effects.effect_curves(trial, name, n_points=9)
         axes = one_panel(None, 2.75 if label is not None else 4.2, 2.2)[1]
-        pictures.append(
-            Picture.of(plots.effect_curves(curve, label=label, ax=axes), f"The effect curve of {name}")
-        )
+        figure = plots.effect_curves(curve, label=label, ax=axes)
+        pictures.append(Picture.of(figure, f"The effect curve of {name}"))
     if pictures:
         detail.add(Gallery("The mean probability with every row set to each value of a number.", pictures))
 
@@ -170,10 +145,8 @@ def _contrast(rows: pd.DataFrame, label: Any) -> dict[str, str]:
     changes = [estimate(row, points) for row in rows[["effect", "lower", "upper"]].to_numpy()]
     if label is not None:
         return cells | {f"Risk of {label}": changes[0]}
-    ends = {
-        "Class that gains most": rows["effect"].argmax(),
-        "Class that loses most": rows["effect"].argmin(),
-    }
+    effect = rows["effect"]
+    ends = {"Class that gains most": effect.argmax(), "Class that loses most": effect.argmin()}
     return cells | {header: f"{rows['label'].iloc[at]} {changes[at]}" for header, at in ends.items()}
 
 
@@ -190,14 +163,9 @@ def _odds_ratios(content: Content, study: Study, fit: ModelFit) -> None:
     odds = "each class" if target is None else study.event
     some = f"; {len(shown)} of {len(found):,}" * (len(shown) < len(found))
     place = content.fold("Odds ratios") if len(shown) > _MOST_UNFOLDED else content
-    place.add(
-        Table(
-            f"Odds of {odds} against {reference}, with {study.interval}s{some}",
-            columns,
-            ["Contrast", "Class"],
-        ),
-        Note("Each is adjusted for the other features, and pulled towards 1 by the prior."),
-    )
+    caption = f"Odds of {odds} against {reference}, with {study.interval}s{some}"
+    place.table(caption, columns, ["Contrast", "Class"])
+    place.note("Each is adjusted for the other features, and pulled towards 1 by the prior.")
 
 
 def _discriminants(content: Content, study: Study, fit: ModelFit) -> None:
@@ -206,7 +174,6 @@ def _discriminants(content: Content, study: Study, fit: ModelFit) -> None:
     columns = {"Feature": found.mean.index[:_MOST_LINES].tolist()} | {
         f"Discriminant {a}": [coefficient(row) for row in ends[:, a]] for a in range(ends.shape[1])
     }
-    content.fold("Discriminant coefficients").add(
-        Table(f"Per unit of each column after any power, with {study.interval}s", columns),
-        Note("Each axis has unit variance within a class or subclass, and its sign is arbitrary."),
-    )
+    detail = content.fold("Discriminant coefficients")
+    detail.table(f"Per unit of each column after any power, with {study.interval}s", columns)
+    detail.note("Each axis has unit variance within a class or subclass, and its sign is arbitrary.")

@@ -7,7 +7,7 @@ from latentzoo.evaluation import HeldOut
 from latentzoo.fitting.run import ModelFit
 from latentzoo.inference.diagnostics import ESS_LIMIT, MC_ERROR_LIMIT, R_HAT_LIMIT, Diagnosis
 from latentzoo.plots.style import one_panel
-from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
+from latentzoo.reporting.blocks import Content, Status, Table
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import convergence, decimal
 from latentzoo.words import counted
@@ -17,18 +17,17 @@ def diagnose(study: Study, held: HeldOut) -> Content:
     """The verdict on the fit and on the folds' fits, with the figures behind it."""
     content, diagnosis = Content(), study.fit.diagnosis
     n_failed, folds = int(np.sum(~np.asarray(held.repeatable))), _folds(held)
-    content.add(Paragraph(f"{diagnosis.verdict} {folds}"))
-    content.findings.append(_finding(study, diagnosis, folds, n_failed))
+    content.say(f"{diagnosis.verdict} {folds}")
+    question = "Can the sampler be trusted?" if study.has_intervals else "Can the fit be trusted?"
+    content.conclude(*_answer(study, folds, n_failed), question)
     detail = content.fold("The checks behind the verdict") if diagnosis.repeatable else content
     if not np.isnan(diagnosis.r_hat):
-        detail.add(
-            _figures(diagnosis),
-            Note(
-                "R-hat compares the chains, and is 1 where they agree. The effective sample size is the "
-                "number of independent draws that would be as precise. Both are taken on quantities that "
-                "do not depend on how components are numbered or factors turned. The Monte Carlo error is "
-                "how far a probability may be from that of endless sampling; 95% of rows stay within it."
-            ),
+        detail.add(_figures(diagnosis))
+        detail.note(
+            "R-hat compares the chains, and is 1 where they agree. The effective sample size is the "
+            "number of independent draws that would be as precise. Both are taken on quantities that "
+            "do not depend on how components are numbered or factors turned. The Monte Carlo error is "
+            "how far a probability may be from that of endless sampling; 95% of rows stay within it."
         )
     if len(study.parts) > 1:
         verdicts = [part.fit.diagnosis for part in study.parts]
@@ -38,7 +37,7 @@ def diagnose(study: Study, held: HeldOut) -> Content:
             "Worst R-hat": [decimal(verdict.r_hat) for verdict in verdicts],
             "Smallest effective sample size": [decimal(verdict.ess, 0) for verdict in verdicts],
         }
-        detail.add(Table("Each part on its own", columns))
+        detail.table("Each part on its own", columns)
 
     for name, model, _ in [part for part in study.parts if isinstance(part.fit, ModelFit)][:1]:
         whose, axes = f" of {name}" if name else "", one_panel(None, 5.6, 2.8)[1]
@@ -62,35 +61,33 @@ def _folds(held: HeldOut) -> str:
     return "Every cross-validation fit converged."
 
 
-def _finding(study: Study, diagnosis: Diagnosis, folds: str, n_failed: int) -> Finding:
-    sampled = study.has_intervals
-    question = "Can the sampler be trusted?" if sampled else "Can the fit be trusted?"
+def _answer(study: Study, folds: str, n_failed: int) -> tuple[Status, str, str]:
+    """Whether the fit can be trusted: a status, a headline and its detail."""
+    diagnosis = study.fit.diagnosis
     if not diagnosis.repeatable:
-        return Finding("caution", "Not yet", diagnosis.verdict, question)
+        return "caution", "Not yet", diagnosis.verdict
     if not diagnosis.converged:
         detail = (
             "Another seed should give the same probabilities, to a Monte Carlo error of "
             f"{diagnosis.mc_error:.3f}. But they are not those of the exact posterior. {folds}"
         )
-        return Finding(
-            "caution" if n_failed else "neutral", "Repeatable, but an average over modes", detail, question
-        )
+        return "caution" if n_failed else "neutral", "Repeatable, but an average over modes", detail
     if n_failed:
-        return Finding("caution", "Yes, but not in every fold", f"The main fit converged. {folds}", question)
+        return "caution", "Yes, but not in every fold", f"The main fit converged. {folds}"
     unsettled = sum(not part.fit.diagnosis.converged for part in study.parts)
     if unsettled:
         detail = f"The pool converged, though {unsettled} of its {len(study.parts)} members did not."
-        return Finding("neutral", "Yes, as a pool", f"{detail} {folds}", question)
-    if not sampled:
+        return "neutral", "Yes, as a pool", f"{detail} {folds}"
+    if not study.has_intervals:
         detail = "It is a point estimate, so single predictions have no intervals."
-        return Finding("good", "Yes, it converged", f"{detail} {folds}", question)
+        return "good", "Yes, it converged", f"{detail} {folds}"
     if np.isnan(diagnosis.r_hat):
-        return Finding("good", "Yes", f"{diagnosis.verdict} {folds}", question)
+        return "good", "Yes", f"{diagnosis.verdict} {folds}"
     detail = (
         f"The chains agree on the class probabilities (R-hat {diagnosis.r_hat:.3f} at worst), and are worth "
         f"at least {diagnosis.ess:,.0f} independent draws."
     )
-    return Finding("good", "Yes, it converged", f"{detail} {folds}", question)
+    return "good", "Yes, it converged", f"{detail} {folds}"
 
 
 def _figures(diagnosis: Diagnosis) -> Table:
@@ -105,7 +102,5 @@ def _figures(diagnosis: Diagnosis) -> Table:
     ]
     if diagnosis.divergences:
         rows.append(("Divergent transitions", f"{diagnosis.divergences:,}", "≤1% of draws"))
-    return Table(
-        "The checks",
-        dict(zip(("Check", "Value", "Needed to converge"), zip(*rows, strict=True), strict=True)),
-    )
+    headers = ("Check", "Value", "Needed to converge")
+    return Table.of("The checks", [dict(zip(headers, row, strict=True)) for row in rows])

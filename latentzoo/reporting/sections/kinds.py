@@ -1,6 +1,6 @@
 """How a model takes the columns that are not continuous."""
 
-from latentzoo.reporting.blocks import Code, Content, Paragraph, Table
+from latentzoo.reporting.blocks import Code, Content
 from latentzoo.tables.schema import Schema
 from latentzoo.words import grouped, listed
 
@@ -47,8 +47,9 @@ def describe(content: Content, schema: Schema, is_regression: bool = False) -> N
             "In the model": [words[forms[names[0]]] for names in groups],
         }
         content = content.fold("How it takes the features that are not continuous")
-        content.add(Table("By kind", columns, words=list(columns)))
+        content.table("By kind", columns, words=list(columns))
     if is_regression:
         return
     if lines := [line for form, own in _EQUATIONS.items() if form in forms.values() for line in own]:
-        content.add(Paragraph("So the equations go on:"), Code("\n".join(dict.fromkeys(lines))))
+        content.say("So the equations go on:")
+        content.add(Code("\n".join(dict.fromkeys(lines))))

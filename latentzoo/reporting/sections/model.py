@@ -24,7 +24,7 @@ from latentzoo.plots.latent import WITH_AXES
 from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.plots.style import one_panel
 from latentzoo.queries.coefficients import site_effects
-from latentzoo.reporting.blocks import Code, Content, Finding, Heading, Note, Paragraph, Table
+from latentzoo.reporting.blocks import Code, Content, Table
 from latentzoo.reporting.sections import kinds
 from latentzoo.reporting.sections.data import captioned, is_continuous, with_levels
 from latentzoo.reporting.study import Study
@@ -45,14 +45,15 @@ def describe(study: Study) -> Content:
     with suppress(InputError):  # it has no sites
         content.add(_sites(fit, study))
     if isinstance(fit, CalibratedFit):
-        content.add(Paragraph("It wraps this classifier:"), Code(arguments_of(study.classifier.estimator)))
+        content.say("It wraps this classifier:")
+        content.add(Code(arguments_of(study.classifier.estimator)))
         if len(study.explained) == 1:  # it gets no heading of its own
             kinds.describe(content, fit.schema)
     else:
         _list_prior(detail := content.fold(_PRIOR), fit)
     for part in study.explained:
         if part.name:
-            content.add(Heading(part.name[0].upper() + part.name[1:]))
+            content.heading(part.name[0].upper() + part.name[1:])
             _introduce(content, part.fit, study)
             _list_prior(detail := content.fold(_PRIOR), part.fit)
         for twin in [twin for owner, twin in study.priors if owner is part]:
@@ -68,28 +69,22 @@ def describe(study: Study) -> Content:
 
 def _introduce(content: Content, model: Fit, study: Study) -> None:
     summary, equations = model.statement()
-    content.add(Paragraph(f"{model.spec.title}: {summary}"))
+    content.say(f"{model.spec.title}: {summary}")
     if equations:
         content.add(Code("\n".join(equations)))
-    sizes = [
-        f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
-        for name, value in model.sizes.items()
-    ]
-    if sizes:
-        chosen = model.chosen
-        folds = (
-            "once for all the folds"
-            if study.effort.settles and model is study.fit
-            else "and afresh in each fold"
-        )
+    if sizes := [f"{name} = {_setting(value)}" for name, value in model.sizes.items()]:
+        chosen, is_settled = model.chosen, study.effort.settles and model is study.fit
+        folds = "once for all the folds" if is_settled else "and afresh in each fold"
         how = f" Set from the data, {folds}: {', '.join(chosen)}." if chosen else ""
-        content.add(Paragraph(f"In this fit, {', '.join(sizes)}.{how}"))
+        content.say(f"In this fit, {', '.join(sizes)}.{how}")
     if model.spec.class_prior is not None:
-        content.add(
-            Note(f"All predictions assume the class shares {model.spec.class_prior}, not the table's.")
-        )
+        content.note(f"All predictions assume the class shares {model.spec.class_prior}, not the table's.")
     if not isinstance(model, CalibratedFit):
         kinds.describe(content, model.schema, isinstance(model.spec, RegressionSpec))
+
+
+def _setting(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _members(content: Content, pool: PoolFit) -> None:
@@ -99,12 +94,10 @@ def _members(content: Content, pool: PoolFit) -> None:
         "Weight": [estimate(row) for row in weights[["weight", "lower", "upper"]].to_numpy()],
         "Log loss": [decimal(value) for value in weights["log_loss"]],
     }
-    content.add(
-        Table("The members' weights, with 90% intervals", columns),
-        Note("The weights are powers, and need not sum to 1. Log loss is on the pool's own inner folds."),
-    )
+    content.table("The members' weights, with 90% intervals", columns)
+    content.note("The weights are powers, and need not sum to 1. Log loss is on the pool's own inner folds.")
     for name, reason in pool.failures.items():
-        content.findings.append(Finding("caution", f"The candidate {name} failed, and is left out.", reason))
+        content.conclude("caution", f"The candidate {name} failed, and is left out.", reason)
 
 
 def _sites(model: Fit, study: Study) -> Table:
@@ -125,10 +118,11 @@ def _list_prior(content: Content, model: Fit) -> None:
     if stated:
         whose = "These priors were given" if prior else "These are its priors,"
         rest = " They replace any that the settings below describe for the same variables." if prior else ""
-        content.add(Paragraph(f"{whose} in the table's own units.{rest}"), Code("\n".join(stated.values())))
+        content.say(f"{whose} in the table's own units.{rest}")
+        content.add(Code("\n".join(stated.values())))
     if prior is None:
         if not stated:
-            content.add(Paragraph("This fit uses no prior."))
+            content.say("This fit uses no prior.")
         return
     kin = reversed(type(prior).__mro__)
     attributes = "\n".join((inspect.getdoc(kind) or "").partition("Attributes:")[2] for kind in kin)
@@ -137,21 +131,19 @@ def _list_prior(content: Content, model: Fit) -> None:
     settings = {name: value for name, value in settings.items() if name not in _idle_settings(model)}
     columns = {
         "Setting": list(settings),
-        "Value": [f"{value:.3g}" if isinstance(value, float) else str(value) for value in settings.values()],
+        "Value": [_setting(value) for value in settings.values()],
         "Meaning": [" ".join(meanings.get(name, "").replace("`", "").split()) for name in settings],
     }
     what = "features" if is_continuous(model.schema) else "numeric features, after any power,"
     scale = f", on {what} scaled to mean 0 and variance 1" if model.models_features else ""
-    content.add(Table(f"The {type(prior).__name__}{scale}", columns, words=["Meaning"]))
+    content.table(f"The {type(prior).__name__}{scale}", columns, words=["Meaning"])
 
 
 def _idle_settings(fit: Fit) -> set[str]:
     """The fields of the prior that play no part in this fit."""
     is_pooled = isinstance(fit.spec, BlockSpec) and fit.spec.covariance_type == "pooled"
-    return {
-        *["level_rows"] * (not fit.schema.coding.layout.tables),
-        *["pooling", "pooling_log_sd"] * (not is_pooled),
-    }
+    idle = set() if is_pooled else {"pooling", "pooling_log_sd"}
+    return idle if fit.schema.coding.layout.tables else idle | {"level_rows"}
 
 
 def class_moments(model: ModelFit, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -212,13 +204,11 @@ def _prior_of_features(content: Content, twin: ModelFit, model: ModelFit, study:
                 columns[header] = [
                     span(ends[0, j], ends[1, j], w) for j, w in zip(among, writers, strict=True)
                 ]
-        content.add(Table(caption, columns, words=[_COMMONEST]))
-    content.add(
-        Note(
-            f"A prior column is the {study.interval} for any one class before the fit, by simulation. A "
-            "fitted column runs from the lowest class to the highest. The model's own prior takes its "
-            "centre and scale from the table, so it is not independent knowledge."
-        ),
+        content.table(caption, columns, words=[_COMMONEST])
+    content.note(
+        f"A prior column is the {study.interval} for any one class before the fit, by simulation. A "
+        "fitted column runs from the lowest class to the highest. The model's own prior takes its "
+        "centre and scale from the table, so it is not independent knowledge."
     )
 
 
@@ -236,12 +226,11 @@ def _prior_of_parameters(twin: ModelFit, model: ModelFit, study: Study) -> Table
         )
         for i, label in enumerate(product(*(before[dim].to_numpy() for dim in before[name].dims[2:]))):
             title = f"{name} [{', '.join(map(str, label))}]" if label else name
-            rows.append((title, span(prior[1, i], prior[2, i], brief), estimate(posterior[:, i], brief)))
-    shown = (
-        "The parameters" if len(rows) <= _MOST_PARAMETERS else f"{_MOST_PARAMETERS} of {len(rows)} parameters"
-    )
-    columns = zip(("Parameter", "Prior", "Fitted"), zip(*rows[:_MOST_PARAMETERS], strict=True), strict=True)
-    return Table(f"{shown} before and after the fit, with {study.interval}s", dict(columns))
+            prior_span, fitted = span(prior[1, i], prior[2, i], brief), estimate(posterior[:, i], brief)
+            rows.append({"Parameter": title, "Prior": prior_span, "Fitted": fitted})
+    shown = "The" if len(rows) <= _MOST_PARAMETERS else f"{_MOST_PARAMETERS} of {len(rows)}"
+    caption = f"{shown} parameters before and after the fit, with {study.interval}s"
+    return Table.of(caption, rows[:_MOST_PARAMETERS])
 
 
 def _picture(content: Content, part: Part, study: Study) -> None:

@@ -8,7 +8,7 @@ from latentzoo import metrics, plots
 from latentzoo.evaluation import HeldOut
 from latentzoo.metrics.intervals import Interval
 from latentzoo.reporting import figures
-from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Status, Table
+from latentzoo.reporting.blocks import Content, Finding, Status
 from latentzoo.reporting.rivals import LOGISTIC, RAW, SHARES, Contest
 from latentzoo.reporting.sections import reliability
 from latentzoo.reporting.sections.data import is_continuous
@@ -27,37 +27,31 @@ def measure(study: Study, contest: Contest) -> Content:
     units = "rows" if held.groups is None else "groups"
     same = "folds" if is_continuous(study.fit.schema) else "folds and kinds of column"
     twice = ", and is twice that of one class's risk" * (len(study.data.classes) == 2)
-    content.add(
-        Paragraph(
-            f"Each of {counted(figures.tally(held), 'row')} was classified by a fit that had not seen it, in "
-            f"{held.method}. Lower log loss and Brier score are better; both reward honest probabilities."
-        ),
-        figures.score_table(contest, study, "Held-out scores"),
-        Note(
-            "Accuracy takes each row's likeliest class. The Brier score sums the squared errors over the "
-            f"classes, so it runs from 0 to 2{twice}. The intervals show the luck of which {units} were "
-            "sampled, and leave out that of refitting. The last column compares row by row, so it is "
-            f"sharper than the other intervals suggest. All have the same {same}. The last line ignores "
-            "the features, and takes the class shares from the scored rows."
-        ),
+    content.say(
+        f"Each of {counted(figures.tally(held), 'row')} was classified by a fit that had not seen it, in "
+        f"{held.method}. Lower log loss and Brier score are better; both reward honest probabilities."
+    )
+    content.add(figures.score_table(contest, study, "Held-out scores"))
+    content.note(
+        "Accuracy takes each row's likeliest class. The Brier score sums the squared errors over the "
+        f"classes, so it runs from 0 to 2{twice}. The intervals show the luck of which {units} were "
+        "sampled, and leave out that of refitting. The last column compares row by row, so it is "
+        f"sharper than the other intervals suggest. All have the same {same}. The last line ignores "
+        "the features, and takes the class shares from the scored rows."
     )
     if study.effort.settles and (chosen := study.fit.chosen):
         sentence = f"All rows helped to choose {listed(chosen)}, which may flatter these figures a little."
-        content.add(Note(f"{sentence} lz.held_out chooses afresh in each fold."))
+        content.note(f"{sentence} lz.held_out chooses afresh in each fold.")
     if absent := [name for name in study.fit.classes.tolist() if name not in held.probabilities]:
-        content.add(
-            Note(f"No row has the label {listed(absent)}, so the other classes are rescaled to sum to 1.")
-        )
+        content.note(f"No row has the label {listed(absent)}, so the other classes are rescaled to sum to 1.")
     if held.groups is not None and (n_groups := len(np.unique(held.groups))) < _FEW_GROUPS:
         detail = "Each counts as one unit, since the figures speak of new groups."
-        content.findings.append(
-            Finding("neutral", f"With {n_groups} groups, the intervals are wide.", detail)
-        )
+        content.conclude("neutral", f"With {n_groups} groups, the intervals are wide.", detail)
     for name, reason in contest.failures.items():
-        content.findings.append(Finding("neutral", f"A baseline could not be fitted: {name}.", reason))
+        content.conclude("neutral", f"A baseline could not be fitted: {name}.", reason)
     if study.calibrator is not None and not study.fit.used_folds:
         assumption = "The figures are held out only if the model behind the scores never saw these rows."
-        content.findings.append(Finding("neutral", assumption, "The report cannot check that."))
+        content.conclude("neutral", assumption, "The report cannot check that.")
     content.findings.append(_answer(study, contest))
     if len(study.data.classes) > 2 or not study.leads_with_event:  # or else the threshold's table says it
         _by_class(content, study, held)
@@ -108,9 +102,8 @@ def _answer(study: Study, contest: Contest) -> Finding:
         accuracy, lower, upper = figures.accuracy(held, study)
         headline = f"{percent(accuracy)} correct"
         opening = f"That is on held-out rows, with a {study.interval} of {span(lower, upper, percent)}."
-        sentences.append(
-            f"Always naming the commonest class gets {percent(contest.results[SHARES].accuracy)}."
-        )
+        commonest = percent(contest.results[SHARES].accuracy)
+        sentences.append(f"Always naming the commonest class gets {commonest}.")
     status: Status = "caution" if is_poor else "neutral"
     return Finding(status, headline, " ".join([opening, *sentences]), "How good is it?")
 
@@ -130,7 +123,7 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
         "Its predictions that are right (precision)": [estimate(share, percent) for share in precision],
     }
     detail = content.fold("Results by class, and the confusion matrix") if len(classes) > 6 else content
-    detail.add(Table(f"Held-out results by class, with {study.interval}s", columns))
+    detail.table(f"Held-out results by class, with {study.interval}s", columns)
     if len(classes) <= MOST_CLASSES_DRAWN:
         figure = plots.confusion_matrix(
             held.labels, held.probabilities, classes, ci_prob=study.ci_prob, sample_weight=held.weights
@@ -141,4 +134,4 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
     if missed := [k for k, (_, _, upper) in enumerate(recall) if upper < 0.5]:
         headline = f"Most rows of {listed([classes[k] for k in missed])} are given another class."
         found = f"Found when held out: {listed([percent(recall[k][0]) for k in missed])}."
-        content.findings.append(Finding("caution", headline, found))
+        content.conclude("caution", headline, found)

@@ -6,7 +6,7 @@ from importlib.metadata import version
 import sklearn
 
 import latentzoo
-from latentzoo.reporting.blocks import Code, Content, Note, Paragraph
+from latentzoo.reporting.blocks import Code, Content
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import arguments_of
 
@@ -26,9 +26,7 @@ def describe(study: Study) -> Content:
         arguments = arguments_of(study.classifier)
     versions = [f"latentzoo {latentzoo.__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _PACKAGES]
-    content.add(
-        Paragraph(f"The seed of the folds and the checks is {study.seed}. {fit}"),
-        Code(arguments),
-        Note(f"{', '.join(versions)}, on {platform.system()} {platform.machine()}."),
-    )
+    content.say(f"The seed of the folds and the checks is {study.seed}. {fit}")
+    content.add(Code(arguments))
+    content.note(f"{', '.join(versions)}, on {platform.system()} {platform.machine()}.")
     return content

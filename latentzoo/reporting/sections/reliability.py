@@ -10,7 +10,7 @@ from latentzoo.arrays import Floats
 from latentzoo.evaluation import HeldOut
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting import figures
-from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Status, Table
+from latentzoo.reporting.blocks import Content, Status, Table
 from latentzoo.reporting.study import Study
 from latentzoo.words import counted
 
@@ -44,40 +44,26 @@ def judge(study: Study, held: HeldOut) -> Content:
         f"{figures.tally(held, ~held.pointwise['correct']):,} and {held.log_loss:.3f}."
     )
     if _has_event(study, held):
-        expected, n_events = (
-            figures.tally(held, held.probabilities[study.target.label]),
-            figures.event_counts(held, study)[0],
-        )
+        expected = figures.tally(held, held.probabilities[study.target.label])
+        n_events = figures.event_counts(held, study)[0]
         summary = f"The risks foretell {counted(expected, 'event')}, and there were {n_events:,}."
-        content.findings.append(
-            Finding(
-                found.status,
-                found.sentence,
-                summary if study.leads_with_event and found.status == "good" else f"{summary} {detail}",
-            )
-        )
-        content.add(Paragraph(f"{found.sentence} {summary}"))
+        is_enough = study.leads_with_event and found.status == "good"
+        content.conclude(found.status, found.sentence, summary if is_enough else f"{summary} {detail}")
+        content.say(f"{found.sentence} {summary}")
         _event(content, study, held)
         if len(study.data.classes) == 2:
-            content.add(Note(detail))
+            content.note(detail)
             return content
         rest = content.fold("The reliability of each row's likeliest class")
     else:
-        content.findings.append(Finding(found.status, found.sentence, detail))
+        content.conclude(found.status, found.sentence, detail)
         rest, detail = content, f"{found.sentence} {detail}"
-    error = metrics.ece(
-        held.labels, held.probabilities, classes=study.data.classes, sample_weight=held.weights
-    )
+    rows: dict[str, Any] = {"classes": study.data.classes, "sample_weight": held.weights}
+    error = metrics.ece(held.labels, held.probabilities, **rows)
     gap = f"Confidence and accuracy differ by {error:.3f} on average (the expected calibration error)."
-    rest.add(Paragraph(f"{detail} {gap}"))
+    rest.say(f"{detail} {gap}")
     rest.show(
-        plots.reliability(
-            held.labels,
-            held.probabilities,
-            study.data.classes,
-            ci_prob=study.ci_prob,
-            sample_weight=held.weights,
-        ),
+        plots.reliability(held.labels, held.probabilities, ci_prob=study.ci_prob, **rows),
         "The reliability diagram",
         "Held-out rows, grouped by the probability of their predicted class. Below the diagonal the "
         "classifier is too confident. Where the band is wide, few rows stand behind the point.",
@@ -108,17 +94,15 @@ def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict
     if mistakes > surprise:
         return Verdict("caution", "The probabilities are too confident.", "risks too confident")
     if losses > surprise:
-        return Verdict(
-            "caution", "Some mistakes are made with too much confidence.", "some risks too extreme"
-        )
+        sentence = "Some mistakes are made with too much confidence."
+        return Verdict("caution", sentence, "some risks too extreme")
     if min(mistakes, losses) < -surprise:
         return Verdict("neutral", "The probabilities are more modest than they need be.", "risks too timid")
     if is_loose:
         sentence = "The probabilities may be miscalibrated; the rows are too few to tell."
         return Verdict("neutral", sentence, "calibration uncertain")
-    return Verdict(
-        "good", "On the whole, the probabilities can be taken at face value.", "no clear miscalibration"
-    )
+    sentence = "On the whole, the probabilities can be taken at face value."
+    return Verdict("good", sentence, "no clear miscalibration")
 
 
 def judge_count(study: Study, held: HeldOut, surprise: float) -> Verdict | None:
@@ -144,19 +128,15 @@ def _has_event(study: Study, held: HeldOut) -> bool:
 
 def _event(content: Content, study: Study, held: HeldOut) -> None:
     cells = figures.event_cells(held, study)
-    by_design = " Folds that mix all the rows keep the intercept near 0 for almost any model." * (
-        held.groups is None
-    )
+    by_design = " Folds that mix all the rows keep the intercept near 0 for almost any model."
     records = [
         {"Figure": name, "Value": cells[name], "At best": best} for name, best in _EVENT_FIGURES.items()
     ]
-    content.add(
-        Table.of(f"The held-out risk of {study.event}, with {study.interval}s", records),
-        Note(
-            "A slope under 1 means that the risks are too extreme, and above 1 too timid. An intercept above "
-            "0 means that they are too low; it is fitted with the slope held at 1. This Brier score is the "
-            "mean squared error of the one risk, from 0 to 1." + by_design
-        ),
+    content.add(Table.of(f"The held-out risk of {study.event}, with {study.interval}s", records))
+    content.note(
+        "A slope under 1 means that the risks are too extreme, and above 1 too timid. An intercept above "
+        "0 means that they are too low; it is fitted with the slope held at 1. This Brier score is the "
+        "mean squared error of the one risk, from 0 to 1." + (by_design if held.groups is None else "")
     )
     content.show(
         calibration_plot(study, held),
@@ -176,7 +156,6 @@ def _in_errors(excess: Any, variance: Floats, held: HeldOut) -> float:
     errors = mean / max(implied, 1e-12)
     if held.groups is not None:  # as many as would be as rare under a normal, since the groups may be few
         by_group = abs(mean) / max(held.standard_error(excess), 1e-12)
-        errors = np.sign(errors) * np.fmin(
-            abs(errors), -ndtri(stdtr(len(np.unique(held.groups)) - 1, -by_group))
-        )
+        as_normal = -ndtri(stdtr(len(np.unique(held.groups)) - 1, -by_group))
+        errors = np.sign(errors) * np.fmin(abs(errors), as_normal)
     return float(errors)

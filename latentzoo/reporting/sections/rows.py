@@ -1,8 +1,8 @@
 """Single rows: those that need a second look, and predictions for those without a label."""
 
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,17 +11,7 @@ from latentzoo.arrays import Floats, Ints, Labels, shares
 from latentzoo.evaluation import HeldOut
 from latentzoo.files import write_table
 from latentzoo.predictive.tabulation import class_columns, is_outside
-from latentzoo.reporting.blocks import (
-    Content,
-    Download,
-    Finding,
-    Heading,
-    Note,
-    Paragraph,
-    Status,
-    Table,
-    data_address,
-)
+from latentzoo.reporting.blocks import Content, Download, Status, data_address
 from latentzoo.reporting.sections.data import SMALL_CLASS
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import MISSING, chance, estimate, rows_named
@@ -43,7 +33,7 @@ _MOST_EMBEDDED = 50_000
 def flag(study: Study, held: HeldOut) -> Content:
     """Possibly mislabelled, unfamiliar and doubtful rows, the most pressing first."""
     content = Content()
-    content.add(Note("Rows are named by the table's index, or else by their position counted from 0."))
+    content.note("Rows are named by the table's index, or else by their position counted from 0.")
     mislabelled = _mislabelled(content, study, held)
     unfamiliar = _unfamiliar(content, study)
     doubtful = _doubtful(content, study, held, mislabelled)
@@ -61,9 +51,9 @@ def flag(study: Study, held: HeldOut) -> Content:
             counted(len(doubtful), "close call"): len(doubtful),
         }
         headline = ", ".join(text for text, count in parts.items() if count)
-        content.findings.append(Finding("neutral", headline, detail, question))
+        content.conclude("neutral", headline, detail, question)
     else:
-        content.findings.append(Finding("good", "None", "No row stands out in any of the checks.", question))
+        content.conclude("good", "None", "No row stands out in any of the checks.", question)
     return content
 
 
@@ -73,24 +63,23 @@ def predict(study: Study, new: pd.DataFrame | None) -> Content:
     if new is not None:
         summary = _predictions(content, study, new, "New rows", "new-rows.csv")
         status: Status = "caution" if new["novel"].any() else "neutral"
-        content.findings.append(Finding(status, f"{counted(len(new), 'new row')} classified.", summary))
+        content.conclude(status, f"{counted(len(new), 'new row')} classified.", summary)
     if unlabelled.any():
-        table = study.predict(take_rows(study.X, np.flatnonzero(unlabelled))).set_axis(
-            study.data.index[unlabelled]
-        )
+        table = study.predict(take_rows(study.X, np.flatnonzero(unlabelled)))
+        table = table.set_axis(study.data.index[unlabelled])
         _predictions(content, study, table, "Rows without a label", "unlabelled-rows.csv")
     return content
 
 
-def add_rows(content: Content, caption: str, names: pd.Index, columns: dict[str, Sequence[object]]) -> None:
+def add_rows(content: Content, caption: str, names: pd.Index, columns: dict[str, list[Any]]) -> None:
     """A table of the first few rows, and the names of the rest."""
     if not len(names):
         return
     shown = {header: cells[:MOST_ROWS] for header, cells in ({"Row": names.tolist()} | columns).items()}
     place = content.fold(f"The {len(names):,} rows") if len(names) > _MOST_UNFOLDED else content
-    place.add(Table(caption, shown, words=list(columns)))
+    place.table(caption, shown, words=list(columns))
     if len(names) > MOST_ROWS:
-        place.add(Note(f"The rest, in order: {listed(names[MOST_ROWS:].tolist(), _MOST_NAMES)}."))
+        place.note(f"The rest, in order: {listed(names[MOST_ROWS:].tolist(), _MOST_NAMES)}.")
 
 
 def with_chances(labels: Labels, probability: Floats, digits: int = 2) -> list[str]:
@@ -107,7 +96,8 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
     probability, truth = held.probabilities.to_numpy(), study.data.y[held.positions]
     classes, judged = study.data.classes, study.class_sizes[truth] >= SMALL_CLASS
     own = probability[np.arange(len(truth)), truth]
-    rivalled = probability.max(axis=1) > 0.5  # among many classes, every label can have a small probability
+    highest = probability.max(axis=1)
+    rivalled = highest > 0.5  # among many classes, every label can have a small probability
     # A rare event is expected to strike rows of low risk, so its limit falls with its share.
     limit, lower = np.full(len(classes), MISLABELLED_BELOW), ""
     if len(classes) == 2 and study.leads_with_event:
@@ -116,20 +106,16 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
     found = _below(np.where(judged & rivalled, own / limit[truth], 1.0), 1)
     by_chance = (probability * (probability < limit))[judged & rivalled].sum()
     skipped = "" if judged.all() else f" Classes of under {SMALL_CLASS} rows are not judged."
-    content.add(
-        Heading(f"Possibly mislabelled: {len(found):,}"),
-        Paragraph(
-            f"A fit that had not seen the row gave its label a probability under {MISLABELLED_BELOW}{lower}, "
-            f"and another class more than half. With every label right, about {by_chance:.1f} such rows "
-            "would be expected. The model may be the one at fault, so check the source before changing a "
-            f"label.{skipped}"
-        ),
+    content.heading(f"Possibly mislabelled: {len(found):,}")
+    content.say(
+        f"A fit that had not seen the row gave its label a probability under {MISLABELLED_BELOW}{lower}, "
+        f"and another class more than half. With every label right, about {by_chance:.1f} such rows "
+        "would be expected. The model may be the one at fault, so check the source before changing a "
+        f"label.{skipped}"
     )
-    columns: dict[str, Sequence[object]] = {
+    columns = {
         "Label": with_chances(classes[truth[found]], own[found], 3),
-        "Predicted": with_chances(
-            classes[probability[found].argmax(axis=1)], probability[found].max(axis=1), 3
-        ),
+        "Predicted": with_chances(classes[probability.argmax(axis=1)[found]], highest[found], 3),
     }
     add_rows(content, "Held-out probabilities", held.labels.index[found], columns)
     return np.asarray(held.positions[found])
@@ -139,18 +125,17 @@ def _unfamiliar(content: Content, study: Study) -> Ints:
     typicality = study.fit.typicality_of(study.X)
     found = _below(typicality, UNFAMILIAR_BELOW)
     if np.isnan(typicality).all():
-        content.add(Heading("Unfamiliar: not checked"), Paragraph("That needs a model of the features."))
+        content.heading("Unfamiliar: not checked")
+        content.say("That needs a model of the features.")
         return found
-    content.add(
-        Heading(f"Unfamiliar: {len(found):,}"),
-        Paragraph(
-            "The row resembles no class: its typicality, the chance that an ordinary row lies as far out, "
-            f"is under {UNFAMILIAR_BELOW}. Up to about {UNFAMILIAR_BELOW * len(typicality):.1f} such rows "
-            "would be expected by chance. These are training rows, which look more familiar to the fit "
-            "than new ones would."
-        ),
+    content.heading(f"Unfamiliar: {len(found):,}")
+    content.say(
+        "The row resembles no class: its typicality, the chance that an ordinary row lies as far out, "
+        f"is under {UNFAMILIAR_BELOW}. Up to about {UNFAMILIAR_BELOW * len(typicality):.1f} such rows "
+        "would be expected by chance. These are training rows, which look more familiar to the fit "
+        "than new ones would."
     )
-    columns: dict[str, Sequence[object]] = {
+    columns = {
         "Label": [MISSING if label is None else label for label in study.y[found].tolist()],
         "Typicality": [chance(value, 4) for value in typicality[found]],
     }
@@ -172,7 +157,7 @@ def _doubtful(content: Content, study: Study, held: HeldOut, mislabelled: Ints) 
     listed_already = np.isin(held.positions, mislabelled)
     found = _below(np.where(listed_already, 1.0, _certainty(study, held.probabilities)), DOUBTFUL_BELOW)
     first, second = np.argsort(-probability[found], axis=1, kind="stable")[:, :2].T
-    columns: dict[str, Sequence[object]] = {"Label": held.labels.iloc[found].tolist()}
+    columns = {"Label": held.labels.iloc[found].tolist()}
     if study.leads_with_event:
         odds = study.target.threshold / (1 - study.target.threshold) * np.array([1 / _DOUBT, _DOUBT])
         low, high = odds / (1 + odds)
@@ -182,9 +167,8 @@ def _doubtful(content: Content, study: Study, held: HeldOut, mislabelled: Ints) 
         gave = f"no class a probability of {DOUBTFUL_BELOW} or more"
         columns["Predicted"] = with_chances(classes[first], probability[found, first])
         columns["Runner-up"] = with_chances(classes[second], probability[found, second])
-    content.add(
-        Heading(f"Doubtful: {len(found):,}"), Paragraph(f"A fit that had not seen the row gave {gave}.")
-    )
+    content.heading(f"Doubtful: {len(found):,}")
+    content.say(f"A fit that had not seen the row gave {gave}.")
     add_rows(content, "Held-out probabilities", held.labels.index[found], columns)
     return np.asarray(held.positions[found])
 
@@ -200,17 +184,15 @@ def _predictions(content: Content, study: Study, table: pd.DataFrame, heading: s
     if novel.any():
         summary += f" Do not rely on the label of {rows_named(table.index[novel].tolist())}."
     tally = [f"{label} ({count:,})" for label, count in table["label"].value_counts().items()]
-    opening, figures, header = (
-        f"Predicted: {listed(tally, 12)}.",
-        ["probability", "lower", "upper"],
-        "Probability",
-    )
+    opening = f"Predicted: {listed(tally, 12)}."
+    figures, header = ["probability", "lower", "upper"], "Probability"
     if study.leads_with_event:
         figures = [f"{part}_{study.target.label}" for part in ("p", "lower", "upper")]
         table = table.assign(flagged=table[figures[0]] >= study.target.threshold)
         opening = f"Flagged at a risk of {study.target.threshold:.3g}: {table['flagged'].sum():,}."
         header = f"Risk of {study.event}"
-    content.add(Heading(f"{heading}: {len(table):,}"), Paragraph(f"{opening} {summary}"))
+    content.heading(f"{heading}: {len(table):,}")
+    content.say(f"{opening} {summary}")
 
     caption, order = "Predictions of the fit to all rows", np.arange(len(table))
     if len(table) > _MOST_PREDICTIONS:
@@ -224,22 +206,19 @@ def _predictions(content: Content, study: Study, table: pd.DataFrame, heading: s
     if study.leads_with_event:
         columns |= {header: chances, "Flagged": np.where(shown["flagged"], "yes", "no").tolist()}
     else:
-        columns |= {
-            "Predicted": shown["label"].tolist(),
-            header: chances,
-            "Runner-up": shown["runner_up"].tolist(),
-        }
+        columns |= {"Predicted": shown["label"].tolist(), header: chances}
+        columns["Runner-up"] = shown["runner_up"].tolist()
     columns["Caution"] = np.select([novel[order], doubtful[order]], ["unfamiliar", "doubtful"], "").tolist()
     if not any(columns["Caution"]):
         del columns["Caution"]
     if table["lower"].notna().any():
         caption += f", with {study.interval}s"
     place = content.fold("The predictions") if len(shown) > MOST_ROWS else content
-    place.add(Table(caption, columns, words=["Predicted", "Runner-up", "Flagged", "Caution"]))
+    place.table(caption, columns, words=["Predicted", "Runner-up", "Flagged", "Caution"])
     if skewed.any():
-        place.add(Note("* The mean lies outside its interval, because a few draws lie far from the rest."))
+        place.note("* The mean lies outside its interval, because a few draws lie far from the rest.")
     if len(table) > _MOST_EMBEDDED:
-        content.add(Note("There are too many rows to embed. predict_table gives them all."))
+        content.note("There are too many rows to embed. predict_table gives them all.")
         return summary
     with tempfile.TemporaryDirectory() as folder:
         write_table(table, Path(folder, file_name))

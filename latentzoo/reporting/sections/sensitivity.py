@@ -1,14 +1,12 @@
 """Which labels change under a weaker or a stronger prior."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats, Labels
 from latentzoo.fitting.fit import Fit, draw_seed
 from latentzoo.fitting.pool.fit import PoolFit
-from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
+from latentzoo.reporting.blocks import Content, Finding
 from latentzoo.reporting.sections.rows import add_rows, with_chances
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import convergence, decimal
@@ -26,7 +24,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     if not specs:
         written = any(part.fit.stated_priors for part in study.parts)
         why = "This model's prior has no settings" if written else "This fit uses no prior"
-        content.add(Paragraph(f"{why}, so there is none to vary."))
+        content.say(f"{why}, so there is none to vary.")
         return content
     data, seed = fit.spec.read(study.data), draw_seed(study.seed)
     refits = {name: spec.brief(fit.diagnosis).seeded(seed).fit(data) for name, spec in specs.items()}
@@ -39,15 +37,12 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     base, varied = probabilities(fit), {name: probabilities(model) for name, model in refits.items()}
     shifts = {name: np.abs(other - base).max(axis=1) for name, other in varied.items()}
     flips = {name: _decided(study, other)[0] != _decided(study, base)[0] for name, other in varied.items()}
-    changed, largest = (
-        np.flatnonzero(np.any(list(flips.values()), axis=0)),
-        np.max(list(shifts.values()), axis=0),
-    )
+    largest = np.max(list(shifts.values()), axis=0)
+    changed = np.flatnonzero(np.any(list(flips.values()), axis=0))
     changed = changed[np.argsort(-largest[changed], kind="stable")]
 
-    finding = _finding(
-        len(changed), len(base), largest.max(), all(m.diagnosis.repeatable for m in refits.values())
-    )
+    repeatable = all(model.diagnosis.repeatable for model in refits.values())
+    finding = _finding(len(changed), len(base), largest.max(), repeatable)
     content.findings.append(finding)
     summary = {
         "Prior": list(refits),
@@ -60,25 +55,17 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     how = "for the members and for their weights" if isinstance(fit, PoolFit) else "with its sizes unchanged"
     if own := [name for part in study.parts for name in part.fit.spec.priors or ()]:
         how += f", and with your own prior kept for {listed(list(dict.fromkeys(own)))}"
-    content.add(
-        Paragraph(
-            f"The classifier was refitted under a prior {_FACTOR} times weaker and one {_FACTOR} times "
-            f"stronger, {how}. {finding.headline}"
-        ),
-        Table(f"Changes in the predictions for {scope}", summary),
-        Note(
-            "A shift is the largest change in any class's probability. A sampler's own noise is part of it."
-            + " A label here is whether the row is flagged." * study.leads_with_event
-        ),
+    content.say(
+        f"The classifier was refitted under a prior {_FACTOR} times weaker and one {_FACTOR} times "
+        f"stronger, {how}. {finding.headline}"
     )
-    columns: dict[str, Sequence[object]] = {
-        name: with_chances(*_decided(study, table[changed]))
-        for name, table in {
-            "Weaker": varied["Weaker"],
-            "As fitted": base,
-            "Stronger": varied["Stronger"],
-        }.items()
-    }
+    content.table(f"Changes in the predictions for {scope}", summary)
+    content.note(
+        "A shift is the largest change in any class's probability. A sampler's own noise is part of it."
+        + " A label here is whether the row is flagged." * study.leads_with_event
+    )
+    tables = {"Weaker": varied["Weaker"], "As fitted": base, "Stronger": varied["Stronger"]}
+    columns = {name: with_chances(*_decided(study, table[changed])) for name, table in tables.items()}
     shown = pd.Index([str(names[row]) for row in changed])
     add_rows(content, "Labels that change, with their probabilities, largest shift first", shown, columns)
     return content
@@ -100,7 +87,6 @@ def _finding(n_changed: int, n_rows: int, largest: float, repeatable: bool) -> F
     if not n_changed:
         return Finding("good", "A weaker or a stronger prior changes no predicted label.", detail)
     verb = "changes" if n_changed == 1 else "change"
-    headline = (
-        f"{n_changed:,} of {counted(n_rows, 'predicted label')} {verb} under a weaker or a stronger prior."
-    )
+    labels = counted(n_rows, "predicted label")
+    headline = f"{n_changed:,} of {labels} {verb} under a weaker or a stronger prior."
     return Finding("caution" if n_changed > _NOTABLE_SHARE * n_rows else "neutral", headline, detail)

@@ -5,7 +5,7 @@ from scipy.special import ndtri
 
 from latentzoo.evaluation import HeldOut
 from latentzoo.reporting import figures
-from latentzoo.reporting.blocks import Content, Finding, Note, Paragraph, Table
+from latentzoo.reporting.blocks import Content, Finding, Table
 from latentzoo.reporting.sections import reliability
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import percent
@@ -24,11 +24,9 @@ def compare(study: Study, held: HeldOut) -> Content:
     for name, levels in study.request.by.items():
         _compare(content, study, held, name, levels[held.positions])
     if content.blocks:
-        content.add(
-            Note(
-                f"A subgroup needs {needs(study)} to be judged in full. Its figures also reflect its mix of "
-                "rows: where they are much alike, any classifier ranks them less well."
-            )
+        content.note(
+            f"A subgroup needs {needs(study)} to be judged in full. Its figures also reflect its mix of "
+            "rows: where they are much alike, any classifier ranks them less well."
         )
     return content
 
@@ -51,17 +49,15 @@ def _compare(content: Content, study: Study, held: HeldOut, name: str, levels: p
             faults.append(f"{level} ({found.phrase})")
     findings = []
     if faults:
-        findings.append(
-            Finding("caution", f"Calibration fails in some subgroups by {name}.", f"{listed(faults)}.")
-        )
+        headline = f"Calibration fails in some subgroups by {name}."
+        findings.append(Finding("caution", headline, f"{listed(faults)}."))
     if small:
-        headline = (
-            f"Too few rows to judge {len(small)} of {counted(len(parts), 'subgroup')} by {name} in full."
-        )
+        some = f"{len(small)} of {counted(len(parts), 'subgroup')}"
+        headline = f"Too few rows to judge {some} by {name} in full."
         findings.append(Finding("neutral", headline, f"{listed(small)}."))
     content.findings += findings
     summary = " ".join(f"{finding.headline[:-1]}: {finding.detail}" for finding in findings)
-    content.add(Paragraph(summary or f"No subgroup by {name} is clearly miscalibrated."))
+    content.say(summary or f"No subgroup by {name} is clearly miscalibrated.")
 
     first = name.capitalize() + " " * (name.capitalize() == "Rows")  # a header of its own
     records = [{first: level} | _cells(study, own, level in small) for level, own in parts.items()]
