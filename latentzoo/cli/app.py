@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import latentzoo
 from latentzoo.cli import options as shared
-from latentzoo.cli.options import Recipe, Source
+from latentzoo.cli.options import Recipe, Source, option
 
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
@@ -80,23 +80,18 @@ def predict(
     id: shared.Id = None,
     ignore: shared.Ignore = None,
     out: shared.SavedTable = None,
-    ci_prob: Annotated[float, Option(metavar="P", help="The probability inside each interval.")] = 0.9,
+    ci_prob: Annotated[float, option("P", "The probability inside each interval.")] = 0.9,
     class_prior: Annotated[
         list[str] | None,
-        Option(
-            metavar="CLASS=SHARE", help="The class shares among these rows, as in a=0.9,b=0.1; or uniform."
-        ),
+        option("CLASS=SHARE", "The class shares among these rows, as in a=0.9,b=0.1; or uniform."),
     ] = None,
     loss: shared.Loss = None,
     average: Annotated[
-        str, Option(metavar="WHAT", help="What to average over the draws: probability or density.")
+        str, option("WHAT", "What to average over the draws: probability or density.")
     ] = "probability",
-    novel_below: Annotated[
-        float, Option(metavar="P", help="The typicality under which a row is novel.")
-    ] = 0.01,
+    novel_below: Annotated[float, option("P", "The typicality under which a row is novel.")] = 0.01,
     intervals: Annotated[
-        str,
-        Option(metavar="WHICH", help="label for the predicted class's interval, or all for every class's."),
+        str, option("WHICH", "label for the predicted class's interval, or all for every class's.")
     ] = "label",
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
@@ -128,9 +123,8 @@ def compare(
     site: shared.Site = None,
     model: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME",
-            help=f"Some of {shared.CLASSIFIER_NAMES}; by default all but auto. Repeat it, or use commas.",
+        option(
+            "NAME", f"Some of {shared.CLASSIFIER_NAMES}; by default all but auto. Repeat it, or use commas."
         ),
     ] = None,
     inference: shared.Inference = None,
@@ -144,10 +138,8 @@ def compare(
     ] = None,
     seed: shared.Seed = 0,
     out: shared.SavedTable = None,
-    method: Annotated[
-        str, Option(metavar="NAME", help="cv for cross-validation, or loo for PSIS-LOO.")
-    ] = "cv",
-    cv: Annotated[int, Option(metavar="N", min=2, help="The number of folds.")] = 5,
+    method: Annotated[str, option("NAME", "cv for cross-validation, or loo for PSIS-LOO.")] = "cv",
+    cv: shared.FoldCount = 5,
     groups: shared.Groups = None,
     weights: shared.Weights = None,
     jobs: shared.Jobs = -1,
@@ -174,36 +166,29 @@ def report(
     kinds: shared.Kinds = None,
     site: shared.Site = None,
     model: Annotated[
-        str,
-        Option(
-            metavar="NAME", help=f"One of {shared.CLASSIFIER_NAMES}; for scores, {shared.CALIBRATOR_NAMES}."
-        ),
+        str, option("NAME", f"One of {shared.CLASSIFIER_NAMES}; for scores, {shared.CALIBRATOR_NAMES}.")
     ] = "lcm",
     inference: shared.Inference = None,
     settings: shared.Settings = None,
     seed: shared.Seed = 0,
-    out: Annotated[Path, Option(metavar="FILE", help="The HTML file to write.")] = Path("report.html"),
-    new: Annotated[str | None, Option(metavar="FILE", help="New rows to classify in the report.")] = None,
+    out: Annotated[Path, option("FILE", "The HTML file to write.")] = Path("report.html"),
+    new: Annotated[str | None, option("FILE", "New rows to classify in the report.")] = None,
     positive: Annotated[
-        str | None,
-        Option(metavar="CLASS", help="The event. Of two classes, by default the yes or the rarer."),
+        str | None, option("CLASS", "The event. Of two classes, by default the yes or the rarer.")
     ] = None,
     threshold: Annotated[
-        float | None, Option(metavar="P", help="The risk from which a row is flagged; by default its share.")
+        float | None, option("P", "The risk from which a row is flagged; by default its share.")
     ] = None,
     loss: shared.Loss = None,
     by: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN", help="Judge its subgroups apart. It stays a feature unless it is ignored."),
+        option("COLUMN", "Judge its subgroups apart. It stays a feature unless it is ignored."),
     ] = None,
-    test: Annotated[
-        str | None, Option(metavar="FILE", help="An external table with the same columns.")
-    ] = None,
+    test: Annotated[str | None, option("FILE", "An external table with the same columns.")] = None,
     baseline: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A model to compare with, or none; by default logistic."),
+        list[str] | None, option("NAME", "A model to compare with, or none; by default logistic.")
     ] = None,
-    cv: Annotated[int, Option(metavar="N", min=2, help="The number of folds.")] = 5,
+    cv: shared.FoldCount = 5,
     groups: shared.Groups = None,
     weights: shared.Weights = None,
     jobs: shared.Jobs = -1,
@@ -230,12 +215,12 @@ def calibrate(
     target: shared.Target = None,
     id: shared.Id = None,
     ignore: shared.Ignore = None,
-    model: Annotated[str, Option(metavar="NAME", help=f"One of {shared.CALIBRATOR_NAMES}.")] = "loglinear",
+    model: Annotated[str, option("NAME", f"One of {shared.CALIBRATOR_NAMES}.")] = "loglinear",
     scores: Annotated[
-        str | None, Option(metavar="KIND", help="For loglinear: probability (the default) or logit.")
+        str | None, option("KIND", "For loglinear: probability (the default) or logit.")
     ] = None,
     code: Annotated[
-        str | None, Option(metavar="NAME", help="For the others: one_vs_rest (the default) or all_pairs.")
+        str | None, option("NAME", "For the others: one_vs_rest (the default) or all_pairs.")
     ] = None,
     inference: shared.Inference = None,
     settings: shared.Settings = None,

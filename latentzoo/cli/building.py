@@ -72,10 +72,8 @@ def _apply(model: Any, key: str, value: Any) -> None:
     if key.startswith("prior."):
         if isinstance(model.prior, str):
             raise InputError(f"prior={model.prior!r} has no {key} to set. Give one or the other.")
-        key, value = (
-            "prior",
-            dataclasses.replace(model.prior or _prior_type(model)(), **{key.split(".")[1]: value}),
-        )
+        prior = model.prior or _prior_type(model)()
+        key, value = "prior", dataclasses.replace(prior, **{key.split(".")[1]: value})
     model.set_params(**{key: value})
 
 

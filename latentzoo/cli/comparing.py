@@ -27,15 +27,7 @@ _COLUMNS = {
 }
 
 
-def run(
-    source: Source,
-    names: list[str],
-    recipe: Recipe,
-    out: Path | None,
-    *,
-    method: str,
-    cv: int,
-) -> None:
+def run(source: Source, names: list[str], recipe: Recipe, out: Path | None, *, method: str, cv: int) -> None:
     """Print the ranking, and write all of its columns to `out`."""
     check_choice("--method", method, ("cv", "loo"))
     names = commas_apart(names) or default_names(method)

@@ -13,10 +13,8 @@ _FORM = ("rank", "covariance_type", "kernel", "df", "code", "method", "coupling"
 def describe(source: str, name: str, fit: Fit) -> dict[str, str]:
     """The data, the model, its structure and the convergence verdict, by heading."""
     schema, structure = fit.schema, _members(fit) if isinstance(fit, PoolFit) else _structure(fit)
-    rows = (
-        f"{schema.n_rows:,} {'weighted ' * schema.is_weighted}rows"
-        + f" in {schema.n_groups:,} groups" * bool(schema.n_groups)
-    )
+    rows = f"{schema.n_rows:,} {'weighted ' * schema.is_weighted}rows"
+    rows += f" in {schema.n_groups:,} groups" * bool(schema.n_groups)
     return {
         "Data": f"{source}: {rows}, {counted(len(schema.kept), 'feature')}, "
         f"{len(fit.classes)} classes in column {schema.target!r}",

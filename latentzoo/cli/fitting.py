@@ -38,9 +38,8 @@ def run(source: Source, name: str, recipe: Recipe, out: Path | None, *, cv: int 
     omit_notices("kinds")  # the summary has them
     with ExitStack() as stack:
         if on_dask := partitioned.uses_dask(source):
-            X, y, design = partitioned.labelled_folder(
-                stack.enter_context(partitioned.open_folder(source)), source
-            )
+            table = stack.enter_context(partitioned.open_folder(source))
+            X, y, design = partitioned.labelled_folder(table, source)
         else:
             X, y, design = labelled_table(source)
         model = build_model(name, recipe, **column_arguments(source, X.columns))
@@ -90,15 +89,11 @@ def _show_scores(result: HeldOut, fit: Fit, n_rows: int) -> None:
         how += f". All rows helped to choose {' and '.join(chosen)}; --cv 5 holds that choice out too"
     shares = np.bincount(pd.factorize(result.labels)[0], result.weights) / result.weights.sum()
     errors = [result.standard_error(rows[name]) for name in ("correct", "log_probability")]
-    show_facts(
-        {
-            "Held out": f"{how}.",
-            "Accuracy": f"{result.accuracy:.3f} (standard error {errors[0]:.3f}; "
-            f"always naming the largest class gives {shares.max():.3f})",
-            "Log loss": f"{result.log_loss:.3f} (standard error {errors[1]:.3f}; "
-            f"the class shares alone give {-shares @ np.log(shares):.3f})",
-        }
-    )
+    largest = f"always naming the largest class gives {shares.max():.3f}"
+    alone = f"the class shares alone give {-shares @ np.log(shares):.3f}"
+    show_facts({"Held out": f"{how}."})
+    show_facts({"Accuracy": f"{result.accuracy:.3f} (standard error {errors[0]:.3f}; {largest})"})
+    show_facts({"Log loss": f"{result.log_loss:.3f} (standard error {errors[1]:.3f}; {alone})"})
     fits = result.repeatable if result.pareto_k is None else result.repeatable[1:]
     if failed := np.sum(~fits):
         say(f"Warning: {failed} of {len(fits)} held-out fits did not converge, so these figures are rough.")
@@ -113,23 +108,16 @@ def _check(fit: Fit, data: Dataset, result: HeldOut, recipe: Recipe) -> str:
 
 def _show_doubtful_rows(result: HeldOut, named: bool, partitioned: bool) -> None:
     rows = result.pointwise
-    table = pd.DataFrame(
-        {
-            "label": result.labels.to_numpy(),
-            "own": np.exp(rows["log_probability"].to_numpy()),
-            "predicted": rows["predicted"].to_numpy(),
-            "best": result.probabilities.max(axis=1).to_numpy(),
-        },
-        index=rows.index,
-    ).nsmallest(_DOUBTFUL_ROWS, "own")
+    columns = {
+        "label": result.labels.to_numpy(),
+        "own": np.exp(rows["log_probability"].to_numpy()),
+        "predicted": rows["predicted"].to_numpy(),
+        "best": result.probabilities.max(axis=1).to_numpy(),
+    }
+    table = pd.DataFrame(columns, index=rows.index).nsmallest(_DOUBTFUL_ROWS, "own")
     counting = "" if named else f" (rows count from 0{' in each part' * partitioned})"
     show()
     show(f"Most doubtful rows, by the held-out probability of their own label{counting}:")
-    show_table(
-        [str(table.index.name or "row"), "label", "p(label)", "predicted", "p(predicted)"],
-        [
-            (row, label, f"{own:.3f}", guess, f"{best:.3f}")
-            for row, label, own, guess, best in table.itertuples()
-        ],
-        words={0, 1, 3},
-    )
+    headings = [str(table.index.name or "row"), "label", "p(label)", "predicted", "p(predicted)"]
+    table = table.assign(own=table["own"].map("{:.3f}".format), best=table["best"].map("{:.3f}".format))
+    show_table(headings, list(table.itertuples()), words={0, 1, 3})

@@ -15,7 +15,7 @@ CALIBRATOR_NAMES = ", ".join(CALIBRATORS)
 ONLY_NUMBERS = "continuous"
 
 
-def _option(metavar: str, description: str, *flags: str) -> Any:
+def option(metavar: str, description: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=description)
 
 
@@ -26,12 +26,12 @@ Data = Annotated[
         help="A CSV, Excel, Parquet, Stata, SPSS or ARFF file, a Parquet folder, or a bundled set: crabs.",
     ),
 ]
-Target = Annotated[str | None, _option("COLUMN", "The column of class labels; by default the last.")]
-Id = Annotated[str | None, _option("COLUMN", "The column that names the rows.", "--id")]
-Ignore = Annotated[list[str] | None, _option("COLUMN", "A column to leave out. Repeat it, or use commas.")]
+Target = Annotated[str | None, option("COLUMN", "The column of class labels; by default the last.")]
+Id = Annotated[str | None, option("COLUMN", "The column that names the rows.", "--id")]
+Ignore = Annotated[list[str] | None, option("COLUMN", "A column to leave out. Repeat it, or use commas.")]
 Kinds = Annotated[
     list[str] | None,
-    _option(
+    option(
         "COLUMN=KIND",
         "continuous, skewed, categorical, ordinal, floored, or levels in order as in ordinal:low,mid,high. "
         f"Repeat it for more; the rest are chosen from the data. Just '{ONLY_NUMBERS}' takes every number as "
@@ -41,37 +41,38 @@ Kinds = Annotated[
 ]
 Site = Annotated[
     str | None,
-    _option("COLUMN", "A column of sites or subjects, for logistic, gp and auto to pool.", "--site"),
+    option("COLUMN", "A column of sites or subjects, for logistic, gp and auto to pool.", "--site"),
 ]
-Delimiter = Annotated[str | None, _option("CHAR", "Between the cells, or tab or space; detected by default.")]
-Decimal = Annotated[str | None, _option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
-Encoding = Annotated[str | None, _option("NAME", "The text encoding; detected by default.", "--encoding")]
-Sheet = Annotated[str | None, _option("NAME", "The sheet of a workbook.", "--sheet")]
-HeaderLine = Annotated[int | None, _option("N", "The line of the column names, from 1; 0 if there are none.")]
+Delimiter = Annotated[str | None, option("CHAR", "Between the cells, or tab or space; detected by default.")]
+Decimal = Annotated[str | None, option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
+Encoding = Annotated[str | None, option("NAME", "The text encoding; detected by default.", "--encoding")]
+Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.", "--sheet")]
+HeaderLine = Annotated[int | None, option("N", "The line of the column names, from 1; 0 if there are none.")]
 Transpose = Annotated[bool | None, Option("--transpose", help="The file has a column for each sample.")]
 
-Model = Annotated[str, _option("NAME", f"One of {CLASSIFIER_NAMES}.")]
-Inference = Annotated[str | None, _option("ENGINE", "gibbs (the default), em or nuts.")]
+Model = Annotated[str, option("NAME", f"One of {CLASSIFIER_NAMES}.")]
+Inference = Annotated[str | None, option("ENGINE", "gibbs (the default), em or nuts.")]
 Settings = Annotated[
     list[str] | None,
-    _option("NAME=VALUE", "Any argument of the model, such as n_factors=4. Repeat it for more.", "--set"),
+    option("NAME=VALUE", "Any argument of the model, such as n_factors=4. Repeat it for more.", "--set"),
 ]
 Seed = Annotated[int, Option(metavar="N", min=0, help="One seed gives one result.")]
-Jobs = Annotated[int, _option("N", "The number of threads; -1 for all cores.")]
+Jobs = Annotated[int, option("N", "The number of threads; -1 for all cores.")]
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Cross-validate with this many folds.")]
+FoldCount = Annotated[int, Option(metavar="N", min=2, help="The number of folds.")]
 Groups = Annotated[
-    str | None, _option("COLUMN", "A column of groups, such as patients, that folds keep whole.")
+    str | None, option("COLUMN", "A column of groups, such as patients, that folds keep whole.")
 ]
-Weights = Annotated[str | None, _option("COLUMN", "A column of weights, for the fit and for every score.")]
+Weights = Annotated[str | None, option("COLUMN", "A column of weights, for the fit and for every score.")]
 Loss = Annotated[
-    list[str] | None, _option("TRUE:CHOSEN=COST", "The cost of a mistake, as in ill:well=10. Others cost 1.")
+    list[str] | None, option("TRUE:CHOSEN=COST", "The cost of a mistake, as in ill:well=10. Others cost 1.")
 ]
-SavedModel = Annotated[Path | None, _option("FILE", "Save the fitted model here, such as model.nc.")]
-SavedTable = Annotated[Path | None, _option("FILE", "Write a .csv, .tsv, .xlsx or .parquet file.")]
+SavedModel = Annotated[Path | None, option("FILE", "Save the fitted model here, such as model.nc.")]
+SavedTable = Annotated[Path | None, option("FILE", "Write a .csv, .tsv, .xlsx or .parquet file.")]
 UseDask = Annotated[
     bool, Option("--dask", help="Read a Parquet folder in partitions, as one too large for memory always is.")
 ]
-Scheduler = Annotated[str | None, _option("ADDRESS", "Do the same on the Dask cluster with this scheduler.")]
+Scheduler = Annotated[str | None, option("ADDRESS", "Do the same on the Dask cluster with this scheduler.")]
 
 
 @dataclass(frozen=True)

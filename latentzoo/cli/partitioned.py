@@ -47,9 +47,8 @@ def uses_dask(source: Source) -> bool:
 def open_folder(source: Source) -> Iterator[Any]:
     """The folder as a Dask DataFrame, on the cluster if one was named and otherwise on local threads."""
     if source.format:
-        raise InputError(
-            f"--{next(iter(source.format)).replace('_', '-')} does not apply to a Parquet folder."
-        )
+        option = next(iter(source.format)).replace("_", "-")
+        raise InputError(f"--{option} does not apply to a Parquet folder.")
     dask, folder = import_dask(), Path(source.data).expanduser().resolve()
     parts = [str(part) for part in folder_parts(folder)]
     with _client(source.scheduler):
@@ -70,9 +69,8 @@ def labelled_folder(table: Any, source: Source) -> tuple[Any, Any, dict[str, Any
     X, y = split_roles(table, without_design(source, named), from_folders)
     if y.dtype.kind == "O":
         text, is_declared = y.astype("str"), y.dtype == "category" and y.name not in from_folders
-        labels = spelt_labels(
-            f"{source.data}, column {y.name!r}", text.value_counts().compute(), is_declared=is_declared
-        )
+        where = f"{source.data}, column {y.name!r}"
+        labels = spelt_labels(where, text.value_counts().compute(), is_declared=is_declared)
         y = text.map_partitions(partial(relabelled, labels=labels), meta=(y.name, labels.dtype))
     return _indexed(X, table, source), _indexed(y, table, source), design
 
@@ -118,9 +116,8 @@ def _indexed(part: Any, table: Any, source: Source) -> Any:
     if source.id is None:
         return part
     ids = table[column_named(source.id, table.columns, source)]
-    return part.map_partitions(
-        _with_index, ids, meta=_with_index(part._meta, ids._meta), clear_divisions=True
-    )
+    meta = _with_index(part._meta, ids._meta)
+    return part.map_partitions(_with_index, ids, meta=meta, clear_divisions=True)
 
 
 def _with_index(part: Any, ids: pd.Series) -> Any:

@@ -46,10 +46,8 @@ def run(
     if not hasattr(model, "predict_table"):
         raise InputError(f"{path} holds a {type(model).__name__}, which makes no prediction table.")
     model.n_jobs = jobs
-    choices = choices | {
-        "class_prior": _class_prior(shares, model.classes_),
-        "loss": read_costs(costs, model.classes_),
-    }
+    classes = model.classes_
+    choices = choices | {"class_prior": _class_prior(shares, classes), "loss": read_costs(costs, classes)}
 
     if on_dask and out is not None:
         with partitioned.open_folder(source) as table:

@@ -42,10 +42,8 @@ def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) 
     X, y, design = labelled_table(source)
     if asked.new is not None and not Path(asked.new).expanduser().exists():
         raise latentzoo.InputError(f"{asked.new} does not exist. Check the name and the folder.")
-    model, data = (
-        build_model(name, recipe, **column_arguments(source, X.columns)),
-        Dataset.read(X, y, **design),
-    )
+    model = build_model(name, recipe, **column_arguments(source, X.columns))
+    data = Dataset.read(X, y, **design)
     subgroups = [_subgroups(source, X, own) for own in commas_apart(asked.by, X.columns)]
     baselines = commas_apart(asked.baseline)
     request: dict[str, Any] = {

@@ -43,9 +43,8 @@ def labelled_table(source: Source) -> tuple[pd.DataFrame, pd.Series, dict[str, A
 def design_columns(source: Source) -> dict[str, str]:
     """The column that was named for each of those arguments."""
     named = {"groups": source.groups, "sample_weight": source.weights}
-    if source.weights is not None and fold(source.weights) in map(
-        fold, (source.target or "", source.groups or "")
-    ):
+    others = (source.target or "", source.groups or "")
+    if source.weights is not None and fold(source.weights) in map(fold, others):
         raise InputError(f"Column {source.weights!r} cannot hold both the weights and the labels or groups.")
     return {name: column for name, column in named.items() if column is not None}
 
@@ -61,9 +60,7 @@ def _weights(source: Source, name: str, index: pd.Index) -> pd.Series:
     if _is_bundled(source):
         weights = pd.to_numeric(_bundled(source)[name], errors="coerce")
     else:
-        weights = files.read_features(
-            source.data, [name], categories=False, empty_rows=False, **source.format
-        )[name]
+        weights = _features(source, [name], categories=False)[name]
     if (bad := ~(weights >= 0).to_numpy()).any():
         raise InputError(f"{source.data}: row {index[bad.argmax()]} has no weight of 0 or more in {name!r}.")
     return weights
@@ -75,9 +72,7 @@ def any_column(source: Source, name: str) -> pd.Series:
         table = _bundled(source)
         return table[column_named(name, table.columns, source)]
     with quietly():  # an id column is read without judging its cells, but is expected not to repeat
-        return pd.Series(
-            files.read_features(source.data, [], id=name, empty_rows=False, **source.format).index
-        )
+        return pd.Series(_features(source, [], id=name).index)
 
 
 def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.DataFrame, pd.Series]:
@@ -86,9 +81,7 @@ def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.Dat
         return labelled_table(replace(source, target=str(y.name), ignore=None, groups=None, weights=None))[:2]
     words = [name for name in X if X[name].dtype.kind not in "fiub" and X[name].dtype != object]
     categories = False if source.only_numbers else words
-    table = files.read_features(
-        source.data, X.columns, id=source.id, categories=categories, empty_rows=False, **source.format
-    )
+    table = _features(source, X.columns, id=source.id, categories=categories)
     with quietly():
         whole = files.read_table(source.data, target=str(y.name), ignore=table.columns, **source.format)
     return table, whole[column_named(str(y.name), whole.columns, source)].set_axis(table.index)
@@ -140,9 +133,8 @@ def needed_part(table: Any, source: Source, model: Any) -> Any:
 def split_roles(table: Any, source: Source, partitions: Collection[str] = ()) -> tuple[Any, Any]:
     """The features and the labels of a pandas or Dask table whose columns are already typed."""
     names = list(table.columns)
-    kept, target, _ = assign_roles(
-        source.data, names, source.target, source.id, ignored_columns(source, names)
-    )
+    ignored = ignored_columns(source, names)
+    kept, target, _ = assign_roles(source.data, names, source.target, source.id, ignored)
     if len(kept) < 2:
         raise InputError(f"{source.data} needs a column of labels and one of numbers. Ignore fewer columns.")
     if target is None:
@@ -180,6 +172,11 @@ def check_out(out: Path, *inputs: str | Path | None, holds: str | None = None) -
     return target
 
 
+def _features(source: Source, columns: Any, **options: Any) -> pd.DataFrame:
+    """Some columns of a file, with the rows that `read_labelled` gives."""
+    return files.read_features(source.data, columns, empty_rows=False, **options, **source.format)
+
+
 def _ignored(source: Source) -> list[str]:
     return commas_apart(source.ignore or [])
 
@@ -205,6 +202,6 @@ def _bundled(source: Source) -> pd.DataFrame:
 
 
 def _index(table: pd.DataFrame, source: Source) -> pd.Index:
-    return (
-        table.index if source.id is None else pd.Index(table[column_named(source.id, table.columns, source)])
-    )
+    if source.id is None:
+        return table.index
+    return pd.Index(table[column_named(source.id, table.columns, source)])

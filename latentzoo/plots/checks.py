@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.random import Generator
 
 from latentzoo.arguments import interval_levels, read_seed
 from latentzoo.arrays import Floats, Ints, Labels, Seed
@@ -87,8 +88,8 @@ def prior_predictive(
 
 def draw_feature(
     axes: Axes, tables: replicates.Replicates, j: int, ci_prob: float, *, prior: bool
-) -> list[tuple[Artist, Any]]:
-    """One feature's panel, in the way that suits its kind. Gives the entries for a legend."""
+) -> style.Entries:
+    """One feature's panel, in the way that suits its kind."""
     name, column, (observed, simulated) = tables.schema.features[j], tables.column(j), tables.feature(j)
     if column.has_levels:
         return draw_bars(axes, name, column, observed, simulated, ci_prob)
@@ -100,8 +101,8 @@ def draw_feature(
 
 def draw_histograms(
     axes: Axes, name: str, observed: Floats, simulated: Floats, ci_prob: float, floor: float = -np.inf
-) -> list[tuple[Artist, Any]]:
-    """One feature's histogram over the band of the simulated ones. Gives the entries for a legend."""
+) -> style.Entries:
+    """One feature's histogram over the band of the simulated ones."""
     above = observed[observed > floor]
     pooled = simulated[simulated > floor]
     reach = np.r_[above, np.quantile(pooled, [0.002, 0.998]) if len(pooled) else []]
@@ -121,10 +122,8 @@ def draw_histograms(
     return [(line, "Observed"), (band, f"{100 * ci_prob:g}% of simulated tables")]
 
 
-def draw_distributions(
-    axes: Axes, name: str, observed: Floats, simulated: Floats
-) -> list[tuple[Artist, Any]]:
-    """One feature's distribution function among those of simulated tables. Gives the entries for a legend."""
+def draw_distributions(axes: Axes, name: str, observed: Floats, simulated: Floats) -> style.Entries:
+    """One feature's distribution function among those of simulated tables."""
     shares = np.linspace(0, 1, 61)
     curves = np.quantile(simulated[:_CURVES], shares, axis=1)
     thin = axes.plot(curves, shares, color=style.BLUE, alpha=0.35, linewidth=0.7)
@@ -156,7 +155,7 @@ def draw_label_shares(
     axes.axhline(len(classes) - 0.5, color="0.85", linewidth=0.8)
     axes.set(xlim=(-0.02, 1.02), xlabel="Share of labels")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    entries: list[tuple[Artist, Any]] = [(points, "Observed"), (band, f"{100 * ci_prob:g}% of simulations")]
+    entries: style.Entries = [(points, "Observed"), (band, f"{100 * ci_prob:g}% of simulations")]
     style.legend(axes, entries, loc="lower left", bbox_to_anchor=(0, 1.02), ncols=2, handletextpad=1)
     return figure
 
@@ -167,14 +166,7 @@ def _label(axes: Axes, feature: str, vertical: str) -> None:
 
 
 def _check(
-    source: Any,
-    fit: Fit,
-    X: Any,
-    y: Any,
-    features: Any,
-    ci_prob: float,
-    rng: np.random.Generator,
-    ax: Axes | None,
+    source: Any, fit: Fit, X: Any, y: Any, features: Any, ci_prob: float, rng: Generator, ax: Axes | None
 ) -> Figure:
     """Simulate from `source`, which is the fitted classifier or its prior."""
     interval_levels(ci_prob)
@@ -200,7 +192,7 @@ def _check(
     return figure
 
 
-def simulate_labels(source: Fit, fit: Fit, X: Any, y: Any, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def simulate_labels(source: Fit, fit: Fit, X: Any, y: Any, rng: Generator) -> tuple[Floats, Floats]:
     """`label_shares` of the true labels and of labels drawn from `source`, with `fit` predicting."""
     check_same_index(X, y, "y")
     n_classes, numbers = len(fit.classes), encode_labels(y, fit.classes, len(X))

@@ -57,9 +57,8 @@ def chains(classifier: Any, *, ax: Axes | None = None) -> Figure:
     traces = np.reshape(posterior.sample_stats["log_density"], (posterior.chains, -1))
     for c, trace in enumerate(traces):
         axes.plot(trace, color=style.colour(c), linewidth=0.6, alpha=0.7)
-        axes.scatter(
-            (1.04 + 0.03 * c) * len(trace), trace.mean(), color=style.colour(c), marker=style.marker(c)
-        )
+        beside = (1.04 + 0.03 * c) * len(trace)
+        axes.scatter(beside, trace.mean(), color=style.colour(c), marker=style.marker(c))
     axes.set(xlabel="Draw", ylabel="Log density of the rows")
     axes.ticklabel_format(axis="y", useOffset=False)
     style.legend(axes, [(style.class_key(c), f"Chain {c}") for c in range(len(traces))])

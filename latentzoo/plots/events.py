@@ -98,9 +98,8 @@ def risk_calibration(
         plot.entries.append((plot.axes.plot(risk, share, markersize=4.5, **look)[0], name))
         top = max(top, *risk, *upper, float(own.units.quantile(own.risk, 0.99)))
     top = min(1.05 * top, 1)
-    counts, edges = np.histogram(
-        np.minimum(plot.first.risk, top), 40, (0, top), weights=plot.first.units.weight
-    )
+    risks = np.minimum(plot.first.risk, top)
+    counts, edges = np.histogram(risks, 40, (0, top), weights=plot.first.units.weight)
     plot.axes.stairs(0.14 * top * counts / counts.max(), edges, fill=True, color="0.85", zorder=0)
     plot.guide([0, top], [0, top], "Perfect calibration")
     plot.axes.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
@@ -154,9 +153,8 @@ class _Plot:
 
     def mark(self, threshold: float | None, point: Callable[[Mapping[str, float]], tuple[Any, Any]]) -> None:
         if threshold is not None:
-            across, up = point(
-                self._measure(metrics.at_threshold, self.first, threshold)["estimate"].to_dict()
-            )
+            figures = self._measure(metrics.at_threshold, self.first, threshold)
+            across, up = point(figures["estimate"].to_dict())
             (dot,) = self.axes.plot(across, up, "o", color=style.INK, markersize=6, mec="white", zorder=4)
             self.entries.append((dot, f"Threshold {threshold:.3g}"))
 

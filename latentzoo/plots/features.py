@@ -67,22 +67,19 @@ def effect_curves(table: pd.DataFrame, *, label: Any = None, ax: Axes | None = N
     features = table["feature"].unique().tolist()
     if len(features) > _MOST_PANELS:
         raise InputError(f"{len(features)} features are too many for a panel each. Ask for fewer curves.")
-    figure, grid = style.panels_or(
-        ax, len(features), 3, 2.7, 2.3, margins=(0.4, 0.3 + 0.5 * (len(labels) > 1))
-    )
+    margins = (0.4, 0.3 + 0.5 * (len(labels) > 1))
+    figure, grid = style.panels_or(ax, len(features), 3, 2.7, 2.3, margins)
     top = np.nanmax(table.loc[table["label"].isin(labels.values()), ["probability", "upper"]].to_numpy())
     for axes, name in zip(grid, features, strict=True):
+        has_levels = name in table.attrs.get("with_levels", ())
         for at, (number, own) in enumerate(labels.items()):
             curve = table[(table["feature"] == name) & (table["label"] == own)]
-            shift = (
-                0.5 * ((at + 0.5) / len(labels) - 0.5) if name in table.attrs.get("with_levels", ()) else None
-            )
+            shift = 0.5 * ((at + 0.5) / len(labels) - 0.5) if has_levels else None
             _curve(axes, curve, number if len(labels) > 1 else 0, shift)
         axes.set_xlabel(style.shorten(name, 30), **style.LITERAL)
         axes.set_ylim(-0.02 * top, 1.05 * top)
-    (figure.supylabel if ax is None else ax.set_ylabel)(
-        f"Mean {_probability_of(labels)}", fontsize="medium", **style.LITERAL
-    )
+    name_side = figure.supylabel if ax is None else ax.set_ylabel
+    name_side(f"Mean {_probability_of(labels)}", fontsize="medium", **style.LITERAL)
     if len(labels) > 1:
         style.legend(ax or figure, [(style.class_key(number), own) for number, own in labels.items()])
     return figure
@@ -150,9 +147,7 @@ def _curve(axes: Axes, curve: pd.DataFrame, look: int, shift: float | None) -> N
     places = np.arange(len(curve))
     axes.vlines(places + shift, curve["lower"], curve["upper"], color=colour, linewidth=1.5)
     axes.scatter(places + shift, curve["probability"], s=22, color=colour, marker=marker, zorder=3)
-    slant: dict[str, Any] = (
-        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if len(curve) > 2 else {}
-    )
+    slant = style.SLANTED if len(curve) > 2 else {}
     axes.set_xticks(places, map(_cell, curve["value"]), fontsize="small", **style.LITERAL, **slant)
     axes.set_xlim(-0.5, len(curve) - 0.5)
 

@@ -4,7 +4,6 @@ import textwrap
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -20,8 +19,8 @@ _TALLEST_SPIKE = 1.6  # times the histogram beside it
 
 def draw_bars(
     axes: Axes, name: str, column: Column, observed: Floats, simulated: Floats, ci_prob: float
-) -> list[tuple[Artist, Any]]:
-    """Each level's share, over the band of the simulated ones. Gives the entries for a legend."""
+) -> style.Entries:
+    """Each level's share, over the band of the simulated ones."""
     starts, names = _bars(column)
     shares = np.add.reduceat(level_shares(column, np.vstack([observed, simulated])), starts, axis=1)
     lower, upper = np.quantile(shares[1:], interval_levels(ci_prob), axis=0)

@@ -72,9 +72,8 @@ class _Plane:
             )
         plane = _Plane(schema, pair, values, rows.y)
         if np.isnan(plane.points).any(axis=1).all():
-            raise InputError(
-                f"No row has both {' and '.join(map(repr, plane.names))}. Choose other features."
-            )
+            both = " and ".join(map(repr, plane.names))
+            raise InputError(f"No row has both {both}. Choose other features.")
         return plane
 
     @property
@@ -174,12 +173,8 @@ def components(
     powers = [schema.coding.columns[j].power for j in plane.pair]
     location, scale = schema.location[along], schema.scale[along]
     centres = location + scale * mixture.components.mean[..., along]
-    shapes = np.outer(scale, scale) * np.concatenate(
-        [
-            mixture.components.take([draw]).covariance()[..., along, :][..., along]
-            for draw in range(mixture.n_draws)
-        ]
-    )
+    covariances = (mixture.components.take([draw]).covariance() for draw in range(mixture.n_draws))
+    shapes = np.outer(scale, scale) * np.concatenate([own[..., along, :][..., along] for own in covariances])
     shapes *= stats.chi2.ppf(mass, 2) if mixture.df is None else 2 * stats.f.ppf(mass, 2, mixture.df)
     cells = mixture.weights.mean(axis=0)
     weights, part_in_class = cells.sum(axis=0), (cells / cells.sum(axis=1, keepdims=True)).max(axis=0)
@@ -192,9 +187,8 @@ def components(
     for c in shown:
         colour = style.GREY if shared[c] else style.colour(int(cells[:, c].argmax()))
         for draw in evenly_spaced(mixture.n_draws, n_faint):
-            axes.add_artist(
-                _ellipse(centres[draw, c], shapes[draw, c], powers, colour, linewidth=0.5, alpha=0.25)
-            )
+            outline = _ellipse(centres[draw, c], shapes[draw, c], powers, colour, linewidth=0.5, alpha=0.25)
+            axes.add_artist(outline)
         # A draw in which the component is nearly empty says little of where it lies.
         presence = mixture.mass[:, c] + 1e-300
         centre, shape = (np.average(part[:, c], axis=0, weights=presence) for part in (centres, shapes))
@@ -241,11 +235,9 @@ def _feature_schema(fit: Fit, X: Any) -> Schema:
         raise InputError(
             "A calibrator takes scores, not features. Plot a CalibratedClassifier that holds it."
         )
-    return (
-        numbers_of(Dataset.read(X, None, classes=fit.classes))
-        if isinstance(fit.schema, ScoreSchema)
-        else fit.schema
-    )
+    if isinstance(fit.schema, ScoreSchema):
+        return numbers_of(Dataset.read(X, None, classes=fit.classes))
+    return fit.schema
 
 
 def _as_given(grid: Floats, schema: Schema, X: Any) -> Any:

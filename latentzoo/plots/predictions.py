@@ -100,9 +100,8 @@ def confusion_matrix(
     n_classes, names = len(rows.classes), [style.shorten(name, 20) for name in rows.classes.tolist()]
     units, predicted = Units(rows.weight), rows.probability.argmax(axis=1)
     counts = np.zeros((n_classes, n_classes))
-    np.add.at(
-        counts, (rows.y, predicted), rows.weight if units.are_counts else len(rows.y) * shares(rows.weight)
-    )
+    weight_of_row = rows.weight if units.are_counts else len(rows.y) * shares(rows.weight)
+    np.add.at(counts, (rows.y, predicted), weight_of_row)
     what, decimals = ("Rows", 0) if units.are_counts else ("Weighted rows", 1)
 
     roomy = n_classes <= _MOST_CLASSES_WITH_INTERVALS
@@ -124,8 +123,7 @@ def confusion_matrix(
         _, lower, upper = units.among(own).share_interval(predicted[own] == chosen, levels)
         interval = f"{100 * lower:.0f}\N{EN DASH}{100 * upper:.0f}%"
         axes.text(chosen, true + 0.06, interval, va="top", fontsize=9 if n_classes < 4 else 7.5, **look)
-    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(range(n_classes), names, **style.LITERAL, **slant)
+    axes.set_xticks(range(n_classes), names, **style.LITERAL, **(style.SLANTED if slanted else {}))
     style.name_rows(axes, names)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)

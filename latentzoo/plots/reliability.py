@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from latentzoo.arguments import check_count, interval_levels
-from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.metrics.forecasts import Forecasts, bin_numbers, read_forecasts
 from latentzoo.metrics.intervals import Units
@@ -60,7 +59,7 @@ def reliability(
     for axes, label in zip(grid, panels, strict=True):
         (diagonal,) = axes.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
         entries = [
-            (_draw(axes, _bins(*_events(rows, label), Units(rows.weight), n_bins, levels), number), name)
+            (_draw(axes, _bins(rows, label, n_bins, levels), number), name)
             for number, (name, rows) in enumerate(forecasts.items())
         ]
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
@@ -71,16 +70,11 @@ def reliability(
     return figure
 
 
-def _events(rows: Forecasts, label: Any) -> tuple[Floats, Floats]:
-    """Each row's probability of one class, or of its most probable class, and whether that came true."""
+def _bins(rows: Forecasts, label: Any, n_bins: int, levels: list[float]) -> pd.DataFrame:
+    """Each bin's probability of one class, or of the most probable class, and how often that came true."""
     column = rows.probability.argmax(axis=1) if label is None else rows.classes.tolist().index(label)
-    return rows.probability[np.arange(len(rows.y)), column], np.asarray(rows.y == column, dtype=float)
-
-
-def _bins(
-    predicted: Floats, happened: Floats, units: Units, n_bins: int, levels: list[float]
-) -> pd.DataFrame:
-    number, figures = bin_numbers(predicted, n_bins), []
+    predicted, happened = rows.probability[np.arange(len(rows.y)), column], rows.y == column
+    units, number, figures = Units(rows.weight), bin_numbers(predicted, n_bins), []
     for own in (number == b for b in np.unique(number)):
         part = units.among(own)
         figures.append((part.mean(predicted[own]), *part.share_interval(happened[own], levels)))

@@ -42,9 +42,8 @@ class Replicates(NamedTuple):
                 curves = curves.cumsum(axis=1) if column.kind == "ordinal" else curves
             else:
                 knots = np.quantile(simulated[:20], np.linspace(0.01, 0.99, 99))
-                curves = np.array([np.searchsorted(table, knots) for table in np.sort(tables)]) / len(
-                    observed
-                )
+                below = [np.searchsorted(table, knots) for table in np.sort(tables)]
+                curves = np.array(below) / len(observed)
             gaps = np.abs(curves - np.mean(curves[1:], axis=0)).max(axis=1)
             distance[j], rarity[j] = gaps[0], np.mean(gaps >= gaps[0])
         return distance, rarity

@@ -19,6 +19,7 @@ from latentzoo.tables.rows import UNLABELLED
 BLUE, VERMILION, GREEN, ORANGE, GREY, INK = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#666666", "#1A1A1A"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a `$` starts no formula."""
+SLANTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
 
 # Okabe and Ito's colours, then four of Paul Tol's. No palette of this size suits every eye, so each class
 # also has a marker. The two lengths are coprime, which keeps the pairs distinct up to 132 classes.
@@ -29,6 +30,9 @@ _COLOURS = (
 _MARKERS = "os^DvPX<d>p*"
 _LEGEND_ROWS = 16
 _MOST_VECTOR_POINTS = 2000
+
+type Entries = list[tuple[Artist, Any]]
+"""The keys of a legend, each with its name."""
 
 _DETACHED: ContextVar[bool] = ContextVar("detached", default=False)
 
@@ -167,26 +171,18 @@ def class_key(number: int) -> Line2D:
     return Line2D([], [], color=colour(number), marker=marker(number), linestyle="")
 
 
-def scatter_classes(axes: Axes, points: Floats, numbers: Ints, classes: Labels) -> list[tuple[Artist, Any]]:
-    """Draw each class's rows, and the unlabelled ones in grey. Gives the entries for a legend."""
+def scatter_classes(axes: Axes, points: Floats, numbers: Ints, classes: Labels) -> Entries:
+    """Draw each class's rows, and the unlabelled ones in grey."""
     size = float(np.clip(450 / np.sqrt(len(points) + 1), 5, 32))
-    look: dict[str, Any] = {"linewidths": 0.3, "zorder": 3, "rasterized": len(points) > _MOST_VECTOR_POINTS}
+    is_dense = len(points) > _MOST_VECTOR_POINTS
+    look: dict[str, Any] = {"s": size, "linewidths": 0.3, "zorder": 3, "rasterized": is_dense}
     unknown = numbers == UNLABELLED
     if unknown.any():
-        axes.scatter(points[unknown, 0], points[unknown, 1], s=size, color=GREY, marker=".", **look)
+        axes.scatter(points[unknown, 0], points[unknown, 1], color=GREY, marker=".", **look)
     for k in range(len(classes)):
-        own = points[numbers == k]
-        axes.scatter(
-            own[:, 0],
-            own[:, 1],
-            s=size,
-            color=colour(k),
-            marker=marker(k),
-            edgecolors="white",
-            alpha=0.85,
-            **look,
-        )
-    entries: list[tuple[Artist, Any]] = [(class_key(k), name) for k, name in enumerate(classes.tolist())]
+        across, up = points[numbers == k].T
+        axes.scatter(across, up, color=colour(k), marker=marker(k), edgecolors="white", alpha=0.85, **look)
+    entries: Entries = [(class_key(k), name) for k, name in enumerate(classes.tolist())]
     if unknown.any():
         entries.append((Line2D([], [], color=GREY, marker=".", linestyle=""), "No label"))
     return entries
