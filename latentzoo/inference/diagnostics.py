@@ -7,8 +7,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.advice import Advice, rounded_up
-from latentzoo.inference.mixing import mixing
-from latentzoo.inference.monte_carlo import mc_error
+from latentzoo.inference.mixing import mc_error, mixing
 from latentzoo.inference.pace import FEWEST_RUNS
 from latentzoo.storage.registry import storable
 
@@ -108,12 +107,10 @@ def diagnose_em(n_passes: int, stopped_early: bool) -> Diagnosis:
     if not n_passes:
         return Diagnosis(True, "Nothing was iterated. A point estimate gives no intervals.")
     if stopped_early:
-        return Diagnosis(
-            False, f"Not converged: EM was still improving after {n_passes} iterations. Raise max_iter."
-        )
-    return Diagnosis(
-        True, f"Converged: EM settled in {n_passes} iterations. A point estimate gives no intervals."
-    )
+        verdict = f"Not converged: EM was still improving after {n_passes} iterations. Raise max_iter."
+    else:
+        verdict = f"Converged: EM settled in {n_passes} iterations. A point estimate gives no intervals."
+    return Diagnosis(not stopped_early, verdict)
 
 
 def diagnose_draws(

@@ -100,9 +100,8 @@ def _run_nuts(job: Job) -> Posterior:
     """On the standardised scale, unless the user's priors speak of the table's own units."""
     require_room(job)
     model, settings, variables = job.model, job.settings, job.model.variables
-    table = replace(
-        job.table if job.priors else Table.standardised(job.table.data, job.table.coords), fast=True
-    )
+    table = job.table if job.priors else Table.standardised(job.table.data, job.table.coords)
+    table = replace(table, fast=True)
     graph, _ = build_graph(model, table, job.priors)
     start: Parameters = {}
     if isinstance(model, HasEM):

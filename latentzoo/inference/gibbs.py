@@ -27,16 +27,14 @@ def sample_gibbs(
     `start` finds a chain's starting point, or is an earlier run whose chains are to go on.
     """
     bar, streams = bar or Progress(), rng.spawn(chains)
-    ends = (
-        [start.at((c + 1) * start.size // chains - 1) for c in range(chains)]
-        if isinstance(start, Posterior)
-        else []
-    )
-    find = None if isinstance(start, Posterior) else start
+
+    def first_point(number: int) -> Parameters:
+        if isinstance(start, Posterior):
+            return start.at((number + 1) * start.size // chains - 1)
+        return start(streams[number])
 
     def run(number: int) -> Parameters:
-        stream = streams[number]
-        chain = model.chain(data, ends[number] if find is None else find(stream), stream)
+        chain = model.chain(data, first_point(number), streams[number])
         kept = {name: np.empty((draws, *np.shape(value))) for name, value in chain.parameters().items()}
         for done in range(0, tune, _WARM_UP_STEP):
             step = min(_WARM_UP_STEP, tune - done)

@@ -1,15 +1,18 @@
-"""ArviZ's R-hat and effective sample sizes, for the few of many traces that could be the worst.
+"""How well a sampler has done: R-hat, effective sample sizes, and the Monte Carlo error of a probability.
 
-ArviZ takes milliseconds for each trace, which for hundreds would be longer than a quick fit.
+ArviZ takes milliseconds for each trace, which for hundreds would be longer than a quick fit. So it gets only
+the few that could be the worst.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize, special
 from scipy.stats import rankdata
 
 from latentzoo.arrays import Floats, Ints, evenly_spaced
 
+SHARE_OF_ROWS = 0.95
 _WORST_R_HAT = 10.0  # chains that each sit on their own value would give infinity
 _SUSPECTS, _ORDINARY, _BATCHES, _TAILS = 3, 7, (2, 10), (0.05, 0.95)
 _SHORTEST = 12  # in fewer draws ArviZ finds no correlation, so a whole run counts as one draw
@@ -56,3 +59,23 @@ def _suspects(scores: Floats) -> Ints:
         between = np.var([batch.mean(axis=2) for batch in batches], axis=(0, 2))
         found.append(np.argsort(-between / variance)[:_SUSPECTS])
     return np.unique(found)
+
+
+def mc_error(probability: Floats, batch: Ints) -> float:
+    """The error that 95% of the rows stay within, for `probability` (draw, class, row).
+
+    `batch` numbers each draw's batch from 0, and batches must be independent. A row's error over its
+    standard error is then Student's t, which allows for few batches. Its worst class stands for a row.
+    """
+    sizes = np.bincount(batch)
+    if len(sizes) < 2:
+        return np.nan
+    shares = sizes / sizes.sum()
+    totals = np.add.reduceat(probability, np.cumsum(sizes) - sizes) / sizes.sum()
+    deviations = totals - shares[:, None, None] * totals.sum(axis=0)
+    errors = np.sqrt((deviations**2).sum(axis=0).max(axis=0) * len(sizes) / (len(sizes) - 1)) + 1e-12
+
+    def excess(bound: float) -> float:
+        return float(2 * special.stdtr(len(sizes) - 1, -bound / errors).mean() - (1 - SHARE_OF_ROWS))
+
+    return float(optimize.brentq(excess, 0, 1, xtol=1e-6)) if excess(1) < 0 else 1.0

@@ -131,10 +131,9 @@ class OpenModel(pm.Model):
         if tensor in named or _is_random(tensor):
             return str(tensor.name) if tensor in named else self._distribution(tensor)
         above = list(ancestors([tensor], blockers=named))
-        if parents := [
-            each.name or self._distribution(each) for each in above if each in named or _is_random(each)
-        ]:
-            return f"f({', '.join(sorted(parents))})"
+        parents = [each for each in above if each in named or _is_random(each)]
+        if parents:
+            return f"f({', '.join(sorted(each.name or self._distribution(each) for each in parents))})"
         value = np.squeeze(pm.draw(tensor, mode="FAST_COMPILE"))
         value = value.flat[0] if np.ptp(value) == 0 else value
         text = np.array2string(
@@ -144,6 +143,5 @@ class OpenModel(pm.Model):
 
 
 def _is_random(tensor: Any) -> bool:
-    return isinstance(tensor, pt.TensorVariable) and isinstance(
-        getattr(tensor.owner, "op", None), MeasurableOp
-    )
+    is_made = isinstance(tensor, pt.TensorVariable) and tensor.owner is not None
+    return is_made and isinstance(tensor.owner.op, MeasurableOp)

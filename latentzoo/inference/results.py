@@ -44,15 +44,11 @@ def log_jacobian(variable: Variable, coords: Coords, scale: Floats) -> float:
 
 def by_chain(arrays: Mapping[str, tuple[tuple[str, ...], Any]], chains: int, coords: Coords) -> xr.Dataset:
     """A group of a DataTree, from each variable's dims and its draws, which have chains end to end."""
-    group = xr.Dataset(
-        {
-            name: (
-                ("chain", "draw", *dims),
-                np.reshape(values, (chains, len(values) // chains, *np.shape(values)[1:])),
-            )
-            for name, (dims, values) in arrays.items()
-        }
-    )
+    variables = {}
+    for name, (dims, values) in arrays.items():
+        shape = (chains, len(values) // chains, *np.shape(values)[1:])
+        variables[name] = ("chain", "draw", *dims), np.reshape(values, shape)
+    group = xr.Dataset(variables)
     return group.assign_coords({dim: coords.get(str(dim), np.arange(n)) for dim, n in group.sizes.items()})
 
 

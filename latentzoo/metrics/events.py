@@ -54,9 +54,8 @@ def read_event(
     """The arguments that the measures of an event share."""
     table = as_score_table(probabilities)
     rows = read_forecasts(y, table, classes, sample_weight)
-    column = number = event_number(
-        positive, rows.classes, np.bincount(rows.y, rows.weight, len(rows.classes))
-    )
+    counts = np.bincount(rows.y, rows.weight, len(rows.classes))
+    column = number = event_number(positive, rows.classes, counts)
     if np.shape(table)[1] == 1:
         named = named_class(column_names(table) if isinstance(table, pd.DataFrame) else None, rows.classes)
         if positive is None:

@@ -119,11 +119,7 @@ class _Scorer:
     options: dict[str, Any]
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        value = _MEASURES[self.name](
-            y,
-            estimator.predict_proba(X),
-            classes=estimator.classes_,
-            sample_weight=sample_weight,
-            **self.options,
-        )
+        measure, probabilities = _MEASURES[self.name], estimator.predict_proba(X)
+        rows = {"classes": estimator.classes_, "sample_weight": sample_weight}
+        value = measure(y, probabilities, **rows, **self.options)
         return -value if self.name in _LOSSES else value

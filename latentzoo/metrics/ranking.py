@@ -44,12 +44,8 @@ def discrimination(
         np.diff(hits, prepend=0) @ (hits / (hits + false)) / hits[-1] for hits, false in _resampled(event)
     ]
     n_events = units.among(event.happened).size
-    return event.table(
-        {
-            "auc": _auc(event, levels),
-            "average_precision": units.as_share(float(precision), float(np.std(again)), n_events, levels),
-        }
-    )
+    average = units.as_share(float(precision), float(np.std(again)), n_events, levels)
+    return event.table({"auc": _auc(event, levels), "average_precision": average})
 
 
 def roc_curve(
@@ -76,9 +72,8 @@ def roc_curve(
         return np.interp(_GRID, np.r_[0, false / false[-1]], np.r_[0, hits / hits[-1]])
 
     band = _band(event, on_grid, alarms, sensitivity, ci_prob)
-    return event.curve(
-        {"threshold": thresholds, "specificity": 1 - alarms, "sensitivity": sensitivity} | band
-    )
+    points = {"threshold": thresholds, "specificity": 1 - alarms, "sensitivity": sensitivity}
+    return event.curve(points | band)
 
 
 def precision_recall_curve(

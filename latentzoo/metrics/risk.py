@@ -53,9 +53,8 @@ def calibration(
 def _wald(value: float, design: Floats, fitted: Floats, event: Event, levels: list[float]) -> Interval:
     """For the last coefficient of a logistic regression. Groups and sampling weights get the sandwich."""
     units = event.units
-    covariance = np.linalg.pinv(
-        (design.T * shares(units.weight) * fitted * (1 - fitted)) @ design
-    )  # of one row
+    information = (design.T * shares(units.weight) * fitted * (1 - fitted)) @ design  # of one row
+    covariance = np.linalg.pinv(information)
     if units.is_simple:
         error = np.sqrt(covariance[-1, -1] / units.size)
     else:

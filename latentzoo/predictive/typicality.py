@@ -30,27 +30,22 @@ class Typicality:
         # Other draws make the reference, since a row looks too ordinary to the draw that made it.
         others = np.setdiff1d(evenly_spaced(mixture.n_draws, 40), chosen)
         makers = mixture.take(others if len(others) else chosen)
-        self.simulated = makers.simulate(
-            np.arange(_REFERENCE_ROWS) % makers.n_draws, np.random.default_rng(0)
-        )
+        draws = np.arange(_REFERENCE_ROWS) % makers.n_draws
+        self.simulated = makers.simulate(draws, np.random.default_rng(0))
         self.references: dict[int, Floats] = {}
 
     def __call__(self, rows: Rows) -> Floats:
         raw, n_seen = self._raw(rows), self.schema.coding.seen(rows).sum(axis=1)
         result = np.ones(len(rows))  # a wholly empty row is as ordinary as can be
         for count in np.unique(n_seen[n_seen > 0]):
-            reference = np.r_[0, self._reference(int(count)), 1]
-            result[n_seen == count] = np.interp(
-                raw[n_seen == count], reference, np.linspace(0, 1, len(reference))
-            )
+            own, reference = n_seen == count, np.r_[0, self._reference(int(count)), 1]
+            result[own] = np.interp(raw[own], reference, np.linspace(0, 1, len(reference)))
         return result
 
     def _reference(self, n_seen: int) -> Floats:
         if n_seen not in self.references:
-            hidden, rng = (
-                np.zeros((_REFERENCE_ROWS, len(self.schema.kept)), bool),
-                np.random.default_rng(n_seen),
-            )
+            hidden = np.zeros((_REFERENCE_ROWS, len(self.schema.kept)), bool)
+            rng = np.random.default_rng(n_seen)
             for block in np.array_split(hidden, 24):
                 block[:, rng.permutation(hidden.shape[1])[n_seen:]] = True
             self.references[n_seen] = np.sort(self._raw(self.schema.hide(self.simulated, hidden)))
@@ -59,9 +54,8 @@ class Typicality:
     def _raw(self, rows: Rows) -> Floats:
         df, tables, layout = self.judges.df, self.judges.tables, rows.layout
         if tables is not None:
-            tables = (
-                tables / np.maximum.reduceat(tables, layout.starts[:-1], axis=2)[..., layout.table_of_level]
-            )
+            commonest = np.maximum.reduceat(tables, layout.starts[:-1], axis=2)
+            tables = tables / commonest[..., layout.table_of_level]
         size = int(np.clip(_BLOCK_NUMBERS // self.judges.mass.size, 64, 2000))
 
         def raw(start: int) -> Floats:

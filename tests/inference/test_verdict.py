@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from benchmarks.repeatability import report
 from latentzoo.inference.advice import Advice
 from latentzoo.inference.diagnostics import MC_ERROR_LIMIT, diagnose_draws
-from latentzoo.inference.monte_carlo import mc_error
+from latentzoo.inference.mixing import mc_error
 from latentzoo.inference.pace import Pace
 from latentzoo.inference.settings import Settings
 
