@@ -130,10 +130,10 @@ def compare(
     inference: shared.Inference = None,
     settings: Annotated[
         list[str] | None,
-        Option(
+        option(
+            "NAME=VALUE",
+            "An argument for every model that has it, or for one, as in lcm.n_factors=4.",
             "--set",
-            metavar="NAME=VALUE",
-            help="An argument for every model that has it, or for one, as in lcm.n_factors=4.",
         ),
     ] = None,
     seed: shared.Seed = 0,

@@ -13,18 +13,7 @@ whose scale means nothing. `ci_prob` is the probability in the intervals, which 
 were sampled.
 """
 
-from latentzoo.metrics.measures import (
-    auc,
-    brier,
-    cal,
-    correctness,
-    ece,
-    log_loss,
-    rmse,
-    scorer,
-    summary,
-    wcr,
-)
+from latentzoo.metrics.measures import auc, brier, cal, correctness, ece, log_loss, rmse, scorer, summary, wcr
 from latentzoo.metrics.ranking import discrimination, precision_recall_curve, roc_curve
 from latentzoo.metrics.risk import calibration
 from latentzoo.metrics.thresholds import at_threshold, net_benefit, threshold_for

@@ -184,7 +184,7 @@ def _check(
         shown = find_features(features, source.schema)
     if not shown or not seen[shown].all():
         raise InputError("A feature to be checked has no value in X. Choose others in features=.")
-    figure, grid = style.panels_or(ax, len(shown), 3, 3.0, 2.3, margins=(1.6 * (len(shown) == 1), 0.4))
+    figure, grid = style.panels(ax, len(shown), 3, 3.0, 2.3, margins=(1.6 * (len(shown) == 1), 0.4))
     keys: dict[str, Artist] = {}
     for axes, j in zip(grid, shown, strict=True):
         keys |= {name: key for key, name in draw_feature(axes, tables, j, ci_prob, prior=source is not fit)}

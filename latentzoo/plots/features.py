@@ -68,7 +68,7 @@ def effect_curves(table: pd.DataFrame, *, label: Any = None, ax: Axes | None = N
     if len(features) > _MOST_PANELS:
         raise InputError(f"{len(features)} features are too many for a panel each. Ask for fewer curves.")
     margins = (0.4, 0.3 + 0.5 * (len(labels) > 1))
-    figure, grid = style.panels_or(ax, len(features), 3, 2.7, 2.3, margins)
+    figure, grid = style.panels(ax, len(features), 3, 2.7, 2.3, margins)
     top = np.nanmax(table.loc[table["label"].isin(labels.values()), ["probability", "upper"]].to_numpy())
     for axes, name in zip(grid, features, strict=True):
         has_levels = name in table.attrs.get("with_levels", ())

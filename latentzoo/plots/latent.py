@@ -99,7 +99,7 @@ def loadings(
     mean, lower, upper = (relative if standardize else estimate)[:, kept]
 
     width, height = max(1.5, 3.6 / len(shown)), 0.9 + len(kept) * (0.28 if len(kept) <= 20 else 0.16)
-    figure, grid = style.panels_or(ax, len(shown), len(shown), width, height, margins=(1.4, 0.3))
+    figure, grid = style.panels(ax, len(shown), len(shown), width, height, margins=(1.4, 0.3))
     heights = np.arange(len(kept))
     for a, axes in enumerate(grid):
         if a:

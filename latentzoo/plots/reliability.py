@@ -55,7 +55,7 @@ def reliability(
         raise InputError(f"{len(labels)} classes are too many for a panel each. Use by_class=False.")
 
     panels, side = (labels, 3.2) if by_class else ([None], 4.6)
-    figure, grid = style.panels_or(ax, len(panels), _PANELS_PER_ROW, side, side, margins=(0.4, 0.7))
+    figure, grid = style.panels(ax, len(panels), _PANELS_PER_ROW, side, side, margins=(0.4, 0.7))
     for axes, label in zip(grid, panels, strict=True):
         (diagonal,) = axes.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
         entries = [

@@ -86,20 +86,22 @@ def new_figure(width: float, height: float) -> Figure:
 
 def one_panel(ax: Axes | None, width: float = 6.4, height: float = 4.6) -> tuple[Figure, Axes]:
     """The caller's axes and their figure, or else new ones."""
-    if ax is None:
-        figure, (axes,) = panels(1, 1, width, height)
-        return figure, axes
-    if not isinstance(ax, Axes):
-        raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
-    owner = ax.get_figure(root=True)
-    assert owner is not None
-    return owner, ax
+    figure, (axes,) = panels(ax, 1, 1, width, height)
+    return figure, axes
 
 
 def panels(
-    count: int, per_row: int, width: float, height: float, margins: tuple[float, float] = (0, 0)
+    ax: Axes | None, count: int, per_row: int, width: float, height: float, margins: Sequence[float] = (0, 0)
 ) -> tuple[Figure, list[Axes]]:
-    """A grid of panels, each of the given size, with `margins` more for labels and a legend."""
+    """The caller's axes, or a new grid of panels of this size, with `margins` more for labels and legend."""
+    if ax is not None:
+        if count > 1:
+            raise InputError(f"ax is one panel, but this plot has {count}. Ask for one, or leave ax out.")
+        if not isinstance(ax, Axes):
+            raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
+        owner = ax.get_figure(root=True)
+        assert owner is not None
+        return owner, [ax]
     n_rows = -(-count // per_row)
     n_columns = -(-count // n_rows)
     figure = new_figure(width * n_columns + margins[0], height * n_rows + margins[1])
@@ -107,17 +109,6 @@ def panels(
     for axes in grid:
         axes.spines[["top", "right"]].set_visible(False)
     return figure, grid
-
-
-def panels_or(
-    ax: Axes | None, count: int, per_row: int, width: float, height: float, margins: tuple[float, float]
-) -> tuple[Figure, list[Axes]]:
-    """New `panels`, or the caller's axes if one panel will do."""
-    if ax is None:
-        return panels(count, per_row, width, height, margins)
-    if count > 1:
-        raise InputError(f"ax is one panel, but this plot has {count}. Ask for one, or leave ax out.")
-    return one_panel(ax)[0], [ax]
 
 
 def name_axes(axes: Axes, horizontal: Any, vertical: Any) -> None:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from sklearn.base import clone
 from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import DataWarning, InputError, warn
-from latentzoo.evaluation import HeldOut
+from latentzoo.evaluation import HeldOut, importance
 from latentzoo.evaluation.cross_validation import cross_validate, is_fit_to, require_stock_prior
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit, Part
@@ -23,7 +23,6 @@ from latentzoo.metrics.intervals import Units
 from latentzoo.plots import replicates
 from latentzoo.queries import predictions
 from latentzoo.queries.graphs import under_prior
-from latentzoo.reporting.effort import Effort
 from latentzoo.reporting.request import Request, Target
 from latentzoo.reporting.wording import in_quotes
 from latentzoo.tables.dataset import Dataset
@@ -35,6 +34,23 @@ REFITTED = (
     "of it that was fitted to the rows given."
 )
 _MOST_RESAMPLED = 5000
+_ROWS_TO_SETTLE = 500
+
+
+class Effort(NamedTuple):
+    """How much work a report spends on its inner fits and predictions. No limit depends on the clock.
+
+    Attributes:
+        importance_draws: The draws kept from each fold's fit.
+        draws: Those behind the effects, and behind the comparison of priors.
+        rows: The rows that an effect is averaged over.
+        settles: Whether the folds take the sizes that were chosen on all rows, and do not choose again.
+    """
+
+    importance_draws: int = importance.DRAWS
+    draws: int = 400
+    rows: int = 120
+    settles: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +135,10 @@ class Study:
 
     @property
     def effort(self) -> Effort:
-        return Effort.of(self.fit)
+        """Under probit links a row costs a hundred times more, and choosing sizes is half of a fit."""
+        if not self.fit.schema.coding.layout.has_probit:
+            return Effort()
+        return Effort(8, 100, 30, self.fit.schema.n_rows >= _ROWS_TO_SETTLE)
 
     @property
     def has_intervals(self) -> bool:

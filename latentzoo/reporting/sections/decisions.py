@@ -81,18 +81,15 @@ def _event(content: Content, study: Study, contest: Contest) -> None:
         f"true alarms less false ones, per row; this threshold prices a miss at {odds:.2g} false alarms."
     )
     content.add(_counts(study, held))
-    content.add(
-        Gallery(
-            "Held-out rows. The classifier is worth using at a threshold where its net benefit is above that "
-            "of flagging all rows and of flagging none.",
-            [picture(study, contest, name) for name in list(_PLOTS)[:2]],
-        )
+    caption = (
+        "Held-out rows. The classifier is worth using at a threshold where its net benefit is above that "
+        "of flagging all rows and of flagging none."
     )
+    content.add(Gallery(caption, [picture(study, contest, name) for name in list(_PLOTS)[:2]]))
     _judge_benefit(content, study, held)
-    content.fold("Other thresholds, and the precision-recall curve").add(
-        _other_thresholds(study, held),
-        Gallery("Held-out rows.", [picture(study, contest, "The precision-recall curve")]),
-    )
+    more = content.fold("Other thresholds, and the precision-recall curve")
+    more.add(_other_thresholds(study, held))
+    more.add(Gallery("Held-out rows.", [picture(study, contest, "The precision-recall curve")]))
 
 
 def _counts(study: Study, held: HeldOut) -> Table:

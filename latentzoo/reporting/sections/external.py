@@ -37,10 +37,8 @@ def validate(study: Study, contest: Contest | None) -> Content:
             Picture.of(reliability.calibration_plot(study, held), "The calibration of the event's risk"),
             decisions.picture(study, contest, "The decision curve"),
         ]
-        content.add(
-            decisions.event_table(study, contest, f"The risk of {study.event} in the external table"),
-            Gallery("The external rows: calibration, and net benefit.", curves),
-        )
+        content.add(decisions.event_table(study, contest, f"The risk of {study.event} in the external table"))
+        content.add(Gallery("The external rows: calibration, and net benefit.", curves))
         detail = content.fold("Scores over all classes, and the ROC curve")
         detail.add(Gallery("The external rows.", [decisions.picture(study, contest, "The ROC curve")]))
     detail.add(figures.score_table(contest, study, "Scores on the external table"))
