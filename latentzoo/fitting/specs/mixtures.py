@@ -213,6 +213,11 @@ class DiscriminantSpec(BlockSpec):
 
     rank: int | None = None
 
+    @property
+    def style(self) -> Style:
+        # A rank counts dimensions of the numbers, and a column with a table would not be among them.
+        return "scores" if self.rank else "tables"
+
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         shared = ", and all of them share one covariance" * (self.covariance_type == "tied")
         subspace = [f"mu_s = m + A c_s, with A of rank {self.rank}"] * bool(self.rank)
