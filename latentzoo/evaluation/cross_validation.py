@@ -86,9 +86,12 @@ def read_for(fit: Fit | None, X: Any, y: Any, sample_weight: Any = None, groups:
     """The table that a fit is judged on. Its training table has by default its weights and groups."""
     given = {"sample_weight": sample_weight, "groups": groups}
     data = Dataset.read(X, y, **given)
-    had = {} if fit is None else {"sample_weight": fit.schema.is_weighted, "groups": fit.schema.n_groups}
+    if fit is None:
+        return data
+    said_independent = fit.design is not None and fit.design["groups"] is False
+    had = {"sample_weight": fit.schema.is_weighted, "groups": fit.schema.n_groups or said_independent}
     omitted = [name for name in had if had[name] and given[name] is None]
-    if fit is None or not omitted or not (found := fit.match(data)).rows:
+    if not omitted or not (found := fit.match(data)).rows:
         return data
     if fit.design is None or not found.order:
         raise InputError(

@@ -20,7 +20,9 @@ from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.specs.regression import CorrectionSpec, floored_log
 from latentzoo.metrics.intervals import Units
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.folds import N_FOLDS, scoring_folds, tuning_folds
+from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import spread_over_classes
 from latentzoo.tables.score_columns import as_score_table
 
@@ -95,6 +97,7 @@ def check_fit(
     and groups are by default those that it was fitted with.
     """
     data = read_for(fit := fit_of(clf), X, y, sample_weight, groups)
+    data = data.with_columns(fit.feature_names) if fit else data
     if cv is None and fit is not None:
         held = assess(fit, data, random_state, n_jobs)
     else:
@@ -115,8 +118,9 @@ def check_held_out(
     columns = held.probabilities.columns.get_indexer(pd.Index(rows.classes))
     probability = held.probabilities.to_numpy()[np.ix_(chosen, columns)]
     seed = draw_seed(random_state)
+    columns_as: dict[str, Any] = {"site": spec.site, "kinds": _kinds(spec, rows)}
     correction = CorrectionSpec(
-        held_out={"model": probability}, site=spec.site, random_state=seed, n_jobs=n_jobs
+        held_out={"model": probability}, random_state=seed, n_jobs=n_jobs, **columns_as
     )
     with quietly():
         if rows.groups is None:
@@ -133,6 +137,15 @@ def check_held_out(
     adequate = not units.mean(own - mended) > max(_CLEAR * error, _LEAST_GAIN)
     advice = "" if adequate else _advice(learner)
     return FitCheck(adequate, max(units.mean(own), 0.0), max(units.mean(mended), 0.0), error, advice)
+
+
+def _kinds(spec: Spec, rows: Dataset) -> Kinds:
+    """The correction reads the model's columns, but may bend a number that the model takes as it is."""
+    if isinstance(spec, CalibratedSpec) and isinstance(spec.estimator, Spec):
+        return _kinds(spec.estimator, rows)
+    if spec.kinds is None and (frame := as_frame(rows.table)) is not None:
+        return dict.fromkeys(column_names(frame.select_dtypes("number")), "auto")
+    return spec.kinds or "auto"
 
 
 def _advice(learner: Learner) -> str:

@@ -31,6 +31,7 @@ from latentzoo.tables.rows import Rows
 _FEWEST_DRAWS = 100
 _EVEN = 0.01  # weights within 1% of one another have no tail to fit
 _INSTEAD = "Use cross-validation."
+_NO_GROUPS = f"PSIS-LOO leaves out single rows, so it cannot hold out groups. {_INSTEAD}"
 
 
 def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0) -> HeldOut:
@@ -52,6 +53,8 @@ def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0)
     require_draws(spec_of(clf) if is_zoo(clf) else clf)
     check_is_fitted(clf)
     fit = cast(Fit, fit_of(clf))
+    if fit.schema.n_groups:
+        raise InputError(_NO_GROUPS)
     result = reweight(fit, data := read_for(fit, X, y, sample_weight))
     if doubt := doubt_about(result, fit):
         if refits:
@@ -76,7 +79,7 @@ def reweight(fit: Fit, data: Dataset) -> HeldOut:
     require_draws(fit.spec)
     assert isinstance(fit, ModelFit)
     if data.groups is not None:
-        raise InputError(f"PSIS-LOO leaves out single rows, so it cannot hold out groups. {_INSTEAD}")
+        raise InputError(_NO_GROUPS)
     if not fit.match(data).weights:
         raise InputError(
             "PSIS-LOO needs the very rows that the classifier was fitted to, with their weights."

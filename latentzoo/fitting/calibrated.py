@@ -27,6 +27,7 @@ from latentzoo.tables.digest import Match, digest, match
 from latentzoo.tables.features import as_rows
 from latentzoo.tables.folds import tuning_folds
 from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.training import code
 
 type Member = Fit | ForeignFit
 
@@ -69,6 +70,11 @@ class CalibratedSpec(Spec):
             self.trains_tasks or not isinstance(self.estimator, Spec)
         ):
             Notice("unlabelled", f"Rows without a label are left out: {n:,} of {len(data):,}.").issue()
+        if self.frozen is None and isinstance(self.estimator, ForeignSpec):  # it learns no weightless class
+            y = np.where(np.isin(data.y, np.flatnonzero(data.class_counts)), data.y, UNLABELLED)
+            data = replace(data, y=y).with_own_classes()
+        if self.trains_tasks and data.cells and not data.is_part:
+            code(data, "cells")  # for the table's notices, which no task's rows give
         blank = self._calibrator(data).seeded(draw_seed(rng))
         if self.frozen is None:
             members, held = self._cross_fit(data, blank, rng)
@@ -110,9 +116,9 @@ class CalibratedSpec(Spec):
             return replace(blank, scores=kind, classes=np.asarray(classes))
         if self.trains_tasks:
             rows = classes if blank.classes is None else blank.classes
-            if set((code := code_matrix(blank.code, rows)).index) != set(classes.tolist()):
+            if set((matrix := code_matrix(blank.code, rows)).index) != set(classes.tolist()):
                 raise InputError(f"The calibrator's classes are {list(rows)}, but y has {classes}.")
-            return replace(blank, scores="margin", code=code.reindex(classes), classes=classes)
+            return replace(blank, scores="margin", code=matrix.reindex(classes), classes=classes)
         fitting = "all_pairs" if pairs else "one_vs_rest"
         if len(classes) > 2 and not (isinstance(blank.code, str) and blank.code == fitting):
             raise InputError(f'This frozen estimator gives the margins of code="{fitting}". Use that code.')

@@ -75,13 +75,13 @@ class ForeignSpec:
     def fit(self, data: Dataset) -> "ForeignFit":
         """Only the zoo's own models are shown the unlabelled rows."""
         estimator = self.estimator
-        if not is_zoo(last_step(estimator)) and len(data.scored) < len(data):
+        if not (is_ours := is_zoo(last_step(estimator))) and len(data.scored) < len(data):
             data = data.take(data.scored)
         given: dict[str, Any] = {}
         if data.is_weighted:
             given |= dict.fromkeys(_arguments_for("sample_weight", estimator, needed=True), data.weight)
-        if data.groups is not None:
-            given |= dict.fromkeys(_arguments_for("groups", estimator, needed=False), data.groups)
+        if (groups := data.design["groups"] if is_ours else data.groups) is not None:
+            given |= dict.fromkeys(_arguments_for("groups", estimator, needed=False), groups)
         fit = ForeignFit(
             clone(estimator), data.positions if get_tags(estimator).input_tags.pairwise else None
         )

@@ -208,4 +208,5 @@ def fitted_to(classifier: Any, data: Dataset, seed: int) -> tuple[Any, Fit, bool
     copy = clone(classifier)
     if copy.random_state is None:
         copy.set_params(random_state=seed)
-    return copy, copy.fit(data.table, data.labels, **data.design).fit_, earlier is not None
+    y = pd.Series(data.labels, data.index, name=data.target)
+    return copy, copy.fit(data.table, y, **data.design).fit_, earlier is not None

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from latentzoo.catalogue import named_models
 from latentzoo.storage.codec import State, build
 
 _SIZES = ("n_factors", "n_components", "n_basis", "n_neighbors", "gamma")
@@ -55,6 +56,7 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
     ):  # the rest are now "auto"
         rest = [column for column, kind in fitted["schema"].kinds.items() if kind == "continuous"]
         arguments["kinds"] = dict.fromkeys(rest, "continuous") | dict(arguments["kinds"])
+    _pass_kinds_back(name, arguments, fitted)
     shared: State = {key: fitted[key] for key in ("schema", "diagnosis", "search") if key in fitted}
     shared["sizes"] = {key: fitted[key] for key in _SIZES if key in fitted}
     if name == "Correction":
@@ -82,6 +84,20 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
     else:
         fit = build("ModelFit", shared | _model_fit(fitted))
     return name, arguments | {"fit_": fit}
+
+
+def _pass_kinds_back(name: str, arguments: State, fitted: State) -> None:
+    """A dict of kinds in a wrapper's argument is completed as it was in the member that was fitted."""
+    pairs = [(arguments["estimator"], fitted["estimators"][0])] if name == "CalibratedClassifier" else []
+    if name == "AutoClassifier" and arguments["candidates"]:
+        given = named_models(arguments["candidates"])
+        pairs = [(given[own], member) for own, member in fitted["members"].items() if own in given]
+    for blank, member in pairs:
+        theirs = member.get_params()
+        kinds = {key for key in blank.get_params() if key.rpartition("__")[2] == "kinds" and key in theirs}
+        blank.set_params(
+            **{key: theirs[key] for key in kinds if isinstance(blank.get_params()[key], Mapping)}
+        )
 
 
 def _schema(state: State) -> State:

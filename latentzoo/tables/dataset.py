@@ -13,9 +13,10 @@ from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
 from latentzoo.tables.copies import copy_groups, holds_counts
-from latentzoo.tables.features import as_frame, as_rows, column_names, index_of
+from latentzoo.tables.features import any_frame, as_frame, as_rows, column_names, index_of
 from latentzoo.tables.labels import check_same_index, encode_labels, read_groups, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED, Unit
+from latentzoo.tables.spellings import spelling_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +85,10 @@ class Dataset:
         return _safe_indexing(self.source, self.positions) if self.is_part else self.source
 
     @property
-    def labels(self) -> Labels:
+    def labels(self) -> Any:
         """The user's labels, with None where there is none."""
+        if len(set(map(spelling_key, self.classes))) < len(self.classes):  # or they would be merged again
+            return pd.Categorical.from_codes(self.y, pd.Index(self.classes))
         labels, unknown = self.classes[self.y], self.y == UNLABELLED
         return np.where(unknown, None, labels.astype(object)) if unknown.any() else labels  # type: ignore[call-overload]
 
@@ -133,9 +136,12 @@ class Dataset:
         return replace(self, source=table, positions=np.arange(len(self)), cells=None, is_part=False)
 
     def with_columns(self, names: list[str] | None) -> "Dataset":
-        """Without any other named column."""
-        if names is None or (frame := as_frame(self.source)) is None:
+        """Without any other named column. A table without names gets these."""
+        if names is None:
             return self
+        if (frame := as_frame(self.source)) is None:
+            fits = np.shape(self.source)[1:] == (len(names),)
+            return replace(self, source=any_frame(self.source).set_axis(names, axis=1)) if fits else self
         return replace(self, source=frame.loc[:, np.isin(column_names(frame), names)], cells=None)
 
     def with_classes(self, classes: Labels) -> "Dataset":

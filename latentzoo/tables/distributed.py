@@ -135,9 +135,9 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     labels, weights, groups = (
         _joined(own) if own else column for own, column in zip(pieces, given[1:], strict=True)
     )
-    data = Dataset.read(np.empty((starts[-1], 0)), labels, weights, groups)
-    used = data.weight > 0
-    data = data if used.all() else data.take(used)
+    whole = Dataset.read(np.empty((starts[-1], 0)), labels, weights, groups)
+    used = whole.weight > 0
+    data = whole if used.all() else whole.take(used)
 
     columns = _beside(y, pieces[0], labels, starts), _beside(sample_weight, pieces[1], weights, starts)
     parts = [
@@ -161,7 +161,7 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     tasks = [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
     sums, gaps = zip(*_compute(tasks), strict=True)
     screened = screening.choose_columns(cells, sum(sums[1:], sums[0]), origin, unit, True)
-    schema = learn_schema(data, cells, screened, labelled(few, features.values), style)
+    schema = learn_schema(whole, cells, screened, labelled(few, features.values), style)
     schema = replace(schema, n_missing=int(np.sum(gaps, axis=0)[schema.kept].sum()))
     kept = features.values[:, schema.kept]
 

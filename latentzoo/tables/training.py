@@ -39,7 +39,7 @@ def code(
     sums = ColumnSums.of(screening.without_empty(values, empty), used.weight, origin, unit, judge)
     screened = screening.choose_columns(cells, sums, origin, unit, screen)
     chosen = spread_over_classes(used.y, SAMPLE_SIZE)
-    schema = learn_schema(used, cells, screened, labelled(used, values).take(chosen), style, standardize)
+    schema = learn_schema(data, cells, screened, labelled(used, values).take(chosen), style, standardize)
     kept = schema.known_cells(values if len(schema.kept) == values.shape[1] else values[:, schema.kept])
     schema, rows = replace(schema, n_missing=int(np.isnan(kept).sum())), schema.rows_of(kept)
     if not data.is_part:
@@ -94,9 +94,9 @@ def learn_schema(
         target=data.target if isinstance(data.target, str) and data.target else "class",
         classes=data.classes,
         class_counts=data.class_counts,
-        n_rows=len(data),
+        n_rows=int(np.count_nonzero(data.weight)),
         n_missing=0,
-        n_unlabelled=int((data.y == UNLABELLED).sum()),
+        n_unlabelled=int(np.count_nonzero(data.weight[data.y == UNLABELLED])),
         n_groups=data.n_groups,
         is_weighted=data.is_weighted,
         notices=[*notices, *cells.notices, *data.notices],

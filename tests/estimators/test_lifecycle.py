@@ -19,10 +19,8 @@ from tests.estimators.support import Case, assert_same_answers, new_rows, refuse
 WITHOUT_PYMC = """
 import sys
 import latentzoo as lz
-from latentzoo.tables.dataset import Dataset
 assert not {"pymc", "numba", "sklearn"} & set(sys.modules), "importing the package is not lazy"
 
-from latentzoo.tables.dataset import Dataset
 from tests.estimators.support import Case, specimens, with_gaps
 from tests.zoo import CLASSIFIERS
 

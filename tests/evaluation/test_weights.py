@@ -93,3 +93,18 @@ def test_check_fit_reports_the_weighted_loss():
 def test_a_classifier_that_takes_no_weights_is_refused():
     with pytest.raises(lz.InputError, match="takes no sample_weight"):
         lz.held_out(KNeighborsClassifier(), X, Y, sample_weight=SAMPLING)
+
+
+def test_a_fit_remembers_weights_that_only_leave_rows_out():
+    kept = np.arange(120) >= 40
+    wrong = Y.where(kept, "red")
+    lent = clone(LDA).fit(X, wrong, 1.0 * kept).importance(X, wrong, "length")
+    pd.testing.assert_frame_equal(
+        lent, clone(LDA).fit(X[kept], Y[kept]).importance(X[kept], Y[kept], "length")
+    )
+
+
+def test_another_packages_classifier_is_calibrated_without_a_weightless_class():
+    model, kept = lz.CalibratedClassifier(GaussianNB(), random_state=0), (Y != "red").to_numpy()
+    weighted, without = clone(model).fit(X, Y, 1.0 * kept), model.fit(X[kept], Y[kept])
+    np.testing.assert_allclose(weighted.predict_proba(X), without.predict_proba(X), atol=1e-6)

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import latentzoo as lz
+from latentzoo.evaluation.cross_validation import is_fit_to
 from latentzoo.fitting.run import ModelSpec
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import Fold
@@ -185,3 +186,16 @@ def test_the_base_learners_tune_themselves_by_group():
     )
     assert by_subject[0].C_ < by_row[0].C_
     assert by_subject[1].alpha_ > by_row[1].alpha_
+
+
+def test_a_fit_knows_its_table_though_a_group_has_no_weight():
+    design = {"sample_weight": 1.0 * (SUBJECT > 0), "groups": SUBJECT}
+    assert is_fit_to(clone(SEARCH).fit(X, Y, **design).fit_, Dataset.read(X, Y, **design))
+
+
+@pytest.mark.filterwarnings("ignore:.*repeat an earlier row")
+def test_a_fit_remembers_that_its_rows_are_independent():
+    copies, y = X[::6].loc[X.index[::6].repeat(3)], Y[::6].repeat(3)
+    fits = (lz.GaussianClassifier(**EM).fit(copies, y, groups=groups) for groups in (None, False))
+    methods = [fit.importance(copies, y, "a").attrs["method"] for fit in fits]
+    assert ["copies" in method for method in methods] == [True, False]

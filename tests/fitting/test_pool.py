@@ -191,3 +191,18 @@ def test_a_pool_parses_its_table_once_to_fit_and_once_to_predict(monkeypatch):
     assert tables_read(partial(lz.held_out, cv=2, n_jobs=1), pool.set_params(candidates=["lda"]), X, y) == [
         X.shape
     ]
+
+
+@pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
+@pytest.mark.parametrize("settings", [{}, {"kinds": {"ward": "categorical"}}, {"site": "ward"}], ids=str)
+def test_a_fold_of_a_pool_is_the_pool_of_those_rows(settings):
+    """The fold lacks the table's commonest level, and has the others in another order."""
+    rng, ward = np.random.default_rng(0), np.repeat(list("abcdcba"), [10, 20, 40, 75, 5, 10, 40])
+    X = pd.DataFrame({"ward": ward, "dose": rng.normal(size=200)})
+    y = np.isin(ward, ["a", "d"]) ^ (rng.random(200) < 0.1)
+    train, test = np.arange(70), np.arange(145, 200)
+    member = lz.LogisticClassifier(inference="em", **settings)
+    pool = lz.AutoClassifier([member], cv=3, inference="em", random_state=0)
+    held = lz.held_out(pool, X, y, cv=[(train, test)])
+    by_hand = pool.fit(X.iloc[train], y[train]).predict_proba(X.iloc[test])
+    np.testing.assert_allclose(held.probabilities, by_hand, atol=1e-6)

@@ -51,6 +51,8 @@ class PoolSpec(Spec):
 
     def fit(self, data: Dataset) -> PoolFit:
         rng, data = read_seed(self.random_state), self.read(data)
+        if data.is_part and data.cells:  # the members' views must number the levels as the schema does
+            data = replace(data, cells=data.cells.with_own_levels(data.weight))
         schema, rows = code(data, "cells")
         candidates, folds = self._candidates(schema), self._folds(data, rng)
         is_ranked = self.ranks and len(candidates) > 1 and has_ranks(schema).mean() > 0.5

@@ -96,7 +96,7 @@ def _design(study: Study) -> str:
     if units.are_counts:
         return f"{groups} Their weights count as {units.size:,.0f} rows, in every fit and figure."
     return (
-        f"{groups} Their weights enter every fit and figure, and are worth {units.size:,.0f} equal rows. A "
+        f"{groups} Their weights enter every fit and score, and are worth {units.size:,.0f} equal rows. A "
         "held-out number of rows is weighted, with the weights scaled to a mean of 1."
     )
 

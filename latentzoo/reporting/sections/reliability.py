@@ -66,7 +66,9 @@ def judge(study: Study, held: HeldOut) -> Content:
         plots.reliability(held.labels, held.probabilities, ci_prob=study.ci_prob, **rows),
         "The reliability diagram",
         "Held-out rows, grouped by the probability of their predicted class. Below the diagonal the "
-        "classifier is too confident. Where the band is wide, few rows stand behind the point.",
+        "classifier is too confident. Where the band is wide, few rows stand behind the point."
+        + " The band takes the rows as independent."
+        * (held.groups is not None),
     )
     return content
 

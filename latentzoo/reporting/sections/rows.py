@@ -123,7 +123,7 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
 
 def _unfamiliar(content: Content, study: Study) -> Ints:
     typicality = study.fit.typicality_of(study.X)
-    found = _below(typicality, UNFAMILIAR_BELOW)
+    found = _below(np.where(study.data.weight > 0, typicality, 1), UNFAMILIAR_BELOW)
     if np.isnan(typicality).all():
         content.heading("Unfamiliar: not checked")
         content.say("That needs a model of the features.")
@@ -131,8 +131,8 @@ def _unfamiliar(content: Content, study: Study) -> Ints:
     content.heading(f"Unfamiliar: {len(found):,}")
     content.say(
         "The row resembles no class: its typicality, the chance that an ordinary row lies as far out, "
-        f"is under {UNFAMILIAR_BELOW}. Up to about {UNFAMILIAR_BELOW * len(typicality):.1f} such rows "
-        "would be expected by chance. These are training rows, which look more familiar to the fit "
+        f"is under {UNFAMILIAR_BELOW}. Up to about {UNFAMILIAR_BELOW * study.fit.schema.n_rows:.1f} such "
+        "rows would be expected by chance. These are training rows, which look more familiar to the fit "
         "than new ones would."
     )
     columns = {

@@ -62,6 +62,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     content.table(f"Changes in the predictions for {scope}", summary)
     content.note(
         "A shift is the largest change in any class's probability. A sampler's own noise is part of it."
+        + " Each row counts once here, whatever its weight." * study.data.is_weighted
         + " A label here is whether the row is flagged." * study.leads_with_event
     )
     tables = {"Weaker": varied["Weaker"], "As fitted": base, "Stronger": varied["Stronger"]}
