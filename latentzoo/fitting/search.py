@@ -13,7 +13,7 @@ from latentzoo.inference.gibbs import sample_gibbs
 from latentzoo.inference.protocol import HasGibbs, Parameters
 from latentzoo.inference.settings import Settings
 from latentzoo.metrics.intervals import Units
-from latentzoo.parallel import Progress
+from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.folds import tuning_folds
 from latentzoo.tables.rows import Data, Rows, spread_over_classes
 
@@ -62,6 +62,7 @@ class SizeSearch:
         self.build, self.fit, self.select_by, self.n_jobs, self.bar = build, fit, select_by, n_jobs, bar
         self.rows = data.sample.take(spread_over_classes(data.sample.y, _MOST_ROWS))
         self.folds = tuning_folds(self.rows, random_state=_SEED).enough()
+        self.parts = [fold.parts(self.rows) for fold in self.folds.each]  # kept, with their cached statistics
         self.units = Units(self.rows.weight, self.folds.groups).among(self.folds.tested)
         self.records: list[dict[str, float]] = []
         self.tried: list[Sizes] = []
@@ -100,7 +101,8 @@ class SizeSearch:
         record = {"log_loss": np.nan, "standard_error": np.nan, "accuracy": np.nan, "score": 0.0}
         try:
             if self.folds:
-                loss, hit = self.folds.run(partial(self._held_out, sizes), self.rows, self.n_jobs).T
+                results = parallel_map(partial(self._held_out, sizes), range(len(self.parts)), self.n_jobs)
+                loss, hit = self.folds.gather(results).T
                 cost = self.costs[len(self.tried)] = 1 - hit if self.select_by == "accuracy" else loss
                 record["log_loss"], record["accuracy"], record["score"] = map(
                     self.units.mean, (loss, hit, cost)
@@ -113,7 +115,8 @@ class SizeSearch:
         self.bar.advance()
         return record["score"]
 
-    def _held_out(self, sizes: Sizes, train: Rows, test: Rows, fold: int) -> Floats:
+    def _held_out(self, sizes: Sizes, fold: int) -> Floats:
+        train, test = self.parts[fold]
         model, rng = self.build(train, sizes), np.random.default_rng([_SEED, fold])
         probability = model.predictor(self.fit(model, train, rng))(test).probability.mean(axis=0)
         truth = probability[test.y, np.arange(len(test))]

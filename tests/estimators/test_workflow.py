@@ -82,8 +82,8 @@ def test_replicates_are_drawn_given_the_row():
 @pytest.mark.slow
 def test_the_log_prior_is_pymcs_in_the_users_units(sampled_generative):
     X, y = specimens()
-    X = X.assign(tint=X["tint"].round())  # ties
-    fitted = sampled_generative.brief().fit(X, y)
+    X = X.assign(tint=X["tint"].round())  # ties, and not grades
+    fitted = sampled_generative.brief(kinds=None).fit(X, y)
     ours = fitted.to_idata(X, y, prior_draws=2)["log_prior"]
     with fitted.to_pymc(X, y):
         theirs = pm.stats.compute_log_prior(

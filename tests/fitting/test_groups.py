@@ -65,7 +65,7 @@ def shared(monkeypatch):
 @pytest.mark.parametrize("name", WITH_FOLDS)
 def test_no_group_is_on_both_sides_of_a_fold_within_a_fit(name, shared):
     clone(WITH_FOLDS[name]).fit(X, Y, groups=SUBJECT)
-    assert len(shared) > 5 and not any(shared)
+    assert len(shared) >= 5 and not any(shared)
 
 
 def test_without_groups_the_same_folds_part_the_subjects(shared):
@@ -93,7 +93,7 @@ ROUTES = {
 def test_nor_of_any_inner_or_outer_fold_of_a_score(route, name, shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ROUTES[route](clone(WITH_FOLDS[name]), cv=2, groups=SUBJECT)
-    assert len(shared) > 2 + 2 * 5 and not any(shared)
+    assert len(shared) >= 2 + 2 * 5 and not any(shared)
 
 
 def test_localized_lda_is_tuned_without_the_querys_own_subject():
@@ -157,7 +157,7 @@ def test_groups_reach_the_end_of_a_pipeline(routing, shared):
     with sklearn.config_context(enable_metadata_routing=routing):
         pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), SEARCH)
         lz.held_out(pipeline, X, Y, cv=2, groups=SUBJECT, n_jobs=1)
-    assert len(shared) > 2 + 2 * 5 and not any(shared)
+    assert len(shared) >= 2 + 2 * 5 and not any(shared)
 
 
 def test_scikit_learn_routes_groups_and_weights_to_the_fit(shared):
