@@ -171,7 +171,7 @@ X, Y, WARD = trial(120, 2)
         ({"test": X}, "must be a pair"),
         ({"test": (X[["age"]], Y)}, "test table does not fit.*lacks the column 'treated'"),
         ({"test": (X.assign(age="old"), Y)}, "test table does not fit.*text"),
-        ({"test": (X, Y.str.upper())}, "test table does not fit.*was not seen"),
+        ({"test": (X, "has " + Y)}, "test table does not fit.*was not seen"),
         ({"test": (X, Y.to_numpy()[:9])}, "test table does not fit.*rows"),
         ({"test": (X, [None] * 120)}, "No row has a label"),
         ({"baseline": "forest"}, "baseline='forest' is not known"),
@@ -179,7 +179,7 @@ X, Y, WARD = trial(120, 2)
     ],
 )
 def test_what_does_not_fit_the_table_is_refused_before_any_fit(change, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(lz.GaussianClassifier, "fit", lambda *_: pytest.fail("It was fitted."))
+    monkeypatch.setattr(lz.GaussianClassifier, "fit", lambda *_, **__: pytest.fail("It was fitted."))
     with pytest.raises(lz.InputError, match=message):
         lz.report(**{"classifier": LDA, "X": X, "y": Y, "path": tmp_path / "r.html"} | change)
 

@@ -127,7 +127,7 @@ def test_the_schema_and_the_sample_are_those_in_memory(untidy):
     schema, data = spec.rows_to_fit(distributed.Partitioned(*partitioned(*untidy, 4), weight, None))
     expected, in_memory = spec.rows_to_fit(Dataset.read(*untidy, weight))
     assert list(schema.left_out) == ["total", "site", "one", "blank"]
-    assert_alike(vars(schema), vars(expected) | {"digest": None})  # which would take a pass over the rows
+    assert_alike(vars(schema), vars(expected) | {"digest": np.full(3, np.nan)})  # it would take a pass
     for name in ("x", "y", "weight"):
         np.testing.assert_allclose(getattr(data.sample, name), getattr(in_memory.sample, name), atol=1e-12)
     assert (data.total_weight, data.is_complete) == (weight.sum(), False)

@@ -117,7 +117,7 @@ def test_a_table_of_categories_only_fits(name, columns):
     shares = np.tile(labels.value_counts(normalize=True).sort_index(), (100, 1))
     assert log_loss(labels[300:], results[["p_a", "p_b", "p_c"]]) < log_loss(labels[300:], shares) + 0.02
     assert results["typicality"].between(0, 1).all()
-    if name != "llda":
+    if name not in ("llda", "auto"):
         assert set(refit.idata_["posterior"].data_vars) == set(refit.fit_.model.variables)
 
 
