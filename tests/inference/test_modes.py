@@ -99,7 +99,8 @@ def test_trusted_fits_of_glass2_agree_whatever_the_seed():
     """Chains can linger here in a state far denser than the typical one, which predicts differently."""
     X, y = lz.datasets.load("glass2")
     held = np.isin(np.arange(len(y)), GLASS2_HELD_OUT)
-    fits = [lz.CommonComponentsClassifier(random_state=seed).fit(X[~held], y[~held]) for seed in range(10)]
+    models = (lz.CommonComponentsClassifier(kinds=None, random_state=seed) for seed in range(10))
+    fits = [model.fit(X[~held], y[~held]) for model in models]
     trusted = [fit.predict_proba(X[held]) for fit in fits if fit.diagnose().repeatable]
     assert len(trusted) >= 5
     assert max(gap(*pair) for pair in itertools.combinations(trusted, 2)) <= 0.05

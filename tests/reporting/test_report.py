@@ -302,7 +302,8 @@ def test_rounding_never_claims_certainty_or_hides_a_difference():
 def check_complete(classifier, X, y, folder):
     """Every section is made, for a classifier that is fitted already and must not be fitted again."""
     page = Page(lz.report(classifier.fit(X, y), X, y, folder / "r.html", X[:3], **QUICK))
-    absent = {"adequacy": classifier.is_pool, "features": classifier.takes_scores or np.ndim(X) == 1}
+    is_pool, takes_scores = isinstance(classifier, lz.AutoClassifier), classifier.fit_.spec.takes_scores
+    absent = {"adequacy": is_pool, "features": takes_scores or np.ndim(X) == 1}
     sections = [name for name in SECTIONS if not absent.get(name)]
     made = [name for name in page.sections if name != "decisions"]  # only two classes have those unasked
     assert made == [*sections, "sensitivity", "predictions", "record"]
