@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -138,10 +138,15 @@ class ModelSpec(Spec):
             raise InputError(f'This model cannot be fitted by {engine.title}. Use inference="nuts".')
         pace = Pace.of(setup.model, job.table.data)
 
-        @lru_cache(maxsize=1)  # an engine has often judged its last stage already
+        # An engine has often judged its last stage already. A local lru_cache could not go to Dask's workers.
+        latest: dict[Posterior, Judged] = {}
+
         def judged(posterior: Posterior) -> Judged:
-            advice = Advice(self, pace, posterior.thin) if pace and posterior.thin else None
-            return judge(setup, posterior, job.table.data.sample, advice)
+            if posterior not in latest:
+                advice = Advice(self, pace, posterior.thin) if pace and posterior.thin else None
+                latest.clear()
+                latest[posterior] = judge(setup, posterior, job.table.data.sample, advice)
+            return latest[posterior]
 
         posterior = engine.run(replace(job, judge=lambda trial: judged(trial).diagnosis))
         return ModelFit.of(setup, judged(posterior), None if isinstance(data, Partitioned) else data)

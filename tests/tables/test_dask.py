@@ -315,6 +315,14 @@ class TestOnACluster:
         assert_same_fit(both[0], fitted)
         assert_same_fit(both[1], mixture.fit(*crabs))
 
+    def test_so_do_the_members_of_a_pool_and_the_folds_of_a_calibrator(self, client, crabs):
+        pool = lz.AutoClassifier(["lda", "qda"], cv=2, ranks=False, inference="em", random_state=0)
+        for model in (pool, lz.CalibratedClassifier(MIXTURES["gaussian"], cv=2, random_state=0)):
+            with joblib.parallel_config(backend="dask"):
+                spread = clone(model).fit(*crabs)
+            expected = model.fit(*crabs).predict_proba(crabs[0])
+            np.testing.assert_allclose(spread.predict_proba(crabs[0]), expected)
+
     @pytest.mark.parametrize(
         "model",
         [

@@ -1,7 +1,6 @@
 """Fitting a pool: cross-validate every candidate, learn the weights, and fit every member to all the rows."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from numbers import Integral
 from typing import Any
 
@@ -116,15 +115,15 @@ class PoolSpec(Spec):
     ) -> tuple[dict[str, Fit], list[HeldOut], dict[str, str]]:
         """Each member's fit to all the rows and its out-of-fold probabilities; and why the rest failed."""
 
-        @cache
-        def view_of(name: str) -> tuple[Candidate, Dataset]:
-            return replace(candidates[name], spec=candidates[name].spec.seeded(seed)).settled_on(
-                data, schema, scores
-            )
+        views: dict[str, tuple[Candidate, Dataset]] = {}
 
         def run(task: tuple[str, Fold | None]) -> Any:
+            name, fold = task
             try:
-                (candidate, view), fold = view_of(task[0]), task[1]
+                if name not in views:
+                    seeded = replace(candidates[name], spec=candidates[name].spec.seeded(seed))
+                    views[name] = seeded.settled_on(data, schema, scores)
+                candidate, view = views[name]
                 if fold is None:
                     return candidate.fit(view.take(view.weight > 0).with_own_classes())
                 return hold_out(candidate.roughly(), view, fold)
