@@ -41,7 +41,7 @@ def fit(
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
     site: shared.Site = None,
-    model: shared.Model = "lcm",
+    model: shared.Model = None,
     inference: shared.Inference = None,
     settings: shared.Settings = None,
     seed: shared.Seed = 0,
@@ -166,8 +166,12 @@ def report(
     kinds: shared.Kinds = None,
     site: shared.Site = None,
     model: Annotated[
-        str, option("NAME", f"One of {shared.CLASSIFIER_NAMES}; for scores, {shared.CALIBRATOR_NAMES}.")
-    ] = "lcm",
+        str | None,
+        option(
+            "NAME",
+            f"One of {shared.CLASSIFIER_NAMES}; for scores, {shared.CALIBRATOR_NAMES}. {shared.BY_DEFAULT}",
+        ),
+    ] = None,
     inference: shared.Inference = None,
     settings: shared.Settings = None,
     seed: shared.Seed = 0,
@@ -188,7 +192,7 @@ def report(
     baseline: Annotated[
         list[str] | None, option("NAME", "A model to compare with, or none; by default logistic.")
     ] = None,
-    cv: shared.FoldCount = 5,
+    cv: shared.Folds = None,
     groups: shared.Groups = None,
     weights: shared.Weights = None,
     jobs: shared.Jobs = -1,

@@ -6,10 +6,11 @@ import difflib
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from latentzoo.catalogue import make_model
+from latentzoo.catalogue import CLASSIFIERS, make_model
 from latentzoo.cli.options import Recipe
 from latentzoo.errors import InputError
 from latentzoo.fitting.foreign import spec_of
+from latentzoo.words import listed
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -78,6 +79,10 @@ def _apply(model: Any, key: str, value: Any) -> None:
 
 
 def _unknown(key: str, owners: Sequence[str], known: Collection[str]) -> InputError:
+    if takers := [name for name in CLASSIFIERS if len(owners) == 1 and key in _arguments(make_model(name))]:
+        return InputError(
+            f"{key!r} is not an argument of {owners[0]}. It needs --model {listed(takers, 12, last=' or ')}."
+        )
     close = difflib.get_close_matches(key, sorted(known), n=1, cutoff=0.75)
     hint = f"Did you mean {close[0]!r}?" if close else f"There are: {', '.join(sorted(known))}."
     return InputError(f"{key!r} is not an argument of {' or '.join(owners)}. {hint}")

@@ -53,4 +53,5 @@ def _structure(fit: Fit) -> str:
 
 
 def _members(fit: PoolFit) -> str:
-    return "a pool of " + ", ".join(f"{name} {share:.0%}" for name, share in fit.weights["weight"].items())
+    weights = ", ".join(f"{name} {weight:.2f}" for name, weight in fit.weights["weight"].items())
+    return f"a pool with the weights {weights}. They need not sum to 1."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
+from latentzoo.cli.choosing import POOL, default_model
 from latentzoo.cli.console import omit_notices, say, show, show_facts, show_table
 from latentzoo.cli.describing import describe
 from latentzoo.cli.kinds import column_arguments, for_models
@@ -16,7 +17,7 @@ from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
 from latentzoo.errors import InputError
 from latentzoo.evaluation import HeldOut
-from latentzoo.evaluation.assessment import assess
+from latentzoo.evaluation.assessment import assess, independence
 from latentzoo.evaluation.cross_validation import cross_validate
 from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.fitting.fit import Fit
@@ -28,31 +29,38 @@ from latentzoo.words import counted
 _DOUBTFUL_ROWS = 5
 
 
-def run(source: Source, name: str, recipe: Recipe, out: Path | None, *, cv: int | None, score: bool) -> None:
+def run(
+    source: Source, name: str | None, recipe: Recipe, out: Path | None, *, cv: int | None, score: bool
+) -> None:
     """Fit, save, describe, and then score on held-out rows."""
     if not score and cv:
         raise InputError("--cv sets how rows are held out, so it cannot go with --no-held-out.")
-    build_model(name, recipe)  # bad settings are refused before the data is read
-    source = for_models(source, [name])
+    on_dask = partitioned.uses_dask(source)
+    name = name or (default_model(None, source) if on_dask else None)
+    build_model(name or POOL, recipe)  # bad settings are refused before the data is read
+    source = for_models(source, [name or POOL])
     out = out and check_out(out, source.data, holds="the fitted model")
     omit_notices("kinds")  # the summary has them
     with ExitStack() as stack:
-        if on_dask := partitioned.uses_dask(source):
+        if on_dask:
             table = stack.enter_context(partitioned.open_folder(source))
             X, y, design = partitioned.labelled_folder(table, source)
         else:
             X, y, design = labelled_table(source)
+        name = name or default_model(Dataset.read(X, y, **design), source)
         model = build_model(name, recipe, **column_arguments(source, X.columns))
         fit = fit_and_show(model, name, source, X, y, design, out)
         if not score:
             return
         if on_dask:
-            unused = fit.schema.left_out.keys() - fit.schema.implied  # a sample would hide a serial number
-            X = X.drop(columns=list(unused))
             X, y, design = partitioned.sample_of(X, y, design, fit.schema.n_rows, recipe.seed)
     say("Scoring held-out rows.")
     try:
-        data = Dataset.read(X, y, **design)
+        data = Dataset.read(X, y, **design, site=fit.spec.site_column)
+        if on_dask:  # a sample would hide a serial number
+            data = data.with_columns(
+                [name for name in X if name in (*fit.schema.features, *fit.schema.implied)]
+            )
         if cv or on_dask:
             folds = scoring_folds(data, cv or N_FOLDS, recipe.seed)
             result = cross_validate(fit.spec, data, folds, recipe.seed, recipe.jobs, None)
@@ -62,6 +70,7 @@ def run(source: Source, name: str, recipe: Recipe, out: Path | None, *, cv: int 
         say(f"Warning: there are no held-out figures, because a fit to part of the rows failed: {error}")
         return
     _show_scores(result, fit, len(y))
+    show_facts({"Independent": " ".join(independence(fit, data)[:2])})
     if not isinstance(fit, PoolFit):  # it has its correction already
         show_facts({"Model check": _check(fit, data, result, recipe)})
     _show_doubtful_rows(result, named=source.id is not None, partitioned=on_dask)

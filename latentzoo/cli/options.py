@@ -50,7 +50,8 @@ Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.", "--shee
 HeaderLine = Annotated[int | None, option("N", "The line of the column names, from 1; 0 if there are none.")]
 Transpose = Annotated[bool | None, Option("--transpose", help="The file has a column for each sample.")]
 
-Model = Annotated[str, option("NAME", f"One of {CLASSIFIER_NAMES}.")]
+BY_DEFAULT = "By default the pool, auto, where it suits the table."
+Model = Annotated[str | None, option("NAME", f"One of {CLASSIFIER_NAMES}. {BY_DEFAULT}")]
 Inference = Annotated[str | None, option("ENGINE", "gibbs (the default), em or nuts.")]
 Settings = Annotated[
     list[str] | None,
@@ -61,7 +62,11 @@ Jobs = Annotated[int, option("N", "The number of threads; -1 for all cores.")]
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Cross-validate with this many folds.")]
 FoldCount = Annotated[int, Option(metavar="N", min=2, help="The number of folds.")]
 Groups = Annotated[
-    str | None, option("COLUMN", "A column of groups, such as patients, that folds keep whole.")
+    str | None,
+    option(
+        "COLUMN",
+        "A column of groups, such as patients, to hold out whole; or none. By default a repeating id.",
+    ),
 ]
 Weights = Annotated[str | None, option("COLUMN", "A column of weights, for the fit and for every score.")]
 Loss = Annotated[
@@ -95,6 +100,11 @@ class Source:
     @property
     def only_numbers(self) -> bool:
         return self.kinds == [ONLY_NUMBERS]
+
+    @property
+    def has_no_groups(self) -> bool:
+        """Whether the rows were declared independent."""
+        return self.groups == "none"
 
     @staticmethod
     def of(given: dict[str, Any]) -> "Source":

@@ -72,7 +72,8 @@ def labelled_folder(table: Any, source: Source) -> tuple[Any, Any, dict[str, Any
         where = f"{source.data}, column {y.name!r}"
         labels = spelt_labels(where, text.value_counts().compute(), is_declared=is_declared)
         y = text.map_partitions(partial(relabelled, labels=labels), meta=(y.name, labels.dtype))
-    return _indexed(X, table, source), _indexed(y, table, source), design
+    declared = {"groups": False} if source.has_no_groups else {}
+    return _indexed(X, table, source), _indexed(y, table, source), declared | design
 
 
 def sample_of(
@@ -80,9 +81,13 @@ def sample_of(
 ) -> tuple[Any, Any, dict[str, Any]]:
     """A random sample of the rows, small enough to cross-validate in memory."""
     share = min(1.0, _SAMPLE_ROWS / n_rows)
-    columns = {column.name: column for column in (y, *design.values())}
+    columns = {column.name: column for column in (y, *design.values()) if column is not False}
     sample = X.assign(**columns).sample(frac=share, random_state=seed).compute()
-    return sample[list(X.columns)], sample[y.name], {name: sample[own.name] for name, own in design.items()}
+    return (
+        sample[list(X.columns)],
+        sample[y.name],
+        {name: own is not False and sample[own.name] for name, own in design.items()},
+    )
 
 
 def new_partitions(table: Any, source: Source, model: Any) -> Any:

@@ -9,6 +9,7 @@ import pandas as pd
 
 import latentzoo
 from latentzoo.cli.building import build_model
+from latentzoo.cli.choosing import POOL, default_model
 from latentzoo.cli.console import say, show
 from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source, commas_apart
@@ -17,7 +18,7 @@ from latentzoo.cli.sources import any_column, check_out, labelled_like, labelled
 from latentzoo.fitting.foreign import spec_of
 from latentzoo.reporting.request import Request
 from latentzoo.tables.dataset import Dataset
-from latentzoo.tables.folds import scoring_folds
+from latentzoo.tables.folds import N_FOLDS, scoring_folds
 
 
 @dataclass(frozen=True)
@@ -31,19 +32,20 @@ class Questions:
     by: list[str]
     test: str | None
     baseline: list[str]
-    cv: int
+    cv: int | None
 
 
-def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) -> None:
+def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Questions) -> None:
     """Fit, write the report, and print where it is."""
-    build_model(name, recipe)  # bad settings are refused before the data is read
-    source = for_models(source, [name])
+    build_model(name or POOL, recipe)  # bad settings are refused before the data is read
+    source = for_models(source, [name or POOL])
     out = check_out(out, source.data, asked.new, asked.test, holds="an HTML page")
     X, y, design = labelled_table(source)
     if asked.new is not None and not Path(asked.new).expanduser().exists():
         raise latentzoo.InputError(f"{asked.new} does not exist. Check the name and the folder.")
-    model = build_model(name, recipe, **column_arguments(source, X.columns))
-    data = Dataset.read(X, y, **design)
+    columns = column_arguments(source, X.columns)
+    data = Dataset.read(X, y, **design, site=columns.get("site"))
+    model = build_model(name := name or default_model(data, source), recipe, **columns)
     subgroups = [_subgroups(source, X, own) for own in commas_apart(asked.by, X.columns)]
     baselines = commas_apart(asked.baseline)
     request: dict[str, Any] = {
@@ -55,7 +57,7 @@ def run(source: Source, name: str, recipe: Recipe, out: Path, asked: Questions) 
         "baseline": False if baselines == ["none"] else baselines or None,
     }
     Request.read(spec_of(model), data, **request)  # these are refused before the fit
-    scoring_folds(data, asked.cv, recipe.seed)
+    scoring_folds(data, asked.cv or N_FOLDS, recipe.seed)
     say(f"Fitting {name}.")
     model.fit(X, y, **design)
     rows = None if asked.new is None else new_rows(replace(source, data=asked.new, ignore=None), model)

@@ -37,12 +37,13 @@ def labelled_table(source: Source) -> tuple[pd.DataFrame, pd.Series, dict[str, A
         X, y = files.read_labelled(source.data, **roles, **reader_arguments(source), **source.format)
     if source.weights is not None:
         design["sample_weight"] = _weights(source, str(design["sample_weight"].name), X.index)
-    return X, y, {name: cells.to_numpy() for name, cells in design.items()}
+    declared = {"groups": False} if source.has_no_groups else {}
+    return X, y, declared | {name: cells.to_numpy() for name, cells in design.items()}
 
 
 def design_columns(source: Source) -> dict[str, str]:
     """The column that was named for each of those arguments."""
-    named = {"groups": source.groups, "sample_weight": source.weights}
+    named = {"groups": None if source.has_no_groups else source.groups, "sample_weight": source.weights}
     others = (source.target or "", source.groups or "")
     if source.weights is not None and fold(source.weights) in map(fold, others):
         raise InputError(f"Column {source.weights!r} cannot hold both the weights and the labels or groups.")

@@ -63,6 +63,7 @@ class AutoClassifier(Classifier):
     Attributes:
         members_: The fitted members by name. Those "on ranks" were fitted to normal scores.
         weights_: Each member's weight with its 90% interval, and its own out-of-fold log loss.
+        held_out_: The pool's own held-out probabilities and scores, from the folds that it made.
         idata_: The draws of the weights and of the correction, for ArviZ.
         failures_: The error of each candidate that could not be fitted.
     """
@@ -135,7 +136,7 @@ class AutoClassifier(Classifier):
     def _attributes(self, fit: PoolFit) -> dict[str, Any]:
         members = {name: estimator_of(member) for name, member in fit.members.items()}
         own = {"members": members, "weights": fit.weights, "failures": fit.failures}
-        return super()._attributes(fit) | own
+        return super()._attributes(fit) | own | ({} if fit.own_score is None else {"held_out": fit.held_out})
 
     def __latentzoo_spec__(self) -> Spec:
         candidates = {}

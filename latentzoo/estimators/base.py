@@ -65,14 +65,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Args:
             X: The features.
             y: The labels, with None or NaN where there is none.
-            sample_weight: A weight of 2 counts as the row seen twice.
+            sample_weight: Counts, where 2 is the row seen twice; or sampling weights, which count as their
+                effective size at most.
             groups: A group for each row, such as the patient. Whatever the fit chooses by holding rows out,
-                it chooses by holding out whole groups. False says that the rows are independent.
+                it chooses by holding out whole groups. By default they come from an identifier that
+                repeats, or from many small sites. False says that the rows are independent.
         """
         spec = spec_of(self)
         if is_dask(X) and spec.takes_dask:
             return self._hold(spec.fit(Partitioned(X, y, sample_weight, groups)))  # type: ignore[arg-type]
-        data = Dataset.read(X, y, sample_weight, groups)
+        data = Dataset.read(X, y, sample_weight, groups, site=spec.site_column)
         return self._hold(replace(spec.fit(data), design=data.design))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:

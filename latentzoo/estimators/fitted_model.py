@@ -50,14 +50,15 @@ class ModelClassifier(Classifier):
     ) -> None:
         self._keep_arguments(locals())
 
-    def fit_from_draws(self, X: Any, y: Any, idata: xr.DataTree) -> Self:
+    def fit_from_draws(self, X: Any, y: Any, idata: xr.DataTree, sample_weight: Any = None) -> Self:
         """Take the posterior from draws that you sampled yourself, in place of running an engine.
 
-        Start from `to_pymc(X, y)`, change it as you like while keeping the parameters' names and shapes,
+        Start from `to_pymc(X, y)`, change its priors while keeping the parameters' names and shapes,
         sample it with PyMC, and pass the result here. Every predict method then works from those draws,
-        and any variable that you added stays in `idata_`.
+        and any variable that you added stays in `idata_`. Predictions follow this model's own equations, so
+        draws that are plainly of another likelihood are refused.
         """
-        return self._hold(graphs.from_draws(*self._source, X, y, idata))
+        return self._hold(graphs.from_draws(*self._source, X, y, idata, sample_weight))
 
     def to_pymc(
         self, X: Any, y: Any, sample_weight: Any = None, *, latents: bool = False, predictive: bool = False

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +14,10 @@ from latentzoo.arguments import check_choice, is_auto
 from latentzoo.arrays import Seed
 from latentzoo.catalogue import default_names, named_models
 from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.cross_validation import refittable
+from latentzoo.evaluation.cross_validation import announced, refittable
 from latentzoo.evaluation.leave_one_out import doubt_about, require_draws, reweight
 from latentzoo.fitting.crossfit import crossfit
-from latentzoo.fitting.fit import draw_seed
+from latentzoo.fitting.fit import Spec, draw_seed
 from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
 from latentzoo.fitting.results import HeldOut
 from latentzoo.parallel import Progress, progress
@@ -66,17 +67,31 @@ def compare(
     Returns:
         A row for each model, best first, with `rank`; `log_loss` and `log_loss_se`; `difference` from the
         best log loss and `difference_se`, paired by row; `elpd`, the summed log probability; `accuracy`;
-        `brier`; `seconds`; `converged`; and `note`. `attrs["method"]` says how the rows were held out.
+        `brier`; `seconds`; `converged`, which is empty for a model that does not say; and `note`.
+        `attrs["method"]` says how the rows were held out.
     """
     check_choice("method", method, ("cv", "loo"))
     candidates = _candidates(default_names(method) if models is None else models, kinds)
-    data = Dataset.read(X, y, sample_weight, groups)
+    specs = []
+    for model in candidates.values():
+        with suppress(InputError):  # it is named below, among the failures
+            specs.append(refittable(model))
+    sites = [spec.site_column for spec in specs if spec.site_column is not None]
+    data = Dataset.read(X, y, sample_weight, groups, site=next(iter(sites), None))
     if method == "cv":
         score, steps = _by_folds(data, cv, random_state, n_jobs)
     elif data.groups is not None or not (isinstance(cv, int) and cv == 5):
-        raise InputError('PSIS-LOO leaves out single rows, so it takes no cv or groups. Use method="cv".')
+        raise InputError(
+            "PSIS-LOO leaves out single rows, so it takes no cv or groups"
+            f'{f", such as those of {data.grouped_by!r}" * bool(data.grouped_by)}. Use method="cv".'
+        )
     else:
         score, steps = _by_importance(data, random_state), 1
+
+    parsed = data
+    with suppress(InputError):
+        parsed = next((spec for spec in specs if isinstance(spec, Spec)), Spec()).read(data)
+    announced(parsed)
 
     results: dict[Any, HeldOut] = {}
     notes: dict[Any, str] = {}
@@ -172,13 +187,13 @@ def _ranking(results: dict[Any, HeldOut], notes: dict[Any, str]) -> pd.DataFrame
                 "accuracy": result.accuracy,
                 "brier": result.brier,
                 "seconds": result.seconds,
-                "converged": bool(result.converged.all()),
+                "converged": bool(result.converged.all()) if len(result.converged) else None,
                 "note": f"{notes[name]} {unsettled}".strip(),
             }
         )
     failures = [name for name in notes if name not in results]
     records += [{"converged": False, "note": f"Failed: {notes[name]}"} for name in failures]
     index = pd.Index(order + failures, name="model", tupleize_cols=False)
-    table = pd.DataFrame(records, index).astype({"rank": "Int64"})
+    table = pd.DataFrame(records, index).astype({"rank": "Int64", "converged": "boolean"})
     table.attrs["method"] = results[order[0]].method
     return table

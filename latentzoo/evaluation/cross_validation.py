@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.fitting.crossfit import crossfit
@@ -12,6 +14,7 @@ from latentzoo.fitting.run import ModelFit
 from latentzoo.parallel import progress
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import Folds, scoring_folds
+from latentzoo.tables.leaks import find_leaks
 
 
 def held_out(
@@ -38,15 +41,25 @@ def held_out(
         y: The labels, with None or NaN where there is none.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
         groups: A group for each row, such as the patient. A group is held out whole, also from the folds
-            that a fit makes for itself.
+            that a fit makes for itself. By default a repeating identifier gives them, as in `fit`.
         sample_weight: A weight for each row, in every fit and in the scores.
         random_state: Seeds the folds, and the classifier if it has no seed of its own.
         n_jobs: How many folds run at once; -1 for all cores.
         progressbar: Whether to show progress. None shows it on a terminal.
     """
-    data = Dataset.read(X, y, sample_weight, groups)
+    learner = refittable(estimator)
+    data = Dataset.read(X, y, sample_weight, groups, site=learner.site_column)
     folds = scoring_folds(data, cv, random_state)
-    return cross_validate(refittable(estimator), data, folds, random_state, n_jobs, progressbar)
+    data = announced(learner.read(data))
+    return cross_validate(learner, data, folds, random_state, n_jobs, progressbar)
+
+
+def announced(data: Dataset) -> Dataset:
+    """The dataset, once all that bears on its scores has been said, since a fold's fit says nothing."""
+    for notice in [*data.notices, *(find_leaks(data) if data.cells and data.cells.contents else ())]:
+        if notice.kind in ("groups", "weights", "leak"):
+            notice.issue()
+    return data
 
 
 def cross_validate(
@@ -82,14 +95,23 @@ def require_stock_prior(fit: Fit | None) -> None:
         )
 
 
-def read_for(fit: Fit | None, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Dataset:
+def read_for(
+    fit: Fit | None,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    site: str | int | None = None,
+) -> Dataset:
     """The table that a fit is judged on. Its training table has by default its weights and groups."""
     given = {"sample_weight": sample_weight, "groups": groups}
-    data = Dataset.read(X, y, **given)
+    data = Dataset.read(X, y, **given, site=site)
     if fit is None:
         return data
     said_independent = fit.design is not None and fit.design["groups"] is False
     had = {"sample_weight": fit.schema.is_weighted, "groups": fit.schema.n_groups or said_independent}
+    if data.groups is not None and data.n_groups == fit.schema.n_groups:  # the table itself may give them
+        had["groups"] = fit.design is not None and not np.array_equal(fit.design["groups"], data.groups)
     omitted = [name for name in had if had[name] and given[name] is None]
     if not omitted or not (found := fit.match(data)).rows:
         return data
@@ -97,7 +119,7 @@ def read_for(fit: Fit | None, X: Any, y: Any, sample_weight: Any = None, groups:
         raise InputError(
             f"The classifier was fitted to these rows with {' and '.join(omitted)}. Pass the same here."
         )
-    return Dataset.read(X, y, **given | {name: fit.design[name] for name in omitted})
+    return Dataset.read(X, y, **given | {name: fit.design[name] for name in omitted}, site=site)
 
 
 def is_fit_to(fit: Fit, data: Dataset) -> bool:

@@ -11,6 +11,7 @@ from latentzoo.errors import InputError, quietly
 from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.cross_validation import cross_validate, read_for, refittable
 from latentzoo.evaluation.leave_one_out import without_each_row
+from latentzoo.evaluation.level_effects import with_level_effects
 from latentzoo.fitting.calibrated import CalibratedSpec
 from latentzoo.fitting.crossfit import crossfit
 from latentzoo.fitting.fit import Spec, draw_seed
@@ -25,6 +26,8 @@ from latentzoo.tables.folds import N_FOLDS, scoring_folds, tuning_folds
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import spread_over_classes
 from latentzoo.tables.score_columns import as_score_table
+from latentzoo.tables.training import code
+from latentzoo.tables.weights import group_discount
 
 # The correction starts from the model and pays for its freedom, so under a true model it mostly loses.
 # That is why one standard error is enough to be clear.
@@ -96,14 +99,15 @@ def check_fit(
     these rows is scored by PSIS-LOO where that can be trusted, and any other in five folds. Its weights
     and groups are by default those that it was fitted with.
     """
-    data = read_for(fit := fit_of(clf), X, y, sample_weight, groups)
+    learner = learner_of(clf)
+    data = read_for(fit := fit_of(clf), X, y, sample_weight, groups, learner.site_column)
     data = data.with_columns(fit.feature_names) if fit else data
     if cv is None and fit is not None:
         held = assess(fit, data, random_state, n_jobs)
     else:
         folds = scoring_folds(data, N_FOLDS if cv is None else cv, random_state)
         held = cross_validate(refittable(clf), data, folds, random_state, n_jobs, progressbar)
-    return check_held_out(learner_of(clf), data, held, random_state, n_jobs)
+    return check_held_out(learner, data, held, random_state, n_jobs)
 
 
 def check_held_out(
@@ -119,10 +123,12 @@ def check_held_out(
     probability = held.probabilities.to_numpy()[np.ix_(chosen, columns)]
     seed = draw_seed(random_state)
     columns_as: dict[str, Any] = {"site": spec.site, "kinds": _kinds(spec, rows)}
+    discount = None if rows.groups is None else group_discount(rows.y, rows.groups)
     correction = CorrectionSpec(
-        held_out={"model": probability}, random_state=seed, n_jobs=n_jobs, **columns_as
+        held_out={"model": probability}, discount=discount, random_state=seed, n_jobs=n_jobs, **columns_as
     )
     with quietly():
+        rows = correction.read(rows)
         if rows.groups is None:
             tested, corrected = rows.scored, without_each_row(correction.fit(rows), rows)[0]
         elif (folds := tuning_folds(rows, random_state=seed)).groups is rows.groups:
@@ -131,6 +137,7 @@ def check_held_out(
             corrected = crossfit(correction, rows, folds, n_jobs).probabilities.to_numpy()
         else:
             raise InputError("A class lies within too few groups for a correction to be tested on others.")
+        corrected = with_level_effects(code(rows, "regression")[1].take(tested), corrected)
     units, truth = Units(rows.weight, rows.groups).among(tested), (np.arange(len(tested)), rows.y[tested])
     own, mended = -floored_log(probability[tested][truth]), -floored_log(corrected[truth])
     error = units.standard_error(own - mended)

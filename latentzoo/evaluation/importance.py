@@ -14,6 +14,7 @@ from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Floats, Seed
 from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import cross_validate, read_for, require_stock_prior
+from latentzoo.fitting.crossfit import FOLD_DRAWS
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit
 from latentzoo.metrics.forecasts import row_losses
@@ -23,9 +24,6 @@ from latentzoo.queries.explaining import predict_without
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import N_FOLDS, scoring_folds
 from latentzoo.tables.rows import spread_over_classes
-
-DRAWS = 24
-"""Enough for a difference in loss, since both sides use the same draws."""
 
 _MOST_ROWS = 5000
 _RELATED = 0.6
@@ -54,12 +52,15 @@ def importance(
             "of them, pass cv=5.",
             DataNotice,
         )
-        method, tested = "new rows", [(fit.thin(DRAWS), data.take(data.scored))]
+        method, tested = "new rows", [(fit.thin(FOLD_DRAWS), data.take(data.scored))]
     else:
         require_stock_prior(fit)
-        data = read_for(fit, X, y, **design).with_columns(fit.feature_names)
-        folds = scoring_folds(data, N_FOLDS if cv is None else cv, random_state)
-        held = cross_validate(spec, data, folds, random_state, spec.n_jobs, spec.progressbar, DRAWS)
+        data = read_for(fit, X, y, **design, site=spec.site_column).with_columns(fit.feature_names)
+        if cv is None and (own := fit.held_out_of(data)):
+            held, folds = own
+        else:
+            folds = scoring_folds(data, N_FOLDS if cv is None else cv, random_state)
+            held = cross_validate(spec, data, folds, random_state, spec.n_jobs, spec.progressbar, FOLD_DRAWS)
         method, tested, data = folds.method, list(held.fits), replace(data, groups=folds.groups)
     result = losses_without(sets, tested, data, levels, spec.n_jobs)
     result.attrs |= {"method": method, "ci_prob": ci_prob}

@@ -25,13 +25,15 @@ from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
 from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.run import ModelFit, ModelSpec
 from latentzoo.tables.dataset import Dataset
-from latentzoo.tables.folds import TOGETHER, Fold, Folds
+from latentzoo.tables.folds import SAME_SITES, TOGETHER, Fold, Folds
 from latentzoo.tables.rows import Rows
 
 _FEWEST_DRAWS = 100
 _EVEN = 0.01  # weights within 1% of one another have no tail to fit
 _INSTEAD = "Use cross-validation."
-_NO_GROUPS = f"PSIS-LOO leaves out single rows, so it cannot hold out groups. {_INSTEAD}"
+_NO_GROUPS = (
+    f"PSIS-LOO leaves out single rows, so it cannot hold out groups, subjects or small sites. {_INSTEAD}"
+)
 
 
 def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0) -> HeldOut:
@@ -55,7 +57,7 @@ def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0)
     fit = cast(Fit, fit_of(clf))
     if fit.schema.n_groups:
         raise InputError(_NO_GROUPS)
-    result = reweight(fit, data := read_for(fit, X, y, sample_weight))
+    result = reweight(fit, data := read_for(fit, X, y, sample_weight, site=fit.spec.site))
     if doubt := doubt_about(result, fit):
         if refits:
             return refit_unreliable(result, fit, data, refits)
@@ -90,7 +92,8 @@ def reweight(fit: Fit, data: Dataset) -> HeldOut:
     (probability, pareto_k), rows = without_each_row(fit, data), data.with_classes(fit.classes).take(at)
     return scored(
         probability, rows, [fit.diagnosis], seconds=time.perf_counter() - start,
-        method="PSIS-LOO" + TOGETHER * (copies is not None), groups=None if copies is None else copies[at],
+        method="PSIS-LOO" + TOGETHER * (copies is not None) + SAME_SITES * (fit.schema.site is not None),
+        groups=None if copies is None else copies[at],
         pareto_k=pd.Series(pareto_k, data.index[at], name="pareto_k"),
     )  # fmt: skip
 

@@ -17,6 +17,7 @@ from latentzoo.files.labels import choose_target, clean_labels, why_not_classes
 from latentzoo.files.layout import has_samples_in_columns
 from latentzoo.files.names import assign_roles, find_columns
 from latentzoo.tables.contents import Content, names_an_identifier, no_features
+from latentzoo.tables.design import find_groups
 from latentzoo.tables.spellings import fold
 from latentzoo.words import counted, listed, quoted
 
@@ -98,6 +99,7 @@ def read_labelled(
 
     The labels are in `target`, by default the last column that is neither `id` nor ignored. Missing labels
     stay missing. Free text, date, identifier and empty columns are left out of `X` with a `DataNotice`.
+    An identifier that repeats, such as the patient of each visit, stays in `X` to give `fit` its groups.
 
     `X` has the numbers as float64, the text columns whose values recur, and stored categories. A
     column of numbers with cells below a limit then holds floats and text such as "<0.05" or "ND".
@@ -112,12 +114,15 @@ def read_labelled(
         columns, target_column, id_column = _roles(grid, target, id, ignore)
         y = _labels(ColumnReader(grid, decimal), columns, target_column, transpose)
         reader = ColumnReader(grid, decimal, limits=mixed, hint=_IF_A_CATEGORY * mixed)
-        features = _features(reader, [one for one in columns if one.name != y.name], named, _as_names(keep))
+        others = [one for one in columns if one.name != y.name]
+        features, identifiers = _features(reader, others, named, _as_names(keep), y)
     except InputError as error:
         if transpose or not has_samples_in_columns(grid, target):
             raise
         raise InputError(f"{error} The samples seem to be in columns: if so, set transpose.") from None
     X = reader.frame(features, id_column)
+    if identifiers and not mixed:  # X must hold only numbers
+        X = X.set_index(identifiers, append=id is not None)
     return X, y.set_axis(X.index)
 
 
@@ -140,8 +145,9 @@ def _labels(
 
 
 def _features(
-    reader: ColumnReader, columns: list[Column], named: list[str], keep: list[str]
-) -> dict[str, pd.Series]:
+    reader: ColumnReader, columns: list[Column], named: list[str], keep: list[str], y: pd.Series
+) -> tuple[dict[str, pd.Series], list[str]]:
+    """The columns of `X`, and which of them is only there to give the groups."""
     source, names, mixed = reader.grid.source, [column.name for column in columns], reader.limits
     chosen = find_columns(source, names, named, " among its features, to read as a category")
     kept = find_columns(source, names, keep, " among its features")
@@ -151,15 +157,19 @@ def _features(
         content, features[column.name] = read
         contents[column.name] = Content.TEXT if content is Content.CATEGORY and not mixed else content
     left_out = no_features(contents)
-    features = {name: cells for name, cells in features.items() if name not in left_out}
-    if not features:
+    named_rows = {name: features[name] for name, content in left_out.items() if content is Content.IDENTIFIER}
+    grouping = find_groups(pd.DataFrame(named_rows), pd.factorize(y)[0], None) if named_rows else None
+    identifiers = [] if grouping is None else [grouping.name]
+    if len(features) == len(left_out):
         raise InputError(
             f"{source} has no column of measurements, only {_described(left_out)}. "
             f"Features must be numbers{' or categories' * mixed}."
         )
-    _announce(source, left_out)
-    _announce_mixed(source, features)
-    return features
+    _announce(source, {name: content for name, content in left_out.items() if name not in identifiers})
+    _announce_mixed(source, {name: cells for name, cells in features.items() if name not in left_out})
+    return {
+        name: own for name, own in features.items() if name not in left_out or name in identifiers
+    }, identifiers
 
 
 def read_features(

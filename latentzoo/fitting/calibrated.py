@@ -53,6 +53,10 @@ class CalibratedSpec(Spec):
         """Whether it trains a copy of the estimator for each binary task."""
         return isinstance(self.calibrator, MarginSpec) and self.frozen is None
 
+    @property
+    def site_column(self) -> str | int | None:
+        return self.estimator.site_column
+
     def read(self, data: Dataset) -> Dataset:
         return self.estimator.read(data)
 

@@ -16,13 +16,16 @@ from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import Fold, Folds
 
+FOLD_DRAWS = 24
+"""Enough of a fold's draws for a difference in loss, since both sides use the same ones."""
+
 
 class Trial(NamedTuple):
     """One fold's probabilities (row, class), and what is kept of its fit."""
 
     probability: Floats
     seconds: float = 0.0
-    diagnosis: Diagnosis = Diagnosis(True, "One class leaves nothing to tell apart.")
+    diagnosis: Diagnosis = Diagnosis(True, "")
     left_out: tuple[str, ...] = ()
     kept: tuple[Any, Dataset] | None = None
 
@@ -92,8 +95,8 @@ def scored(
     return HeldOut(
         probabilities=pd.DataFrame(probability, rows.index, pd.Index(rows.classes)),
         labels=pd.Series(rows.labels, rows.index, name=rows.target),
-        converged=np.array([each.converged for each in diagnoses]),
-        repeatable=np.array([each.repeatable for each in diagnoses]),
+        converged=np.array([each.converged for each in diagnoses if each.verdict], bool),
+        repeatable=np.array([each.repeatable for each in diagnoses if each.verdict], bool),
         positions=rows.positions,
         weights=rows.weight,
         seconds=seconds,

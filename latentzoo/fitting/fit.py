@@ -13,6 +13,7 @@ from latentzoo.arguments import is_auto, read_seed
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.errors import InputError
 from latentzoo.fitting.feature_table import FeatureTable
+from latentzoo.fitting.results import HeldOut
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.engines import ENGINES
 from latentzoo.inference.graphs import OwnPriors
@@ -24,6 +25,7 @@ from latentzoo.storage.codec import unsaved
 from latentzoo.tables.cells import Reading, parse
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.digest import Match, match
+from latentzoo.tables.folds import Folds
 from latentzoo.tables.kinds import Kinds
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
@@ -85,6 +87,11 @@ class Spec(Settings):
     def reading(self) -> Reading:
         rest = None if self.in_own_units else "auto"
         return Reading(self.kinds, rest, self.site)
+
+    @property
+    def site_column(self) -> str | int | None:
+        """The column of sites that it or any model inside it pools."""
+        return self.site
 
     @property
     def in_own_units(self) -> bool:
@@ -262,9 +269,17 @@ class Fit:
         """How far these are the training rows."""
         return match(self.schema, data)
 
+    def held_out_of(self, data: Dataset) -> tuple[HeldOut, Folds] | None:
+        """The held-out probabilities that it made of this very table as it was fitted, and their folds."""
+        return None
+
     def settled(self) -> Spec:
         """What was fitted, with the sizes that were chosen."""
         return replace(self.spec, **self.chosen)
+
+    def refitted(self, spec: Spec, data: Dataset) -> "Fit":
+        """The fit of `spec`, which differs from its own in the prior, to the training table."""
+        return spec.brief(self.diagnosis).fit(data)
 
     def with_scaled_prior(self, factor: float) -> Spec | None:
         """`settled`, with a prior `factor` times as strong; or None if it has none to scale."""

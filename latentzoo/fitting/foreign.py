@@ -62,6 +62,11 @@ class ForeignSpec:
 
     estimator: Any
 
+    @property
+    def site_column(self) -> str | int | None:
+        inner = (each for each in (self.estimator, *self.estimator.get_params().values()) if is_zoo(each))
+        return next((site for each in inner if (site := spec_of(each).site_column) is not None), None)
+
     def read(self, data: Dataset) -> Dataset:
         return data
 
@@ -107,10 +112,12 @@ class ForeignFit:
 
     @property
     def diagnosis(self) -> Diagnosis:
-        last = last_step(self.estimator)
-        return (
-            fit.diagnosis if (fit := fit_of(last)) else Diagnosis(bool(getattr(last, "converged_", True)), "")
-        )
+        """Its verdict is empty if the estimator does not say."""
+        if fit := fit_of(last := last_step(self.estimator)):
+            return fit.diagnosis
+        if not hasattr(last, "converged_"):
+            return Diagnosis(True, "")
+        return Diagnosis(bool(last.converged_), "Converged." if last.converged_ else "Not converged.")
 
     def thin(self, most: int) -> Self:
         return self

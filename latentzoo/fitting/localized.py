@@ -146,6 +146,15 @@ class LocalFit(Fit):
     def thin(self, most: int) -> Self:
         return replace(self, sample_shape=(1, min(most, self.n_draws)))
 
+    def settled(self) -> Spec:
+        rule = self.rule
+        tuned: dict[str, Any] = {
+            "df": rule.df,
+            "temperature": rule.temperature,
+            "prior": rule.prior or "flat",
+        }
+        return replace(super().settled(), **tuned)
+
     def typicality(self, rows: Rows) -> Floats:
         return self.isolation.typicality(rows.x)
 

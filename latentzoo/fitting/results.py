@@ -1,7 +1,7 @@
 """Held-out class probabilities, and the scores that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import pandas as pd
 
 from latentzoo.metrics.forecasts import row_briers, row_losses
 from latentzoo.metrics.intervals import Units
+from latentzoo.storage.registry import storable
 
 
+@storable("HeldOut")
 @dataclass(frozen=True, eq=False, repr=False)
 class HeldOut:
     """Each labelled row's class probabilities, from a fit that did not see the row.
@@ -19,7 +21,7 @@ class HeldOut:
         probabilities: One row for each scored row of `X`, on its index, and one column for each class.
         labels: The true class of those rows.
         seconds: The time spent fitting and predicting, summed over the fits.
-        converged: Whether each fit converged. A classifier that does not say counts as converged.
+        converged: Whether each fit converged. It is empty if the fits do not say.
         method: How the rows were held out, in words.
         positions: Where the scored rows stand in `X`.
         groups: The scored rows' group numbers, if whole groups were held out.
@@ -86,6 +88,11 @@ class HeldOut:
     def brier(self) -> float:
         """The mean squared distance from the probabilities to the true class: 0 at best, 2 at worst."""
         return self.units.mean(self.pointwise["brier"])
+
+    def named(self, index: pd.Index) -> "HeldOut":
+        """With the rows' names from this index of the whole table."""
+        own = index[self.positions]
+        return replace(self, probabilities=self.probabilities.set_axis(own), labels=self.labels.set_axis(own))
 
     def standard_error(self, values: Any) -> float:
         """The standard error of the mean of one value for each row. Rows of one group count as one unit."""

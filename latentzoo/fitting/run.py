@@ -151,6 +151,10 @@ class ModelSpec(Spec):
         posterior = engine.run(replace(job, judge=lambda trial: judged(trial).diagnosis))
         return ModelFit.of(setup, judged(posterior), None if isinstance(data, Partitioned) else data)
 
+    def roughly(self) -> Self:
+        """With the `rough` settings, if it samples."""
+        return replace(self, **self.rough) if self.inference == "gibbs" else self
+
     def brief(self, diagnosis: Diagnosis | None = None) -> Self:
         """It keeps three times the draws that the full fit needed, and runs on if they fall short.
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from latentzoo.arrays import Floats, Ints, Labels
@@ -31,7 +32,7 @@ from latentzoo.tables.score_columns import (
 _ROUNDING = 0.05  # the most that rounding to one decimal moves a probability
 _SLACK = 1e-6
 _LOWEST_LOG = -1e4
-_LARGEST_LOGIT = 20.0  # of a typical row; beyond it, every probability is 0 or 1
+_FARTHEST_TEMPERATURE, _CLEAR = 4.0, 4.0  # a factor either way, and nats
 
 
 @storable("ScoreSchema")
@@ -140,9 +141,9 @@ def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> 
         tasks=matrix.columns.tolist(),
         reach=np.empty(0),
     )
-    if kind == "logit" and (size := _typical_size(rows.x)) > _LARGEST_LOGIT:
-        schema = schema.divided_by(unit := float(f"{size / 2:.1g}"))  # the prior expects a temperature near 1
-        text = f"The scores are far too large to be logits, so they are first divided by {unit:g}."
+    if kind == "logit" and (unit := _unit_of_logits(schema, own)) != 1:
+        schema, size = schema.divided_by(unit), "large" if unit > 1 else "small"
+        text = f"The scores are far too {size} to be logits, so they are first divided by {unit:g}."
         notices.append(Notice("scores", text))
     x = schema.encode(own)[0].x[data.weight > 0]
     if absent := ordered[rows.class_counts == 0].tolist():
@@ -179,10 +180,23 @@ def _scored_class(schema: ScoreSchema) -> int:
     return int(schema.code[:, 0].argmax() if schema.tasks else schema.slots[0])
 
 
-def _typical_size(logits: Floats) -> float:
-    """The median lead of a row's top score over its next. A lone column is set against zero."""
-    ranked = np.sort(logits if logits.shape[1] > 1 else np.c_[logits, np.zeros(len(logits))], axis=1)
-    return float(np.median(ranked[:, -1] - ranked[:, -2]))
+def _unit_of_logits(schema: ScoreSchema, data: Dataset) -> float:
+    """Their best temperature, if the labels clearly put it beyond the prior's reach; and otherwise 1."""
+    rows = data.take(data.scored)
+    given, size = schema.select(rows).values, len(schema.classes)
+    logits = np.zeros((len(rows), size))
+    logits[:, schema.slots] = given * schema.signs
+    if not (lead := float(np.median(np.ptp(logits, axis=1)))):
+        return 1.0
+    # Smoothed as by Laplace's rule, so that rows which are all classified rightly still give a temperature.
+    target = (rows.weight.sum() * np.eye(size)[rows.y] + 2 / size) / (rows.weight.sum() + 2)
+
+    def loss(log_unit: float) -> float:
+        return -float(rows.weight @ np.vecdot(target, log_softmax(logits / np.exp(log_unit), axis=1)))
+
+    best = minimize_scalar(loss, bounds=np.log(lead) + np.log([1e-3, 10]), method="bounded")
+    is_clear = loss(0) - best.fun > _CLEAR and abs(best.x) > np.log(_FARTHEST_TEMPERATURE)
+    return float(f"{np.exp(best.x):.2g}") if is_clear else 1.0
 
 
 def _by_class(names: list[str] | None, n_columns: int, seen: Labels, classes: Any) -> _Layout:

@@ -12,7 +12,7 @@ from latentzoo.inference.protocol import Coords, Parameters, Predictor, Scores
 from latentzoo.models.coupling import MappingModel
 from latentzoo.models.parts.generative import GenerativeModel
 from latentzoo.models.regression import RegressionModel
-from latentzoo.predictive.decisions import shift_prior
+from latentzoo.predictive.decisions import shift_prior, with_empty_rows_at
 from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
 
@@ -47,7 +47,7 @@ class Setup:
             scores: Scores = predictor(rows)
             if isinstance(self.model, RegressionModel):
                 is_empty = ~self.schema.coding.seen(rows).any(axis=1)
-                scores.probability[..., is_empty] = trained[:, None] / trained.sum()
+                scores = Scores(with_empty_rows_at(trained, scores.probability, is_empty))
             if class_prior is None:
                 return scores
             return Scores(shift_prior(scores.probability, trained, class_prior))

@@ -20,6 +20,8 @@ _FEWEST_DRAWS = 8
 _BATCHES_A_CHAIN = 5
 _SETTLED = 0.999
 
+SCOPE = "This judges the sampler, and not whether the model suits the data."
+
 
 def lengthening(r_hat: float, aim: float) -> float:
     """How many times longer chains must be for R-hat to reach `aim`: its square, less one, falls in step."""
@@ -109,7 +111,10 @@ def diagnose_em(n_passes: int, stopped_early: bool) -> Diagnosis:
     if stopped_early:
         verdict = f"Not converged: EM was still improving after {n_passes} iterations. Raise max_iter."
     else:
-        verdict = f"Converged: EM settled in {n_passes} iterations. A point estimate gives no intervals."
+        verdict = (
+            f"Converged: EM settled in {n_passes} iterations. A point estimate gives no intervals. "
+            + SCOPE.replace("sampler", "optimiser")
+        )
     return Diagnosis(not stopped_early, verdict)
 
 
@@ -173,13 +178,13 @@ def _with_verdict(found: Diagnosis, chains: int, n_draws: int, advice: Advice | 
     what = f"{found.runs} short runs" if are_runs else "chains"
     if found.r_hat > R_HAT_LIMIT:
         problem = (
-            f"the {what} disagree. R-hat reaches {found.r_hat:.2f} on the class probabilities, and two "
+            f"the {what} disagree. R-hat reaches {found.r_hat:.3f} on the class probabilities, and two "
             f"of them differ by up to {found.chain_gap:.2f} for one row"
         )
     elif found.log_density_r_hat > R_HAT_LIMIT:
         problem = (
             f"the {what} agree on the class probabilities ({figures}), but not on the log density, whose "
-            f"R-hat is {found.log_density_r_hat:.2f}"
+            f"R-hat is {found.log_density_r_hat:.3f}"
         )
     elif found.ess < ESS_LIMIT:
         problem = f"the effective sample size is only {found.ess:.0f} for some row"
@@ -194,14 +199,15 @@ def _with_verdict(found: Diagnosis, chains: int, n_draws: int, advice: Advice | 
         remedy = "Raise tune, or use Gibbs if the prior allows."
         return replace(found, verdict=f"Not converged: {problem}. {remedy}")
     else:
-        verdict = f"Converged: on the class probabilities, {figures}."
+        verdict = f"Converged: on the class probabilities, {figures}. {SCOPE}"
         return replace(found, converged=True, verdict=verdict)
 
     enough_runs = found.runs >= FEWEST_RUNS or found.r_hat <= NEAR_R_HAT
     if advice and advice.pace.has_modes and enough_runs and found.mc_error <= MC_ERROR_LIMIT:
         verdict = (
             f"Repeatable, but an average over modes: another seed should give the same answers, as {error}. "
-            f"It is not the exact posterior, since {problem}. A mode counts by how often it was found."
+            f"It is not the exact posterior, since {problem}. A mode counts by how often it was found. "
+            f"{SCOPE}"
         )
         return replace(found, repeatable=True, verdict=verdict)
     if advice is None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints, Labels
+from latentzoo.arrays import Floats, Ints, Labels, is_whole
 from latentzoo.errors import InputError
 from latentzoo.tables.features import as_features, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
@@ -17,6 +17,7 @@ from latentzoo.tables.score_columns import (
     named_class,
     refuse_partial_names,
 )
+from latentzoo.tables.weights import Settled, as_worth
 
 SMALLEST = 1e-15
 
@@ -84,6 +85,8 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
         row = features.index[proper.argmin()]
         raise InputError(f"Row {row} does not hold probabilities: they must be 0 or more, and sum to 1.")
     numbers, weight = encode_labels(y, listed, n_rows), read_weights(sample_weight, n_rows)
+    if is_whole(weight) and not isinstance(sample_weight, Settled):  # they may be too large for counts
+        weight = as_worth(weight, probability, numbers)[0]
     used = (numbers != UNLABELLED) & (weight > 0)
     if not used.any():
         raise InputError("y has no labelled rows to measure.")

@@ -14,7 +14,7 @@
 A pool adds `log share + sum_m weights[m] evidence_m(x)` to the logits, with
 
     evidence_m = log(member m's out-of-fold probability / share)
-    weights[m] = softplus(3 M u[m]) / (3 M)              which is u[m], bent to stay above zero
+    weights[m] = trust softplus(3 M u[m]) / (3 M)        which is trust u[m], bent to stay above zero
     u[m] ~ Normal(1 / M, weights_scale^2)                weights_scale ~ Gamma(2, mean spread)
 
 A negative weight would let the labels leak: a fit to all the rows, less a fit without a row's fold, is a fit
@@ -44,6 +44,7 @@ from latentzoo.tables.rows import Rows
 
 UNIT = np.sqrt(0.5)
 """The sigma of a zero-sum normal whose differences have unit variance."""
+_ENOUGH_ROWS = 5  # for each column
 
 
 @storable("LogisticPrior")
@@ -119,12 +120,14 @@ class RegressionModel(SoftmaxFitting):
         filling: What stands in for missing cells.
         linear: Whether it has the part `slope`.
         span: With more columns than rows, the directions (feature, direction) that the rows span.
-            The slopes are kept within them.
+            In all the others the slopes keep their prior, so the engines need not search there.
         marked: For each column whose missing cells have a mark, its features.
         levels: For each column of `Rows.levels`, its part's name and its levels, with one more at the end.
         smooth: The other parts.
         members: The names of a pool's members.
         log_share: The log of the class shares that their evidence is measured from.
+        trust: What their weights are expected to sum to, which is less than 1 if they are too sure.
+        rows_per_column: How many labelled rows there are to settle each slope.
     """
 
     n_classes: int
@@ -137,6 +140,8 @@ class RegressionModel(SoftmaxFitting):
     smooth: dict[str, Basis]
     members: list[str] = field(default_factory=list)
     log_share: Floats = field(default_factory=lambda: np.zeros(1))
+    trust: float = 1.0
+    rows_per_column: float = np.inf
 
     def graph(self, table: Table) -> None:
         import pymc as pm
@@ -147,9 +152,9 @@ class RegressionModel(SoftmaxFitting):
         for part, basis in self.bases(rows).items():
             dims, unit = (self.dims[part], "category"), table.scale if part == "slope" else np.ones(1)
             scale = pm.Gamma(f"{part}_scale", *self.scale_priors[part])
-            coef = scale * pm.ZeroSumNormal(f"{part}_z", UNIT, dims=self.variables[f"{part}_z"].dims)
+            coef = scale * pm.ZeroSumNormal(f"{part}_z", UNIT, dims=dims)
             if part == "slope":
-                coef = (coef if self.span is None else self.span @ coef) / unit[:, None]
+                coef /= unit[:, None]
             if is_replaced(part):
                 coef = pm.Flat(part, dims=dims)  # the user's prior takes its place
             elif part not in self.smooth:
@@ -160,7 +165,8 @@ class RegressionModel(SoftmaxFitting):
             scale = pm.Gamma("weights_scale", *self.scale_priors["weights"])
             bend = np.float64(BEND * len(self.members))
             stretched = BEND + bend * scale * pm.Normal("weights_z", dims="member")
-            weights = pm.Deterministic("weights", pm.math.log1pexp(stretched) / bend, dims="member")
+            bent = np.float64(self.trust) * pm.math.log1pexp(stretched) / bend
+            weights = pm.Deterministic("weights", bent, dims="member")
             logits += self.log_share + (weights[:, None] * evidence).sum(axis=1)
         y = pm.Categorical("y", logit_p=logits, observed=rows.y, dims="obs")
         weigh("label_weights", y, rows.weight)
@@ -183,13 +189,20 @@ class RegressionModel(SoftmaxFitting):
 
     @cached_property
     def scale_priors(self) -> dict[str, Gamma]:
-        """A shape above 1 keeps a scale off zero (Chung and others 2013)."""
+        """A shape above 1 keeps a scale off zero (Chung and others 2013).
+
+        With few rows for each column, even noise parts the classes, and large slopes fit as well as none. So
+        the slopes' prior then reaches zero, and narrows until it speaks of their sum and not of each.
+        """
         settings = vars(LogisticPrior() if isinstance(self.prior, str) else self.prior)
         means = {"weights": settings["spread"]} if self.members else {}
         means |= {
             part: settings["site_scale" if part in self.levels else f"{part}_scale"] for part in self.dims
         }
         shapes = {part: np.float64(settings.get(f"{part}_shape", 2)) for part in means}
+        if self.linear and (settled := self.rows_per_column / _ENOUGH_ROWS) < 1:
+            means["slope"] *= min(1, max(settled, 1.5 / np.sqrt(len(self.filling.mean))))
+            shapes["slope"] = min(shapes["slope"], 1 + (shapes["slope"] - 1) * settled**2)
         return {part: Gamma(shapes[part], shapes[part] / mean) for part, mean in means.items()}
 
     @property
@@ -197,9 +210,7 @@ class RegressionModel(SoftmaxFitting):
         variables = {"intercept": Variable(("category",))}
         for part, dim in self.dims.items():
             variables[f"{part}_scale"] = Variable((), is_hyperparameter=not isinstance(self.prior, str))
-            variables[f"{part}_z"] = Variable(
-                ("direction" if part == "slope" and self.span is not None else dim, "category")
-            )
+            variables[f"{part}_z"] = Variable((dim, "category"))
             if part not in self.smooth:
                 variables[part] = Variable((dim, "category"), power=-(part == "slope"))
         if self.members:
@@ -211,8 +222,7 @@ class RegressionModel(SoftmaxFitting):
         labels: Coords = {part: list(range(basis.width)) for part, basis in self.smooth.items()}
         labels |= self.levels | {"gap": list(self.marked), "slope": features}
         members = {"member": self.members} if self.members else {}
-        directions = {} if self.span is None else {"direction": list(range(self.span.shape[1]))}
-        return {dim: labels[part] for part, dim in self.dims.items()} | members | directions
+        return {dim: labels[part] for part, dim in self.dims.items()} | members
 
     def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
         assert isinstance(self.prior, LogisticPrior)
@@ -225,12 +235,14 @@ class RegressionModel(SoftmaxFitting):
         if self.members:
             yield "weights_scale", self.scale_priors["weights"]
             yield "weights_z", Normal(0, 1)
-            yield "weights", Derived(pool_weights(values["weights_scale"] * values["weights_z"])[0])
+            yield (
+                "weights",
+                Derived(self.trust * pool_weights(values["weights_scale"] * values["weights_z"])[0]),
+            )
 
     def coefficients(self, values: Parameters, part: str) -> Floats:
         """(function, class), for a point or for each draw."""
-        coef = np.asarray(values[f"{part}_scale"])[..., None, None] * values[f"{part}_z"]
-        return coef if part != "slope" or self.span is None else self.span @ coef
+        return np.asarray(np.asarray(values[f"{part}_scale"])[..., None, None] * values[f"{part}_z"])
 
     def predictor(self, draws: Parameters) -> Predictor:
         tables = [draws[part] if part in draws else self.coefficients(draws, part) for part in self.dims]

@@ -11,6 +11,7 @@ import xarray as xr
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError, quietly
+from latentzoo.fitting.fit import by_block
 from latentzoo.fitting.judging import Judged, judge
 from latentzoo.fitting.run import ModelFit, ModelSpec, require_functions
 from latentzoo.fitting.setup import Setup
@@ -25,6 +26,7 @@ from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import Rows
 
 INTERPRETED = {"mode": "FAST_COMPILE"}
+_JUDGED_DRAWS = 40
 
 
 def to_pymc(
@@ -67,9 +69,11 @@ def graph_of(setup: Setup, rows: Rows, *, latents: bool = False, cells: Floats |
     return graph
 
 
-def from_draws(spec: ModelSpec, fit: ModelFit | None, X: Any, y: Any, idata: xr.DataTree) -> ModelFit:
+def from_draws(
+    spec: ModelSpec, fit: ModelFit | None, X: Any, y: Any, idata: xr.DataTree, sample_weight: Any
+) -> ModelFit:
     """See `ModelClassifier.fit_from_draws`. The draws are in the sizes and units that `to_pymc` took."""
-    setup, rows, data = _ready_for(spec, fit, X, y)
+    setup, rows, data = _ready_for(spec, fit, X, y, sample_weight)
     variables, schema = setup.model.variables, setup.schema
     posterior = read_trace(idata, variables)
     for name, variable in variables.items():
@@ -84,9 +88,41 @@ def from_draws(spec: ModelSpec, fit: ModelFit | None, X: Any, y: Any, idata: xr.
         if dim in idata["posterior"].coords and idata["posterior"][dim].to_numpy().tolist() != labels:
             raise InputError(f"The draws must list {dim} as {labels}, in that order.")
     draws = standardise(posterior.draws, variables, schema.location, schema.scale)
-    return ModelFit.of(
-        setup, judge(setup, replace(posterior, draws=draws, prior_is_known=False), rows.sample), data
+    posterior = replace(posterior, draws=draws, prior_is_known=False)
+    _require_this_likelihood(setup, posterior, rows, idata)
+    return ModelFit.of(setup, judge(setup, posterior, rows.sample), data)
+
+
+def _require_this_likelihood(setup: Setup, posterior: Posterior, rows: Rows, idata: xr.DataTree) -> None:
+    """Refuse draws whose recorded density is too high for this likelihood, whatever their prior was.
+
+    A prior is no denser at the draws than the posterior is, and that is bounded by each coordinate's spread.
+    """
+    stats: Any = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    if not (recorded := [float(stats[name].mean()) for name in ("lp", "logp") if name in stats]):
+        return
+    most_prior = 0.0
+    for variable in idata["posterior"].to_dataset().values():
+        values = variable.transpose("chain", "draw", ...).to_numpy().astype(float).reshape(posterior.size, -1)
+        spread = values.std(axis=0) / np.where(values.min(axis=0) > 0, np.maximum(values.mean(axis=0), 1), 1)
+        if variable.name != "probability" and not str(variable.name).endswith("__"):  # these have no prior
+            most_prior += np.sum(1 + np.maximum(-np.log(spread[spread > 0]), 0))
+    few, schema = posterior.thinned(_JUDGED_DRAWS), setup.schema
+    predictor = setup.predictor_from(few)
+    blocks = by_block(
+        rows, lambda b: setup.log_likelihoods(few, predictor(b), b)[0] @ b.weight, _JUDGED_DRAWS, 1
     )
+    likelihood = float(np.sum(blocks, axis=0).mean())
+    if setup.models_features:  # the graph is of the columns after their powers
+        plain = ~np.isnan(rows.x) @ -np.log(schema.scale)
+        likelihood += max(rows.weight @ (plain - schema.coding.log_slope(rows)), 0)
+    if (excess := recorded[0] - likelihood - most_prior) > 0:
+        raise InputError(
+            f"These draws are not of this model: their log density is at least {excess:,.0f} higher than its "
+            "likelihood allows. A term that was added to the likelihood would be ignored in every "
+            "prediction. Change only the priors, or add the term as a column. If the graph had weights, "
+            "pass sample_weight."
+        )
 
 
 def under_prior(

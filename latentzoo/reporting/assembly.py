@@ -41,7 +41,7 @@ from latentzoo.reporting.sections import (
 )
 from latentzoo.reporting.study import Study, fitted_to, require_zoo
 from latentzoo.reporting.wording import in_quotes
-from latentzoo.tables.folds import scoring_folds
+from latentzoo.tables.folds import N_FOLDS, scoring_folds
 from latentzoo.words import counted
 
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
@@ -66,7 +66,7 @@ def report(
     path: str | os.PathLike[str] = "report.html",
     new: Any = None,
     *,
-    cv: Any = 5,
+    cv: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     positive: Any = None,
@@ -84,6 +84,7 @@ def report(
     """Write one self-contained HTML file that says how good a classifier is, and how far to trust it.
 
     It costs a fit for each fold and two under other priors, and one more if the classifier is not fitted.
+    A pool is not fitted again, apart from its regression.
     The arguments are checked against the table before any of them.
     If a section cannot be made, the rest is still written, and both the page and a warning name the cause.
 
@@ -95,7 +96,9 @@ def report(
         path: The file to write. A failed run leaves an earlier file whole.
         new: More rows to classify.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
-        groups: A group for each row, such as the patient. A group is held out whole.
+            By default a pool gives its own `held_out_`, and any other classifier has five folds.
+        groups: A group for each row, such as the patient. A group is held out whole. By default a
+            repeating identifier gives them, as in `fit`.
         sample_weight: A weight for each row, in every fit and figure. Like `groups`, it is by default what
             the classifier was fitted with.
         positive: The class that counts as the event. Of two, by default the one that reads as a yes (1, True,
@@ -125,17 +128,21 @@ def report(
     check_n_jobs(n_jobs)
     seed = _read_seed(random_state)
     require_zoo(classifier)
-    table = read_for(earlier := fit_of(classifier), X, y, sample_weight, groups)
-    folds = scoring_folds(table, cv, seed)
+    table = read_for(
+        earlier := fit_of(classifier), X, y, sample_weight, groups, spec_of(classifier).site_column
+    )
+    folds = scoring_folds(table, N_FOLDS if cv is None else cv, seed)
     asked = {"positive": positive, "threshold": threshold, "loss": loss, "test": test, "baseline": baseline}
     request = Request.read(spec_of(classifier), table, by=by, columns=_columns_of(earlier), **asked)
     classifier, fitted, refitted = fitted_to(classifier, table, seed)
     table = table.with_columns(_columns_of(fitted))
+    held, folds = (cv is None and fitted.held_out_of(table)) or (None, folds)
     study = Study(classifier, fitted, table, folds, new, seed, ci_prob, n_jobs, refitted, request)
     new_predictions = None if new is None else _predict_new(study)
     outside = None if request.test is None else rivals.on_external(study, request.test)
-    template = (fitted.settled() if study.effort.settles else fitted.spec).brief(fitted.diagnosis)
-    held = study.hold_out(template, progressbar, study.effort.importance_draws)
+    if held is None:
+        template = (fitted.settled() if study.effort.settles else fitted.spec).brief(fitted.diagnosis)
+        held = study.hold_out(template, progressbar, study.effort.importance_draws)
     contest = rivals.in_folds(study, held)
 
     plan: _Plan = [
@@ -148,7 +155,11 @@ def report(
         ("subgroups", "Subgroups", partial(subgroups.compare, held=held)),
         ("external", "The external table", partial(external.validate, contest=outside)),
         ("features", "Importance and effects", partial(features.explain, held=held)),
-        ("adequacy", "Whether the model misses a pattern", partial(checks.judge_model, held=held)),
+        (
+            "adequacy",
+            "Whether the model misses a pattern",
+            partial(checks.judge_model, held=held, on_folds=cv is not None),
+        ),
         ("checks", "Predictive checks", partial(checks.check, held=held)),
         ("rows", "Rows for a second look", partial(rows.flag, held=held)),
         ("sensitivity", "Sensitivity to the prior", partial(sensitivity.vary, new=new_predictions)),

@@ -14,6 +14,7 @@ from latentzoo.reporting.blocks import Table
 from latentzoo.reporting.rivals import OURS, Contest
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import MISSING, brief, decimal, estimate, percent
+from latentzoo.tables.weights import Settled
 
 FEWEST_ROWS, FEWEST_EVENTS = 20, 10
 
@@ -57,7 +58,7 @@ def score_table(contest: Contest, study: Study, caption: str) -> Table:
 def of_event(measure: Callable[..., Any], held: HeldOut, study: Study, *more: Any, **options: Any) -> Any:
     """One of the measures or plots of an event, for the report's own."""
     options = {"positive": study.target.label, "ci_prob": study.ci_prob} | options
-    options |= {"groups": held.groups, "sample_weight": held.weights}
+    options |= {"groups": held.groups, "sample_weight": held.weights.view(Settled)}
     classes = held.probabilities.columns
     return measure(held.labels.to_numpy(), held.probabilities.to_numpy(), *more, classes=classes, **options)
 

@@ -11,9 +11,10 @@ from sklearn.base import clone
 
 from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Floats, Ints
-from latentzoo.errors import DataWarning, InputError, warn
-from latentzoo.evaluation import HeldOut, importance
+from latentzoo.errors import DataWarning, InputError, Notice, warn
+from latentzoo.evaluation import HeldOut
 from latentzoo.evaluation.cross_validation import cross_validate, is_fit_to, require_stock_prior
+from latentzoo.fitting.crossfit import FOLD_DRAWS
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit, Part
 from latentzoo.fitting.foreign import Learner, fit_of, is_zoo
@@ -47,7 +48,7 @@ class Effort(NamedTuple):
         settles: Whether the folds take the sizes that were chosen on all rows, and do not choose again.
     """
 
-    importance_draws: int = importance.DRAWS
+    importance_draws: int = FOLD_DRAWS
     draws: int = 400
     rows: int = 120
     settles: bool = False
@@ -114,6 +115,11 @@ class Study:
     @property
     def leads_with_event(self) -> bool:
         return self.request.target is not None and self.target.leads
+
+    @property
+    def leaks(self) -> list[Notice]:
+        """The warnings about columns that give the class away."""
+        return [notice for notice in self.fit.schema.notices if notice.kind == "leak"]
 
     @property
     def has_linear_axes(self) -> bool:
@@ -209,4 +215,5 @@ def fitted_to(classifier: Any, data: Dataset, seed: int) -> tuple[Any, Fit, bool
     if copy.random_state is None:
         copy.set_params(random_state=seed)
     y = pd.Series(data.labels, data.index, name=data.target)
-    return copy, copy.fit(data.table, y, **data.design).fit_, earlier is not None
+    design = data.design | ({"groups": None} if data.grouped_by else {})  # so that the fit says where from
+    return copy, copy.fit(data.table, y, **design).fit_, earlier is not None

@@ -120,7 +120,10 @@ def _schema(state: State) -> State:
 
 
 def _model_fit(fitted: State) -> State:
-    return {"model": fitted["model"], "posterior": replace(fitted["posterior"], thin=fitted.get("thin"))}
+    model, draws = fitted["model"], fitted["posterior"].draws
+    if (span := getattr(model, "span", None)) is not None:  # a wide table's slopes were kept within it
+        draws = draws | {"slope_z": span @ draws["slope_z"]}
+    return {"model": model, "posterior": replace(fitted["posterior"], draws=draws, thin=fitted.get("thin"))}
 
 
 def _pool_fit(fitted: State, spec: Any) -> State:

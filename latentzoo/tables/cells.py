@@ -9,9 +9,10 @@ import pandas as pd
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import InputError, Notice
-from latentzoo.tables.contents import Content, number_content
+from latentzoo.tables.contents import Content, no_features, number_content
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
 from latentzoo.tables.kinds import Kinds, asked_kinds, column_named
+from latentzoo.tables.missing_codes import code_note, find_codes
 from latentzoo.tables.spellings import lookalike_note
 from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, read_text
 
@@ -27,12 +28,14 @@ class Reading:
         rest: The kind of the columns that it does not name, unless it is None.
         site: The column that names each row's site, if there is one.
         text: Whether the model takes categories and cells below a limit.
+        missing_codes: Whether a number such as -99 may stand for a missing cell.
     """
 
     kinds: Kinds = "auto"
     rest: str | None = "auto"
     site: str | int | None = None
     text: bool = True
+    missing_codes: bool = True
 
 
 NUMBERS = Reading(None, text=False)
@@ -50,6 +53,7 @@ class Cells:
         notices: What was noticed in parsing.
         units: Those that stood beside the numbers, if the table was read from a file.
         contents: By name, what each column holds.
+        codes: For each column that may have them, by name, the numbers that stood for a missing cell.
     """
 
     features: Features
@@ -59,6 +63,7 @@ class Cells:
     notices: list[Notice] = field(default_factory=list)
     units: dict[str, str] | None = None
     contents: dict[str, Content] = field(default_factory=dict)
+    codes: dict[str, list[float]] = field(default_factory=dict)
 
     def take(self, rows: Any) -> Self:
         return replace(self, features=self.features.take(rows))
@@ -81,7 +86,15 @@ class Cells:
             (name := features.name(j)): self.contents.get(name) or number_content(name, values, positions)
             for j, values in enumerate(features.values.T)
         }
-        return replace(self, features=features, contents=contents)
+        codes, notices, unused = {}, [], no_features(contents)
+        for j, values in enumerate(features.values.T):
+            if (name := features.name(j)) in self.codes and name not in unused:
+                codes[name] = find_codes(values)
+                if codes[name]:
+                    at = np.flatnonzero(np.isin(values, codes[name]))
+                    notices.append(code_note(name, values[at], features.index[at[0]]))
+        cells = replace(self, contents=contents, codes=codes, notices=[*self.notices, *notices])
+        return replace(cells, features=without_codes(features, codes))
 
     def with_own_levels(self, weight: Floats) -> Self:
         """With each category's levels as these rows alone would have given them."""
@@ -129,7 +142,20 @@ def outline(
             readers[j], contents[name] = Levels([], False), found
     features = Features(np.empty((0, len(names))), names if named else None, frame.index[:0], [])
     notices = limit_notes(floors) + lookalike_note(undeclared)
-    return Cells(features, asked, readers, site, notices, contents=contents)
+    open_to_codes = reading.missing_codes and reading.kinds is not None
+    plain = (name for j, name in enumerate(names) if j not in readers and given.get(j, "auto") == "auto")
+    codes: dict[str, list[float]] = {name: [] for name in plain if open_to_codes}
+    return Cells(features, asked, readers, site, notices, contents=contents, codes=codes)
+
+
+def without_codes(features: Features, codes: dict[str, list[float]]) -> Features:
+    """With NaN for those numbers."""
+    if not any(codes.values()):
+        return features
+    values = features.values.copy()
+    for j, column in enumerate(values.T):
+        column[np.isin(column, codes.get(features.name(j), []))] = np.nan
+    return replace(features, values=values)
 
 
 def require_few_enough(table: Any) -> None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from datetime import date
 from enum import Enum
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -16,17 +17,28 @@ from latentzoo.tables.spellings import fold, spelling_key
 
 MOST_LEVELS = 2000
 _SERIAL_ROWS = 20  # fewer could be in order, or all different, by chance
+_NEIGHBOURS = 18
 
 # A measurement too small to be measured, with no limit stated. One with a limit is "<" and a number.
 NOT_DETECTED = r"(?i:n\.? ?d\.?|not detected|b\.?d\.?l\.?|blq|bql|< ?(?:l?lo[dq]|m?dl|lor|rl))"
 LESS_THAN = "(?:<=?|[≤⩽\N{FULLWIDTH LESS-THAN SIGN}])"
 
-_IDENTIFIER = r"(.* )?(id|uuid|guid|identifier)|id .*|index|idx|row ?(names?|num|number|no|id)|unnamed: 0"
+_ROW_NUMBER = r"index|idx|row ?(names?|num|number|no|id)|unnamed: 0"
+_IDENTIFIER = rf"(.* )?(id|uuid|guid|identifier)|id .*|{_ROW_NUMBER}"
+_PERSON = (
+    "subj|subject|pat|patient|pt|participant|volunteer|person|individual|respondent|donor|student|speaker"
+    "|customer|user|animal|mouse|rat"
+)
+# Such a column is a category if it has few values: a school's subject, or a kind of animal.
+_IDENTIFIER_IF_MANY = rf"({_PERSON})( ?(id|no|nr|nbr|num|number|code|name|key|#))?|usubjid|pid|mrn|ssn"
+_SUBJECT = rf"{_IDENTIFIER_IF_MANY}|(.* )?({_PERSON}|child|mother|family|household|client) id|id"
+_MANY_CODES, _MANY_NAMES = 5, 20
 _IDENTIFIER_IF_UNIQUE = (
     r"(.* )?(no|nr|code|key)|#|number|(row|obs|observation|case|record|sample|specimen|subject|patient"
-    r"|participant|serial)( ?(num|number|id))?"
+    r"|participant|serial|account|accession|barcode|(tele)?phone|tel|mobile|fax)( ?(num|number|id))?"
 )
 _STEPPED = r"(.* )?(dose|age|time|hour|day|week|month|year|depth|temperature)s?( .*)?"  # may rise by one
+_RANKED = r"(.* )?(rank|ranking|position|percentile)s?( .*)?"
 _DATE = r"(.* )?(date|datetime|timestamp)|date .*"
 
 _TIME = r"(?:[T ]+\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AaPp][Mm]|Z|UTC|[+-]\d\d(?::?\d\d)?)?)?"
@@ -62,6 +74,10 @@ def text_content(name: str, counts: pd.Series, is_numeric: bool) -> Content:
     is_padded = is_numeric and cells.str.fullmatch(r"\s*0[0-9]+\s*").any()
     if names_an_identifier(name) or (all_differ and (is_padded or _is_called(name, _IDENTIFIER_IF_UNIQUE))):
         return Content.IDENTIFIER
+    if _is_called(name, _IDENTIFIER_IF_MANY):
+        are_codes = cells.str.fullmatch(r"\s*\S*[0-9]\S*\s*|[^0-9]*[0-9]+\s*").all()
+        if len(cells) >= (_MANY_CODES if are_codes else _MANY_NAMES):
+            return Content.IDENTIFIER
     if is_numeric:
         return Content.NUMBER
     if all(isinstance(cell, date) or _ANY_DATE.fullmatch(str(cell)) for cell in counts.index[:100]):
@@ -76,15 +92,26 @@ def number_content(name: str, values: Floats, positions: Ints | None = None) -> 
         return Content.EMPTY
     if _is_called(name, _DATE) and np.nanmin(values) > 10_000:  # 20240131, or a count of days
         return Content.DATE
-    if names_an_identifier(name) and not (values % 1 > 0).any():
+    is_called_one = may_identify(name) and not (values % 1 > 0).any()
+    if is_called_one and (names_an_identifier(name) or pd.Series(values).nunique() >= _MANY_CODES):
         return Content.IDENTIFIER
     if len(values) < 2 or not _are_whole_without_ties(values):
         return Content.NUMBER
     if _is_called(name, _IDENTIFIER_IF_UNIQUE):
         return Content.IDENTIFIER
+    seen = values[~np.isnan(values)]
+    if len(seen) < _SERIAL_ROWS or _is_called(name, f"{_STEPPED}|{_RANKED}") or np.abs(seen).max() > 2**53:
+        return Content.NUMBER
     counts_rows = (np.diff(values) == (1 if positions is None else np.diff(positions))).all()
-    is_serial = counts_rows and len(values) >= _SERIAL_ROWS and not _is_called(name, _STEPPED)
-    return Content.SERIAL if is_serial else Content.NUMBER
+    gaps = np.diff(np.sort(seen)).astype(np.int64)
+    # Measurements that lie so close together would have ties: about one for every two that are neighbours.
+    are_crowded = np.sum(gaps == np.gcd.reduce(gaps)) >= _NEIGHBOURS
+    # Measurements that the rows were sorted by thin out towards their ends.
+    are_even = np.ptp(np.quantile(seen, [0.25, 0.75])) > 0.4 * np.ptp(seen)
+    if counts_rows or are_crowded or (are_even and is_in_order(seen)):
+        return Content.SERIAL
+    is_long = seen.min() >= 1e9 and len(str(int(seen.min()))) == len(str(int(seen.max())))
+    return Content.IDENTIFIER if is_long and np.gcd.reduce(gaps) == 1 else Content.NUMBER
 
 
 def no_features[K](contents: Mapping[K, Content]) -> dict[K, Content]:
@@ -93,22 +120,49 @@ def no_features[K](contents: Mapping[K, Content]) -> dict[K, Content]:
     return {column: content for column, content in contents.items() if content not in features}
 
 
-def may_be_serial(values: Floats) -> bool:
-    """Whole numbers without a tie, which are in order or else too close together for that to be chance."""
+def is_in_order(values: Floats) -> bool:
+    """Whole numbers that only rise or only fall: a serial number, or what the rows are sorted by."""
     values = values[~np.isnan(values)]
-    if len(values) < _SERIAL_ROWS or not _are_whole_without_ties(values) or np.abs(values).max() > 2**53:
-        return False
-    gaps, steps = np.diff(np.sort(values)).astype(np.int64), np.diff(values)
-    expected_ties = len(values) ** 2 * np.gcd.reduce(gaps) / (2 * float(gaps.sum()))
-    return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 8)
+    steps = np.diff(values)
+    return (
+        len(values) >= _SERIAL_ROWS
+        and not (values % 1).any()
+        and bool((steps > 0).all() or (steps < 0).all())
+    )
 
 
 def names_an_identifier(name: str) -> bool:
     return _is_called(name, _IDENTIFIER)
 
 
+def may_identify(name: str) -> bool:
+    """Whether a column of this name may hold identifiers that repeat."""
+    return _is_called(name, f"{_IDENTIFIER}|{_IDENTIFIER_IF_MANY}")
+
+
+def holds_identifiers(name: str, cells: pd.Series) -> bool:
+    """Whether this column of a data frame does."""
+    if cells.dtype.kind in "fiu":
+        return number_content(name, cells.to_numpy(float, na_value=np.nan)) is Content.IDENTIFIER
+    return text_content(name, cells.dropna().astype(str).value_counts(), False) is Content.IDENTIFIER
+
+
+def names_a_subject(name: str) -> bool:
+    return _is_called(name, _SUBJECT)
+
+
+def names_units(name: str) -> bool:
+    """Whether an identifier of this name says whose row it is, and not merely which, or when."""
+    return not _is_called(name, f"{_ROW_NUMBER}|{_DATE}|{_STEPPED}|visit|wave") or names_a_subject(name)
+
+
 def _is_called(name: str, pattern: str) -> bool:
-    return bool(re.fullmatch(pattern, fold(re.sub(r"(?<=[a-z])(?=[A-Z])|-", " ", name)).strip()))
+    return bool(re.fullmatch(pattern, _in_words(name)))
+
+
+@lru_cache(maxsize=4096)
+def _in_words(name: str) -> str:
+    return fold(re.sub(r"(?<=[a-z])(?=[A-Z])|-", " ", name)).strip()
 
 
 def _are_whole_without_ties(values: Floats) -> bool:

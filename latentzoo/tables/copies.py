@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.errors import Notice
 
 _FEWEST_REPEATS, _LEAST_SHARE = 5, 0.05
 _FEWEST_DISTINCT = 10  # fewer say too little of how often new rows would coincide
 _BEYOND_CHANCE = 10
+_SURPRISING = 1.4  # times the surprise that it takes to pick one of the rows
 
 
 def copy_groups(table: Any, y: Ints) -> Ints | None:
@@ -23,9 +24,14 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
     if frame.shape[1] < 2:
         return None
     alike = _numbered(frame)
+    if not are_many(len(y) - int(alike.max()) - 1, len(y)):
+        return None
+    telling = alike[_are_distinctive(frame, alike)]
+    if not are_many(len(telling) - len(np.unique(telling)), len(y)):
+        return None
     groups: Ints = pd.factorize(alike * (y.max() + 2) + y + 1)[0]
     n_distinct, n_repeats = int(alike.max()) + 1, len(y) - int(groups.max()) - 1
-    if not _are_many(n_repeats, len(y)) or n_distinct < _FEWEST_DISTINCT:
+    if not are_many(n_repeats, len(y)) or n_distinct < _FEWEST_DISTINCT:
         return None
     n_disputed = int(groups.max()) + 1 - n_distinct  # copies agree on their label
     labels_differ = 4 * n_disputed > min(n_repeats, n_distinct)
@@ -41,10 +47,16 @@ def holds_counts(table: Any, y: Ints, weight: Floats) -> bool:
     return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > 1.25 * float(alike.max() + 1)
 
 
+def holds_measurements(table: Any) -> bool:
+    """Whether some column of numbers has a value of its own in most rows, as no table of counts has."""
+    numbers = _without_row_names(table).infer_objects().select_dtypes("number")
+    return len(numbers) >= _FEWEST_DISTINCT and bool((2 * numbers.nunique() > len(numbers)).any())
+
+
 def repeat_notices(cells: Floats, y: Ints, has_levels: bool) -> list[Notice]:
     """A warning about copies, or a notice if many rows of plain numbers coincide."""
     n_repeats = len(cells) - count_distinct_rows(cells)
-    if not _are_many(n_repeats, len(cells)):
+    if not are_many(n_repeats, len(cells)):
         return []
     found = f"{n_repeats} of {len(cells)} rows repeat an earlier row exactly"
     if copy_groups(cells, y) is None:
@@ -61,7 +73,8 @@ def count_distinct_rows(x: Floats) -> int:
     return int(_numbered(pd.DataFrame(x, copy=False)).max(initial=-1)) + 1
 
 
-def _are_many(n_repeats: int, n_rows: int) -> bool:
+def are_many(n_repeats: int, n_rows: int) -> bool:
+    """Whether so many rows repeat that they could sway a held-out score."""
     return n_repeats >= max(_FEWEST_REPEATS, _LEAST_SHARE * n_rows)
 
 
@@ -81,6 +94,16 @@ def _without_row_names(table: Any) -> pd.DataFrame:
     cells = [column.astype(str) if column.dtype == object else column for _, column in frame.items()]
     kept = [c for c in cells if c.dtype.kind == "f" or not (c.head(100).is_unique and c.is_unique)]
     return pd.DataFrame(dict(enumerate(kept)), copy=False)
+
+
+def _are_distinctive(frame: pd.DataFrame, alike: Ints) -> Bools:
+    """The rows that say enough for a second one to be a surprise, unlike a nearly empty or typical one."""
+    first = np.unique(alike, return_index=True)[1]
+    surprise = np.zeros(len(first))
+    for _, column in frame.iloc[first].items():
+        value = pd.factorize(column)[0] + 1
+        surprise += np.where(value > 0, np.log(len(first) / np.bincount(value)[value]), 0)
+    return np.asarray(surprise > _SURPRISING * np.log(len(first)))[alike]
 
 
 def _equal_pairs_by_chance(frame: pd.DataFrame, alike: Ints) -> float:

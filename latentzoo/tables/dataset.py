@@ -13,10 +13,12 @@ from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
 from latentzoo.tables.copies import copy_groups, holds_counts
+from latentzoo.tables.design import find_groups, find_sites, is_nested
 from latentzoo.tables.features import any_frame, as_frame, as_rows, column_names, index_of
 from latentzoo.tables.labels import check_same_index, encode_labels, read_groups, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED, Unit
 from latentzoo.tables.spellings import spelling_key
+from latentzoo.tables.weights import as_worth
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +31,13 @@ class Dataset:
         index: Their names.
         classes: The sorted labels.
         y: Class numbers, or `UNLABELLED`.
-        weight: How many times each row counts.
+        weight: How many times each row counts, which for sampling weights is less than was given.
         groups: Each row's group number, if there are groups.
         unit: What is independent, where there are no groups.
         target: The name of the labels.
-        notices: What was done to them.
+        notices: What was done to the labels, and made of the weights and the identifiers.
+        grouped_by: The column that gave the groups, if they were not given.
+        sites: Each row's site number, if a model pools sites and the rows were not declared independent.
         cells: The rows as numbers, once a model has parsed them.
         is_part: Whether it came from another dataset, which has had the notices.
     """
@@ -48,14 +52,25 @@ class Dataset:
     unit: Unit
     target: Any
     notices: Sequence[Notice] = ()
+    grouped_by: str | None = None
+    sites: Ints | None = None
     cells: Cells | None = None
     is_part: bool = False
 
     @staticmethod
     def read(
-        X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, classes: Labels | None = None
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        site: str | int | None = None,
+        classes: Labels | None = None,
     ) -> "Dataset":
-        """Check that the columns suit the table. With `classes`, it is for a fit, and may lack `y`."""
+        """Check that the columns suit the table. With `classes`, it is for a fit, and may lack `y`.
+
+        Without `groups`, a repeating identifier or the `site` column may give them.
+        """
         table = as_rows(X)
         index = index_of(table)
         check_same_index(X, y, "y")
@@ -65,8 +80,12 @@ class Dataset:
         else:
             known, notices = classes, []
             numbers = encode_labels([None] * len(index) if y is None else y, classes, len(index))
-        weight = read_weights(sample_weight, len(index))
+        weight, on_weights = as_worth(read_weights(sample_weight, len(index)), table, numbers)
+        sites = None if groups is False else find_sites(table, site)
+        found = find_groups(table, numbers, sites) if groups is None else None
         group = None if groups is None or groups is False else read_groups(X, index, groups)
+        if found is not None:
+            group, notices = found.numbers, [*notices, found.notice]
         used = (numbers != UNLABELLED) & (weight > 0)
         if classes is None and len(np.unique(numbers[used])) < 2:
             raise InputError("sample_weight leaves only one class. A classifier needs at least two classes.")
@@ -74,7 +93,10 @@ class Dataset:
             raise InputError("All labelled rows are in one group, so no group can be held out.")
         unit: Unit = "count" if holds_counts(table, numbers, weight) else "row" if groups is False else "auto"
         positions, target = np.arange(len(index)), getattr(y, "name", None)
-        return Dataset(table, positions, index, known, numbers, weight, group, unit, target, notices)
+        return Dataset(
+            table, positions, index, known, numbers, weight, group, unit, target, [*notices, *on_weights],
+            grouped_by=None if found is None else found.name, sites=None if sites is None else sites.numbers,
+        )  # fmt: skip
 
     def __len__(self) -> int:
         return len(self.y)
@@ -106,6 +128,13 @@ class Dataset:
         return 0 if self.groups is None else len(np.unique(self.groups))
 
     @property
+    def is_grouped_by_site(self) -> bool:
+        """Whether the sites were taken for the groups, which the user's own folds may overrule."""
+        if self.grouped_by is None or self.groups is None or self.sites is None:
+            return False
+        return np.array_equal(self.groups, self.sites)
+
+    @property
     def design(self) -> dict[str, Any]:
         """The arguments of `fit` that give these weights and groups."""
         groups = False if self.groups is None and self.unit == "row" else self.groups
@@ -123,9 +152,19 @@ class Dataset:
 
     def take(self, rows: Any) -> "Dataset":
         """The rows at these positions, which are not parsed again."""
-        names = ("positions", "index", "y", "weight", "groups")
+        names = ("positions", "index", "y", "weight", "groups", "sites")
         taken = {name: values[rows] for name in names if (values := getattr(self, name)) is not None}
         return replace(self, **taken, cells=self.cells and self.cells.take(rows), is_part=True)
+
+    def with_sites_whole(self) -> "Dataset":
+        """With the sites as its groups, unless that would part a group."""
+        if self.sites is None or len(np.unique(self.sites)) < 2:
+            return self
+        if self.groups is not None and (
+            self.n_groups <= len(np.unique(self.sites)) or not is_nested(self.groups, self.sites)
+        ):
+            return self
+        return replace(self, groups=self.sites)
 
     def renumbered(self) -> "Dataset":
         """The same rows, with `positions` that count only them."""

@@ -1,6 +1,6 @@
 """A training table in Dask partitions, which gives the same schema, sample and sums as it would in memory.
 
-Only the labels, weights, groups and a sample of rows are ever gathered. Dask is imported on first use.
+Only the labels, weights, groups, identifiers and a sample are ever gathered. Dask is imported on first use.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,8 +16,9 @@ from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, quietly
 from latentzoo.memory import available_bytes
 from latentzoo.tables import screening
-from latentzoo.tables.cells import Reading, outline, require_few_enough
+from latentzoo.tables.cells import Reading, outline, require_few_enough, without_codes
 from latentzoo.tables.coding import Style
+from latentzoo.tables.contents import may_identify
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import Features, any_frame, as_features, is_dask, take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels, read_weights
@@ -125,9 +126,12 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     if any(isinstance(dtype, pd.CategoricalDtype) for dtype in head.dtypes):
         head = table.head(0)  # Dask may not know the order of the levels until it has read a partition
     cells = outline(head, named, reading, count)
+    design = [j for j, name in enumerate(head) if may_identify(str(name)) or str(name) == cells.site]
+    outlines = [task(_design, block, columns=design, weighted=sample_weight is not None) for block in blocks]
     if cells.readers:
         blocks = [task(_as_numbers, block, readers=cells.readers) for block in blocks]
-    surveys, *pieces = import_dask().compute(
+    outlines, surveys, *pieces = import_dask().compute(
+        outlines,
         [task(_survey, block, number=number) for number, block in enumerate(blocks)],
         *(partitions(column) if is_dask(column) else [] for column in given[1:]),
     )
@@ -135,13 +139,22 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     labels, weights, groups = (
         _joined(own) if own else column for own, column in zip(pieces, given[1:], strict=True)
     )
-    whole = Dataset.read(np.empty((starts[-1], 0)), labels, weights, groups)
+    skeleton = pd.concat(outlines, ignore_index=not named)
+    # The partitions check that their indexes agree.
+    bare = (each.to_numpy() if isinstance(each, pd.Series) else each for each in (weights, groups))
+    ordered = (
+        labels.set_axis(skeleton.index)
+        if isinstance(labels, pd.Series) and len(labels) == len(skeleton)
+        else labels
+    )
+    whole = Dataset.read(skeleton, ordered, *bare, site=cells.site)
     used = whole.weight > 0
     data = whole if used.all() else whole.take(used)
 
     columns = _beside(y, pieces[0], labels, starts), _beside(sample_weight, pieces[1], weights, starts)
+    worth = whole.weight.max() / read_weights(weights, len(whole)).max()
     parts = [
-        task(_read_part, *own, classes=data.classes, start=start)
+        task(_read_part, *own, classes=data.classes, start=start, worth=worth)
         for *own, start, stop in zip(blocks, *columns, starts[:-1], starts[1:], strict=True)
         if used[start:stop].any()
     ]
@@ -156,6 +169,8 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         )
     few = data.take(chosen)
     cells = cells.with_rows(replace(features, not_numeric=np.flatnonzero(text).tolist()), few.positions)
+    if any(cells.codes.values()):
+        features, parts = cells.features, [task(_without_codes, part, codes=cells.codes) for part in parts]
     origin, unit = screening.rough_units(features.values)
     judge = screening.can_judge_dependence(len(data), len(origin))
     tasks = [task(_moments, part, empty=~seen, origin=origin, unit=unit, judge=judge) for part in parts]
@@ -173,7 +188,7 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     if schema.coding.changed and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
         complete = not any(_compute([task(_has_gaps, part) for part in standardised]))
     rows = PartitionedRows(standardised, sample, float(data.weight.sum()), complete)
-    return announce(schema, oddities(schema, cells, kept, sample.y, style)), rows
+    return announce(schema, oddities(schema, replace(few, cells=cells), kept, style)), rows
 
 
 def _compute(tasks: list[Any]) -> list[Any]:
@@ -235,6 +250,21 @@ def _as_numbers(block: Any, readers: dict[int, Any]) -> Any:
     return frame if hasattr(block, "columns") else frame.to_numpy()
 
 
+def _design(block: Any, columns: list[int], weighted: bool) -> pd.DataFrame:
+    """What tells which rows are independent, and whether the weights are counts of distinct patterns."""
+    frame = any_frame(block)
+    own = frame.iloc[:, columns]
+    own = own if any(frame.index.names) else own.reset_index(drop=True)
+    pattern = (
+        {"(pattern)": pd.util.hash_pandas_object(frame, index=False).to_numpy(float)} if weighted else {}
+    )
+    return own.assign(**pattern)
+
+
+def _without_codes(part: _Part, codes: dict[str, list[float]]) -> _Part:
+    return without_codes(part[0], codes), part[1], part[2]
+
+
 def _has_gaps(arrays: _Arrays) -> bool:
     return bool(np.isnan(arrays["x"]).any())
 
@@ -249,14 +279,14 @@ def _survey(block: Any, number: int) -> tuple[int, Bools, Bools]:
     return n_rows, ~np.isnan(features.values).all(axis=0), np.isin(np.arange(n_columns), features.not_numeric)
 
 
-def _read_part(block: Any, y: Any, weights: Any, classes: Labels, start: int) -> _Part:
+def _read_part(block: Any, y: Any, weights: Any, classes: Labels, start: int, worth: float) -> _Part:
     features, n_rows = as_features(block), len(block)
     check_same_index(block, y, "y")
     check_same_index(block, weights, "sample_weight")
     if features.names is None:
         features = replace(features, index=features.index + start)
     with quietly():
-        part = features, encode_labels(y, classes, n_rows), read_weights(weights, n_rows)
+        part = features, encode_labels(y, classes, n_rows), worth * read_weights(weights, n_rows)
     return part if part[2].all() else _take(part, part[2] > 0)
 
 

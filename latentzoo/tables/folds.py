@@ -18,7 +18,8 @@ from latentzoo.tables.rows import UNLABELLED, Rows
 
 N_FOLDS = 5
 TOGETHER = ", with copies of a row held out together"
-_ENOUGH_HELD_OUT = 1500
+SAME_SITES = ", for new rows from the same sites"
+_ENOUGH_ROWS, _ENOUGH_GROUPS = 1500, 100
 
 
 class Fold(NamedTuple):
@@ -55,9 +56,16 @@ class Folds:
         return np.unique(np.concatenate([np.empty(0, np.int64), *(fold.test for fold in self.each)]))
 
     def enough(self) -> "Folds":
-        """Only as many as hold out 1,500 rows, which give a steady score."""
-        sizes = np.cumsum([len(fold.test) for fold in self.each])
-        return replace(self, each=self.each[: 1 + np.searchsorted(sizes, _ENOUGH_HELD_OUT)])
+        """Only as many as hold out 1,500 rows, of at least 100 groups, which give a steady score."""
+        needed = np.searchsorted(np.cumsum([len(fold.test) for fold in self.each]), _ENOUGH_ROWS)
+        if self.groups is not None:
+            sizes = np.cumsum([len(np.unique(self.groups[fold.test])) for fold in self.each])
+            needed = max(needed, np.searchsorted(sizes, _ENOUGH_GROUPS))
+        return replace(self, each=self.each[: 1 + needed])
+
+    def keeps_whole(self, group: Ints) -> bool:
+        """Whether no fold has rows of one group on both sides."""
+        return not any(np.isin(group[fold.test], group[fold.train]).any() for fold in self.each)
 
     def run[D: (Dataset, Rows)](
         self, predict: Callable[[D, D, int], Floats], data: D, n_jobs: int | None = 1
@@ -87,7 +95,16 @@ def scoring_folds(data: Dataset, cv: Any, random_state: Seed) -> Folds:
     if not _is_count(cv) and sum(len(fold.test) for fold in folds.each) > len(folds.tested):
         raise InputError("cv tests some rows more than once. Use folds that do not overlap, such as KFold's.")
     _warn_of_parted_copies(folds, data)
-    return folds
+    return with_question(folds, data)
+
+
+def with_question(folds: Folds, data: Dataset) -> Folds:
+    """With a method that says what the scores are for, where the user may not know."""
+    if data.sites is None:
+        return replace(folds, method=f"{folds.method} by {data.grouped_by!r}") if data.grouped_by else folds
+    return replace(
+        folds, method=folds.method + (", for new sites" if folds.keeps_whole(data.sites) else SAME_SITES)
+    )
 
 
 def tuning_folds(data: Dataset | Rows, cv: Any = N_FOLDS, random_state: Seed = 0) -> Folds:
@@ -173,18 +190,19 @@ def _given(data: Dataset, cv: Any) -> Folds:
     scored = labelled[data.weight[labelled] > 0]
     pairs = [(train[data.weight[train] > 0], np.intersect1d(test, scored)) for train, test in pairs]
     folds = Folds([Fold(train, test, data.weight[test]) for train, test in pairs if len(test)], method, group)
-    if _are_parted(folds, np.arange(len(data)) if group is None else group):
+    if group is not None and data.is_grouped_by_site and not folds.keeps_whole(group):
+        folds, group = replace(folds, groups=None), None
+    if not folds.keeps_whole(np.arange(len(data)) if group is None else group):
         what, advice = ("row", "") if group is None else ("group", " Use a splitter that knows groups.")
+        if data.grouped_by is not None:
+            what = f"value of {data.grouped_by!r}"
+            advice += " To score new rows of the groups that are known, pass groups=False."
         raise InputError(f"cv puts the same {what} in both the training and the test part of a fold.{advice}")
     return folds
 
 
-def _are_parted(folds: Folds, group: Ints) -> bool:
-    return any(np.isin(group[fold.test], group[fold.train]).any() for fold in folds.each)
-
-
 def _warn_of_parted_copies(folds: Folds, data: Dataset) -> None:
-    if data.copies is not None and _are_parted(folds, data.copies):
+    if data.copies is not None and not folds.keeps_whole(data.copies):
         warn(
             "Copies of a row are in both the training and the test part of a fold, which flatters the "
             "held-out scores. Drop the copies, or give cv as a number without groups.",

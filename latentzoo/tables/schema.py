@@ -16,6 +16,7 @@ from latentzoo.tables.coding import Coding
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
 from latentzoo.tables.kinds import Column
+from latentzoo.tables.missing_codes import are_codes, code_note, may_be_codes
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.text import Levels, as_numbers, unseen_note
 from latentzoo.words import quoted
@@ -43,6 +44,7 @@ class Schema:
         farthest: Values are held within this on the model's scale, so that their squares cannot overflow.
         site: The column that names each row's site.
         units: Those that stood beside the numbers, if the table was read from a file.
+        codes: For each column that may have them, the numbers that stood for a missing cell.
     """
 
     columns: list[str]
@@ -66,6 +68,7 @@ class Schema:
     farthest: float = FARTHEST
     site: str | None = None
     units: dict[str, str] | None = None
+    codes: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def features(self) -> list[str]:
@@ -165,7 +168,12 @@ class Schema:
         return self.known_cells(own)
 
     def known_cells(self, cells: Floats) -> Floats:
-        """The cells, less any number that a column of levels or with a floor cannot hold."""
+        """The cells, less missing codes and any number that a column of levels or a floor rules out."""
+        for at in np.flatnonzero(may_be_codes(cells).any(axis=0)).tolist() if self.codes else ():
+            codes, column = self.codes.get(name := self.features[at]), self.coding.columns[at]
+            if codes is not None and (coded := are_codes(cells[:, at], codes, column.low, column.high)).any():
+                code_note(name, cells[coded, at]).issue()
+                cells = np.where(coded[:, None] & (np.arange(cells.shape[1]) == at), np.nan, cells)
         for j, (name, column) in enumerate(self.described.items()):
             if (
                 column.kind not in ("continuous", "skewed")

@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
-from latentzoo.tables.contents import Content, may_be_serial, no_features
+from latentzoo.tables.contents import Content, is_in_order, no_features
 from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
 from latentzoo.words import quoted
@@ -151,7 +151,7 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
 
 
 def _why_left_out(name: str, content: Content, is_text: bool) -> str:
-    what = {Content.SERIAL: "counts the rows", Content.DATE: "holds dates"}.get(content, "holds identifiers")
+    what = {Content.SERIAL: "numbers the rows", Content.DATE: "holds dates"}.get(content, "holds identifiers")
     kind = "categorical" if is_text else "continuous"
     return f"it {what}. To use it, pass kinds={{{name!r}: {kind!r}}}, or --kind on the command line"
 
@@ -253,7 +253,7 @@ def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
             is_doubt=True,
         )
         for column in columns
-        if may_be_serial(features.values[:, column])
+        if is_in_order(features.values[:, column])
     ]
 
 

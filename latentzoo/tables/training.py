@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats
 from latentzoo.errors import Notice, quietly
 from latentzoo.tables import screening
 from latentzoo.tables.cells import NUMBERS, Cells, parse
@@ -16,6 +16,7 @@ from latentzoo.tables.digest import digest
 from latentzoo.tables.grades import scores_predict_better
 from latentzoo.tables.kinds import chosen_note, describe
 from latentzoo.tables.labels import unlabelled_code
+from latentzoo.tables.leaks import find_leaks
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import FARTHEST, Schema
 from latentzoo.tables.screening import ColumnSums, Screened
@@ -47,7 +48,7 @@ def code(
         schema = replace(
             schema, digest=digest(schema, every, rows if used is data else schema.rows_of(every), data)
         )
-        schema = announce(schema, oddities(schema, cells, kept, used.y, style) if screen else [])
+        schema = announce(schema, oddities(schema, replace(used, cells=cells), kept, style) if screen else [])
     return schema, labelled(used, rows)
 
 
@@ -103,20 +104,27 @@ def learn_schema(
         farthest=farthest,
         site=site,
         units=cells.units,
+        codes={name: found for name, found in cells.codes.items() if name in used},
     )
 
 
-def oddities(schema: Schema, cells: Cells, kept: Floats, y: Ints, style: Style) -> list[Notice]:
-    """Serial numbers, wild cells, repeated rows, and gaps that the model should have heeded."""
-    columns = schema.coding.columns
+def oddities(schema: Schema, data: Dataset, kept: Floats, style: Style) -> list[Notice]:
+    """Leaks, serial numbers, wild cells, repeated rows, and gaps that the model should have heeded."""
+    columns, cells, y, leaks = schema.coding.columns, data.cells, data.y, find_leaks(data)
+    assert cells is not None
     measured = [
         j for j, column in zip(schema.kept.tolist(), columns, strict=True) if column.kind != "categorical"
     ]
     return [
+        *leaks,
         *screening.serial_numbers(cells.features, [j for j in measured if cells.asked[j] in (None, "auto")]),
         *screening.wild_cells(cells.features, measured),
         *repeat_notices(kept, y, has_levels=any(column.has_levels for column in columns)),
-        *([] if style in ("regression", "cells") else screening.telling_gaps(kept, y, schema.features)),
+        *(
+            []
+            if leaks or style in ("regression", "cells")
+            else screening.telling_gaps(kept, y, schema.features)
+        ),
     ]
 
 

@@ -34,7 +34,20 @@ def test_fit_prints_the_leave_one_out_figures_of_the_model_that_it_saves(run, ir
 
 
 def test_fit_cross_validates_a_point_estimate_and_names_the_size_chosen(run):
-    out = run("fit", "iris", "--inference", "em", "--set", "n_init=1", "--cv", "2", "--out", "new.nc").out
+    out = run(
+        "fit",
+        "iris",
+        "--model",
+        "lcm",
+        "--inference",
+        "em",
+        "--set",
+        "n_init=1",
+        "--cv",
+        "2",
+        "--out",
+        "new.nc",
+    ).out
     assert f"n_factors={lz.load('new.nc').n_factors_} (chosen" in out
     assert "2-fold stratified cross-validation" in out
 

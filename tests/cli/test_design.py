@@ -120,7 +120,7 @@ def test_site_is_the_models_argument_and_can_be_held_out_whole(run, wards):
 
 
 def test_site_needs_a_model_that_pools_sites(run, wards, capsys):
-    assert main(["fit", "wards.csv", "--site", "Ward"]) == 1
+    assert main(["fit", "wards.csv", "--site", "Ward", "--model", "lcm"]) == 1
     assert "--model logistic" in capsys.readouterr().err
     out = run("compare", "wards.csv", "--site", "Ward", "--model", "lda,logistic", "--inference", "em").out
     assert "lda" in out and "logistic" in out

@@ -100,18 +100,23 @@ def test_a_bad_argument_of_simulate_is_refused(options):
 
 
 @pytest.mark.parametrize(
-    ("classifier", "weight", "setting"),
+    ("classifier", "setting"),
     [
-        (lz.GaussianClassifier(draws=10**7, chains=10**4), 1, "Lower draws"),
-        (lz.LocalizedLDA(draws=10**7, chains=10**4), 1, "Lower draws"),
-        (lz.LatentClassifier(10**7, inference="em"), 1, "Lower n_components or n_factors"),
-        (lz.CommonComponentsClassifier(10**7, inference="em"), 1, "Lower n_components"),
-        (lz.CommonComponentsClassifier(2), 1e12, "Scale the weights down"),
+        (lz.GaussianClassifier(draws=10**7, chains=10**4), "Lower draws"),
+        (lz.LocalizedLDA(draws=10**7, chains=10**4), "Lower draws"),
+        (lz.LatentClassifier(10**7, inference="em"), "Lower n_components or n_factors"),
+        (lz.CommonComponentsClassifier(10**7, inference="em"), "Lower n_components"),
     ],
 )
-def test_a_fit_too_large_for_memory_is_refused_with_the_estimate(classifier, weight, setting):
+def test_a_fit_too_large_for_memory_is_refused_with_the_estimate(classifier, setting):
     with refused("GB of memory", setting):
-        classifier.fit(*specimens(), np.full(90, weight))
+        classifier.fit(*specimens())
+
+
+def test_counts_too_large_to_repeat_are_refused_with_the_estimate():
+    doses = np.repeat(np.arange(40.0) ** 0.5, 2)[:, None]
+    with refused("GB of memory", "Scale the weights down"):
+        lz.CommonComponentsClassifier(2).fit(doses, np.arange(80) % 2, np.full(80, 1e12))
 
 
 def test_results_too_large_for_memory_are_refused_while_tables_work_in_blocks(monkeypatch):

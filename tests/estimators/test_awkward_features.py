@@ -106,7 +106,7 @@ def test_more_columns_than_rows_beats_a_uniform_guess(case):
 def test_a_missing_value_code_is_pointed_at(point):
     X, y = specimens()
     X.loc["tag17", "tint"] = -999
-    with noticed("The value -999 in row tag17, column 'tint' is far", lz.DataWarning):
+    with noticed("Column 'tint' has -999 in row tag17, apart from", lz.DataWarning):
         classifier = point.make().fit(X, y)
     assert_probabilities(classifier.predict_proba(X))
 

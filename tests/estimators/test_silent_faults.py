@@ -39,33 +39,39 @@ def lda():
 @pytest.mark.parametrize(
     "tag",
     [
+        np.arange(120),
         1000 - 2 * np.arange(120),
         np.cumsum(RNG.integers(1, 90, 120)),
         10 * RNG.permutation(200)[:120],
         np.where(np.arange(120) == 7, np.nan, np.arange(120)),
     ],
-    ids=["falling by 2", "with gaps", "shuffled", "with a blank"],
+    ids=["rising", "falling by 2", "with gaps", "shuffled", "with a blank"],
 )
-def test_a_serial_number_is_named(tag):
+def test_a_serial_number_is_left_out(tag):
+    with pytest.warns(lz.DataNotice, match="'tag' is left out: it numbers the rows"):
+        assert lda().fit(NOISE.assign(tag=tag), SORTED).schema_.features == list(NOISE)
+
+
+def test_a_measurement_that_the_rows_are_sorted_by_is_kept_and_questioned():
     with pytest.warns(lz.DataWarning, match="'tag' looks like a serial number"):
-        lda().fit(NOISE.assign(tag=tag), SORTED)
-
-
-def test_a_column_that_counts_the_rows_is_left_out():
-    with pytest.warns(lz.DataNotice, match="'tag' is left out: it counts the rows"):
-        assert lda().fit(NOISE.assign(tag=np.arange(120)), SORTED).schema_.features == list(NOISE)
+        assert "tag" in lda().fit(NOISE.assign(tag=np.arange(1, 121) ** 4), np.arange(120) % 2).kinds_
 
 
 def test_whole_measurements_are_not_taken_for_serial_numbers():
     table = NOISE.assign(income=RNG.integers(10**4, 10**7, 120), age=np.sort(RNG.integers(20, 80, 120)))
-    assert table["income"].is_unique and not doubts(lda().fit(table, SORTED))
+    assert table["income"].is_unique and not doubts(lda().fit(table, np.arange(120) % 2))
 
 
 @pytest.mark.slow
 def test_the_reports_opening_warns_of_a_serial_number(tmp_path):
     with pytest.warns(lz.DataWarning):
         path = lz.report(
-            lda(), NOISE.assign(tag=range(0, 240, 2)), SORTED, tmp_path / "r.html", cv=2, baseline=False
+            lda(),
+            NOISE.assign(tag=np.arange(1, 121) ** 4),
+            np.arange(120) % 2,
+            tmp_path / "r.html",
+            cv=2,
+            baseline=False,
         )
     page = Page(path)
     cautions = [
@@ -76,8 +82,11 @@ def test_the_reports_opening_warns_of_a_serial_number(tmp_path):
 
 @pytest.mark.parametrize(("code", "share"), [(-999, 0.35), (9999, 0.6), (-99.9, 0.85)])
 def test_a_code_for_unknown_is_named_however_common_it_is(code, share):
+    table = NOISE.assign(u=NOISE["u"].mask(np.arange(120) % 20 < 20 * share, code))
+    with pytest.warns(lz.DataWarning, match=f"'u' has {code} in row 0 and"):
+        assert lda().fit(table, SORTED).schema_.n_missing == round(120 * share)
     with pytest.warns(lz.DataWarning, match=f"The value {code} in .*'u'"):
-        lda().fit(NOISE.assign(u=NOISE["u"].mask(np.arange(120) % 20 < 20 * share, code)), SORTED)
+        lda().set_params(kinds=None).fit(table, SORTED)
 
 
 @pytest.mark.parametrize("labels", [[-1, 0, 1], [-1.0, 0.0, 1.0, 2.0], ["-1", "1", "2"]])

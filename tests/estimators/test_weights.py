@@ -45,7 +45,7 @@ def test_fractional_weights_give_the_weighted_mean_and_covariance():
 
 def test_sampling_a_mixture_with_fractional_weights_says_that_it_is_approximate():
     with noticed("approximate"):
-        Case("cc", "gibbs").brief().fit(*specimens(), np.full(90, 1.5))
+        Case("cc", "gibbs").brief().fit(*specimens(), np.resize([1.5, 0.5], 90))
 
 
 @pytest.mark.parametrize(

@@ -284,7 +284,7 @@ def test_graphs_that_have_no_meaning_are_refused():
     X, y = specimens()
     fitted = Case("gaussian", "em").fitted
     with refused("whole numbers"):
-        fitted.to_pymc(X, y, np.full(len(y), 1.5), latents=True)
+        fitted.to_pymc(X, y, np.full(len(y), 0.5), latents=True)
     with fitted.to_pymc(X, y), refused("takes no gaps"):
         pm.set_data({"x_data": with_gaps(X)})
     with fitted.to_pymc(X, y, predictive=True), refused("lacks the column 'mass'"):

@@ -79,7 +79,7 @@ def test_probabilities_and_scores_match_scikit_learn(iris):
     assert result.log_loss == pytest.approx(log_loss(y, expected))
     assert result.brier == pytest.approx(brier_score_loss(y, expected, scale_by_half=False))
     assert result.accuracy == accuracy_score(y, np.unique(y)[expected.argmax(axis=1)])
-    assert result.converged.tolist() == [True] * 4
+    assert not len(result.converged)
 
 
 def test_a_precomputed_matrix_is_cut_both_ways(iris):

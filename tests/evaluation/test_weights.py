@@ -28,8 +28,8 @@ def thirds(rows):
 
 @pytest.mark.parametrize("model", [LDA, GaussianNB()], ids=["ours", "theirs"])
 def test_the_scores_are_scikit_learns_weighted_ones(model):
-    held = lz.held_out(model, X, Y, cv=KFold(3), sample_weight=SAMPLING)
-    params = {"sample_weight": SAMPLING}
+    params = {"sample_weight": SAMPLING / 4}  # under their effective size, so that no fit scales them
+    held = lz.held_out(model, X, Y, cv=KFold(3), **params)
     expected = cross_val_predict(model, X, Y, cv=KFold(3), method="predict_proba", params=params)
     np.testing.assert_allclose(held.probabilities, expected, atol=1e-9)
     assert held.log_loss == pytest.approx(log_loss(Y, expected, **params))

@@ -85,7 +85,13 @@ def test_the_scale_of_sampling_weights_changes_nothing(name, groups):
 
 
 def test_counts_too_large_to_repeat_narrow_the_intervals_by_their_root():
-    few, many = (metrics.discrimination(Y, RISK, sample_weight=c * COUNTS) for c in (10**5, 10**9))
+    y, counts = (
+        np.repeat([0, 1], len(RISK)),
+        np.r_[1 + (Y == 0), 1 + 2 * (Y == 1)],
+    )  # each risk has both outcomes
+    few, many = (
+        metrics.discrimination(y, np.r_[RISK, RISK], sample_weight=c * counts) for c in (10**5, 10**9)
+    )
     assert_allclose(few["upper"] - few["lower"], 100 * (many["upper"] - many["lower"]), rtol=0.01)
 
 

@@ -104,7 +104,7 @@ def test_with_more_columns_than_rows_the_mode_is_that_of_ridge_regression():
     ours = lz.LogisticClassifier(kinds=None, prior=prior, inference="em", tol=1e-13).fit(X, y)
     scale = ours.idata_["posterior"]["slope_scale"].item() / ours.schema_.scale[0]
     theirs = LogisticRegression(alpha=scale**-2, solver="newton-cholesky", tol=1e-12).fit(X, y)
-    assert ours.idata_["posterior"].sizes["direction"] <= 30
+    assert ours.fit_.model.span.shape[1] <= 30
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from latentzoo.arguments import is_auto
 from latentzoo.arrays import Bools, Floats
 from latentzoo.fitting.fit import Fit, Spec
-from latentzoo.fitting.localized import LocalSpec
+from latentzoo.fitting.localized import LocalFit, LocalSpec
 from latentzoo.fitting.pool.screening import MOST_COLUMNS, best_columns
 from latentzoo.fitting.run import ModelSpec
 from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec, HierarchicalSpec
@@ -45,12 +45,11 @@ class Candidate:
         bends = isinstance(self.spec, ProcessSpec | DiscriminantSpec)
         return not (bends or self.spec.priors or isinstance(self.spec.kinds, Mapping))
 
-    def roughly(self) -> "Candidate":
-        """For a fold, which wants only the mean that a few draws give."""
-        spec = self.spec
-        if not (isinstance(spec, ModelSpec) and spec.inference == "gibbs"):
-            return self
-        return replace(self, spec=replace(spec, **spec.rough))
+    def for_folds(self, member: Fit) -> "Candidate":
+        """A fold wants only the mean that a few draws give, and localized LDA is not tuned again."""
+        if isinstance(member, LocalFit):
+            return replace(self, spec=member.settled())
+        return replace(self, spec=self.spec.roughly()) if isinstance(self.spec, ModelSpec) else self
 
     def settled_on(
         self, data: Dataset, schema: Schema, scores: NormalScores | None
@@ -71,6 +70,7 @@ class Candidate:
                 for name, asked in zip(names, cells.asked, strict=True)
             ],
             readers={j: reader for j, reader in cells.readers.items() if isinstance(reader, Levels)},
+            codes={} if self.on_ranks else cells.codes,
         )
         # The sites are left to the correction, and a user's own model takes no text.
         unseen = [schema.site] * (spec.site is None) + schema.categories * (not spec.reading.text)

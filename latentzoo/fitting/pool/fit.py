@@ -1,27 +1,29 @@
 """A fitted pool: how its members and its correction predict together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
+from latentzoo.arguments import read_seed
 from latentzoo.arrays import Floats, Ints, evenly_spaced
 from latentzoo.errors import InputError, quietly
 from latentzoo.fitting.fit import Fit, Part, Spec
 from latentzoo.fitting.pool.candidates import Candidate, on_ranks
+from latentzoo.fitting.pool.scoring import FoldFits
+from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.regression import floored_log
 from latentzoo.inference.protocol import Predictor, Scores
-from latentzoo.predictive.decisions import shift_prior
+from latentzoo.predictive.decisions import shift_prior, spread_around, with_empty_rows_at
+from latentzoo.storage.codec import unsaved
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.digest import Match
+from latentzoo.tables.folds import Folds
 from latentzoo.tables.ranks import NormalScores
 from latentzoo.tables.rows import Rows
-
-_ANCHORING_STEPS = 8
 
 
 @storable("PoolFit")
@@ -38,6 +40,9 @@ class PoolFit(Fit):
         failures: The error of each candidate that could not be fitted.
         noise_from: For each draw, the member whose posterior noise it takes.
         noise_share: How much of it. Under 1, since the correction's draws carry some of the same doubt.
+        own_score: Its held-out probabilities, by position. A pool in a fold or from an old file has none.
+        row_names: The training table's index. It may name people, so a saved file does not hold it.
+        fold_fits: The fits behind that score, which a saved file does not hold either.
     """
 
     candidates: dict[str, Candidate]
@@ -48,6 +53,9 @@ class PoolFit(Fit):
     failures: dict[str, str]
     noise_from: Ints
     noise_share: float = 0.85
+    own_score: HeldOut | None = None
+    row_names: pd.Index | None = field(default=None, metadata=unsaved)
+    fold_fits: FoldFits | None = field(default=None, metadata=unsaved)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -64,6 +72,25 @@ class PoolFit(Fit):
             if isinstance(member := self.members[name], ModelFit) and member.models_features:
                 return member
         raise InputError("No member of this pool is a generative model. Add one, such as 'gaussian'.")
+
+    @property
+    def held_out(self) -> HeldOut | None:
+        """`own_score` under the rows' names."""
+        score = self.own_score
+        return score if score is None or self.row_names is None else score.named(self.row_names)
+
+    def held_out_of(self, data: Dataset) -> tuple[HeldOut, Folds] | None:
+        score, kept = self.own_score, self.fold_fits
+        if score is None or kept is None or self.design is None or self.spec.class_prior is not None:
+            return None
+        if not (all(self.match(data)) and np.array_equal(self.design["groups"], data.design["groups"])):
+            return None
+        noise_from = self.noise_from[evenly_spaced(self.n_draws, kept.corrections[0].n_draws)]
+        fits = [
+            (replace(self, members=members, correction=correction, noise_from=noise_from), rows)
+            for members, correction, rows in kept.with_unseen_rows(data)
+        ]
+        return replace(score.named(data.index), fits=fits), kept.folds
 
     def correction_of(self, X: object, y: object) -> ModelFit:
         """The correction, for a table that must be the one that it has evidence on."""
@@ -99,9 +126,11 @@ class PoolFit(Fit):
                 deviation[takers] = logs[takers * len(own) // self.n_draws] - logs.mean(axis=0)
             coded = replace(self._as_seen_by(self.correction, rows), evidence=evidence.transpose(2, 0, 1))
             probability = regression(coded).probability
-            probability[..., np.isnan(rows.x).all(axis=1)] = softmax(log_share)
             if self.n_draws > 1:
-                probability = spread_around(probability, noise_size * deviation)
+                probability = spread_around(
+                    probability.mean(axis=0), probability * np.exp(noise_size * deviation)
+                )
+            probability = with_empty_rows_at(trained, probability, np.isnan(rows.x).all(axis=1))
             return Scores(
                 probability if class_prior is None else shift_prior(probability, trained, class_prior)
             )
@@ -131,14 +160,14 @@ class PoolFit(Fit):
     def match(self, data: Dataset) -> Match:
         return self.correction.match(data)
 
-    def with_scaled_prior(self, factor: float) -> Spec:
-        candidates = {}
-        for name, candidate in self.candidates.items():
-            if not candidate.on_ranks:
-                prior = self.members[name].prior
-                spec = replace(candidate.spec, prior=prior.scaled(factor)) if prior else candidate.spec
-                candidates[name] = replace(candidate, spec=spec)
-        return replace(self.spec, prior=self.prior.scaled(factor), candidates=candidates)  # type: ignore[call-arg]
+    def refitted(self, spec: Spec, data: Dataset) -> Fit:
+        """On its own table only the regression is fitted again, under the prior of `spec`."""
+        if self.own_score is None or not all(self.match(data)):
+            return super().refitted(spec, data)
+        regression = replace(self.correction.spec, prior=spec.prior, random_state=spec.random_state)
+        correction = regression.brief(self.diagnosis).fit(data)
+        noise_from = pick_members(correction, read_seed(spec.random_state))
+        return replace(self, correction=correction, noise_from=noise_from, diagnosis=correction.diagnosis)
 
     def _as_seen_by(self, fit: Fit, rows: Rows, ranked: bool = False) -> Rows:
         names, schema = self.schema.features, fit.schema
@@ -157,14 +186,7 @@ class PoolFit(Fit):
         return sorted(names, key=lambda name: not self.members[name].models_features)
 
 
-def spread_around(probability: Floats, deviation: Floats) -> Floats:
-    """Draws (draw, class, row) with these deviations in their logs, shifted back to the mean that they had.
-
-    The weights were learnt for the members' mean probabilities. Left alone, the added spread would pull
-    that mean towards equal odds.
-    """
-    target, draws = probability.mean(axis=0), probability * np.exp(deviation) + 1e-300
-    for _ in range(_ANCHORING_STEPS):
-        draws /= draws.sum(axis=1, keepdims=True)
-        draws *= (target + 1e-300) / draws.mean(axis=0)
-    return np.asarray(draws / draws.sum(axis=1, keepdims=True))
+def pick_members(correction: ModelFit, rng: np.random.Generator) -> Ints:
+    """One for each draw, in proportion to that draw's weights."""
+    ladder = np.cumsum(correction.posterior.draws["weights"], axis=1)
+    return np.asarray((rng.random((len(ladder), 1)) * ladder[:, -1:] > ladder).sum(axis=1))

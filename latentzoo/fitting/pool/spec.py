@@ -1,5 +1,6 @@
 """Fitting a pool: cross-validate every candidate, learn the weights, and fit every member to all the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -11,11 +12,12 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from latentzoo.arguments import check_choice, check_flag, read_seed
 from latentzoo.arrays import summarise
 from latentzoo.errors import InputError, quietly, warn
-from latentzoo.fitting.crossfit import collect, hold_out
+from latentzoo.fitting.crossfit import FOLD_DRAWS, Trial, collect, hold_out
 from latentzoo.fitting.fit import Fit, Spec, draw_seed
 from latentzoo.fitting.pool.candidates import Candidate, default_candidates, has_ranks
-from latentzoo.fitting.pool.fit import PoolFit
-from latentzoo.fitting.results import HeldOut
+from latentzoo.fitting.pool.fit import PoolFit, pick_members
+from latentzoo.fitting.pool.scoring import FoldFits, correction_folds
+from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.regression import CorrectionSpec
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.engines import ENGINES
@@ -27,6 +29,7 @@ from latentzoo.tables.folds import Fold, Folds, tuning_folds
 from latentzoo.tables.ranks import NormalScores
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import code
+from latentzoo.tables.weights import group_discount
 
 _SHARED = ("site", "kinds", "inference", "prior", "chains", "draws", "tune", "n_jobs", "progressbar")
 
@@ -53,38 +56,52 @@ class PoolSpec(Spec):
         if data.is_part and data.cells:  # the members' views must number the levels as the schema does
             data = replace(data, cells=data.cells.with_own_levels(data.weight))
         schema, rows = code(data, "cells")
-        candidates, folds = self._candidates(schema), self._folds(data, rng)
+        whole = data.with_sites_whole() if isinstance(self.cv, Integral) else data
+        candidates, folds = self._candidates(schema), self._folds(whole, rng)
         is_ranked = self.ranks and len(candidates) > 1 and has_ranks(schema).mean() > 0.5
         scores = NormalScores.of(rows.x, rows.weight) if is_ranked else None
         for name in [name for name, each in candidates.items() if is_ranked and each.gains_from_ranks]:
             if f"{name} on ranks" in candidates:
                 raise InputError(f"The pool needs the name '{name} on ranks' for {name!r}. Rename the other.")
             candidates[f"{name} on ranks"] = replace(candidates[name], on_ranks=True)
-        members, held, failures = self._fit_members(candidates, data, schema, scores, folds, draw_seed(rng))
+        # Rows that repeat their group's label would make the members and the correction learn it by heart.
+        discount = None if data.groups is None else group_discount(data.y, data.groups)
+        lighter = whole if discount is None else replace(whole, weight=data.weight * discount)
+        members, trials, failures = self._fit_members(
+            candidates, lighter, schema, scores, folds, draw_seed(rng)
+        )
+        held = {name: collect(own, data, folds) for name, own in trials.items()}
 
         evidence = np.full((len(members), len(data), len(data.classes)), np.nan)
-        evidence[:, folds.tested] = [each.probabilities for each in held]
+        evidence[:, folds.tested] = [each.probabilities for each in held.values()]
         shared = {name: getattr(self, name) for name in _SHARED}
         regression = CorrectionSpec(
-            held_out=dict(zip(members, evidence, strict=True)), random_state=draw_seed(rng), **shared
-        )
-        with quietly():  # the table's notices were given above
-            correction = regression.fit(data.renumbered())
-        draws = correction.posterior.draws["weights"]
-        ladder = np.cumsum(draws, axis=1)
-        weights = (
-            pd.DataFrame(summarise(draws, [0.05, 0.95]).T, columns=["weight", "lower", "upper"])
-            .set_axis(pd.Index(list(members), name="member"))
-            .assign(log_loss=[each.log_loss for each in held])
-            .sort_values("weight", ascending=False, kind="stable")
-        )
-        if not (diagnosis := _diagnose(correction.diagnosis, members, weights["weight"])).converged:
-            warn(diagnosis.verdict, ConvergenceWarning)
-        return PoolFit(
-            spec=self, schema=schema, diagnosis=diagnosis, candidates={n: candidates[n] for n in members},
-            members=members, correction=correction, normal_scores=scores, weights=weights, failures=failures,
-            noise_from=(rng.random((len(ladder), 1)) * ladder[:, -1:] > ladder).sum(axis=1),
+            held_out=dict(zip(members, evidence, strict=True)), discount=discount, learns_trust=True,
+            random_state=draw_seed(rng), **shared,
         )  # fmt: skip
+        scoring = (
+            Folds([]) if data.is_part else correction_folds(data, folds, not isinstance(self.cv, Integral))
+        )
+        correction, tested = self._fit_regression(regression, data.renumbered(), scoring)
+        if not (diagnosis := _diagnose(correction.diagnosis)).converged:
+            warn(diagnosis.verdict, ConvergenceWarning)
+        fit = PoolFit(
+            spec=self, schema=schema, diagnosis=diagnosis, candidates={n: candidates[n] for n in members},
+            members=members, correction=correction, normal_scores=scores, failures=failures,
+            weights=_weights(correction, {name: each.log_loss for name, each in held.items()}),
+            noise_from=pick_members(correction, rng),
+        )  # fmt: skip
+        if not scoring:
+            return fit
+        by_fold = [{name: _fit_in(own[f]) for name, own in trials.items()} for f in range(len(folds))]
+        fold_fits = FoldFits(folds, by_fold, scoring, list(map(_fit_in, tested)))
+        own_score = fold_fits.score(tested, data, sum(each.seconds for each in held.values()))
+        return replace(fit, own_score=own_score, row_names=data.index, fold_fits=fold_fits)
+
+    @property
+    def site_column(self) -> str | int | None:
+        sites = [self.site, *(each.spec.site for each in (self.candidates or {}).values())]
+        return next((site for site in sites if site is not None), None)
 
     def _candidates(self, schema: Schema) -> dict[str, Candidate]:
         inference = "em" if self.inference == "em" else "gibbs"
@@ -112,51 +129,83 @@ class PoolSpec(Spec):
         scores: NormalScores | None,
         folds: Folds,
         seed: int,
-    ) -> tuple[dict[str, Fit], list[HeldOut], dict[str, str]]:
-        """Each member's fit to all the rows and its out-of-fold probabilities; and why the rest failed."""
+    ) -> tuple[dict[str, Fit], dict[str, list[Trial]], dict[str, str]]:
+        """Each member's fit to all the rows, and its trial on each fold; and why the rest failed."""
+        failures: dict[str, str] = {}
 
-        views: dict[str, tuple[Candidate, Dataset]] = {}
+        def on_all_rows(name: str) -> tuple[Fit, Candidate, Dataset]:
+            seeded = replace(candidates[name], spec=candidates[name].spec.seeded(seed))
+            candidate, view = seeded.settled_on(data, schema, scores)
+            member = candidate.fit(view.take(view.weight > 0).with_own_classes())
+            return member, candidate.for_folds(member), view
 
-        def run(task: tuple[str, Fold | None]) -> Any:
-            name, fold = task
-            try:
-                if name not in views:
-                    seeded = replace(candidates[name], spec=candidates[name].spec.seeded(seed))
-                    views[name] = seeded.settled_on(data, schema, scores)
-                candidate, view = views[name]
-                if fold is None:
-                    return candidate.fit(view.take(view.weight > 0).with_own_classes())
-                return hold_out(candidate.roughly(), view, fold)
-            except (ValueError, ArithmeticError) as error:
-                return error
-            finally:
-                bar.advance()
+        def on_fold(name: str, fold: Fold) -> Trial:
+            _, candidate, view = fitted[name][0]
+            return hold_out(candidate, view, fold, FOLD_DRAWS)
 
-        tasks = [(name, fold) for fold in [None, *folds.each] for name in candidates]
-        with progress("Fitting the pool", len(tasks), self.progressbar) as bar, quietly():
-            results = parallel_map(run, tasks, self.n_jobs)
-        members, held, failures = {}, [], {}
-        for position, name in enumerate(candidates):
-            own = results[position :: len(candidates)]
-            if errors := [result for result in own if isinstance(result, Exception)]:
-                failures[name] = str(errors[0])
-            else:
-                members[name] = own[0]
-                held.append(collect(own[1:], data, folds))
+        def run_all(function: Callable[..., Any], tasks: list[tuple[Any, ...]]) -> dict[str, list[Any]]:
+            """The results by member, which is each task's first argument; less any member that fails."""
+
+            def attempt(task: tuple[Any, ...]) -> Any:
+                try:
+                    return function(*task)
+                except (ValueError, ArithmeticError) as error:
+                    return error
+                finally:
+                    bar.advance()
+
+            results: dict[str, list[Any]] = {}
+            for (name, *_), result in zip(tasks, parallel_map(attempt, tasks, self.n_jobs), strict=True):
+                results.setdefault(name, []).append(result)
+                if isinstance(result, Exception):
+                    failures.setdefault(name, str(result))
+            return {name: own for name, own in results.items() if name not in failures}
+
+        with (
+            progress("Fitting the pool", len(candidates) * (1 + len(folds)), self.progressbar) as bar,
+            quietly(),
+        ):
+            fitted = run_all(on_all_rows, [(name,) for name in candidates])
+            trials = run_all(on_fold, [(name, fold) for fold in folds.each for name in fitted])
         for name, reason in failures.items():
-            if not members:
+            if not trials:
                 raise InputError(f"No candidate could be fitted. {name!r} failed: {reason}")
             warn(f"{name!r} failed, and is left out of the pool: {reason}", FitFailedWarning)
-        return members, held, failures
+        return {name: fitted[name][0][0] for name in trials}, trials, failures
+
+    def _fit_regression(
+        self, regression: CorrectionSpec, data: Dataset, folds: Folds
+    ) -> tuple[ModelFit, list[Trial]]:
+        """Its fit to all the rows, and beside that its trial on each fold."""
+        rough = replace(
+            regression, inference="em" if self.inference == "em" else "gibbs", progressbar=False
+        ).roughly()
+
+        def run(fold: Fold | None) -> Any:
+            return regression.fit(data) if fold is None else hold_out(rough, data, fold, FOLD_DRAWS)
+
+        with quietly():  # the table's notices were given already
+            correction, *trials = parallel_map(run, [None, *folds.each], self.n_jobs)
+        return correction, trials
 
 
-def _diagnose(diagnosis: Diagnosis, members: dict[str, Fit], weight: pd.Series) -> Diagnosis:
-    unsettled = [name for name, member in members.items() if not member.diagnosis.converged]
-    if not unsettled:
-        return diagnosis
-    note = (
-        f" This judges the pool alone. {len(unsettled)} of its {len(members)} members, with "
-        f"{weight[unsettled].sum() / weight.sum():.0%} of the weight, have not converged in their own short "
-        "runs; the weights allow for that, as they were learnt from held-out predictions of such runs."
+def _fit_in(trial: Trial) -> Any:
+    assert trial.kept is not None
+    return trial.kept[0]
+
+
+def _weights(correction: ModelFit, losses: dict[str, float]) -> pd.DataFrame:
+    figures = summarise(correction.posterior.draws["weights"], [0.05, 0.95]).T
+    table = pd.DataFrame(figures, pd.Index(list(losses), name="member"), ["weight", "lower", "upper"])
+    return table.assign(log_loss=list(losses.values())).sort_values("weight", ascending=False, kind="stable")
+
+
+def _diagnose(of_regression: Diagnosis) -> Diagnosis:
+    """The members are not judged: they run briefly on purpose, and are weighed by what such runs predict."""
+    if not of_regression.converged or np.isnan(of_regression.r_hat):
+        return replace(of_regression, verdict=of_regression.verdict.partition(" This judges")[0])
+    verdict = (
+        "Converged: the sampler's chains agree on how to combine the pool's models (R-hat is at most "
+        f"{of_regression.r_hat:.3f}), and are worth at least {of_regression.ess:,.0f} independent draws."
     )
-    return replace(diagnosis, verdict=diagnosis.verdict + note)
+    return replace(of_regression, verdict=verdict)

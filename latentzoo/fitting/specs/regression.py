@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from latentzoo import kernels
 from latentzoo.arguments import check_count, is_auto
@@ -23,6 +24,7 @@ from latentzoo.numerics.regression.sample import Distinct, principal_axes
 from latentzoo.numerics.softmax import log_softmax
 from latentzoo.parallel import on_one_thread
 from latentzoo.storage.registry import storable
+from latentzoo.tables.cells import Reading
 from latentzoo.tables.coding import Style
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.distributed import Partitioned
@@ -80,10 +82,11 @@ class RegressionSpec(ModelSpec):
             )
             levels[name] = [*table.labels, other]
         smooth = self._smooth_parts(schema, sample, filling) if rows.n_features else {}
-        is_wide = rows is data and rows.n_features > len(sample.x)
-        span = principal_axes(filling.fill(sample.x), len(sample.x))[1] if is_wide else None
+        is_wide = rows is data and rows.is_wide
+        span = principal_axes(filling.fill(rows.x), len(rows))[1] if is_wide else None
         prior, linear = self.model_prior(schema), rows.n_features > 0
         model = RegressionModel(rows.n_classes, prior, filling, linear, span, marked, levels, smooth)
+        model = replace(model, rows_per_column=float(schema.class_counts.sum() / max(rows.n_features, 1)))
         return Setup(spec=self, schema=schema, model=model)
 
     def statement(self, model: RegressionModel) -> tuple[str, list[str]]:
@@ -147,6 +150,10 @@ class ProcessSpec(RegressionSpec):
     def in_own_units(self) -> bool:
         return super().in_own_units or self.kernel is not None
 
+    @property
+    def reading(self) -> Reading:
+        return replace(super().reading, missing_codes=self.kernel is None)
+
     def basis_size(self, n_classes: int) -> int:
         """The value of `n_basis` in use."""
         affordable = max(self.radial_coefficients // max(n_classes - 1, 2), _FEWEST_FUNCTIONS)
@@ -193,6 +200,8 @@ class CorrectionSpec(ProcessSpec):
     Attributes:
         held_out: Each model's probabilities (row, class) for that table, from fits that did not see the row.
             A row that was never held out has NaN, and counts as unlabelled.
+        discount: What each row's weight is multiplied by, since its group's other rows say much the same.
+        learns_trust: Whether the weights' prior is drawn towards zero where the models show little skill.
     """
 
     title = "AutoClassifier"
@@ -203,6 +212,8 @@ class CorrectionSpec(ProcessSpec):
     radial_coefficients = 200
 
     held_out: dict[str, Floats]
+    discount: Floats | None = None
+    learns_trust: bool = False
     draws: int = 250
     tune: int = 50
 
@@ -219,7 +230,9 @@ class CorrectionSpec(ProcessSpec):
 
     def settle(self, schema: Schema, data: Data, rng: np.random.Generator) -> Setup:
         setup = super().settle(schema, data, rng)
-        pooled = replace(setup.model, members=list(self.held_out), log_share=np.log(schema.class_shares))
+        log_share = np.log(schema.class_shares)
+        trust = _trust(data.in_memory().labelled(), log_share) if self.learns_trust else 1.0
+        pooled = replace(setup.model, members=list(self.held_out), log_share=log_share, trust=trust)
         return replace(setup, model=pooled)
 
     def _expected(self, schema: Schema, rows: Rows) -> Floats:
@@ -229,12 +242,29 @@ class CorrectionSpec(ProcessSpec):
     def _with_evidence(self, schema: Schema, rows: Rows, positions: Any) -> Rows:
         logs = floored_log(np.stack(list(self.held_out.values()), axis=1)[positions])
         evidence, untested = logs - np.log(schema.class_shares), np.isnan(logs[:, 0, 0])
-        return replace(rows, y=np.where(untested, UNLABELLED, rows.y), evidence=np.nan_to_num(evidence))
+        y, share = (
+            np.where(untested, UNLABELLED, rows.y),
+            1 if self.discount is None else self.discount[positions],
+        )
+        return replace(rows, y=y, weight=rows.weight * share, evidence=np.nan_to_num(evidence))
 
 
 def floored_log(probability: Floats) -> Floats:
     """The logarithm that a member's evidence is taken with."""
     return np.log(probability + _FLOOR)
+
+
+def _trust(rows: Rows, log_share: Floats) -> float:
+    """The posterior mean of a factor on the mean evidence. It is 1 or, as likely, anywhere from 0 to 1."""
+    assert rows.evidence is not None
+    factors, evidence, truth = (
+        np.linspace(0, 1, 21),
+        rows.evidence.mean(axis=1),
+        (np.arange(len(rows)), rows.y),
+    )
+    heights = np.array([rows.weight @ log_softmax(log_share + f * evidence, axis=1)[truth] for f in factors])
+    heights[-1] += np.log(len(factors) - 1)
+    return float(max(factors @ softmax(heights), factors[1]))
 
 
 def _count_gaps(rows: Rows) -> Any:

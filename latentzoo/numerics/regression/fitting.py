@@ -59,13 +59,16 @@ class Problem:
 
     def pack(self, parameters: Parameters) -> State:
         scales = {part: float(parameters[f"{part}_scale"]) for part in self.model.scale_priors}
-        tables = [scales[part] * parameters[f"{part}_z"] for part in self.model.dims]
-        point = (2 * np.vstack([*tables, parameters["intercept"]]) @ self.contrasts).ravel()
+        tables = {part: self.model.coefficients(parameters, part) for part in self.model.dims}
+        if self.model.span is not None:
+            tables["slope"] = self.model.span.T @ tables["slope"]
+        point = (2 * np.vstack([*tables.values(), parameters["intercept"]]) @ self.contrasts).ravel()
         if self.model.members:
             point = np.r_[scales["weights"] * parameters["weights_z"], point]
         return State(point) if self.is_flat else State(point, np.array(list(scales.values())))
 
-    def unpack(self, points: Floats, scales: Floats) -> Parameters:
+    def unpack(self, points: Floats, scales: Floats, rng: np.random.Generator | None = None) -> Parameters:
+        """The named variables of each point. With `rng` they are draws, and otherwise modes."""
         model, n_members = self.model, len(self.model.members)
         if self.is_flat:  # any scale will do
             scales = np.ones((len(points), len(model.scale_priors)))
@@ -73,15 +76,25 @@ class Problem:
         draws = {f"{part}_scale": scale for part, scale in zip(model.scale_priors, scales.T, strict=True)}
         for part, own in zip(model.dims, np.split(table, self.edges[1:], axis=1), strict=False):
             draws[f"{part}_z"] = own / draws[f"{part}_scale"][:, None, None]
+            if part == "slope" and model.span is not None:
+                draws["slope_z"] = self._in_every_direction(draws["slope_z"], rng)
             if part not in model.smooth:
                 draws[part] = model.coefficients(draws, part)
         if n_members:
             draws["weights_z"] = points[:, :n_members] / draws["weights_scale"][:, None]
-            draws["weights"] = pool_weights(points[:, :n_members])[0]
+            draws["weights"] = model.trust * pool_weights(points[:, :n_members])[0]
         return draws | {"intercept": table[:, -1].copy()}
 
-    def at(self, state: State) -> Parameters:
-        return Posterior(self.unpack(state.point[None], state.scales[None]), 1).at(0)
+    def at(self, state: State, rng: np.random.Generator | None = None) -> Parameters:
+        return Posterior(self.unpack(state.point[None], state.scales[None], rng), 1).at(0)
+
+    def _in_every_direction(self, spanned: Floats, rng: np.random.Generator | None) -> Floats:
+        """A new row lies mostly outside the span. Without the prior's doubt there, it would look settled."""
+        span: Floats = self.model.span
+        if rng is None:
+            return span @ spanned
+        free = rng.standard_normal((len(spanned), len(span), self.contrasts.shape[1])) @ self.contrasts.T
+        return np.asarray(free + span @ (spanned - span.T @ free))
 
 
 def _bases(model: Any, rows: Rows) -> dict[str, Floats]:
@@ -96,7 +109,7 @@ def _density(model: Any, prior: dict[str, Floats], rows: Rows) -> SoftmaxDensity
         design=np.vstack(
             [*(basis.T for basis in _bases(model, rows).values()), np.ones((1, len(rows)))]
         ).copy(),
-        evidence=evidence.transpose(1, 2, 0).copy(),
+        evidence=model.trust * evidence.transpose(1, 2, 0).copy(),
         offset=np.broadcast_to(model.log_share, rows.n_classes)[:, None],
         y=rows.y,
         weight=rows.weight,
@@ -135,7 +148,7 @@ class _SingleChain:
         self.sampler.advance(sweeps)
 
     def parameters(self) -> Parameters:
-        return self.problem.at(State(self.sampler.points[0], self.sampler.scales[0]))
+        return self.problem.at(State(self.sampler.points[0], self.sampler.scales[0]), self.sampler.rng)
 
 
 def sample_regression(job: Job) -> Posterior:
@@ -154,7 +167,7 @@ def sample_regression(job: Job) -> Posterior:
                 kept.append((sampler.points, sampler.scales))
                 bar.advance()
         points, scales = (np.concatenate(np.stack(each, axis=1)) for each in zip(*kept, strict=True))
-        draws = problem.unpack(points, scales)
+        draws = problem.unpack(points, scales, job.rng)
         return Posterior(draws, settings.chains, {"n_steps": np.full(len(points), sampler.leaps)}, thin=thin)
 
     posterior = sample("Sampling", settings.tune, thin)

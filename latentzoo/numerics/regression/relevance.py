@@ -15,7 +15,7 @@ from latentzoo.arrays import Floats
 from latentzoo.numerics.regression.bases import ORDERS, Ranks
 from latentzoo.parallel import checkpoint
 
-_ITERATIONS = 25
+_ITERATIONS, _LEVEL = 100, 0.3  # the last is the steepest slope, in nats, that counts as a mode
 _SPREAD = 0.5  # the labels are used again in the fit, so a wider prior would make it overconfident
 _SHARED = 0.7  # how far a column's additive relevance follows its radial one
 
@@ -33,6 +33,8 @@ def learn_relevance(x: Floats, target: Floats, weight: Floats, ranks: Ranks) -> 
     # The parts' sizes and the noise; the radial part's reach; and each column's own and shared relevance.
     centre = np.r_[np.log([0.1, 0.1, 0.5, 0.3, 1.3 / np.sqrt(n_columns)]), np.zeros(2 * n_columns)]
     sd = np.r_[np.full(4, 2.0), 1.0, np.full(2 * n_columns, _SPREAD)]
+    # All the rows bear on the first five, so those take shorter steps.
+    step = np.r_[np.full(4, 0.3), 0.6, np.ones(2 * n_columns)]
     ones, (likeness, decay, work, slope) = np.ones(len(x)), np.empty((4, len(x), len(x)))
 
     def read(white: Floats) -> tuple[Floats, Floats, Floats]:
@@ -40,8 +42,9 @@ def learn_relevance(x: Floats, target: Floats, weight: Floats, ranks: Ranks) -> 
         own, shared = logs[5:].reshape(2, -1)
         return np.exp(logs[:4]), np.exp(own + _SHARED * shared), np.exp(logs[4] + shared)
 
-    def objective(white: Floats) -> tuple[float, Floats]:
+    def objective(steps: Floats) -> tuple[float, Floats]:
         checkpoint()
+        white = step * steps
         (a, b, c, noise), additive, radial = read(white)
         stretched, bent = evened * radial, waves * additive[owner]
         lengths = (stretched**2).sum(axis=1, keepdims=True)
@@ -72,11 +75,14 @@ def learn_relevance(x: Floats, target: Floats, weight: Floats, ranks: Ranks) -> 
             by_size, noise * slope.diagonal() @ (1 / weight), by_radial.sum(), by_additive,
             by_radial + _SHARED * by_additive,
         ]  # fmt: skip
-        return float(value + white @ white / 2), sd * gradient + white
+        return float(value + white @ white / 2), step * (sd * gradient + white)
 
+    # From a long reach, a local pattern looks like noise, and the slope towards it is all but level.
+    local = np.where(np.arange(len(sd)) == 4, 2 / step, 0)
     found = optimize.minimize(
-        objective, np.zeros(len(sd)), jac=True, method="L-BFGS-B", bounds=[(-4, 4)] * len(sd),
-        options={"maxiter": _ITERATIONS, "ftol": 3e-4},
+        objective, min(0 * local, local, key=lambda start: objective(start)[0]), jac=True, method="L-BFGS-B",
+        bounds=optimize.Bounds(-4 / step, 4 / step),
+        options={"maxiter": _ITERATIONS, "gtol": _LEVEL, "maxcor": 30},
     )  # fmt: skip
     # Rounded, so that the last digits of the table cannot show in the result.
-    return read(found.x.round(2))[1:]
+    return read((step * found.x).round(2))[1:]

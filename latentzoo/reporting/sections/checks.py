@@ -7,6 +7,7 @@ import numpy as np
 
 from latentzoo.errors import InputError
 from latentzoo.evaluation import HeldOut
+from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.fitting.fit import Part
 from latentzoo.fitting.pool.fit import PoolFit
@@ -20,12 +21,13 @@ from latentzoo.words import counted, listed
 _RARE = 0.01
 
 
-def judge_model(study: Study, held: HeldOut) -> Content:
-    """Whether a correction predicts better. A pool has one already."""
+def judge_model(study: Study, held: HeldOut, on_folds: bool) -> Content:
+    """Whether a correction predicts better, as `check_fit` would say. A pool has one already."""
     content = Content()
     if isinstance(study.fit, PoolFit):
         return content
     try:
+        held = held if on_folds else assess(study.fit, study.data, study.seed, study.n_jobs, held)
         result = check_held_out(study.fit.spec, study.data, held, study.seed, study.n_jobs)
     except InputError as error:
         return Content([Paragraph(f"This could not be checked. {error}")])

@@ -1,5 +1,6 @@
 """The table, and what was left out of it."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
+from latentzoo.evaluation.assessment import independence
 from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.metrics.intervals import Units
 from latentzoo.plots.replicates import level_shares
@@ -41,6 +43,9 @@ def describe(study: Study) -> Content:
         "Share": [percent(share) for share in counts / counts.sum()],
     }
     content.table("Labelled rows by class" + ", weighted" * study.data.is_weighted, columns)
+    split = study.data if study.folds.groups is not None else replace(study.data, groups=None)
+    summary, more, is_ignored = independence(study.fit, split)
+    content.conclude("caution" if is_ignored else "neutral", summary, more)
     if study.refitted:
         content.conclude("caution", REFITTED)
     small = classes[study.class_sizes < SMALL_CLASS].tolist()
@@ -62,8 +67,11 @@ def describe(study: Study) -> Content:
     content.heading("What was left out, and what was noticed")
     if schema.notices:
         content.add(Bullets([notice.text for notice in schema.notices]))
-        _summarise(content, "caution", "warning", [each.text for each in schema.notices if each.is_doubt])
-        _summarise(content, "neutral", "notice", [each.text for each in schema.notices if not each.is_doubt])
+        for leak in study.leaks:
+            content.conclude("caution", "A possible leak.", leak.text)
+        rest = [each for each in schema.notices if each.kind not in ("leak", "groups")]
+        _summarise(content, "caution", "warning", [each.text for each in rest if each.is_doubt])
+        _summarise(content, "neutral", "notice", [each.text for each in rest if not each.is_doubt])
     else:
         content.say("Nothing: every row and column is used, and no cell is missing.")
     return content
@@ -89,7 +97,7 @@ def _design(study: Study) -> str:
     """A sentence each on the groups and the weights, if there are any."""
     data, units = study.data, Units(study.data.weight[study.data.scored])
     groups = ""
-    if data.n_groups:
+    if data.n_groups and study.folds.groups is not None:
         groups = f" The rows come in {data.n_groups:,} groups, which every fold keeps whole."
     if not data.is_weighted:
         return groups

@@ -11,6 +11,7 @@ from latentzoo.reporting.blocks import Content, Gallery, Picture, Table
 from latentzoo.reporting.rivals import SHARES, Contest
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import decimal, estimate, percent
+from latentzoo.tables.weights import Settled
 
 _SOURCES = {
     "threshold": "That threshold was given.",
@@ -54,7 +55,8 @@ def picture(study: Study, contest: Contest, description: str) -> Picture:
     held, tables = contest.ours, {name: own.probabilities.to_numpy() for name, own in contest.models.items()}
     figure = _PLOTS[description](
         held.labels.to_numpy(), tables, threshold=study.target.threshold, positive=study.target.label,
-        classes=study.data.classes, groups=held.groups, sample_weight=held.weights, ci_prob=study.ci_prob,
+        classes=study.data.classes, groups=held.groups, sample_weight=held.weights.view(Settled),
+        ci_prob=study.ci_prob,
         ax=one_panel(None, 3.9, 3.9)[1],
     )  # fmt: skip
     return Picture.of(figure, description)

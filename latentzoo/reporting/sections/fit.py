@@ -4,8 +4,9 @@ import numpy as np
 
 from latentzoo import plots
 from latentzoo.evaluation import HeldOut
+from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
-from latentzoo.inference.diagnostics import ESS_LIMIT, MC_ERROR_LIMIT, R_HAT_LIMIT, Diagnosis
+from latentzoo.inference.diagnostics import ESS_LIMIT, MC_ERROR_LIMIT, R_HAT_LIMIT, SCOPE, Diagnosis
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting.blocks import Content, Status, Table
 from latentzoo.reporting.study import Study
@@ -38,6 +39,11 @@ def diagnose(study: Study, held: HeldOut) -> Content:
             "Smallest effective sample size": [decimal(verdict.ess, 0) for verdict in verdicts],
         }
         detail.table("Each part on its own", columns)
+        if isinstance(study.fit, PoolFit):
+            detail.note(
+                "The members run short chains, which need not converge. Each is weighed by how well such "
+                "runs predict held-out rows."
+            )
 
     for name, model, _ in [part for part in study.parts if isinstance(part.fit, ModelFit)][:1]:
         whose, axes = f" of {name}" if name else "", one_panel(None, 5.6, 2.8)[1]
@@ -54,6 +60,8 @@ def diagnose(study: Study, held: HeldOut) -> Content:
 
 def _folds(held: HeldOut) -> str:
     fits = counted(len(held.converged), "cross-validation fit")
+    if not len(held.converged):
+        return ""
     if n_failed := np.sum(~np.asarray(held.repeatable)):
         return f"Of {fits}, {n_failed} did not converge, so the held-out figures may shift with a longer run."
     if n_averaged := np.sum(~np.asarray(held.converged)):
@@ -74,10 +82,6 @@ def _answer(study: Study, folds: str, n_failed: int) -> tuple[Status, str, str]:
         return "caution" if n_failed else "neutral", "Repeatable, but an average over modes", detail
     if n_failed:
         return "caution", "Yes, but not in every fold", f"The main fit converged. {folds}"
-    unsettled = sum(not part.fit.diagnosis.converged for part in study.parts)
-    if unsettled:
-        detail = f"The pool converged, though {unsettled} of its {len(study.parts)} members did not."
-        return "neutral", "Yes, as a pool", f"{detail} {folds}"
     if not study.has_intervals:
         detail = "It is a point estimate, so single predictions have no intervals."
         return "good", "Yes, it converged", f"{detail} {folds}"
@@ -86,7 +90,7 @@ def _answer(study: Study, folds: str, n_failed: int) -> tuple[Status, str, str]:
     detail = (
         f"The chains agree on the class probabilities (R-hat {diagnosis.r_hat:.3f} at worst), and are worth "
         f"at least {diagnosis.ess:,.0f} independent draws."
-    )
+    ) + f" {SCOPE}" * (not isinstance(study.fit, PoolFit))
     return "good", "Yes, it converged", f"{detail} {folds}"
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from latentzoo import metrics, plots
 from latentzoo.evaluation import HeldOut
+from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.metrics.intervals import Interval
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Status
@@ -13,7 +14,8 @@ from latentzoo.reporting.rivals import LOGISTIC, RAW, SHARES, Contest
 from latentzoo.reporting.sections import reliability
 from latentzoo.reporting.sections.data import is_continuous
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import brief, decimal, estimate, percent, span
+from latentzoo.reporting.wording import brief, decimal, estimate, in_quotes, percent, span
+from latentzoo.tables.weights import Settled
 from latentzoo.words import counted, listed
 
 MOST_CLASSES_DRAWN = 30
@@ -39,6 +41,11 @@ def measure(study: Study, contest: Contest) -> Content:
         f"sharper than the other intervals suggest. All have the same {same}. The last line ignores "
         "the features, and takes the class shares from the scored rows."
     )
+    if isinstance(study.fit, PoolFit) and not len(held.converged):
+        content.note(
+            "These are the pool's own folds: each row's members, and the regression that combines them, were "
+            "fitted without it. That tends to understate a little how the whole fit does on new rows."
+        )
     if study.effort.settles and (chosen := study.fit.chosen):
         sentence = f"All rows helped to choose {listed(chosen)}, which may flatter these figures a little."
         content.note(f"{sentence} lz.held_out chooses afresh in each fold.")
@@ -104,7 +111,10 @@ def _answer(study: Study, contest: Contest) -> Finding:
         opening = f"That is on held-out rows, with a {study.interval} of {span(lower, upper, percent)}."
         commonest = percent(contest.results[SHARES].accuracy)
         sentences.append(f"Always naming the commonest class gets {commonest}.")
-    status: Status = "caution" if is_poor else "neutral"
+    if study.leaks:
+        names = listed(in_quotes(str(leak.column)) for leak in study.leaks)
+        opening = f"Do not rely on this until a leak through {names} is ruled out. {opening}"
+    status: Status = "caution" if is_poor or study.leaks else "neutral"
     return Finding(status, headline, " ".join([opening, *sentences]), "How good is it?")
 
 
@@ -126,7 +136,11 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
     detail.table(f"Held-out results by class, with {study.interval}s", columns)
     if len(classes) <= MOST_CLASSES_DRAWN:
         figure = plots.confusion_matrix(
-            held.labels, held.probabilities, classes, ci_prob=study.ci_prob, sample_weight=held.weights
+            held.labels,
+            held.probabilities,
+            classes,
+            ci_prob=study.ci_prob,
+            sample_weight=held.weights.view(Settled),
         )
         ungrouped = " These intervals ignore the groups." * (held.groups is not None)
         detail.show(figure, "The confusion matrix", f"Held-out rows by true and likeliest class.{ungrouped}")

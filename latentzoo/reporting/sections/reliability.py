@@ -12,6 +12,7 @@ from latentzoo.plots.style import one_panel
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Status, Table
 from latentzoo.reporting.study import Study
+from latentzoo.tables.weights import Settled
 from latentzoo.words import counted
 
 _SURPRISE = 2.5  # standard errors; at each test, about 1 sound model in 80 is accused
@@ -58,7 +59,7 @@ def judge(study: Study, held: HeldOut) -> Content:
     else:
         content.conclude(found.status, found.sentence, detail)
         rest, detail = content, f"{found.sentence} {detail}"
-    rows: dict[str, Any] = {"classes": study.data.classes, "sample_weight": held.weights}
+    rows: dict[str, Any] = {"classes": study.data.classes, "sample_weight": held.weights.view(Settled)}
     error = metrics.ece(held.labels, held.probabilities, **rows)
     gap = f"Confidence and accuracy differ by {error:.3f} on average (the expected calibration error)."
     rest.say(f"{detail} {gap}")

@@ -27,7 +27,7 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         content.say(f"{why}, so there is none to vary.")
         return content
     data, seed = fit.spec.read(study.data), draw_seed(study.seed)
-    refits = {name: spec.brief(fit.diagnosis).seeded(seed).fit(data) for name, spec in specs.items()}
+    refits = {name: fit.refitted(spec.seeded(seed), data) for name, spec in specs.items()}
 
     def probabilities(model: Fit) -> Floats:
         thinned = model.thin(study.effort.draws)
@@ -52,8 +52,14 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
         "Converged": [convergence(model.diagnosis) for model in refits.values()],
     }
     scope = "the training rows" if new is None else "the training rows and the new ones"
-    how = "for the members and for their weights" if isinstance(fit, PoolFit) else "with its sizes unchanged"
-    if own := [name for part in study.parts for name in part.fit.spec.priors or ()]:
+    how = (
+        "for the pool's regression alone, with its members unchanged"
+        if isinstance(fit, PoolFit)
+        else "with its sizes unchanged"
+    )
+    if not isinstance(fit, PoolFit) and (
+        own := [name for part in study.parts for name in part.fit.spec.priors or ()]
+    ):
         how += f", and with your own prior kept for {listed(list(dict.fromkeys(own)))}"
     content.say(
         f"The classifier was refitted under a prior {_FACTOR} times weaker and one {_FACTOR} times "
