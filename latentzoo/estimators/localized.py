@@ -20,7 +20,7 @@ class LocalizedLDA(Classifier):
 
     The method is that of Czogiel et al. (2006), with a conjugate prior that keeps every local fit regular.
     Whatever is left at "auto" is chosen by leaving out each row, or group. An interval shows how far the
-    rows near the query settle its probability; it leaves out the doubt about the neighbourhood and prior.
+    rows near the query settle its probability, widened by how much the answers depend on the neighbourhood.
 
     A query's missing cells are left out of its distances and integrated out of its local model. Missing
     training cells enter through their conditional mean and covariance under ordinary LDA. Unlabelled rows
@@ -54,6 +54,7 @@ class LocalizedLDA(Classifier):
         prior_: The prior in use, or "flat".
         df_: The best degrees of freedom, or None. Where they were tuned, the draws use other values too.
         temperature_: The best temperature; likewise.
+        widening_: The factor on the spread of the draws' log odds, for the error of smoothing; at least 1.
         search_: Leave-one-out scores for each neighbourhood that was tried; empty if nothing was tuned.
         n_iter_: The iterations of the EM for missing cells; 1 if there were none.
     """
@@ -89,5 +90,5 @@ class LocalizedLDA(Classifier):
         raise InputError(f"{NO_JOINT_MODEL}; use GaussianClassifier or a mixture classifier to get one.")
 
     def _attributes(self, fit: LocalFit) -> dict[str, Any]:
-        tuned = {"prior": fit.rule.prior or "flat", "df": fit.rule.df, "temperature": fit.rule.temperature}
-        return super()._attributes(fit) | tuned | {"n_iter": fit.reference.rows.n_iter}
+        found = {"widening": fit.rule.widening, "n_iter": fit.reference.rows.n_iter}
+        return super()._attributes(fit) | fit.tuned | found

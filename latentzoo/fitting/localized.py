@@ -35,6 +35,13 @@ NO_JOINT_MODEL = "LocalizedLDA fits a model around each query and has no single 
 @storable("LocalSpec")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LocalSpec(Spec):
+    """The arguments of `LocalizedLDA`, and one that it does not offer.
+
+    Attributes:
+        widen_draws: Whether the draws allow for the error of smoothing. Their mean is the same either way,
+            so a fit that gives only means, or whose user has a discrepancy of its own, can save the time.
+    """
+
     title = "LocalizedLDA"
     prior_type = LocalPrior
 
@@ -45,6 +52,7 @@ class LocalSpec(Spec):
     local_shares: str = "weighted"
     df: float | str | None = "auto"
     temperature: float | str = "auto"
+    widen_draws: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,11 +82,7 @@ class LocalSpec(Spec):
         )
         usable, scale = usable_rows(rows), column_scale(rows)
         reference = Reference.of(usable, rows.class_counts, scale, self.max_iter, self.tol)
-        grid = self._grid(usable.weight)
-        rule, table = grid.middle(), pd.DataFrame(columns=search.COLUMNS)
-        if not grid.is_settled:
-            with progress("Tuning", len(grid.n_neighbors) * len(grid.gamma), self.progressbar) as bar:
-                rule, table = search.Search(reference, usable, grid, seed, self.n_jobs).run(bar)
+        rule, table = self._rule(reference, usable, seed)
         if not (diagnosis := _diagnose(reference, None if seed is None else n_draws)).converged:
             warn(diagnosis.verdict, ConvergenceWarning)
         return LocalFit(
@@ -86,6 +90,21 @@ class LocalSpec(Spec):
             sizes={"n_neighbors": rule.n_neighbors, "gamma": rule.gamma}, seed=seed, sample_shape=shape,
             isolation=Isolation.of(rows, scale, self.max_iter, self.tol),
         )  # fmt: skip
+
+    def brief(self, diagnosis: Diagnosis | None = None) -> Self:
+        return replace(self, widen_draws=False)
+
+    def _rule(self, reference: Reference, usable: Rows, seed: int | None) -> tuple[LocalRule, pd.DataFrame]:
+        """The rule, and the table of its search. No row is held out unless something needs it."""
+        grid, widens = self._grid(usable.weight), self.widen_draws and seed is not None
+        rule, table = grid.middle(), pd.DataFrame(columns=search.COLUMNS)
+        if grid.is_settled and not widens:
+            return rule, table
+        held_out = search.Search(reference, usable, grid, seed, self.n_jobs)
+        if not grid.is_settled:
+            with progress("Tuning", len(grid.n_neighbors) * len(grid.gamma), self.progressbar) as bar:
+                rule, table = held_out.run(bar)
+        return held_out.widened(rule) if widens else rule, table
 
     def _grid(self, count: Floats) -> search.Grid:
         def choices(value: Any, tuned: Any) -> Any:
@@ -128,6 +147,20 @@ class LocalFit(Fit):
     @property
     def prior(self) -> LocalPrior | None:
         return self.rule.prior
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        """The value in use of each argument that the search may set."""
+        rule = self.rule
+        return self.sizes | {"prior": rule.prior or "flat", "df": rule.df, "temperature": rule.temperature}
+
+    def settled(self) -> Spec:
+        """What was fitted, with nothing left to search for."""
+        return replace(self.spec, **self.tuned)
+
+    def with_scaled_prior(self, factor: float) -> Spec | None:
+        """Tails and a temperature suit one prior, so any that were tuned are tuned again."""
+        return None if self.prior is None else replace(super().settled(), prior=self.prior.scaled(factor))
 
     def predictor(self, class_prior: Floats | None = None) -> Predictor:
         reference, rule = self.reference, self.rule

@@ -71,7 +71,7 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
         }
     if name == "LocalizedLDA":
         own = {key: fitted[key] for key in ("reference", "isolation", "rule", "seed", "sample_shape")}
-        fit = build("LocalFit", shared | own)
+        fit = build("LocalFit", shared | own | {"spec": replace(spec, widen_draws=False)})
     elif name == "AutoClassifier":
         fit = build("PoolFit", shared | _pool_fit(fitted, spec))
     elif name == "CalibratedClassifier":

@@ -1,5 +1,6 @@
 """Localized LDA against klaR, against a one-query NumPy version, and against SciPy's samplers."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 import latentzoo as lz
+from benchmarks.coverage import judge_intervals, tables
+from latentzoo.numerics.localized import search
 from latentzoo.numerics.localized.completion import complete
 from latentzoo.numerics.localized.draws import CommonNumbers
+from latentzoo.numerics.localized.widening import widen
+from latentzoo.tables.dataset import Dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice", "error::RuntimeWarning")
 
@@ -34,6 +39,11 @@ def model(*args, **settings):
 def untuned(**settings):
     fixed = {"gamma": 2, "df": None, "temperature": 1, "prior": PRIOR, "standardize": False}
     return model(**{"n_neighbors": 25} | fixed | settings)
+
+
+def unwidened(fitted):
+    """The same classifier, with the draws of its local posteriors as they are."""
+    return fitted._hold(replace(fitted.fit_, rule=replace(fitted.fit_.rule, widening=1.0)))
 
 
 def blobs(n=90, p=4, seed=0, gap=1.5, n_classes=3):
@@ -99,7 +109,7 @@ def test_draws_follow_the_conjugate_posterior(p, missing):
     x, y = blobs(p=p, gap=1)
     query, n_draws, rng = np.full(p, 0.4), 8000, np.random.default_rng(1)
     query[missing] = np.nan
-    fitted = untuned(inference="gibbs", chains=1, draws=n_draws).fit(x, y)
+    fitted = unwidened(untuned(inference="gibbs", chains=1, draws=n_draws).fit(x, y))
     ours = fitted.predict_draws(query[None]).to_numpy()[0, :, 0]
 
     alpha, kappa, means, nu, psi = posterior_by_hand(x, y, query)
@@ -125,7 +135,7 @@ def test_intervals_cover_when_the_model_is_true():
         x, y = blobs(300, 3, seed, n_classes=2)
         query = blobs(2, 3, 1000 + seed, n_classes=2)[0][:1]
         draws = untuned(inference="gibbs", n_neighbors=300, gamma=1, chains=1, random_state=seed).fit(x, y)
-        lower, upper = np.quantile(draws.predict_draws(query)[..., 0], [0.1, 0.9])
+        lower, upper = np.quantile(unwidened(draws).predict_draws(query)[..., 0], [0.1, 0.9])
         covered.append(lower < softmax(1.5 * query[0, :2])[0] < upper)
     assert abs(np.mean(covered) - 0.8) < 3 * np.sqrt(0.8 * 0.2 / len(covered))
 
@@ -136,7 +146,7 @@ def test_draws_carry_the_doubt_about_the_temperature_and_the_stray_rows():
     fixed = untuned(prior=certain).fit(x, y).predict_proba(x)
     log_odds = np.log(fixed[:, 0] / fixed[:, 1])
     tempered = untuned(prior=certain, inference="gibbs", temperature="auto").fit(x, y)
-    first = tempered.predict_draws(x[:1]).to_numpy().reshape(-1, 2)
+    first = unwidened(tempered).predict_draws(x[:1]).to_numpy().reshape(-1, 2)
     log_temperature = np.log(log_odds[0] / np.log(first[:, 0] / first[:, 1]))
     # Laplace's approximation to a logistic regression on the log odds, with a Normal(0, 0.5) prior.
     scaled = log_odds / tempered.temperature_
@@ -144,7 +154,7 @@ def test_draws_carry_the_doubt_about_the_temperature_and_the_stray_rows():
     assert log_temperature.std() == pytest.approx(precision**-0.5, rel=0.25)
 
     strays = untuned(prior=lz.LocalPrior(1e9, 1e9, 1e9, stray_rows=2), inference="gibbs").fit(x, y)
-    hopeless = strays.predict_draws([[50, -50, 0, 0]]).sel(label=1).to_numpy().ravel()
+    hopeless = unwidened(strays).predict_draws([[50, -50, 0, 0]]).sel(label=1).to_numpy().ravel()
     assert stats.kstest(2 * hopeless, stats.beta(2, 90).cdf).pvalue > 1e-3
 
 
@@ -250,11 +260,73 @@ def test_far_rows_are_novel_with_finite_probabilities(n, distance):
 
 
 @pytest.mark.slow
-def test_default_intervals_cover_at_their_stated_rate():
+def test_unwidened_intervals_cover_gaussian_classes_at_their_stated_rate():
     coverage = []
     for seed in range(30):
         x, y = blobs(600, 5, seed, gap=2)
-        table = model(inference="gibbs", random_state=seed).fit(x[:300], y[:300]).predict_table(x[300:])
+        fitted = model(inference="gibbs", random_state=seed).fit(x[:300], y[:300])
+        table = unwidened(fitted).predict_table(x[300:])
         truth = softmax(2 * x[300:, :3], axis=1)[np.arange(300), table.label]
         coverage.append(((table.lower < truth) & (truth < table.upper)).mean())
     assert abs(np.mean(coverage) - 0.9) < 3 * stats.sem(coverage)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("truth", ["gaussian", "wavy", "heavy tails", "categories"])
+def test_default_intervals_cover_where_one_lda_is_wrong(truth):
+    widened, plain = [], []
+    for seed in range(100, 124):
+        X, y, new, probability = tables(truth, seed)
+        fitted = model(inference="gibbs", random_state=seed).fit(X, y)
+        widened.append(judge_intervals(fitted.predict_table(new), probability))
+        plain.append(judge_intervals(unwidened(fitted).predict_table(new), probability))
+    widened, plain = pd.DataFrame(widened), pd.DataFrame(plain)
+    assert abs(widened.coverage.mean() - 0.9) < 3 * widened.coverage.sem()
+    assert plain.coverage.mean() < 0.9 - 3 * plain.coverage.sem()
+    assert widened.score.mean() < plain.score.mean()
+
+
+@pytest.mark.parametrize(("spread", "factor"), [(0.05, 1.7), (2, 1.7), (30, 3), (1000, 1e6)])
+def test_widening_keeps_the_mean_probabilities(spread, factor):
+    rng = np.random.default_rng(0)
+    plain = softmax(rng.normal(0, 5, (20, 3, 1)) + rng.normal(0, spread, (20, 3, 50)), axis=1)
+    plain[0] = [[1], [0], [0]]
+    widened = widen(plain, factor)
+    assert (widened >= 0).all()
+    np.testing.assert_allclose(widened.sum(axis=1), 1)
+    np.testing.assert_allclose(widened.mean(axis=2), plain.mean(axis=2), rtol=1e-9, atol=1e-15)
+
+
+def test_widening_multiplies_the_spread_of_the_log_odds():
+    plain = softmax(np.random.default_rng(0).normal([[0], [1], [-2]], 0.3, (5, 3, 50)), axis=1)
+    before, after = (np.diff(np.log(each), axis=1).std(axis=2) for each in (plain, widen(plain, 1.7)))
+    np.testing.assert_allclose(after, 1.7 * before, rtol=1e-4)
+
+
+def test_too_wide_a_neighbourhood_is_widened_more():
+    x = np.random.default_rng(0).uniform(0, 3, (600, 2))
+    straight, curved = (
+        untuned(inference="gibbs", n_neighbors=300, prior=lz.LocalPrior()).fit(x, y).widening_
+        for y in (x[:, 0] + np.random.default_rng(1).logistic(size=600) > 1.5, np.floor(x).sum(axis=1) % 2)
+    )
+    assert 1 < straight < curved / 1.5
+    assert untuned().fit(x, x[:, 0] > 1).widening_ == 1
+
+
+def test_a_spec_may_keep_the_plain_draws():
+    x, y = blobs()
+    fit = model(inference="gibbs").fit(x, y).fit_
+    plain = replace(fit.spec, widen_draws=False).fit(Dataset.read(x, y))
+    assert fit.rule.widening > 1
+    assert plain.rule == replace(fit.rule, widening=1.0)
+    np.testing.assert_allclose(fit.probabilities(x), plain.probabilities(x), rtol=1e-9)
+
+
+@pytest.mark.parametrize("settings", [{}, {"inference": "gibbs"}, {"prior": "flat"}])
+def test_a_settled_spec_searches_for_nothing(settings, monkeypatch):
+    x, y = blobs()
+    fit = model(**settings).fit(x, y).fit_
+    monkeypatch.delattr(search.Search, "run")
+    again = fit.settled().fit(Dataset.read(x, y))
+    assert again.tuned == fit.tuned
+    assert again.search.empty

@@ -11,6 +11,7 @@ from latentzoo.numerics.localized.estimates import LocalFit, conjugate_fit, effe
 from latentzoo.numerics.localized.link import Evidence, Link
 from latentzoo.numerics.localized.prior import LocalPrior
 from latentzoo.numerics.localized.reference import Reference
+from latentzoo.numerics.localized.widening import widen
 from latentzoo.parallel import checkpoint
 from latentzoo.storage.registry import storable
 
@@ -40,6 +41,8 @@ class LocalRule:
     equal_shares: bool
     plausible: tuple[tuple[float, float, float], ...] = ()
     """(df, temperature, weight) for the draws to choose among, where those two settings were tuned."""
+    widening: float = 1.0
+    """How many times as spread the draws' log odds are as under the local posterior alone."""
 
     def predict(self, reference: Reference, queries: Floats, numbers: CommonNumbers | None) -> Floats:
         """(query, class, draw). Without random numbers there is one draw, the plug-in estimate."""
@@ -52,8 +55,12 @@ class LocalRule:
         for block in blocks(reference, len(informative), self.n_neighbors, n_draws):
             checkpoint()
             evidence = self.evidence(self.fit(reference, queries[informative[block]]), numbers)
-            probability[informative[block]] = link.probability(link.score(evidence))
+            probability[informative[block]] = widen(link.probability(link.score(evidence)), self.widening)
         return probability
+
+    def finer(self) -> "LocalRule":
+        """The rule with half the neighbours, whose weights fall twice as fast."""
+        return replace(self, n_neighbors=max(self.n_neighbors // 2, 1), gamma=2 * self.gamma)
 
     def fit(self, reference: Reference, queries: Floats) -> LocalFit:
         """The weighted LDA around each query."""

@@ -16,6 +16,7 @@ from latentzoo.numerics.localized.neighbours import Neighbours
 from latentzoo.numerics.localized.prior import LocalPrior
 from latentzoo.numerics.localized.reference import Reference
 from latentzoo.numerics.localized.rule import LocalRule, blocks
+from latentzoo.numerics.localized.widening import widening_factor
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.rows import Rows, spread_over_classes
 
@@ -135,7 +136,8 @@ class Search:
     def __init__(
         self, reference: Reference, usable: Rows, grid: Grid, seed: int | None, n_jobs: int | None
     ) -> None:
-        self.reference, self.grid, self.seed, self.n_jobs = reference, grid, seed, n_jobs
+        self.reference, self.grid, self.n_jobs = reference, grid, n_jobs
+        self.numbers = None if seed is None else CommonNumbers(seed, _TUNING_DRAWS, reference.n_classes)
         self.class_sizes = np.bincount(usable.y, usable.weight, usable.n_classes)
         self.units = _Units.of(usable)
         chosen = self.units.eligible[
@@ -169,10 +171,23 @@ class Search:
                 "The covariance is singular in every neighbourhood that was tried. Use the default prior "
                 'in place of prior="flat" or a very weak one.'
             )
-        if self.seed is not None:
-            numbers = CommonNumbers(self.seed, _TUNING_DRAWS, self.reference.n_classes)
-            self.tried[best] = self._weigh_links(rule, self._evidence([rule], numbers)[0])
+        if self.numbers:
+            self.tried[best] = self._weigh_links(rule, self._evidence([rule], self.numbers)[0])
         return self.tried[best].rule, self._table(self.tried[best])
+
+    def widened(self, rule: LocalRule) -> LocalRule:
+        """The rule, with its draws widened by how far the held-out rows move in a finer neighbourhood."""
+        if not self.held_out:
+            return rule
+        link = rule.link(self.reference, self.numbers)
+        try:
+            chosen, finer = (
+                link.probability(link.score(self._evidence([each], self.numbers)[0]))
+                for each in (rule, rule.finer())
+            )
+        except SingularFitError:  # a very weak prior leaves nothing to compare with
+            return rule
+        return replace(rule, widening=widening_factor(chosen, finer, self.weight))
 
     def _affordable_rows(self) -> int:
         """Fewer rows are held out where each has very many neighbours to keep, or features to factor."""
@@ -226,7 +241,7 @@ class Search:
             priors = [each.prior for each in rules if each.prior]
             fits = [conjugate_fit(block.x, moments, prior, reference, block.centre) for prior in priors]
             found = [rule.evidence(fit, numbers) for fit in fits]
-            if self.seed is None or numbers:
+            if self.numbers is None or numbers:
                 return found
             # During the climb, each distance's expectation stands in for its draws.
             return [
