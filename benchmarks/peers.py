@@ -31,6 +31,13 @@ from benchmarks.score import score
 from latentzoo.atomic import atomic_path
 
 CATBOOST_ROWS = 1500  # beyond these it takes too long
+BAGGED_SETTINGS = {
+    "learning_rate": 0.1,
+    "early_stopping_rounds": 50,
+    "border_count": 32,
+    "one_hot_max_size": 16,  # target statistics cost a column for each class
+    "thread_count": 1,
+}
 
 
 class UnitSpread(TransformerMixin, BaseEstimator):
@@ -51,15 +58,39 @@ class CatBoost(BaseEstimator):
         self.iterations = iterations
 
     def fit(self, X: pd.DataFrame, y: pd.Series) -> "CatBoost":
-        from catboost import CatBoostClassifier
-
         self.gaps_ = dict.fromkeys(X.select_dtypes(exclude="number"), "missing")
-        self.model_ = CatBoostClassifier(self.iterations, verbose=False, allow_writing_files=False)
-        self.classes_ = self.model_.fit(X.fillna(self.gaps_), y, cat_features=list(self.gaps_)).classes_
+        self.models_ = self._boost(X.fillna(self.gaps_), y)
+        self.classes_ = self.models_[0].classes_
         return self
 
     def predict_proba(self, X: pd.DataFrame) -> Any:
-        return self.model_.predict_proba(X.fillna(self.gaps_))
+        return np.mean([model.predict_proba(X.fillna(self.gaps_)) for model in self.models_], axis=0)
+
+    def _boost(self, X: pd.DataFrame, y: pd.Series) -> list[Any]:
+        return [self._unfitted().fit(X, y)]
+
+    def _unfitted(self, **settings: Any) -> Any:
+        from catboost import CatBoostClassifier
+
+        return CatBoostClassifier(
+            self.iterations,
+            cat_features=list(self.gaps_),
+            verbose=False,
+            allow_writing_files=False,
+            **settings,
+        )
+
+
+class BaggedCatBoost(CatBoost):
+    """The mean of five models, each stopped at its best log loss on its own fifth of the rows."""
+
+    def _boost(self, X: pd.DataFrame, y: pd.Series) -> list[Any]:
+        return [
+            self._unfitted(random_seed=fold, **BAGGED_SETTINGS).fit(
+                X.iloc[kept], y.iloc[kept], eval_set=(X.iloc[held_out], y.iloc[held_out])
+            )
+            for fold, (kept, held_out) in enumerate(_shuffled(5).split(X, y))
+        ]
 
 
 def _shuffled(n_folds: int) -> StratifiedKFold:
@@ -86,8 +117,10 @@ def peers(data: DataSet) -> Iterator[tuple[str, Any]]:
     if not (is_mixed or is_wide):
         yield "lda", coded(filled, LinearDiscriminantAnalysis())
         yield "gaussian_nb", coded(filled, GaussianNB())
-    if find_spec("catboost") and len(data.X) <= CATBOOST_ROWS and not is_wide:
-        yield "catboost", CatBoost(150 if data.y.nunique() > 10 else 500)
+    if find_spec("catboost") and not is_wide:
+        yield "catboost_bagged", BaggedCatBoost(1000)
+        if len(data.X) <= CATBOOST_ROWS:
+            yield "catboost", CatBoost(150 if data.y.nunique() > 10 else 500)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
