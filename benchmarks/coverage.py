@@ -6,7 +6,8 @@
 Coverage is the share of new rows whose true probability of the predicted class is within 0.01 of the
 interval, leaving out rows where both are above 0.99. The interval score is the width plus 20 times any miss,
 over all the rows, so lower is better and mere widening does not pay. The pool has its default settings.
-So have the single models, except for `kinds=None`.
+So have the single models, except for `kinds=None`, which `--default-kinds` leaves out.
+The rival `bart` runs only if it is named, and needs stochtree.
 """
 
 import argparse
@@ -18,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 import latentzoo as lz
+from benchmarks import bart
 from benchmarks.truths import TRUTHS
 from latentzoo.arrays import Floats, Ints
 from latentzoo.catalogue import CLASSIFIERS, make_model
@@ -45,11 +47,13 @@ def judge_intervals(table: pd.DataFrame, probability: Floats) -> dict[str, float
     return {"coverage": float(np.mean(miss[counted] <= 0.01)), "score": float(score.mean())}
 
 
-def measure(model: str, truth: str, seed: int, n_jobs: int) -> dict[str, Any]:
+def measure(model: str, truth: str, seed: int, n_jobs: int, default_kinds: bool) -> dict[str, Any]:
     X, y, new, probability = tables(truth, seed)
+    if model == "bart":
+        return judge_intervals(bart.predict_table(X, y, new, seed, n_jobs), probability)
     is_pool = model == "auto"
     classifier = make_model(model).set_params(
-        kinds="auto" if is_pool else None, random_state=seed, n_jobs=n_jobs
+        kinds="auto" if is_pool or default_kinds else None, random_state=seed, n_jobs=n_jobs
     )
     with quietly():
         result = judge_intervals(classifier.fit(X, y).predict_table(new), probability)
@@ -79,6 +83,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=list(CLASSIFIERS), help="short names; by default all")
     parser.add_argument("--truths", nargs="+", default=list(TRUTHS), choices=list(TRUTHS), metavar="TRUTH")
     parser.add_argument("--seeds", type=int, default=4, help="the number of tables from each truth")
+    parser.add_argument("--default-kinds", action="store_true", help="let single models choose the kinds")
     parser.add_argument("--jobs", type=int, default=-1, help="threads for each fit")
     parser.add_argument("--out", type=Path, help="a CSV of results; what it already holds is not run again")
     options = parser.parse_args()
@@ -86,7 +91,9 @@ def main() -> None:
     done = {tuple(record[name] for name in KEY) for record in records}
     for seed, model, truth in product(range(options.seeds), options.models, options.truths):
         if (key := (model, truth, seed)) not in done:
-            records.append(dict(zip(KEY, key, strict=True)) | measure(*key, options.jobs))
+            records.append(
+                dict(zip(KEY, key, strict=True)) | measure(*key, options.jobs, options.default_kinds)
+            )
             if options.out:
                 pd.DataFrame(records).to_csv(options.out, index=False, float_format="%.4f")
     print(summary(pd.DataFrame(records)))
