@@ -5,8 +5,7 @@
 
 Coverage is the share of new rows whose true probability of the predicted class is within 0.01 of the
 interval, leaving out rows where both are above 0.99. The interval score is the width plus 20 times any miss,
-over all the rows, so lower is better and mere widening does not pay. The pool has its default settings.
-So have the single models, except for `kinds=None`, which `--default-kinds` leaves out.
+over all the rows, so lower is better and mere widening does not pay. Every model has its default settings.
 The rival `bart` runs only if it is named, and needs stochtree.
 """
 
@@ -47,17 +46,14 @@ def judge_intervals(table: pd.DataFrame, probability: Floats) -> dict[str, float
     return {"coverage": float(np.mean(miss[counted] <= 0.01)), "score": float(score.mean())}
 
 
-def measure(model: str, truth: str, seed: int, n_jobs: int, default_kinds: bool) -> dict[str, Any]:
+def measure(model: str, truth: str, seed: int, n_jobs: int) -> dict[str, Any]:
     X, y, new, probability = tables(truth, seed)
     if model == "bart":
         return judge_intervals(bart.predict_table(X, y, new, seed, n_jobs), probability)
-    is_pool = model == "auto"
-    classifier = make_model(model).set_params(
-        kinds="auto" if is_pool or default_kinds else None, random_state=seed, n_jobs=n_jobs
-    )
+    classifier = make_model(model).set_params(random_state=seed, n_jobs=n_jobs)
     with quietly():
         result = judge_intervals(classifier.fit(X, y).predict_table(new), probability)
-        if is_pool:  # it has its correction already
+        if model == "auto":  # it has its correction already
             return result
         check = lz.check_fit(classifier, X, y, random_state=seed, n_jobs=n_jobs)
     return result | {"flagged": float(not check.adequate), "gain": check.gain, "error": check.standard_error}
@@ -83,7 +79,6 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=list(CLASSIFIERS), help="short names; by default all")
     parser.add_argument("--truths", nargs="+", default=list(TRUTHS), choices=list(TRUTHS), metavar="TRUTH")
     parser.add_argument("--seeds", type=int, default=4, help="the number of tables from each truth")
-    parser.add_argument("--default-kinds", action="store_true", help="let single models choose the kinds")
     parser.add_argument("--jobs", type=int, default=-1, help="threads for each fit")
     parser.add_argument("--out", type=Path, help="a CSV of results; what it already holds is not run again")
     options = parser.parse_args()
@@ -91,9 +86,7 @@ def main() -> None:
     done = {tuple(record[name] for name in KEY) for record in records}
     for seed, model, truth in product(range(options.seeds), options.models, options.truths):
         if (key := (model, truth, seed)) not in done:
-            records.append(
-                dict(zip(KEY, key, strict=True)) | measure(*key, options.jobs, options.default_kinds)
-            )
+            records.append(dict(zip(KEY, key, strict=True)) | measure(*key, options.jobs))
             if options.out:
                 pd.DataFrame(records).to_csv(options.out, index=False, float_format="%.4f")
     print(summary(pd.DataFrame(records)))

@@ -11,7 +11,7 @@ from latentzoo.arguments import check_choice, check_count, check_flag, check_pos
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError, warn
 from latentzoo.fitting.fit import Fit, Spec
-from latentzoo.inference.diagnostics import ESS_LIMIT, Diagnosis
+from latentzoo.inference.diagnostics import ESS_LIMIT, SCOPE, Diagnosis
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.memory import require_memory
 from latentzoo.numerics.localized import search
@@ -179,15 +179,6 @@ class LocalFit(Fit):
     def thin(self, most: int) -> Self:
         return replace(self, sample_shape=(1, min(most, self.n_draws)))
 
-    def settled(self) -> Spec:
-        rule = self.rule
-        tuned: dict[str, Any] = {
-            "df": rule.df,
-            "temperature": rule.temperature,
-            "prior": rule.prior or "flat",
-        }
-        return replace(super().settled(), **tuned)
-
     def typicality(self, rows: Rows) -> Floats:
         return self.isolation.typicality(rows.x)
 
@@ -209,7 +200,8 @@ def _diagnose(reference: Reference, n_draws: int | None) -> Diagnosis:
         return Diagnosis(True, "Converged: each local fit is exact. A point estimate gives no intervals.")
     enough = n_draws >= ESS_LIMIT
     verdict = (
-        f"Converged: the {n_draws:,} draws are independent and exact, so there are no chains to compare."
+        f"Converged: the {n_draws:,} draws are independent and exact, so there are no chains to compare. "
+        f"{SCOPE}"
         if enough
         else f"Not converged: the effective sample size is only {n_draws}. Raise draws."
     )

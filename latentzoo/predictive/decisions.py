@@ -8,8 +8,7 @@ import pandas as pd
 
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError
-
-_ANCHORING_STEPS = 8
+from latentzoo.numerics.anchoring import with_mean
 
 
 def read_class_prior(class_prior: Any, classes: Labels) -> Floats:
@@ -89,21 +88,9 @@ def draw_labels(probability: Floats, rng: np.random.Generator) -> Ints:
     return np.asarray((rng.random((*bounds.shape[:-1], 1)) > bounds).sum(axis=-1))
 
 
-def spread_around(mean: Floats, draws: Floats) -> Floats:
-    """Unnormalised draws (draw, class, row), with their logs shifted until they have this mean."""
-    draws = draws + 1e-300
-    for _ in range(_ANCHORING_STEPS):
-        draws /= draws.sum(axis=1, keepdims=True)
-        draws *= (mean + 1e-300) / draws.mean(axis=0)
-    return np.asarray(draws / draws.sum(axis=1, keepdims=True))
-
-
 def with_empty_rows_at(class_shares: Floats, probability: Floats, is_empty: Bools) -> Floats:
     """Rows of which nothing is known get the class shares as their mean, and keep the draws' doubt."""
     if is_empty.any():
-        mean = class_shares[:, None] / class_shares.sum()
-        draws = spread_around(mean, probability[..., is_empty])
-        # That leaves a small gap, which the least admixture of a constant closes.
-        kept = (mean / draws.mean(axis=0)).min(axis=0)
-        probability[..., is_empty] = np.maximum(mean + kept * (draws - draws.mean(axis=0)), 1e-300)
+        mean = class_shares[None, :, None] / class_shares.sum()
+        probability[..., is_empty] = with_mean(probability[..., is_empty].T, mean).T
     return probability

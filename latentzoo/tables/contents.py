@@ -37,7 +37,10 @@ _IDENTIFIER_IF_UNIQUE = (
     r"(.* )?(no|nr|code|key)|#|number|(row|obs|observation|case|record|sample|specimen|subject|patient"
     r"|participant|serial|account|accession|barcode|(tele)?phone|tel|mobile|fax)( ?(num|number|id))?"
 )
-_STEPPED = r"(.* )?(dose|age|time|hour|day|week|month|year|depth|temperature)s?( .*)?"  # may rise by one
+_STEPPED = (  # an experiment may raise these in even steps
+    r"(.* )?(dose|age|time|second|minute|hour|day|week|month|year|depth|temperature|load|concentration"
+    r"|pressure|speed|distance|angle|length|volume)s?( .*)?"
+)
 _RANKED = r"(.* )?(rank|ranking|position|percentile)s?( .*)?"
 _DATE = r"(.* )?(date|datetime|timestamp)|date .*"
 

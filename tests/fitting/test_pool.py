@@ -15,7 +15,7 @@ from sklearn.metrics import log_loss
 import latentzoo as lz
 from benchmarks.coverage import judge_intervals, tables
 from latentzoo.fitting.specs.regression import CorrectionSpec
-from latentzoo.predictive.decisions import spread_around
+from latentzoo.numerics.anchoring import near_mean
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import as_features
 from latentzoo.tables.ranks import NormalScores
@@ -59,9 +59,8 @@ def test_the_weights_posterior_matches_a_grid():
 
 def test_added_spread_keeps_the_mean():
     probability = np.tile(np.array([0.9, 0.07, 0.03])[:, None], (500, 1, 1))
-    draws = spread_around(
-        probability[0], probability * np.random.default_rng(0).lognormal(size=probability.shape)
-    )
+    noisy = probability * np.random.default_rng(0).lognormal(size=probability.shape)
+    draws = near_mean(noisy.T, probability[:1].T).T
     np.testing.assert_allclose(draws.mean(axis=0), probability[0], atol=1e-4)
     assert draws[:, 0].std() > 0.05
 

@@ -51,7 +51,7 @@ def test_float32_keeps_a_floor_and_the_levels_of_a_number(fitted):
 
 def test_a_code_far_below_a_floor_is_missing(fitted):
     with pytest.warns(lz.DataNotice, match="'lead' has values far below its floor"):
-        coded = fitted.predict_proba(X.assign(lead=-999))
+        coded = fitted.predict_proba(X.assign(lead=-500))
     np.testing.assert_allclose(coded, fitted.predict_proba(X.assign(lead=np.nan)))
 
 

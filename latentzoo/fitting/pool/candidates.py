@@ -56,7 +56,9 @@ class Candidate:
     ) -> tuple["Candidate", Dataset]:
         """It with the pool's kinds of column, unless it has its own; and its view of the parsed table."""
         assert data.cells is not None
-        spec, cells, kinds = self.spec, data.cells.only(schema.kept.tolist()), schema.kinds
+        # The pool's correction allows for the error of smoothing already.
+        spec = replace(self.spec, widen_draws=False) if isinstance(self.spec, LocalSpec) else self.spec
+        cells, kinds = data.cells.only(schema.kept.tolist()), schema.kinds
         values, names = schema.known_cells(cells.features.values), schema.features
         if self.on_ranks:
             values = on_ranks(schema, scores, values)

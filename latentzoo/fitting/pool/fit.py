@@ -16,7 +16,8 @@ from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.regression import floored_log
 from latentzoo.inference.protocol import Predictor, Scores
-from latentzoo.predictive.decisions import shift_prior, spread_around, with_empty_rows_at
+from latentzoo.numerics.anchoring import near_mean
+from latentzoo.predictive.decisions import shift_prior, with_empty_rows_at
 from latentzoo.storage.codec import unsaved
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
@@ -127,9 +128,9 @@ class PoolFit(Fit):
             coded = replace(self._as_seen_by(self.correction, rows), evidence=evidence.transpose(2, 0, 1))
             probability = regression(coded).probability
             if self.n_draws > 1:
-                probability = spread_around(
-                    probability.mean(axis=0), probability * np.exp(noise_size * deviation)
-                )
+                # The weights were learnt for the mean, which added spread would pull towards equal odds.
+                noisy = probability * np.exp(noise_size * deviation)
+                probability = near_mean(noisy.T, probability.mean(axis=0, keepdims=True).T).T
             probability = with_empty_rows_at(trained, probability, np.isnan(rows.x).all(axis=1))
             return Scores(
                 probability if class_prior is None else shift_prior(probability, trained, class_prior)
