@@ -38,9 +38,7 @@ def run(source: Source, names: list[str], recipe: Recipe, out: Path | None, *, m
     models = build_models(names, recipe, **column_arguments(source, X.columns))
     for model in models.values():
         if hasattr(model, "kinds"):  # the folds are fitted quietly, so this says what the kinds are
-            code(
-                spec_of(model).read(Dataset.read(X, y, **design, site=getattr(model, "site", None))), "cells"
-            )
+            code(spec_of(model).read(Dataset.read(X, y, **design, declared=spec_of(model).declared)), "cells")
             break
     say(f"Comparing {', '.join(models)}.")
     table = compare(

@@ -56,7 +56,7 @@ def run(
             X, y, design = partitioned.sample_of(X, y, design, fit.schema.n_rows, recipe.seed)
     say("Scoring held-out rows.")
     try:
-        data = Dataset.read(X, y, **design, site=fit.spec.site_column)
+        data = Dataset.read(X, y, **design, declared=fit.spec.declared)
         if on_dask:  # a sample would hide a serial number
             data = data.with_columns(
                 [name for name in X if name in (*fit.schema.features, *fit.schema.implied)]

@@ -44,7 +44,9 @@ def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Ques
     if asked.new is not None and not Path(asked.new).expanduser().exists():
         raise latentzoo.InputError(f"{asked.new} does not exist. Check the name and the folder.")
     columns = column_arguments(source, X.columns)
-    data = Dataset.read(X, y, **design, site=columns.get("site"))
+    data = Dataset.read(
+        X, y, **design, declared=spec_of(build_model(name or POOL, recipe, **columns)).declared
+    )
     model = build_model(name := name or default_model(data, source), recipe, **columns)
     subgroups = [_subgroups(source, X, own) for own in commas_apart(asked.by, X.columns)]
     baselines = commas_apart(asked.baseline)

@@ -74,7 +74,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         spec = spec_of(self)
         if is_dask(X) and spec.takes_dask:
             return self._hold(spec.fit(Partitioned(X, y, sample_weight, groups)))  # type: ignore[arg-type]
-        data = Dataset.read(X, y, sample_weight, groups, site=spec.site_column)
+        data = Dataset.read(X, y, sample_weight, groups, declared=spec.declared)
         return self._hold(replace(spec.fit(data), design=data.design))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:

@@ -68,7 +68,7 @@ def independence(fit: Fit, data: Dataset) -> Independence:
     if data.sites is not None:
         detail = "To score new sites, give that column as the groups too."
         return Independence(
-            f"Rows were taken as independent within each site of {fit.spec.site_column!r}.", detail
+            f"Rows were taken as independent within each site of {fit.spec.declared.site!r}.", detail
         )
     if data.copies is not None:
         return Independence("Each distinct row was taken as independent.", "Its copies are held out with it.")

@@ -14,7 +14,7 @@ from latentzoo.arguments import check_choice, is_auto
 from latentzoo.arrays import Seed
 from latentzoo.catalogue import default_names, named_models
 from latentzoo.errors import DataWarning, InputError, quietly, warn
-from latentzoo.evaluation.cross_validation import announced, refittable
+from latentzoo.evaluation.cross_validation import announce, refittable
 from latentzoo.evaluation.leave_one_out import doubt_about, require_draws, reweight
 from latentzoo.fitting.crossfit import crossfit
 from latentzoo.fitting.fit import Spec, draw_seed
@@ -22,6 +22,7 @@ from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
 from latentzoo.fitting.results import HeldOut
 from latentzoo.parallel import Progress, progress
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import NOTHING
 from latentzoo.tables.folds import scoring_folds
 from latentzoo.tables.kinds import Kinds
 from latentzoo.words import counted, quoted
@@ -76,8 +77,8 @@ def compare(
     for model in candidates.values():
         with suppress(InputError):  # it is named below, among the failures
             specs.append(refittable(model))
-    sites = [spec.site_column for spec in specs if spec.site_column is not None]
-    data = Dataset.read(X, y, sample_weight, groups, site=next(iter(sites), None))
+    declared = max((spec.declared for spec in specs), key=lambda own: own.site is not None, default=NOTHING)
+    data = Dataset.read(X, y, sample_weight, groups, declared=declared)
     if method == "cv":
         score, steps = _by_folds(data, cv, random_state, n_jobs)
     elif data.groups is not None or not (isinstance(cv, int) and cv == 5):
@@ -88,10 +89,7 @@ def compare(
     else:
         score, steps = _by_importance(data, random_state), 1
 
-    parsed = data
-    with suppress(InputError):
-        parsed = next((spec for spec in specs if isinstance(spec, Spec)), Spec()).read(data)
-    announced(parsed)
+    announce(next((spec for spec in specs if isinstance(spec, Spec)), None), data)
 
     results: dict[Any, HeldOut] = {}
     notes: dict[Any, str] = {}

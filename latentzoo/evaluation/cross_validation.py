@@ -1,5 +1,6 @@
 """Out-of-fold class probabilities for any classifier."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.fitting.crossfit import crossfit
-from latentzoo.fitting.fit import Fit, draw_seed
+from latentzoo.fitting.fit import Fit, Spec, draw_seed
 from latentzoo.fitting.foreign import Learner, fit_of, last_step, learner_of
 from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.run import ModelFit
 from latentzoo.parallel import progress
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import NOTHING, Declared
 from latentzoo.tables.folds import Folds, scoring_folds
 from latentzoo.tables.leaks import find_leaks
 
@@ -48,18 +50,21 @@ def held_out(
         progressbar: Whether to show progress. None shows it on a terminal.
     """
     learner = refittable(estimator)
-    data = Dataset.read(X, y, sample_weight, groups, site=learner.site_column)
+    data = Dataset.read(X, y, sample_weight, groups, declared=learner.declared)
     folds = scoring_folds(data, cv, random_state)
-    data = announced(learner.read(data))
+    announce(learner, data := learner.read(data))
     return cross_validate(learner, data, folds, random_state, n_jobs, progressbar)
 
 
-def announced(data: Dataset) -> Dataset:
-    """The dataset, once all that bears on its scores has been said, since a fold's fit says nothing."""
-    for notice in [*data.notices, *(find_leaks(data) if data.cells and data.cells.contents else ())]:
+def announce(learner: Learner | None, data: Dataset) -> None:
+    """Say all that bears on the table's scores, since a fold's fit says nothing."""
+    leaks = []
+    with suppress(InputError, TypeError):  # another package's classifier may take what is no table of ours
+        data = (learner if isinstance(learner, Spec) else Spec()).read(data)
+        leaks = find_leaks(data) if data.cells and data.cells.contents else []
+    for notice in [*data.notices, *leaks]:
         if notice.kind in ("groups", "weights", "leak"):
             notice.issue()
-    return data
 
 
 def cross_validate(
@@ -101,11 +106,11 @@ def read_for(
     y: Any,
     sample_weight: Any = None,
     groups: Any = None,
-    site: str | int | None = None,
+    declared: Declared = NOTHING,
 ) -> Dataset:
     """The table that a fit is judged on. Its training table has by default its weights and groups."""
     given = {"sample_weight": sample_weight, "groups": groups}
-    data = Dataset.read(X, y, **given, site=site)
+    data = Dataset.read(X, y, **given, declared=declared)
     if fit is None:
         return data
     said_independent = fit.design is not None and fit.design["groups"] is False
@@ -119,7 +124,7 @@ def read_for(
         raise InputError(
             f"The classifier was fitted to these rows with {' and '.join(omitted)}. Pass the same here."
         )
-    return Dataset.read(X, y, **given | {name: fit.design[name] for name in omitted}, site=site)
+    return Dataset.read(X, y, **given | {name: fit.design[name] for name in omitted}, declared=declared)
 
 
 def is_fit_to(fit: Fit, data: Dataset) -> bool:

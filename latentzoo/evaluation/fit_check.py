@@ -100,7 +100,7 @@ def check_fit(
     and groups are by default those that it was fitted with.
     """
     learner = learner_of(clf)
-    data = read_for(fit := fit_of(clf), X, y, sample_weight, groups, learner.site_column)
+    data = read_for(fit := fit_of(clf), X, y, sample_weight, groups, learner.declared)
     data = data.with_columns(fit.feature_names) if fit else data
     if cv is None and fit is not None:
         held = assess(fit, data, random_state, n_jobs)

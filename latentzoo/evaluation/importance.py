@@ -55,7 +55,7 @@ def importance(
         method, tested = "new rows", [(fit.thin(FOLD_DRAWS), data.take(data.scored))]
     else:
         require_stock_prior(fit)
-        data = read_for(fit, X, y, **design, site=spec.site_column).with_columns(fit.feature_names)
+        data = read_for(fit, X, y, **design, declared=spec.declared).with_columns(fit.feature_names)
         if cv is None and (own := fit.held_out_of(data)):
             held, folds = own
         else:

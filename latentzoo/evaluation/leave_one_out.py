@@ -57,7 +57,7 @@ def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0)
     fit = cast(Fit, fit_of(clf))
     if fit.schema.n_groups:
         raise InputError(_NO_GROUPS)
-    result = reweight(fit, data := read_for(fit, X, y, sample_weight, site=fit.spec.site))
+    result = reweight(fit, data := read_for(fit, X, y, sample_weight, declared=fit.spec.declared))
     if doubt := doubt_about(result, fit):
         if refits:
             return refit_unreliable(result, fit, data, refits)

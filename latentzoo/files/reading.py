@@ -158,7 +158,7 @@ def _features(
         contents[column.name] = Content.TEXT if content is Content.CATEGORY and not mixed else content
     left_out = no_features(contents)
     named_rows = {name: features[name] for name, content in left_out.items() if content is Content.IDENTIFIER}
-    grouping = find_groups(pd.DataFrame(named_rows), pd.factorize(y)[0], None) if named_rows else None
+    grouping = find_groups(pd.DataFrame(named_rows), pd.factorize(y)[0], None, {}) if named_rows else None
     identifiers = [] if grouping is None else [grouping.name]
     if len(features) == len(left_out):
         raise InputError(

@@ -23,6 +23,7 @@ from latentzoo.numerics.calibration.codes import code_matrix
 from latentzoo.parallel import progress
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import Declared
 from latentzoo.tables.digest import Match, digest, match
 from latentzoo.tables.features import as_rows
 from latentzoo.tables.folds import tuning_folds
@@ -54,8 +55,8 @@ class CalibratedSpec(Spec):
         return isinstance(self.calibrator, MarginSpec) and self.frozen is None
 
     @property
-    def site_column(self) -> str | int | None:
-        return self.estimator.site_column
+    def declared(self) -> Declared:
+        return self.estimator.declared
 
     def read(self, data: Dataset) -> Dataset:
         return self.estimator.read(data)

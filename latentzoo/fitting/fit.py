@@ -1,7 +1,7 @@
 """What is to be fitted, and the result. Every classifier of the zoo has one subclass of each."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -24,6 +24,7 @@ from latentzoo.predictive.decisions import read_class_prior
 from latentzoo.storage.codec import unsaved
 from latentzoo.tables.cells import Reading, parse
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import Declared
 from latentzoo.tables.digest import Match, match
 from latentzoo.tables.folds import Folds
 from latentzoo.tables.kinds import Kinds
@@ -89,9 +90,10 @@ class Spec(Settings):
         return Reading(self.kinds, rest, self.site)
 
     @property
-    def site_column(self) -> str | int | None:
-        """The column of sites that it or any model inside it pools."""
-        return self.site
+    def declared(self) -> Declared:
+        """What it, or a model inside it, says of the columns."""
+        kinds = self.kinds.items() if isinstance(self.kinds, Mapping) else ()
+        return Declared(self.site, {str(name): kind for name, kind in kinds})
 
     @property
     def in_own_units(self) -> bool:

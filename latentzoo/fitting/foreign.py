@@ -19,6 +19,7 @@ from latentzoo.fitting.fit import Fit, Spec
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import NOTHING, Declared
 
 _LIVE_ARGUMENTS = ("class_prior", "priors", "n_jobs", "progressbar", "random_state")
 
@@ -63,9 +64,9 @@ class ForeignSpec:
     estimator: Any
 
     @property
-    def site_column(self) -> str | int | None:
+    def declared(self) -> Declared:
         inner = (each for each in (self.estimator, *self.estimator.get_params().values()) if is_zoo(each))
-        return next((site for each in inner if (site := spec_of(each).site_column) is not None), None)
+        return next((spec_of(each).declared for each in inner), NOTHING)
 
     def read(self, data: Dataset) -> Dataset:
         return data

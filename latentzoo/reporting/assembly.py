@@ -128,9 +128,7 @@ def report(
     check_n_jobs(n_jobs)
     seed = _read_seed(random_state)
     require_zoo(classifier)
-    table = read_for(
-        earlier := fit_of(classifier), X, y, sample_weight, groups, spec_of(classifier).site_column
-    )
+    table = read_for(earlier := fit_of(classifier), X, y, sample_weight, groups, spec_of(classifier).declared)
     folds = scoring_folds(table, N_FOLDS if cv is None else cv, seed)
     asked = {"positive": positive, "threshold": threshold, "loss": loss, "test": test, "baseline": baseline}
     request = Request.read(spec_of(classifier), table, by=by, columns=_columns_of(earlier), **asked)

@@ -79,8 +79,13 @@ class Cells:
             site=self.site if self.site in names else None,
         )
 
-    def with_rows(self, features: Features, positions: Ints | None = None) -> Self:
-        """An `outline` with its rows, or a sample at these `positions`, by which its numbers are judged."""
+    def with_rows(
+        self, features: Features, positions: Ints | None = None, ends: Floats | None = None
+    ) -> Self:
+        """An `outline` with its rows, by which its numbers are judged.
+
+        A sample comes with its `positions`, and with the `ends` (any, column) of the table's parts.
+        """
         features = replace(features, names=self.features.names)
         contents = {
             (name := features.name(j)): self.contents.get(name) or number_content(name, values, positions)
@@ -89,10 +94,12 @@ class Cells:
         codes, notices, unused = {}, [], no_features(contents)
         for j, values in enumerate(features.values.T):
             if (name := features.name(j)) in self.codes and name not in unused:
-                codes[name] = find_codes(values)
+                seen = values if ends is None else np.r_[values, np.setdiff1d(ends[:, j], values)]
+                codes[name] = find_codes(seen)
                 if codes[name]:
-                    at = np.flatnonzero(np.isin(values, codes[name]))
-                    notices.append(code_note(name, values[at], features.index[at[0]]))
+                    at = np.flatnonzero(np.isin(seen, codes[name]))
+                    first = features.index[at[0]] if at[0] < len(values) else None
+                    notices.append(code_note(name, seen[at], first))
         cells = replace(self, contents=contents, codes=codes, notices=[*self.notices, *notices])
         return replace(cells, features=without_codes(features, codes))
 
@@ -143,7 +150,11 @@ def outline(
     features = Features(np.empty((0, len(names))), names if named else None, frame.index[:0], [])
     notices = limit_notes(floors) + lookalike_note(undeclared)
     open_to_codes = reading.missing_codes and reading.kinds is not None
-    plain = (name for j, name in enumerate(names) if j not in readers and given.get(j, "auto") == "auto")
+    plain = (
+        name
+        for j, name in enumerate(names)
+        if not isinstance(readers.get(j), Levels) and given.get(j, "auto") == "auto"
+    )
     codes: dict[str, list[float]] = {name: [] for name in plain if open_to_codes}
     return Cells(features, asked, readers, site, notices, contents=contents, codes=codes)
 

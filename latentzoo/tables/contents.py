@@ -26,21 +26,20 @@ LESS_THAN = "(?:<=?|[≤⩽\N{FULLWIDTH LESS-THAN SIGN}])"
 _ROW_NUMBER = r"index|idx|row ?(names?|num|number|no|id)|unnamed: 0"
 _IDENTIFIER = rf"(.* )?(id|uuid|guid|identifier)|id .*|{_ROW_NUMBER}"
 _PERSON = (
-    "subj|subject|pat|patient|pt|participant|volunteer|person|individual|respondent|donor|student|speaker"
+    "subj|subject|patient|participant|volunteer|person|individual|respondent|donor|student|speaker"
     "|customer|user|animal|mouse|rat"
 )
+_SHORT = "(pt|pat) ?(id|no|nr|num)|usubjid|pid|mrn|ssn"
 # Such a column is a category if it has few values: a school's subject, or a kind of animal.
-_IDENTIFIER_IF_MANY = rf"({_PERSON})( ?(id|no|nr|nbr|num|number|code|name|key|#))?|usubjid|pid|mrn|ssn"
+_IDENTIFIER_IF_MANY = rf"({_PERSON})( ?(id|no|nr|nbr|num|number|code|name|key|#))?|{_SHORT}"
 _SUBJECT = rf"{_IDENTIFIER_IF_MANY}|(.* )?({_PERSON}|child|mother|family|household|client) id|id"
 _MANY_CODES, _MANY_NAMES = 5, 20
 _IDENTIFIER_IF_UNIQUE = (
     r"(.* )?(no|nr|code|key)|#|number|(row|obs|observation|case|record|sample|specimen|subject|patient"
-    r"|participant|serial|account|accession|barcode|(tele)?phone|tel|mobile|fax)( ?(num|number|id))?"
+    r"|participant|serial|tag|ref|seqn?|account|accession|barcode"
+    r"|(tele)?phone|tel|mobile|fax)( ?(num|number|id))?"
 )
-_STEPPED = (  # an experiment may raise these in even steps
-    r"(.* )?(dose|age|time|second|minute|hour|day|week|month|year|depth|temperature|load|concentration"
-    r"|pressure|speed|distance|angle|length|volume)s?( .*)?"
-)
+_STEPPED = r"(.* )?(dose|age|time|hour|day|week|month|year|depth|temperature)s?( .*)?"  # may rise by one
 _RANKED = r"(.* )?(rank|ranking|position|percentile)s?( .*)?"
 _DATE = r"(.* )?(date|datetime|timestamp)|date .*"
 
@@ -108,10 +107,8 @@ def number_content(name: str, values: Floats, positions: Ints | None = None) -> 
     counts_rows = (np.diff(values) == (1 if positions is None else np.diff(positions))).all()
     gaps = np.diff(np.sort(seen)).astype(np.int64)
     # Measurements that lie so close together would have ties: about one for every two that are neighbours.
-    are_crowded = np.sum(gaps == np.gcd.reduce(gaps)) >= _NEIGHBOURS
-    # Measurements that the rows were sorted by thin out towards their ends.
-    are_even = np.ptp(np.quantile(seen, [0.25, 0.75])) > 0.4 * np.ptp(seen)
-    if counts_rows or are_crowded or (are_even and is_in_order(seen)):
+    # A wider step may be that of an experiment's grid.
+    if counts_rows or np.sum(gaps == 1) >= _NEIGHBOURS:
         return Content.SERIAL
     is_long = seen.min() >= 1e9 and len(str(int(seen.min()))) == len(str(int(seen.max())))
     return Content.IDENTIFIER if is_long and np.gcd.reduce(gaps) == 1 else Content.NUMBER
@@ -123,15 +120,14 @@ def no_features[K](contents: Mapping[K, Content]) -> dict[K, Content]:
     return {column: content for column, content in contents.items() if content not in features}
 
 
-def is_in_order(values: Floats) -> bool:
-    """Whole numbers that only rise or only fall: a serial number, or what the rows are sorted by."""
+def may_be_serial(values: Floats) -> bool:
+    """Whole numbers without a tie, which are in order or else too close together for that to be chance."""
     values = values[~np.isnan(values)]
-    steps = np.diff(values)
-    return (
-        len(values) >= _SERIAL_ROWS
-        and not (values % 1).any()
-        and bool((steps > 0).all() or (steps < 0).all())
-    )
+    if len(values) < _SERIAL_ROWS or not _are_whole_without_ties(values) or np.abs(values).max() > 2**53:
+        return False
+    gaps, steps = np.diff(np.sort(values)).astype(np.int64), np.diff(values)
+    expected_ties = len(values) ** 2 * np.gcd.reduce(gaps) / (2 * float(gaps.sum()))
+    return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 8)
 
 
 def names_an_identifier(name: str) -> bool:

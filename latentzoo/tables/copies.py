@@ -39,12 +39,12 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
     return None if by_chance else groups
 
 
-def holds_counts(table: Any, y: Ints, weight: Floats) -> bool:
+def holds_counts(table: Any, y: Ints, weight: Floats, rows_a_pattern: float = 1.25) -> bool:
     """Whether it is a table of counts: a row for each pattern and class, with many patterns in several."""
     if weight.max() <= 1 or (weight % 1).any() or not (frame := _without_row_names(table)).shape[1]:
         return False
     alike = _numbered(frame)
-    return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > 1.25 * float(alike.max() + 1)
+    return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > rows_a_pattern * float(alike.max() + 1)
 
 
 def holds_measurements(table: Any) -> bool:

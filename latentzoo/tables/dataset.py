@@ -13,7 +13,7 @@ from latentzoo.arrays import Floats, Ints, Labels
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
 from latentzoo.tables.copies import copy_groups, holds_counts
-from latentzoo.tables.design import find_groups, find_sites, is_nested
+from latentzoo.tables.design import NOTHING, Declared, find_groups, find_sites, is_nested
 from latentzoo.tables.features import any_frame, as_frame, as_rows, column_names, index_of
 from latentzoo.tables.labels import check_same_index, encode_labels, read_groups, read_labels, read_weights
 from latentzoo.tables.rows import UNLABELLED, Unit
@@ -64,12 +64,12 @@ class Dataset:
         sample_weight: Any = None,
         groups: Any = None,
         *,
-        site: str | int | None = None,
+        declared: Declared = NOTHING,
         classes: Labels | None = None,
     ) -> "Dataset":
         """Check that the columns suit the table. With `classes`, it is for a fit, and may lack `y`.
 
-        Without `groups`, a repeating identifier or the `site` column may give them.
+        Without `groups`, a repeating identifier or the column of sites may give them.
         """
         table = as_rows(X)
         index = index_of(table)
@@ -81,8 +81,8 @@ class Dataset:
             known, notices = classes, []
             numbers = encode_labels([None] * len(index) if y is None else y, classes, len(index))
         weight, on_weights = as_worth(read_weights(sample_weight, len(index)), table, numbers)
-        sites = None if groups is False else find_sites(table, site)
-        found = find_groups(table, numbers, sites) if groups is None else None
+        sites = None if groups is False else find_sites(table, declared.site)
+        found = find_groups(table, numbers, sites, declared.kinds) if groups is None else None
         group = None if groups is None or groups is False else read_groups(X, index, groups)
         if found is not None:
             group, notices = found.numbers, [*notices, found.notice]

@@ -1,6 +1,6 @@
 """Which rows are independent, as far as a table's own identifiers and sites tell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +9,25 @@ import pandas as pd
 from latentzoo.arrays import Ints
 from latentzoo.errors import Notice
 from latentzoo.tables.contents import holds_identifiers, may_identify, names_a_subject, names_units
-from latentzoo.tables.copies import are_many
+from latentzoo.tables.copies import are_many, copy_groups
 from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.spellings import spelling_key
+from latentzoo.tables.weights import intraclass
 
 _MANY = 10
 _FEWEST_SUBJECTS = 3  # two values are a category, whatever the name
 _SMALL_SITE = 50  # rows, on average
+_MOST_SEARCHED, _FIRST_ROWS, _BY_CHANCE = 200, 200, 1e-8
+
+
+class Declared(NamedTuple):
+    """What a model's arguments say of the columns: which holds the sites, and the kinds of some features."""
+
+    site: str | int | None = None
+    kinds: Mapping[str, Any] = {}
+
+
+NOTHING = Declared()
 
 
 class Grouping(NamedTuple):
@@ -54,20 +66,29 @@ def find_sites(table: Any, site: str | int | None) -> Grouping | None:
     return _grouping(name, np.asarray(table, object)[:, names.index(name)]) if name in names else None
 
 
-def find_groups(table: Any, y: Ints, sites: Grouping | None) -> Grouping | None:
+def find_groups(table: Any, y: Ints, sites: Grouping | None, features: Mapping[str, Any]) -> Grouping | None:
     """What new rows will not share with these: a repeating identifier, or sites that are many and small.
 
-    Of several, it takes the finest that names subjects, or else the finest; and then any that holds those
-    whole and is still of subjects or small, as a patient holds specimens and a family holds patients.
+    Of several, it takes one that is named as subjects, or else the one that says most of the class, or else
+    the finest; and then any that holds those whole and is still of subjects or small, as a family is.
     """
-    found = [each for each in _identifiers(table) if sites is None or each.name != sites.name]
-    found = [each for each in found if each.size >= _MANY or _are_subjects(each, y)]
+    named = [each for each in _identifiers(table) if sites is None or each.name != sites.name]
+    found = [each for each in named if each.size >= _MANY or _are_subjects(each, y)]
     if sites is not None and (_are_subjects(sites, y) or (sites.size >= _MANY and _are_small(sites))):
         found.append(sites)
-    found = [each for each in found if are_many(len(y) - each.size, len(y))]
-    if not found:
+
+    def will_do(each: Grouping) -> bool:
+        kind = "auto" if each is sites else features.get(each.name, "auto")
+        is_free = isinstance(kind, str) and (
+            kind == "auto" or (kind == "categorical" and names_a_subject(each.name))
+        )
+        is_the_class = (y >= 0).any() and is_nested(y[y >= 0], each.numbers[y >= 0])
+        return is_free and not is_the_class and are_many(len(y) - each.size, len(y))
+
+    unnamed = (each for each in _unnamed_subjects(table, y) if sites is None or each.name != sites.name)
+    if not (found := list(filter(will_do, found)) or list(filter(will_do, unnamed))):
         return None
-    chosen = max(found, key=lambda each: (names_a_subject(each.name), each.size))
+    chosen = max(found, key=lambda e: (names_a_subject(e.name), round(intraclass(y, e.numbers), 1), e.size))
     for other in sorted(found, key=lambda each: -each.size):
         is_unit = names_a_subject(other.name) or (other.size >= _MANY and _are_small(other))
         if is_unit and other.size < chosen.size and is_nested(chosen.numbers, other.numbers):
@@ -92,6 +113,33 @@ def _identifiers(table: Any) -> Iterator[Grouping]:
             yield _grouping(name, table.iloc[:, j])
 
 
+def _unnamed_subjects(table: Any, y: Ints) -> Iterator[Grouping]:
+    """Columns of many codes or whole numbers, under any name, each of which has one class in no order."""
+    if not isinstance(table, pd.DataFrame) or table.shape[1] > _MOST_SEARCHED or not (known := y >= 0).any():
+        return
+    agreement = np.sum((np.bincount(y[known]) / known.sum()) ** 2)
+    for j, name in enumerate(column_names(table)):
+        first = table.iloc[:_FIRST_ROWS, j][known[:_FIRST_ROWS]].dropna()
+        is_number = first.dtype.kind in "fiu"
+        if (
+            first.empty
+            or (first % 1 != 0 if is_number else ~first.astype(str).str.fullmatch(r"\D{0,8}\d+")).any()
+        ):
+            continue
+        each = _grouping(name, table.iloc[:, j])
+        n_repeats = known.sum() - len(np.unique(each.numbers[known]))
+        if each.size < _MANY or 2 * n_repeats < known.sum() or agreement**n_repeats > _BY_CHANCE:
+            continue
+        if not is_nested(each.numbers[known], y[known]):
+            continue
+        in_order = (
+            y[known][table.iloc[known, j].to_numpy(float, na_value=np.nan).argsort()] if is_number else None
+        )
+        is_a_rule = in_order is not None and np.count_nonzero(np.diff(in_order)) <= 2 * (y.max() + 1)
+        if not is_a_rule and copy_groups(table, y) is None:
+            yield each
+
+
 def _grouping(name: str, cells: Any) -> Grouping:
     """Spellings are merged as a category's are, and a row with an empty cell stands alone."""
     numbers, values = pd.factorize(np.asarray(cells, object))
@@ -101,12 +149,10 @@ def _grouping(name: str, cells: Any) -> Grouping:
 
 
 def _are_subjects(grouping: Grouping, y: Ints) -> bool:
-    """By their name, or because each has one class, and yet they are not just the classes renamed."""
+    """By their name, or because each one's rows mostly share their class."""
     if grouping.size < _FEWEST_SUBJECTS:
         return False
-    known = y >= 0
-    settles = known.any() and grouping.size > y.max() + 1 and is_nested(grouping.numbers[known], y[known])
-    return names_a_subject(grouping.name) or bool(settles)
+    return names_a_subject(grouping.name) or intraclass(y, grouping.numbers) > 0.5
 
 
 def _are_small(grouping: Grouping) -> bool:

@@ -3,7 +3,7 @@
 Only the labels, weights, groups, identifiers and a sample are ever gathered. Dask is imported on first use.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -20,6 +20,7 @@ from latentzoo.tables.cells import Reading, outline, require_few_enough, without
 from latentzoo.tables.coding import Style
 from latentzoo.tables.contents import may_identify
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import Declared
 from latentzoo.tables.features import Features, any_frame, as_features, is_dask, take_rows
 from latentzoo.tables.labels import check_same_index, encode_labels, read_weights
 from latentzoo.tables.layout import Layout
@@ -30,7 +31,7 @@ from latentzoo.tables.text import as_numbers, count_cells
 from latentzoo.tables.training import announce, labelled, learn_schema, oddities
 
 _ROOM_TO_KEEP = 0.25  # the share of memory that the standardised rows may take, without a cluster
-_MOST_COUNTED = 20_000
+_MOST_COUNTED, _JUDGED_WHOLE = 20_000, 1000
 
 type _Arrays = dict[str, Any]
 """`Rows.arrays`. Dask can tell the size of a dict, and so when to spill it."""
@@ -135,11 +136,18 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         [task(_survey, block, number=number) for number, block in enumerate(blocks)],
         *(partitions(column) if is_dask(column) else [] for column in given[1:]),
     )
-    starts = np.cumsum([0, *(size for size, _, _ in surveys)])
+    starts = np.cumsum([0, *(size for size, *_ in surveys)])
     labels, weights, groups = (
         _joined(own) if own else column for own, column in zip(pieces, given[1:], strict=True)
     )
+    if starts[-1] <= _JUDGED_WHOLE:  # a short table is told from a survey by its own columns
+        outlines = _compute([task(any_frame, block) for block in partitions(table)])
     skeleton = pd.concat(outlines, ignore_index=not named)
+    kinds = (
+        {str(name): kind for name, kind in reading.kinds.items()}
+        if isinstance(reading.kinds, Mapping)
+        else {}
+    )
     # The partitions check that their indexes agree.
     bare = (each.to_numpy() if isinstance(each, pd.Series) else each for each in (weights, groups))
     ordered = (
@@ -147,7 +155,7 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         if isinstance(labels, pd.Series) and len(labels) == len(skeleton)
         else labels
     )
-    whole = Dataset.read(skeleton, ordered, *bare, site=cells.site)
+    whole = Dataset.read(skeleton, ordered, *bare, declared=Declared(cells.site, kinds))
     used = whole.weight > 0
     data = whole if used.all() else whole.take(used)
 
@@ -168,7 +176,11 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
             f"Column {name!r} holds numbers in some partitions and text in others. Give it one type."
         )
     few = data.take(chosen)
-    cells = cells.with_rows(replace(features, not_numeric=np.flatnonzero(text).tolist()), few.positions)
+    cells = cells.with_rows(
+        replace(features, not_numeric=np.flatnonzero(text).tolist()),
+        few.positions,
+        np.vstack([survey[3] for survey in surveys]),
+    )
     if any(cells.codes.values()):
         features, parts = cells.features, [task(_without_codes, part, codes=cells.codes) for part in parts]
     origin, unit = screening.rough_units(features.values)
@@ -269,14 +281,15 @@ def _has_gaps(arrays: _Arrays) -> bool:
     return bool(np.isnan(arrays["x"]).any())
 
 
-def _survey(block: Any, number: int) -> tuple[int, Bools, Bools]:
-    """The number of rows, which columns hold a number, and which hold text."""
+def _survey(block: Any, number: int) -> tuple[int, Bools, Bools, Floats]:
+    """The number of rows, which columns hold a number, which hold text, and their least and greatest."""
     try:
         features = as_features(block)
     except InputError as error:
         raise InputError(f"In partition {number}: {error}") from None
     n_rows, n_columns = features.values.shape
-    return n_rows, ~np.isnan(features.values).all(axis=0), np.isin(np.arange(n_columns), features.not_numeric)
+    ends = np.array([end.reduce(features.values, axis=0, initial=np.nan) for end in (np.fmin, np.fmax)])
+    return n_rows, ~np.isnan(ends[0]), np.isin(np.arange(n_columns), features.not_numeric), ends
 
 
 def _read_part(block: Any, y: Any, weights: Any, classes: Labels, start: int, worth: float) -> _Part:

@@ -101,6 +101,9 @@ def _margin(values: Floats, y: Ints) -> float | None:
     guessed = rising[np.searchsorted((ordered[starts - 1] + ordered[starts]) / 2, values)]
     if np.sum(guessed != y) > _LEFT_BY_CUTS * (len(y) - sizes.max()):
         return None
+    spreads, room = [np.ptp(values[y == k]) for k in present], (ordered[starts] - ordered[starts - 1]).min()
+    if min(spreads) == 0 or room > 2 * max(spreads):  # as no measurement of a specimen is
+        return 0.0
     distinct = np.unique(values)
     steps, cuts = (
         np.diff(distinct),

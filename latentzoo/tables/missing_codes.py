@@ -29,11 +29,12 @@ def find_codes(values: Floats) -> list[float]:
     return sorted(found)
 
 
-def are_codes(cells: Floats, codes: list[float], low: float, high: float) -> Bools:
-    """Of new cells: the codes of training, and any row of nines that is far outside its range."""
-    reach = 2 * (high - low)
+def are_codes(cells: Floats, codes: list[float], low: float, high: float, whole: bool) -> Bools:
+    """Of new cells: the codes of training, and any other that its range and its kind of number rule out."""
+    reach, size = 2 * (high - low), np.abs(cells)
     is_far = (cells > high + reach) | (cells < low - reach) | ((cells < 0) & (low >= 0))
-    return np.asarray(_is_among(cells, np.array(codes)) | (is_far & _is_among(np.abs(cells), _NINES)))
+    is_plain = _is_among(size, _NINES) | (size > 100) | (whole & (cells < min(0, low - 3)) & (low >= 0))
+    return np.asarray(_is_among(cells, np.array(codes)) | (is_far & is_plain & may_be_codes(cells)))
 
 
 def may_be_codes(cells: Floats) -> Bools:
@@ -74,13 +75,16 @@ def _are_apart(values: Floats, counts: Ints, n_codes: int) -> bool:
     gap, steps = abs(codes[-1] - rest[0]), np.abs(np.diff(rest))
     is_a_leap = gap > 3 * steps[:_NEIGHBOURS].max()
     if codes.max() < 0 <= rest.min():  # -1 may be the next step of a scale
-        return bool(codes.max() < -5 or is_a_leap)
+        is_no_design = len(rest) >= 2 * _NEIGHBOURS or (steps == 1).all() or sizes.min() > 10
+        return bool(is_no_design and (codes.max() < -5 or is_a_leap))
+    if codes.min() > 0 and all(f"{value:g}".endswith("9") for value in rest):  # such as prices
+        return False
     is_a_pile = n_rows >= max(5, 0.02 * total, 3 * beside)
     if sizes.min() < 10:
         if 9 not in sizes:
             return False
         if not (rest % 1).any():  # a rating scale ends on a common answer, where a count tails off
-            is_scale = (steps == 1).all() and gap >= 2 and rest.min() >= -5
+            is_scale = (steps == 1).all() and gap >= 2 and -5 <= rest.min() <= 1
             return bool(is_scale and (is_a_pile or beside >= 0.15 / gap * total))
         return bool(is_a_pile and is_a_leap)
     if is_a_pile and is_a_leap and len(rest) >= 2 * _NEIGHBOURS:

@@ -171,7 +171,9 @@ class Schema:
         """The cells, less missing codes and any number that a column of levels or a floor rules out."""
         for at in np.flatnonzero(may_be_codes(cells).any(axis=0)).tolist() if self.codes else ():
             codes, column = self.codes.get(name := self.features[at]), self.coding.columns[at]
-            if codes is not None and (coded := are_codes(cells[:, at], codes, column.low, column.high)).any():
+            if codes is None:
+                continue
+            if (coded := are_codes(cells[:, at], codes, column.low, column.high, column.whole)).any():
                 code_note(name, cells[coded, at]).issue()
                 cells = np.where(coded[:, None] & (np.arange(cells.shape[1]) == at), np.nan, cells)
         for j, (name, column) in enumerate(self.described.items()):

@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.cells import Cells
-from latentzoo.tables.contents import Content, is_in_order, no_features
+from latentzoo.tables.contents import Content, may_be_serial, no_features
 from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
 from latentzoo.words import quoted
@@ -253,7 +253,7 @@ def serial_numbers(features: Features, columns: list[int]) -> list[Notice]:
             is_doubt=True,
         )
         for column in columns
-        if is_in_order(features.values[:, column])
+        if may_be_serial(features.values[:, column])
     ]
 
 

@@ -18,6 +18,7 @@ from latentzoo.tables.contents import (
     text_content,
     words_are_strays,
 )
+from latentzoo.tables.missing_codes import find_codes
 from latentzoo.tables.spellings import find, spelling_key, tidy
 from latentzoo.words import counted, quoted
 
@@ -92,7 +93,10 @@ def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels
         if asked not in (None, "auto", "floored"):
             raise InputError(f"Column {name!r} has cells below a limit, so its kind must be 'floored'.")
         measured = rows[is_number].set_axis(counts.index[is_number].astype(float))
-        return _floor(measured, rows[~is_number].set_axis(limits))
+        codes = (
+            find_codes(np.repeat(measured.index.to_numpy(), measured.to_numpy(int))) if len(measured) else []
+        )
+        return _floor(measured.drop(codes), rows[~is_number].set_axis(limits))
     if asked not in (None, "auto"):
         if is_number.all():
             return Content.NUMBER

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, is_whole
 from latentzoo.errors import Notice
@@ -36,22 +35,29 @@ def as_worth(weight: Floats, table: Any, y: Ints) -> tuple[Floats, list[Notice]]
 
 
 def _may_be_counts(weight: Floats, table: Any, y: Ints) -> bool:
-    is_short = int(np.count_nonzero(weight)) <= _MOST_CELLS
-    return holds_counts(table, y, weight) or (is_short and not holds_measurements(table))
+    if np.count_nonzero(weight) <= _MOST_CELLS:  # a steep dose response has few doses with both outcomes
+        return holds_counts(table, y, weight, rows_a_pattern=1) or not holds_measurements(table)
+    return holds_counts(table, y, weight)
 
 
 def group_discount(y: Ints, groups: Ints) -> Floats:
-    """What each row is worth, if a group's first row counts in full and each other as 1 - rho.
+    """What each row is worth, if a group's first row counts in full and each other as 1 - `intraclass`.
 
-    Rho is the intraclass correlation of the label, by the one-way analysis of variance. So six visits with
-    one diagnosis count as one row, and the patients of one hospital nearly all count.
+    So six visits with one diagnosis count as one row, and the patients of one hospital nearly all count.
     """
-    counts = pd.crosstab(groups[y >= 0], y[y >= 0]).to_numpy()
+    return np.asarray(1 - intraclass(y, groups) * (1 - 1 / np.bincount(groups)[groups]))
+
+
+def intraclass(y: Ints, groups: Ints) -> float:
+    """The correlation of the class within groups, by the one-way analysis of variance."""
+    counts = np.zeros((groups.max() + 1, y.max() + 1))
+    np.add.at(counts, (groups[y >= 0], y[y >= 0]), 1)
+    counts = counts[counts.any(axis=1)]
     sizes, n = counts.sum(axis=1), counts.sum()
     if not 1 < len(sizes) < n:
-        return np.ones(len(y))
+        return 0.0
     explained = ((counts**2).sum(axis=1) / sizes).sum()
     within = (n - explained) / (n - len(sizes))
     between = (explained - (counts.sum(axis=0) ** 2).sum() / n) / (len(sizes) - 1)
     shared = max(between - within, 0) * (len(sizes) - 1) / (n - sizes @ sizes / n)
-    return np.asarray(1 - shared / max(shared + within, 1e-300) * (1 - 1 / np.bincount(groups)[groups]))
+    return float(shared / (shared + within + 1e-300))

@@ -48,13 +48,13 @@ def lda():
     ids=["rising", "falling by 2", "with gaps", "shuffled", "with a blank"],
 )
 def test_a_serial_number_is_left_out(tag):
-    with pytest.warns(lz.DataNotice, match="'tag' is left out: it numbers the rows"):
+    with pytest.warns(lz.DataNotice, match="'tag' is left out"):
         assert lda().fit(NOISE.assign(tag=tag), SORTED).schema_.features == list(NOISE)
 
 
 def test_a_measurement_that_the_rows_are_sorted_by_is_kept_and_questioned():
-    with pytest.warns(lz.DataWarning, match="'tag' looks like a serial number"):
-        assert "tag" in lda().fit(NOISE.assign(tag=np.arange(1, 121) ** 4), np.arange(120) % 2).kinds_
+    with pytest.warns(lz.DataWarning, match="'size' looks like a serial number"):
+        assert "size" in lda().fit(NOISE.assign(size=np.arange(1, 121) ** 4), np.arange(120) % 2).kinds_
 
 
 def test_whole_measurements_are_not_taken_for_serial_numbers():
@@ -67,7 +67,7 @@ def test_the_reports_opening_warns_of_a_serial_number(tmp_path):
     with pytest.warns(lz.DataWarning):
         path = lz.report(
             lda(),
-            NOISE.assign(tag=np.arange(1, 121) ** 4),
+            NOISE.assign(size=np.arange(1, 121) ** 4),
             np.arange(120) % 2,
             tmp_path / "r.html",
             cv=2,
@@ -77,7 +77,7 @@ def test_the_reports_opening_warns_of_a_serial_number(tmp_path):
     cautions = [
         "".join(item.itertext()) for item in page.sections["conclusion"].findall(".//li[@class='caution']")
     ]
-    assert any("'tag' looks like a serial number" in text for text in cautions)
+    assert any("'size' looks like a serial number" in text for text in cautions)
 
 
 @pytest.mark.parametrize(("code", "share"), [(-999, 0.35), (9999, 0.6), (-99.9, 0.85)])

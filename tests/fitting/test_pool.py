@@ -204,6 +204,6 @@ def test_a_fold_of_a_pool_is_the_pool_of_those_rows(settings):
     train, test = np.arange(70), np.arange(145, 200)
     member = lz.LogisticClassifier(inference="em", **settings)
     pool = lz.AutoClassifier([member], cv=3, inference="em", random_state=0)
-    held = lz.held_out(pool, X, y, cv=[(train, test)])
-    by_hand = pool.fit(X.iloc[train], y[train]).predict_proba(X.iloc[test])
+    held = lz.held_out(pool, X, y, cv=[(train, test)], groups=False)
+    by_hand = pool.fit(X.iloc[train], y[train], groups=False).predict_proba(X.iloc[test])
     np.testing.assert_allclose(held.probabilities, by_hand, atol=1e-6)

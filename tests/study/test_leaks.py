@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyClassifier
 
 import latentzoo as lz
 from tests.reporting.page import Page
@@ -32,7 +33,14 @@ def test_a_leak_is_named(form):
     with pytest.warns(lz.DataWarning, match="'later' may be a leak"):
         assert len(notices(quick_fit(table, Y), "leak")) == 1
     with pytest.warns(lz.DataWarning, match="'later' may be a leak"):
-        lz.held_out(lz.GaussianClassifier("tied", inference="em"), table, Y)
+        lz.held_out(DummyClassifier(), table, Y)
+
+
+@pytest.mark.parametrize("form", ["zero for never", "a copy with noise"])
+def test_two_leaks_do_not_hide_each_other(form):
+    with pytest.warns(lz.DataWarning):
+        fitted = quick_fit(X.assign(days=LEAKS[form] + 20 * Y, cost=LEAKS[form] ** 2 + 900 * Y), Y)
+    assert len(notices(fitted, "leak")) == 2
 
 
 @pytest.mark.parametrize("name", lz.datasets.names())
@@ -59,22 +67,24 @@ SERIALS = {
     "shuffled": RNG.permutation(200) + 5000,
     "with dropouts": np.sort(RNG.permutation(260)[:200]),
     "by site": RNG.permutation(np.arange(200) % 50 + 1000 * (np.arange(200) // 50)),
-    "in tens": 10 * RNG.permutation(200),
     "ten digits": RNG.integers(2_000_000_000, 9_000_000_000, 200),
 }
 
 
 @pytest.mark.parametrize("form", SERIALS)
 def test_a_serial_number_is_left_out_until_it_is_asked_for(form):
-    table = X.assign(ref=SERIALS[form])
-    with pytest.warns(lz.DataNotice, match="'ref' is left out"):
-        assert "ref" not in quick_fit(table, Y).kinds_
-    assert "ref" in quick_fit(table, Y, kinds={"ref": "continuous"}).kinds_
+    table = X.assign(entry=SERIALS[form])
+    with pytest.warns(lz.DataNotice, match="'entry' is left out"):
+        assert "entry" not in quick_fit(table, Y).kinds_
+    assert "entry" in quick_fit(table, Y, kinds={"entry": "continuous"}).kinds_
 
 
 def test_whole_measurements_without_a_tie_stay():
     income = RNG.choice(np.arange(15_000, 90_000), 200, replace=False)
     assert {"income", "rank"} <= set(quick_fit(X.assign(income=income, rank=SERIALS["shuffled"]), Y).kinds_)
+    with pytest.warns(lz.DataWarning, match="looks like a serial number"):
+        fitted = quick_fit(X.assign(income=np.sort(income), rpm=100 * RNG.permutation(200)), Y)
+    assert {"income", "rpm"} <= set(fitted.kinds_)
 
 
 def passengers(n_rows, rng):

@@ -39,6 +39,9 @@ REAL = {
     "a ceiling": np.minimum(RNG.integers(40, 120, 300), 99),
     "one very old person": np.r_[99, np.minimum(AGE, 80)[1:]],
     "the top of a long tail": np.r_[[99999] * 2, np.minimum(INCOME[2:] // 10, 30_000)],
+    "dear prices": RNG.choice([199, 299, 399, 999], 300),
+    "Gleason scores": RNG.choice([6, 7, 9], 300),
+    "set temperatures": RNG.choice([-4, 20, 25, 30], 300),
     "frost": RNG.integers(-9, 25, 300),
 }
 
@@ -73,9 +76,26 @@ def test_kinds_overrules_it(kinds):
 
 def test_a_code_that_training_lacked_is_missing_too():
     fitted, new = quick_fit(X.assign(asked=AGE), Y), X[[True] * 4 + [False] * 296]
-    with pytest.warns(lz.DataWarning, match="-99 or 999 in 2 rows"):
-        found = fitted.predict_proba(new.assign(asked=[-99, 999, 99, 50]))
+    with pytest.warns(lz.DataWarning, match="-9 or 998 in 2 rows"):
+        found = fitted.predict_proba(new.assign(asked=[-9, 998, 99, 50]))
     np.testing.assert_allclose(found, fitted.predict_proba(new.assign(asked=[np.nan, np.nan, 99, 50])))
+
+
+@pytest.mark.filterwarnings("ignore::latentzoo.DataWarning")
+def test_a_code_is_found_beside_cells_below_a_limit():
+    cells = np.where(LEVEL < -1, "<0.37", np.exp(LEVEL).round(2).astype(object))
+    coded, clean = (X.assign(asked=np.where(X.index < 60, code, cells)) for code in (-99, np.nan))
+    np.testing.assert_allclose(
+        quick_fit(coded, Y).predict_proba(coded), quick_fit(clean, Y).predict_proba(clean)
+    )
+
+
+def test_dask_finds_a_code_that_its_sample_lacks():
+    table, y = risks(100_000)
+    table.loc[7, "score"] = -9999
+    with pytest.warns(lz.DataWarning, match="'score' has -9999"):
+        fitted = lz.GaussianClassifier("tied", inference="em").fit(dd.from_pandas(table, 4), y)
+    assert fitted.schema_.n_missing == 1 and fitted.schema_.moments[1, 0] == pytest.approx(1, abs=0.02)
 
 
 @pytest.mark.filterwarnings("ignore::latentzoo.DataWarning")

@@ -35,7 +35,10 @@ def test_counts_stay_counts():
     doses = pd.DataFrame({"dose": np.repeat(np.linspace(1.6, 1.9, 75), 2)})
     for table in (doses, dd.from_pandas(doses, 2)):
         assert worth(table, np.arange(150) % 2, PEOPLE) == PEOPLE.sum()
-    assert worth(X[:24] > 0, Y[:24], PEOPLE[:24]) == PEOPLE[:24].sum()  # frequencies, less a column
+    for table in (X[:24] > 0, dd.from_pandas(X[:24] > 0, 2)):  # frequencies, less a column
+        assert worth(table, Y[:24], PEOPLE[:24]) == PEOPLE[:24].sum()
+    steep = np.r_[0:7, 5:12][:, None] / 2
+    assert worth(steep, np.repeat([0, 1], 7), PEOPLE[:14]) == PEOPLE[:14].sum()
 
 
 def test_a_noise_column_gets_the_interval_of_the_effective_size():

@@ -31,6 +31,7 @@ TABLES = {
         pd.MultiIndex.from_arrays([X.index % 6, WHO], names=["visit", "mouse"])
     ),
     "around specimens": X.assign(sample_id=X.index // 2, patient_id=WHO, visit_id=X.index % 6),
+    "crossed with trials": X.assign(dog_id=WHO, trial_id=X.index % 60),
     "within hospitals": X.assign(hospital_id=WHO % 4, patient_no=WHO),
 }
 
@@ -57,12 +58,24 @@ def test_rows_can_be_declared_independent():
         X.assign(subject=np.resize(["maths", "art", "law"], 240)),
         X.assign(visits_per_patient=X.index % 12),
         X.assign(id=X.index),
+        X.assign(PT=X.index % 12 + 10),
         pd.concat([X[:120], X[120:].reset_index(drop=True)]),
         X.set_index(pd.Index(X.index % 12 + 2000, name="year")),
     ],
 )
 def test_what_names_no_subject_gives_no_groups(table):
     assert not quick_fit(table, Y).schema_.n_groups
+
+
+@pytest.mark.parametrize("cells", [WHO + 100, CODES])
+def test_subjects_are_known_under_any_name_if_each_has_one_class(cells):
+    assert lz.held_out(MEMORY, X.assign(dog=cells), Y).accuracy < NO_SKILL
+
+
+def test_neither_the_class_renamed_nor_a_declared_feature_gives_groups():
+    species = np.arange(240) % 12
+    assert not quick_fit(X.assign(species_id=species), species).schema_.n_groups
+    assert not quick_fit(X.assign(region_id=species), Y, kinds={"region_id": "categorical"}).schema_.n_groups
 
 
 def test_a_row_without_an_identifier_stands_alone():

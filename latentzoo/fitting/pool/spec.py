@@ -25,6 +25,7 @@ from latentzoo.models.regression import PoolPrior
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.design import Declared
 from latentzoo.tables.folds import Fold, Folds, tuning_folds
 from latentzoo.tables.ranks import NormalScores
 from latentzoo.tables.schema import Schema
@@ -99,9 +100,9 @@ class PoolSpec(Spec):
         return replace(fit, own_score=own_score, row_names=data.index, fold_fits=fold_fits)
 
     @property
-    def site_column(self) -> str | int | None:
+    def declared(self) -> Declared:
         sites = [self.site, *(each.spec.site for each in (self.candidates or {}).values())]
-        return next((site for site in sites if site is not None), None)
+        return super().declared._replace(site=next((site for site in sites if site is not None), None))
 
     def _candidates(self, schema: Schema) -> dict[str, Candidate]:
         inference = "em" if self.inference == "em" else "gibbs"
