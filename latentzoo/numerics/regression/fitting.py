@@ -18,7 +18,7 @@ from latentzoo.numerics.regression.density import SoftmaxDensity, SummedDensity,
 from latentzoo.parallel import progress
 from latentzoo.tables.rows import Data, Rows
 
-_MOST_THIN = 6
+_MOST_THIN, _NEARLY = 6, 2.0
 _MOST_WORK = 6e10  # of a run that nobody asked for: about two minutes on one core
 
 
@@ -152,7 +152,10 @@ class _SingleChain:
 
 
 def sample_regression(job: Job) -> Posterior:
-    """Under `thin="auto"`, chains that have not converged run on once, thinned, if that is affordable."""
+    """Under `thin="auto"`, chains that have not converged run on, thinned, if that is affordable.
+
+    They do so a second time if they then fall only a little short.
+    """
     require_room(job)
     settings, problem = job.settings, Problem(job.model, job.table.data)
     thin = 1 if is_auto(settings.thin) else int(settings.thin)
@@ -173,10 +176,15 @@ def sample_regression(job: Job) -> Posterior:
     posterior = sample("Sampling", settings.tune, thin)
     if not (is_auto(settings.thin) and job.judge):
         return posterior
-    diagnosis = job.judge(posterior)
-    if diagnosis.converged or not np.isfinite(shortfall := diagnosis.shortfall()):
-        return posterior
-    size = sampler.points.shape[1]
-    work = settings.draws * sampler.leaps * size * (size + problem.n_rows)
-    thin = int(min(1 + 2 * shortfall, _MOST_THIN, _MOST_WORK / work))
-    return sample("Sampling longer", settings.tune, thin) if thin > 1 else posterior
+    size, budget = sampler.points.shape[1], _MOST_WORK
+    for reach in (np.inf, _NEARLY):
+        diagnosis = job.judge(posterior)
+        if diagnosis.converged or not (shortfall := diagnosis.shortfall()) < reach:
+            break
+        work = settings.draws * sampler.leaps * size * (size + problem.n_rows)
+        longer = int(min(1 + 2 * shortfall * thin, _MOST_THIN, budget / work))
+        if longer <= thin:
+            break
+        thin, budget = longer, budget - longer * work
+        posterior = sample("Sampling longer", settings.tune, thin)
+    return posterior
