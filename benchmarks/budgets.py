@@ -64,6 +64,9 @@ if __name__ == "__main__":
         print(line, flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(folder / "mixed" / "credit_g.csv", scratch)
-        for words in ("--help", "fit crabs", "report crabs", "report credit_g.csv"):
+        for words in (
+            "--help",
+            *(f"{job} --model lcm" for job in ("fit crabs", "report crabs", "report credit_g.csv")),
+        ):
             print(command(words, scratch), flush=True)
-        print(command("fit crabs", scratch, LATENTZOO_CACHE=scratch), "with nothing compiled")
+        print(command("fit crabs --model lcm", scratch, LATENTZOO_CACHE=scratch), "with nothing compiled")

@@ -262,5 +262,5 @@ def test_report_writes_a_page_with_the_new_rows(run):
 @pytest.mark.slow
 def test_fit_names_the_members_of_the_pool(run):
     out = run("fit", "iris", "--model", "auto", "--no-held-out", "--out", "new.nc").out
-    assert f"a pool of {lz.load('new.nc').weights_['weight'].idxmax()} " in out
+    assert f"a pool with the weights {lz.load('new.nc').weights_['weight'].idxmax()} " in out
     assert len(run("predict", "new.nc", "iris").out.splitlines()) == 151

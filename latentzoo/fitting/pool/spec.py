@@ -183,7 +183,11 @@ class PoolSpec(Spec):
         ).roughly()
 
         def run(fold: Fold | None) -> Any:
-            return regression.fit(data) if fold is None else hold_out(rough, data, fold, FOLD_DRAWS)
+            if fold is None:
+                return regression.fit(data)
+            train, test = fold.parts(data)
+            fit = rough.fit(train)  # with every class, even one of no weight, as the evidence has them all
+            return Trial(fit.probabilities(test), kept=(fit.thin(FOLD_DRAWS), test))
 
         with quietly():  # the table's notices were given already
             correction, *trials = parallel_map(run, [None, *folds.each], self.n_jobs)

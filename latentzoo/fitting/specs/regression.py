@@ -82,8 +82,9 @@ class RegressionSpec(ModelSpec):
             )
             levels[name] = [*table.labels, other]
         smooth = self._smooth_parts(schema, sample, filling) if rows.n_features else {}
-        is_wide = rows is data and rows.is_wide
-        span = principal_axes(filling.fill(rows.x), len(rows))[1] if is_wide else None
+        every = sample.x if len(sample.x) < _SAMPLE_ROWS else rows.x
+        is_wide = rows is data and rows.n_features > len(every)
+        span = principal_axes(filling.fill(every), len(every))[1] if is_wide else None
         prior, linear = self.model_prior(schema), rows.n_features > 0
         model = RegressionModel(rows.n_classes, prior, filling, linear, span, marked, levels, smooth)
         model = replace(model, rows_per_column=float(schema.class_counts.sum() / max(rows.n_features, 1)))
