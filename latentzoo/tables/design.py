@@ -10,7 +10,6 @@ from latentzoo.arrays import Ints
 from latentzoo.errors import Notice
 from latentzoo.tables.contents import holds_identifiers, may_identify, names_a_subject, names_units
 from latentzoo.tables.copies import are_many, copy_groups
-from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.spellings import spelling_key
 from latentzoo.tables.weights import intraclass
 
@@ -53,10 +52,10 @@ class Grouping(NamedTuple):
 
 def find_sites(table: Any, site: str | int | None) -> Grouping | None:
     """The column that `site` names. A model refuses a bad name when it reads the table."""
-    if (frame := as_frame(table)) is not None:
-        names = column_names(frame)
+    if isinstance(table, pd.DataFrame):
+        names = list(map(str, table.columns))
         found = site is not None and str(site) in names
-        return _grouping(str(site), frame.iloc[:, names.index(str(site))]) if found else None
+        return _grouping(str(site), table.iloc[:, names.index(str(site))]) if found else None
     if site is None or np.ndim(table) != 2:
         return None
     names, name = (
@@ -108,7 +107,7 @@ def _identifiers(table: Any) -> Iterator[Grouping]:
         cells = table.index.get_level_values(level)
         if name is not None and names_units(str(name)) and cells.dtype.kind not in "mM":
             yield _grouping(str(name), cells)
-    for j, name in enumerate(column_names(table) if table.ndim == 2 else ()):
+    for j, name in enumerate(map(str, table.columns) if table.ndim == 2 else ()):
         if may_identify(name) and names_units(name) and holds_identifiers(name, table.iloc[:, j]):
             yield _grouping(name, table.iloc[:, j])
 
@@ -118,7 +117,7 @@ def _unnamed_subjects(table: Any, y: Ints) -> Iterator[Grouping]:
     if not isinstance(table, pd.DataFrame) or table.shape[1] > _MOST_SEARCHED or not (known := y >= 0).any():
         return
     agreement = np.sum((np.bincount(y[known]) / known.sum()) ** 2)
-    for j, name in enumerate(column_names(table)):
+    for j, name in enumerate(map(str, table.columns)):
         first = table.iloc[:_FIRST_ROWS, j][known[:_FIRST_ROWS]].dropna()
         is_number = first.dtype.kind in "fiu"
         if (
