@@ -127,8 +127,8 @@ lz.plots.posterior_predictive(posterior, X, y)
 lz.plots.components(posterior, X, y, pair)
 
 # %% [markdown]
-# Now the ellipses follow the strips. `check_fit` still finds a small pattern that the model misses, so read its
-# intervals as somewhat too narrow. The loadings show what the factors are. Every one of them makes a
+# Now the ellipses follow the strips. `check_fit` still finds a small pattern that the model misses, so its
+# intervals are somewhat too narrow. The loadings show what the factors are. Every one of them makes a
 # crab larger, each in slightly different proportions, and those small differences of shape carry the class.
 # The last factor's loadings are only loosely known. In the scores, one factor splits the two colours, and
 # another the sexes.
