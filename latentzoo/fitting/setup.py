@@ -41,16 +41,16 @@ class Setup:
         """A model that has class shares of its own replaces them exactly."""
         if class_prior is not None and self.models_features:
             return self.model.mixture(draws).with_class_prior(class_prior).score  # type: ignore[no-any-return]
-        predictor, trained = self.model.predictor(draws), self.schema.class_shares
+        predictor, trained, coding = self.model.predictor(draws), self.schema.class_shares, self.schema.coding
 
         def predict(rows: Rows) -> Scores:
             scores: Scores = predictor(rows)
-            if isinstance(self.model, RegressionModel):
-                is_empty = ~self.schema.coding.seen(rows).any(axis=1)
-                scores = Scores(with_empty_rows_at(trained, scores.probability, is_empty))
-            if class_prior is None:
+            if class_prior is not None:
+                scores = Scores(shift_prior(scores.probability, trained, class_prior))
+            if not isinstance(self.model, RegressionModel):
                 return scores
-            return Scores(shift_prior(scores.probability, trained, class_prior))
+            shares, is_empty = trained if class_prior is None else class_prior, ~coding.seen(rows).any(axis=1)
+            return Scores(with_empty_rows_at(shares, scores.probability, is_empty))
 
         return predict
 

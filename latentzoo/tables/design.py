@@ -17,6 +17,7 @@ _MANY = 10
 _FEWEST_SUBJECTS = 3  # two values are a category, whatever the name
 _SMALL_SITE = 50  # rows, on average
 _MOST_SEARCHED, _FIRST_ROWS, _BY_CHANCE = 200, 200, 1e-8
+_CODE = r"\D{0,8}\d+"
 
 
 class Declared(NamedTuple):
@@ -118,12 +119,11 @@ def _unnamed_subjects(table: Any, y: Ints) -> Iterator[Grouping]:
         return
     agreement = np.sum((np.bincount(y[known]) / known.sum()) ** 2)
     for j, name in enumerate(map(str, table.columns)):
-        first = table.iloc[:_FIRST_ROWS, j][known[:_FIRST_ROWS]].dropna()
-        is_number = first.dtype.kind in "fiu"
-        if (
-            first.empty
-            or (first % 1 != 0 if is_number else ~first.astype(str).str.fullmatch(r"\D{0,8}\d+")).any()
-        ):
+        first, is_number = table.iloc[:_FIRST_ROWS, j].dropna(), table.dtypes.iloc[j].kind in "fiu"
+        are_codes = (
+            np.modf(first.to_numpy(float))[0] == 0 if is_number else first.astype(str).str.fullmatch(_CODE)
+        )
+        if first.empty or not are_codes.all():
             continue
         each = _grouping(name, table.iloc[:, j])
         n_repeats = known.sum() - len(np.unique(each.numbers[known]))

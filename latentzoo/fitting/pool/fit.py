@@ -131,10 +131,10 @@ class PoolFit(Fit):
                 # The weights were learnt for the mean, which added spread would pull towards equal odds.
                 noisy = probability * np.exp(noise_size * deviation)
                 probability = near_mean(noisy.T, probability.mean(axis=0, keepdims=True).T).T
-            probability = with_empty_rows_at(trained, probability, np.isnan(rows.x).all(axis=1))
-            return Scores(
-                probability if class_prior is None else shift_prior(probability, trained, class_prior)
-            )
+            if class_prior is not None:
+                probability = shift_prior(probability, trained, class_prior)
+            shares = trained if class_prior is None else class_prior
+            return Scores(with_empty_rows_at(shares, probability, np.isnan(rows.x).all(axis=1)))
 
         return predict
 
