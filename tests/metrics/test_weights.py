@@ -85,12 +85,10 @@ def test_the_scale_of_sampling_weights_changes_nothing(name, groups):
 
 
 def test_counts_too_large_to_repeat_narrow_the_intervals_by_their_root():
-    y, counts = (
-        np.repeat([0, 1], len(RISK)),
-        np.r_[1 + (Y == 0), 1 + 2 * (Y == 1)],
-    )  # each risk has both outcomes
+    table = pd.DataFrame({"y": Y, "risk": RISK}).value_counts().reset_index()  # a table of frequencies
     few, many = (
-        metrics.discrimination(y, np.r_[RISK, RISK], sample_weight=c * counts) for c in (10**5, 10**9)
+        metrics.discrimination(table["y"], table["risk"], sample_weight=c * table["count"])
+        for c in (10**5, 10**9)
     )
     assert_allclose(few["upper"] - few["lower"], 100 * (many["upper"] - many["lower"]), rtol=0.01)
 
