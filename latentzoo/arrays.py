@@ -27,6 +27,13 @@ def weights_by_group(group: Ints, weight: Floats, n_groups: int) -> Floats:
     return np.asarray((group == np.arange(n_groups)[:, None]) * weight)
 
 
+def tally(rows: Ints, columns: Ints, weight: Floats | float = 1.0) -> Floats:
+    """The weight in each cell of a two-way table."""
+    table = np.zeros((rows.max(initial=-1) + 1, columns.max(initial=-1) + 1))
+    np.add.at(table, (rows, columns), weight)
+    return table
+
+
 def evenly_spaced(size: int, most: int) -> Ints:
     """At most `most` positions, from the first to the last."""
     return np.linspace(0, size - 1, min(most, size)).astype(int)

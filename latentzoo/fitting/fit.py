@@ -1,7 +1,7 @@
 """What is to be fitted, and the result. Every classifier of the zoo has one subclass of each."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
@@ -92,8 +92,7 @@ class Spec(Settings):
     @property
     def declared(self) -> Declared:
         """What it, or a model inside it, says of the columns."""
-        kinds = self.kinds.items() if isinstance(self.kinds, Mapping) else ()
-        return Declared(self.site, {str(name): kind for name, kind in kinds})
+        return Declared.of(self.site, self.kinds)
 
     @property
     def in_own_units(self) -> bool:

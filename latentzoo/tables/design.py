@@ -26,6 +26,12 @@ class Declared(NamedTuple):
     site: str | int | None = None
     kinds: Mapping[str, Any] = {}
 
+    @staticmethod
+    def of(site: str | int | None, kinds: object) -> "Declared":
+        """From the two arguments, as they were given."""
+        named = kinds.items() if isinstance(kinds, Mapping) else ()
+        return Declared(site, {str(name): kind for name, kind in named})
+
 
 NOTHING = Declared()
 
@@ -125,6 +131,8 @@ def _unnamed_subjects(table: Any, y: Ints) -> Iterator[Grouping]:
         )
         if first.empty or not are_codes.all():
             continue
+        if is_number and not _may_settle(table.iloc[known, j], y[known]):
+            continue
         each = _grouping(name, table.iloc[:, j])
         n_repeats = known.sum() - len(np.unique(each.numbers[known]))
         if each.size < _MANY or 2 * n_repeats < known.sum() or agreement**n_repeats > _BY_CHANCE:
@@ -137,6 +145,13 @@ def _unnamed_subjects(table: Any, y: Ints) -> Iterator[Grouping]:
         is_a_rule = in_order is not None and np.count_nonzero(np.diff(in_order)) <= 2 * (y.max() + 1)
         if not is_a_rule and copy_groups(table, y) is None:
             yield each
+
+
+def _may_settle(numbers: pd.Series, y: Ints) -> bool:
+    """A quick test that most columns of a long table fail, before each value is spelt out."""
+    value = pd.factorize(numbers)[0]
+    seen = value >= 0
+    return bool(seen.any()) and 2 * (value.max() + 1) <= len(y) and is_nested(value[seen], y[seen])
 
 
 def _grouping(name: str, cells: Any) -> Grouping:

@@ -3,7 +3,7 @@
 Only the labels, weights, groups, identifiers and a sample are ever gathered. Dask is imported on first use.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
@@ -143,11 +143,6 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     if starts[-1] <= _JUDGED_WHOLE:  # a short table is told from a survey by its own columns
         outlines = _compute([task(any_frame, block) for block in partitions(table)])
     skeleton = pd.concat(outlines, ignore_index=not named)
-    kinds = (
-        {str(name): kind for name, kind in reading.kinds.items()}
-        if isinstance(reading.kinds, Mapping)
-        else {}
-    )
     # The partitions check that their indexes agree.
     bare = (each.to_numpy() if isinstance(each, pd.Series) else each for each in (weights, groups))
     ordered = (
@@ -155,7 +150,7 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         if isinstance(labels, pd.Series) and len(labels) == len(skeleton)
         else labels
     )
-    whole = Dataset.read(skeleton, ordered, *bare, declared=Declared(cells.site, kinds))
+    whole = Dataset.read(skeleton, ordered, *bare, declared=Declared.of(cells.site, reading.kinds))
     used = whole.weight > 0
     data = whole if used.all() else whole.take(used)
 

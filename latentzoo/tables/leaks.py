@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, tally
 from latentzoo.errors import Notice
 from latentzoo.tables.contents import no_features
 from latentzoo.tables.dataset import Dataset
@@ -63,16 +63,9 @@ def _notice(name: str, how: str) -> Notice:
     return Notice("leak", text, name, is_doubt=True)
 
 
-def _tally(levels: Ints, y: Ints, weight: Floats) -> Floats:
-    """(level, class)."""
-    table = np.zeros((levels.max() + 1, y.max() + 1))
-    np.add.at(table, (levels, y), weight)
-    return table
-
-
 def _gaps_settle(gaps: Floats, y: Ints, weight: Floats) -> bool:
     """Whether the rows with the cell, or those without it, are most of one class and next to nothing else."""
-    table = _tally(gaps.astype(int), y, weight)
+    table = tally(gaps.astype(int), y, weight)
     sizes, own = table.sum(axis=0), table.max(axis=1)
     theirs, strays = sizes[table.argmax(axis=1)], table.sum(axis=1) - own
     by_chance = own * (1 - theirs / sizes.sum())
@@ -84,7 +77,7 @@ def _gaps_settle(gaps: Floats, y: Ints, weight: Floats) -> bool:
 
 def _levels_settle(values: Floats, y: Ints, weight: Floats) -> bool:
     """A level of one row is right by construction, so it counts as no better than the largest class."""
-    table = _tally(pd.factorize(values, use_na_sentinel=False)[0], y, weight)
+    table = tally(pd.factorize(values, use_na_sentinel=False)[0], y, weight)
     sizes, totals = table.sum(axis=0), table.sum(axis=1)
     right = np.where(totals > 1, table.max(axis=1), table[:, sizes.argmax()])
     return bool(sizes.sum() - right.sum() <= _LEFT_BY_LEVELS * (sizes.sum() - sizes.max()))

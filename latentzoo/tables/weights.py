@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints, is_whole
+from latentzoo.arrays import Floats, Ints, is_whole, tally
 from latentzoo.errors import Notice
 from latentzoo.tables.copies import holds_counts, holds_measurements
 
@@ -50,8 +50,7 @@ def group_discount(y: Ints, groups: Ints) -> Floats:
 
 def intraclass(y: Ints, groups: Ints) -> float:
     """The correlation of the class within groups, by the one-way analysis of variance."""
-    counts = np.zeros((groups.max() + 1, y.max() + 1))
-    np.add.at(counts, (groups[y >= 0], y[y >= 0]), 1)
+    counts = tally(groups[y >= 0], y[y >= 0])
     counts = counts[counts.any(axis=1)]
     sizes, n = counts.sum(axis=1), counts.sum()
     if not 1 < len(sizes) < n:
