@@ -262,10 +262,10 @@ def _design(block: Any, columns: list[int], weighted: bool) -> pd.DataFrame:
     frame = any_frame(block)
     own = frame.iloc[:, columns]
     own = own if any(frame.index.names) else own.reset_index(drop=True)
-    pattern = (
-        {"(pattern)": pd.util.hash_pandas_object(frame, index=False).to_numpy(float)} if weighted else {}
-    )
-    return own.assign(**pattern)
+    if not weighted:
+        return own
+    # As a fraction, since whole numbers that each have one class would be taken for subjects.
+    return own.assign(**{"(pattern)": pd.util.hash_pandas_object(frame, index=False).to_numpy(float) / 2**64})
 
 
 def _without_codes(part: _Part, codes: dict[str, list[float]]) -> _Part:

@@ -63,3 +63,10 @@ def test_scores_and_measures_do_not_depend_on_the_weights_scale():
 def test_the_pool_finishes_and_scores_with_the_weights():
     pool = lz.AutoClassifier(["hm", "lda"], ranks=False, inference="em", random_state=0).fit(X, Y, PEOPLE)
     np.testing.assert_allclose(pool.held_out_.weights, PEOPLE / PEOPLE.sum() * KISH)
+
+
+def test_weights_give_a_long_dask_table_no_groups():
+    level = np.arange(1200) % 40
+    table = dd.from_pandas(pd.DataFrame({"dose": level / 7, "size": level % 3 / 2}), 2)
+    fitted = lz.GaussianClassifier("diag", inference="em").fit(table, level % 2, np.resize(PEOPLE, 1200))
+    assert not fitted.schema_.n_groups
