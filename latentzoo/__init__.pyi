@@ -20,6 +20,7 @@ from .estimators.mixtures import HierarchicalMixtureClassifier as HierarchicalMi
 from .estimators.mixtures import MixtureDiscriminantClassifier as MixtureDiscriminantClassifier
 from .estimators.regression import GPClassifier as GPClassifier
 from .estimators.regression import LogisticClassifier as LogisticClassifier
+from .estimators.regression import OrdinalClassifier as OrdinalClassifier
 from .evaluation import FitCheck as FitCheck
 from .evaluation import HeldOut as HeldOut
 from .evaluation import check_fit as check_fit
@@ -36,9 +37,9 @@ from .models.dirichlet import DirichletPrior as DirichletPrior
 from .models.latent import LatentPrior as LatentPrior
 from .models.loglinear import LogLinearPrior as LogLinearPrior
 from .models.parts.gaussians import MixturePrior as MixturePrior
-from .models.regression import GPPrior as GPPrior
-from .models.regression import LogisticPrior as LogisticPrior
-from .models.regression import PoolPrior as PoolPrior
+from .models.regression_priors import GPPrior as GPPrior
+from .models.regression_priors import LogisticPrior as LogisticPrior
+from .models.regression_priors import PoolPrior as PoolPrior
 from .numerics.calibration.codes import code_matrix as code_matrix
 from .numerics.localized.prior import LocalPrior as LocalPrior
 from .queries.estimate import Estimate as Estimate

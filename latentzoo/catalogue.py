@@ -19,6 +19,7 @@ CLASSIFIERS: dict[str, tuple[str, dict[str, Any]]] = {
     "nb": ("GaussianClassifier", {"covariance_type": "diag"}),
     "llda": ("LocalizedLDA", {}),
     "logistic": ("LogisticClassifier", {}),
+    "ordinal": ("OrdinalClassifier", {}),
     "gp": ("GPClassifier", {}),
     "auto": ("AutoClassifier", {}),
 }

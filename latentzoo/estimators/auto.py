@@ -16,7 +16,7 @@ from latentzoo.fitting.foreign import learner_of
 from latentzoo.fitting.pool.candidates import Candidate
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.pool.spec import PoolSpec
-from latentzoo.models.regression import PoolPrior
+from latentzoo.models.regression_priors import PoolPrior
 from latentzoo.queries import coefficients, generating, graphs, workflow
 from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable

@@ -1,16 +1,19 @@
-"""Logistic regression and the Gaussian process."""
+"""Logistic regression, the cumulative logit and the Gaussian process."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from latentzoo.arrays import Seed
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.fitting.specs.regression import LogisticSpec, ProcessSpec
+from latentzoo.fitting.fit import Spec
+from latentzoo.fitting.specs.linear import LogisticSpec, OrdinalSpec
+from latentzoo.fitting.specs.regression import ProcessSpec
 from latentzoo.inference.graphs import OwnPriors
-from latentzoo.models.regression import GPPrior, LogisticPrior
+from latentzoo.models.regression_priors import GPPrior, LogisticPrior
 from latentzoo.numerics.regression.bases import Additive, Radial
-from latentzoo.queries import coefficients
+from latentzoo.queries import coefficients, predictions
 from latentzoo.queries.estimate import Estimate
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
@@ -18,34 +21,45 @@ from latentzoo.tables.kinds import Kinds
 
 @storable("LogisticClassifier")
 class LogisticClassifier(ModelClassifier):
-    """Multinomial logistic regression, with the amount of shrinkage learnt from the data.
+    """Logistic regression for two classes or more, with coefficients that can be reported.
 
     ```text
-    y ~ Categorical(softmax(intercept + x @ slope + site[row's site]))
-    slope ~ Normal(0, slope_scale^2) for standardised x        site ~ Normal(0, site_scale^2)
+    y ~ Categorical(softmax(intercept + terms(x) @ slope + site[row's site]))
+    slope ~ Normal(0, 2.5^2) for standardised terms        site ~ Normal(0, site_scale^2)
     ```
 
+    A number is taken as it is given. A missing cell is averaged over values that suit its row and its label.
     The arguments not listed here are as in `LatentClassifier`.
 
     Args:
-        site: A column whose levels, such as hospitals or subjects, get partially pooled intercepts.
-            A level that was not seen in training draws its own, and so has wider intervals.
+        formula: The terms, as in `"cr(age, df=4) + drug * sex + log(creatinine)"`. By default, each column.
+        shrinkage: "none" for a weak fixed prior on the slopes; "ridge" or "horseshoe" to learn how far they
+            are shrunk, which helps prediction and biases them. "auto" takes a ridge only where there are
+            under five rows for each term.
+        coef_priors: For a coefficient's name, the mean and the SD of its normal prior: a log odds ratio per
+            unit of that term, as in `{"drug": (-0.36, 0.2)}`.
+        site: A column whose levels, such as hospitals or subjects, get random intercepts. A level that was
+            not seen in training draws its own, and so has wider intervals.
         inference: "gibbs" for the fast sampler, which here is Hamiltonian Monte Carlo; "em" for the mode,
-            with the scales set by marginal likelihood; or "nuts".
+            with any scales set by marginal likelihood; or "nuts".
         prior: A `LogisticPrior`, or "flat" for maximum likelihood under EM.
 
     Attributes:
-        coef_: The posterior mean of the slopes, in log odds per unit of each column, after any power. A
-            category has one for each level against its commonest. Two classes give one row, for the second;
-            more give a row for each, and those sum to zero.
-        intercept_: The same for the log odds where every column is zero or at its commonest level.
+        coef_: The posterior mean of the slopes, in log odds per unit of each term. A category has one for
+            each level but its reference. Two classes give one row, for the second; more give a row for
+            each, and those sum to zero.
+        intercept_: The same for the log odds where every term is zero.
+        shrinkage_: The one in use.
     """
 
-    _spec_type = LogisticSpec
+    _spec_type: ClassVar[type[Spec]] = LogisticSpec
 
     def __init__(
         self,
         *,
+        formula: str | None = None,
+        shrinkage: str = "auto",
+        coef_priors: Mapping[str, tuple[float, float]] | None = None,
         site: str | int | None = None,
         kinds: Kinds = "auto",
         inference: str = "gibbs",
@@ -78,10 +92,20 @@ class LogisticClassifier(ModelClassifier):
 
         The reference is the first class by default. There is a row for each `feature`, `contrast` and
         `label`, with the `odds_ratio`, `lower` and `upper`. The contrast is one more unit of a number, or a
-        level against the first, as in `effects`. A skewed column has a power, so its unit is taken near the
-        middle of its cells. The ratios are shrunk by the prior, and are associations, not causes.
+        level against the reference level. A number inside a function goes from its lower quartile to its
+        upper one. A column in an interaction has a row for each level of the other, or is taken at its median.
         """
         return coefficients.odds_ratios(self._fit, ci_prob, reference)
+
+    def summary(self, ci_prob: float = 0.9, *, reference: Any = None) -> pd.DataFrame:
+        """Every parameter of the model's equation, as a paper prints it.
+
+        Each has its `kind`, the class `label` whose log odds against the `reference` class it adds to, and its
+        `estimate` (the posterior mean), `sd`, `lower` and `upper`. A coefficient also has its `odds_ratio`
+        with that interval, the probability `p_positive` that it is above zero, and its `prior`. The last
+        rows are the constants of the terms, such as a spline's knots.
+        """
+        return coefficients.summary(self._fit, ci_prob, reference)
 
     def site_effects(self, ci_prob: float = 0.9) -> Estimate:
         """What each site adds to the log odds, in the columns that `coef_` has as rows.
@@ -89,6 +113,38 @@ class LogisticClassifier(ModelClassifier):
         The last row is for a site that was not seen in training.
         """
         return coefficients.site_effects(self._fit, ci_prob)
+
+
+@storable("OrdinalClassifier")
+class OrdinalClassifier(LogisticClassifier):
+    """The cumulative logit, or proportional odds model, for classes that have an order.
+
+    ```text
+    P(y <= k) = logistic(cutpoints[k] - terms(x) @ slope - site[row's site])
+    ```
+
+    The labels are numbers, or an ordered categorical. Each term has one odds ratio: that of a higher class,
+    wherever the line between the classes is drawn. `check_fit` tells when one is not enough. The arguments
+    are those of `LogisticClassifier`.
+
+    Attributes:
+        coef_: The posterior mean of the slopes, in one row.
+        cutpoints_: The same for the cutpoints. `intercept_` has them with the other sign.
+    """
+
+    _spec_type = OrdinalSpec
+
+    @property
+    def cutpoints_(self) -> "pd.Series[float]":
+        return coefficients.mean_line(self._fit)[1]
+
+    @property
+    def intercept_(self) -> "pd.Series[float]":
+        return -self.cutpoints_
+
+    def predict_at_least(self, X: Any, ci_prob: float = 0.9) -> Estimate:
+        """For each row and each class but the lowest, the probability of that class or a higher one."""
+        return predictions.at_least(self._fit, X, ci_prob)
 
 
 @storable("GPClassifier")

@@ -97,7 +97,12 @@ class Spec(Settings):
     @property
     def in_own_units(self) -> bool:
         """Whether an argument speaks of the numbers as the user has them, so that none may be bent."""
-        return bool(self.priors) or isinstance(self.prior, str)
+        return self.names_columns or isinstance(self.prior, str)
+
+    @property
+    def names_columns(self) -> bool:
+        """Whether a prior or a formula speaks of particular columns."""
+        return bool(self.priors)
 
     def encode(self, schema: Schema, X: Any) -> tuple[Rows, pd.Index]:
         """A table or a `Dataset` as the rows that the fit's predictor takes, and its index."""

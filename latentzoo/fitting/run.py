@@ -222,6 +222,8 @@ class ModelFit(Setup, Fit):
 
     @property
     def prior(self) -> Any:
+        if isinstance(self.model, RegressionModel) and not isinstance(self.model.prior, str):
+            return self.model.prior  # the default may have been widened
         return super().prior if self.spec.uses_prior else None
 
     @property

@@ -171,7 +171,7 @@ def code_scores(data: Dataset) -> tuple[ScoreSchema, Rows]:
     )
     if not data.is_part:
         schema = replace(schema, digest=digest(schema, values, schema.rows_of(values), data))
-        schema = training.announce(schema, cells.notices)
+        schema = training.announce(schema, cells.notices, "cells")
     return schema, rows
 
 

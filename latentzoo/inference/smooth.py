@@ -51,13 +51,14 @@ class Density:
     def whole_prior(self, point: Floats, precision: Floats) -> tuple[float, Floats]:
         """`prior` with the exponent of the scaled coordinates' prior."""
         value, gradient = self.prior(point)
-        if not len(self.widths):
+        if not precision.any():
             return value, gradient
         pull = precision * point
         return value - float(pull @ point) / 2, gradient - pull
 
     def next_scales(self, scales: Floats, squares: Floats, determined: Floats) -> Floats:
-        """MacKay's update, from each group's sum of squares and its number of well-determined coordinates."""
+        """MacKay's update, from each coordinate's square and how far the rows determine it."""
+        squares, determined = self.membership @ squares, self.membership @ determined
         scales = np.sqrt((squares + scales**2) / (determined + (scales / self.widths) ** 2))
         # The update can overshoot, and no fixed point lies above this bound.
         return np.minimum(scales, self.widths * np.sqrt(0.5 + np.sqrt(0.25 + squares / self.widths**2)))
@@ -152,6 +153,6 @@ def _learn_scales(density: Density, state: State, gradient: Floats, information:
         root = dpotrf(with_precision(information, precision).T, overwrite_a=True)[0]
         axes = dtrtri(root, overwrite_c=True)[0]
         mode = point + axes @ ((gradient + density.whole_prior(point, precision)[1]) @ axes)
-        determined = density.membership @ np.maximum(1 - precision * np.einsum("ij,ij->i", axes, axes), 0)
-        scales = density.next_scales(scales, density.membership @ mode**2, determined)
+        determined = np.maximum(1 - precision * np.einsum("ij,ij->i", axes, axes), 0)
+        scales = density.next_scales(scales, mode**2, determined)
     return scales

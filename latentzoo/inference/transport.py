@@ -10,11 +10,14 @@ The chains move in step, so that one matrix product serves them all.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrsv
 
 from latentzoo.arrays import Floats
+from latentzoo.inference.scales import GroupScales, HorseshoeScales
 from latentzoo.inference.smooth import Density, State, accepts, find_mode, with_precision
 from latentzoo.parallel import Progress
 
@@ -23,18 +26,15 @@ _TURN = 1.7  # about a quarter turn gives an independent draw
 _MOST_LEAPS = 24
 _NEWTON_STEPS = 8  # the warm-up does the rest
 _GUIDING_SWEEPS = 12
+_MOST_COUPLED = 800  # coordinates with scales of their own; more are mapped as if they were independent
+_LOCAL_SPREAD = 1.2
 _STRETCHES, _LEAST_SLACK = 2, 0.08
 
 
 class Grouped(Density):
-    """Coefficients with centred normal priors: first the groups with a learnt scale, and then the rest.
+    """Coefficients with the centred normal priors of `scales`. Plural methods take (chain, coordinate)."""
 
-    Each scale is Gamma, with its entry of `widths` as the mean. Plural methods take (chain, coordinate).
-    """
-
-    shapes: Floats
-    fixed_precision: Floats
-    """The prior precision of each coordinate that is in no group, and 0 for the others."""
+    scales: GroupScales
 
     def likelihoods(self, points: Floats) -> Floats:
         raise NotImplementedError
@@ -51,34 +51,72 @@ class Grouped(Density):
         return None
 
     def start(self) -> State:
-        return State(np.zeros(len(self.fixed_precision)), self.widths / self.shapes)
+        return State(np.zeros(len(self.scales.fixed_precision)), self.scales.start())
 
     def likelihood(self, point: Floats) -> float:
         return float(self.likelihoods(point[None])[0])
 
     def prior(self, point: Floats) -> tuple[float, Floats]:
-        pull = self.fixed_precision * point
+        pull = self.scales.fixed_precision * point
         return -float(pull @ point) / 2, -pull
 
     def expansion(self, point: Floats) -> tuple[float, Floats, Floats]:
-        information = with_precision(self.mean_information(point[None]), self.fixed_precision)
+        information = with_precision(self.mean_information(point[None]), self.scales.fixed_precision)
         return self.likelihood(point), self.gradients(point[None])[0], information
 
+    def precision(self, scales: Floats) -> Floats:
+        return self.scales.precision(scales)
+
     def next_scales(self, scales: Floats, squares: Floats, determined: Floats) -> Floats:
-        return np.sqrt(
-            (squares + self.shapes * scales**2) / (determined + self.shapes * scales / self.widths)
-        )
+        return self.scales.updated(scales, squares, determined)
 
 
-class _Group(NamedTuple):
-    """A group's approximate likelihood given the earlier groups, with the later ones integrated out."""
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """A group's approximate likelihood given the earlier groups, with the later ones integrated out.
+
+    A group with one scale is turned to the `axes` along which its coordinates are independent. Those with
+    scales of their own cannot be turned, so each is taken given those before it, through the triangle `inner`.
+    """
 
     own: slice
-    axes: Floats
     information: Floats
-    """Along each of `axes`, as are the next two."""
     pull: Floats
     coupling: Floats
+    axes: Floats | None = None
+    inner: Floats | None = None
+
+    @staticmethod
+    def turned(own: slice, information: Floats, pull: Floats) -> "_Group":
+        values, axes = np.linalg.eigh(information[own, own])
+        return _Group(
+            own, np.maximum(values, 0), pull[own] @ axes, axes.T @ information[own, : own.start], axes
+        )
+
+    @staticmethod
+    def in_turn(own: slice, information: Floats, pull: Floats, precision: Floats) -> "_Group":
+        block, coupling = information[own, own], information[own, : own.start]
+        if len(block) > _MOST_COUPLED:
+            return _Group(own, np.diag(block).copy(), 0 * pull[own], 0 * coupling)
+        root = np.linalg.cholesky(with_precision(block, precision)[::-1, ::-1])[::-1, ::-1]
+        pivots = np.diag(root)
+        given = pivots[:, None] * solve_triangular(root, np.c_[pull[own], coupling])
+        inner = np.asfortranarray(np.tril((root * pivots).T, -1))
+        return _Group(own, np.maximum(pivots**2 - precision, 0), given[:, 0], given[:, 1:], inner=inner)
+
+    def along_axes(self, values: Floats) -> Floats:
+        return values if self.axes is None else values @ self.axes
+
+    def solve(self, variance: Floats, pull: Floats, transposed: bool = False) -> Floats:
+        """(chain, coordinate): `variance * pull`, where the pull is less that of the other results."""
+        if self.inner is None:
+            return variance * pull
+        result = np.empty_like(pull)
+        for chain, own in enumerate(variance):
+            np.fill_diagonal(self.inner, 1 / own)
+            result[chain] = dtrsv(self.inner, pull[chain], lower=True, trans=transposed)
+        np.fill_diagonal(self.inner, 0)
+        return result
 
 
 class Transport:
@@ -86,77 +124,75 @@ class Transport:
 
     def __init__(self, density: Grouped, points: Floats, scales: Floats) -> None:
         """The likelihood is taken as the Gaussian that suits these points."""
-        self.density, self.size, self.reference = density, points.shape[1], scales
+        self.density, self.size, self.reference, prior = density, points.shape[1], scales, density.scales
         information = density.mean_information(points)
         pull = information @ points.mean(axis=0) + density.gradients(points).mean(axis=0)
-        information = with_precision(information, density.fixed_precision)
+        information = with_precision(information, prior.fixed_precision)
         longer, same, shorter = (density.likelihoods(points * math.exp(k / 10)).mean() for k in (1, 0, -1))
-        self.slack = 1 / math.sqrt(100 * max(2 * same - longer - shorter, 0) + 2 + density.shapes.sum())
+        self.slack = 1 / math.sqrt(100 * max(2 * same - longer - shorter, 0) + 2 + prior.shapes.sum())
         """About how far the log of the coefficients' length can move."""
-        self.sizes = density.membership.sum(axis=1)
-        edges = [0, *np.cumsum(self.sizes).astype(int), self.size]
+        edges, precision = [0, *np.cumsum(prior.sizes).tolist(), self.size], prior.precision(scales)
         self.groups: list[_Group] = []
-        determined: list[float] = []
-        for start, end, scale in list(zip(edges, edges[1:], [*scales, np.inf], strict=False))[::-1]:
-            values, axes = np.linalg.eigh(information[start:end, start:end])
-            values, coupling = np.maximum(values, 0), axes.T @ information[start:end, :start]
-            self.groups.insert(0, _Group(slice(start, end), axes, values, pull[start:end] @ axes, coupling))
-            variance = 1 / (values + scale**-2.0)
-            information = information[:start, :start] - (coupling.T * variance) @ coupling
-            pull = pull[:start] - (variance * self.groups[0].pull) @ coupling
-            determined.insert(0, np.sum((values * variance) ** 2))
-        self.spread = 1 / np.sqrt(2 * np.array(determined[:-1]) + density.shapes)
+        for own in list(map(slice, edges, edges[1:]))[::-1]:
+            if isinstance(prior, HorseshoeScales) and own == prior.own:
+                group = _Group.in_turn(own, information, pull, precision[own])
+            else:
+                group = _Group.turned(own, information, pull)
+            variance, earlier = 1 / (group.information + precision[own]), slice(own.start)
+            information = information[earlier, earlier] - (group.coupling.T * variance) @ group.coupling
+            pull = pull[earlier] - (variance * group.pull) @ group.coupling
+            self.groups.insert(0, group)
+        self.information = np.concatenate([group.information for group in self.groups])
+        determined = prior.membership @ (self.information / (self.information + precision)) ** 2
+        local = np.full(len(scales) - len(prior.sizes), _LOCAL_SPREAD)
+        self.spread = np.r_[1 / np.sqrt(2 * determined + prior.shapes), local]
 
     def position(self, points: Floats, scales: Floats) -> Floats:
         position = np.hstack([points, np.log(scales / self.reference) / self.spread])
-        for group, precision in zip(self.groups, self._precisions(scales), strict=True):
-            variance, pull = self._conditional(group, precision, points)
-            position[:, group.own] = (points[:, group.own] @ group.axes - variance * pull) / np.sqrt(variance)
+        sd = (self.information + self.density.precision(scales)) ** -0.5
+        for group in self.groups:
+            turned, pull = group.along_axes(points[:, group.own]), self._pull(group, points)
+            pull = pull if group.inner is None else pull - turned @ group.inner.T
+            position[:, group.own] = turned / sd[:, group.own] - sd[:, group.own] * pull
         return position
 
     def noise(self, rng: np.random.Generator, chains: int) -> Floats:
         """Standard normal, drawn in the density's own axes so that tied eigenvalues do not affect it."""
         noise = rng.standard_normal((chains, self.size + len(self.reference)))
         for group in self.groups:
-            noise[:, group.own] = noise[:, group.own] @ group.axes
+            noise[:, group.own] = group.along_axes(noise[:, group.own])
         return noise
 
     def visit(self, position: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """The points, their scales, the log density without the likelihood, and the whole gradient."""
-        density, points = self.density, np.empty((len(position), self.size))
+        prior, white = self.density.scales, position[:, : self.size]
         scales = self.reference * np.exp(self.spread * position[:, self.size :])
-        steps = []
-        for group, precision in zip(self.groups, self._precisions(scales), strict=True):
-            variance, pull = self._conditional(group, precision, points)
-            sd, centre = np.sqrt(variance), variance * pull
-            turned = centre + sd * position[:, group.own]
-            points[:, group.own] = turned @ group.axes.T
-            steps.append((group, precision, variance, sd, centre, turned))
+        precision = prior.precision(scales)
+        variance = 1 / (self.information + precision)
+        sd, (points, turned, moved) = np.sqrt(variance), np.empty((3, *white.shape))
+        kick = white / sd
+        for group in self.groups:
+            turned[:, group.own] = own = group.solve(
+                variance[:, group.own], self._pull(group, points) + kick[:, group.own]
+            )
+            points[:, group.own] = own if group.axes is None else own @ group.axes.T
 
-        rate, fixed = density.shapes * scales / density.widths, density.fixed_precision * points
-        height = ((density.shapes - self.sizes) * np.log(scales) - rate).sum(axis=1)
-        height -= np.vecdot(fixed, points) / 2
-        slope, gradient = density.gradients(points) - fixed, np.empty_like(position)
-        by_scale = density.shapes - self.sizes - rate
-        for number, (group, precision, variance, sd, centre, turned) in reversed(list(enumerate(steps))):
-            own = slope[:, group.own] @ group.axes - precision * turned
-            gradient[:, group.own] = sd * own
-            slope[:, : group.own.start] -= (variance * own) @ group.coupling
-            if number < len(self.reference):
-                squares = np.vecdot(precision * turned, turned)
-                height += np.log(sd).sum(axis=1) - squares / 2
-                by_scale[:, number] += squares + np.vecdot(precision * variance, 1 + own * (centre + turned))
-        gradient[:, self.size :] = self.spread * by_scale
-        return points, scales, height, gradient
-
-    @staticmethod
-    def _precisions(scales: Floats) -> list[Floats]:
-        return [*(scales**-2.0).T[..., None], np.zeros((len(scales), 1))]
+        fixed, held = prior.fixed_precision * points, precision * turned
+        slope = self.density.gradients(points) - fixed
+        for group in reversed(self.groups):
+            own = group.along_axes(slope[:, group.own]) - held[:, group.own]
+            moved[:, group.own] = own = group.solve(variance[:, group.own], own, transposed=True)
+            slope[:, : group.own.start] -= own @ group.coupling
+        height, up, down = prior.log_prior(scales)
+        volume = np.log((precision * variance)[:, : prior.sizes.sum()]).sum(axis=1)
+        height = height + (volume - np.vecdot(held, turned) - np.vecdot(fixed, points)) / 2
+        by_sd = held * turned - 1 + precision * (variance + moved * (2 * turned - sd * white))
+        by_scale = self.spread * (prior.by_scale(scales, by_sd) + up - down)
+        return points, scales, height, np.hstack([moved / sd, by_scale])
 
     @staticmethod
-    def _conditional(group: _Group, precision: Floats, points: Floats) -> tuple[Floats, Floats]:
-        earlier = points[:, : group.own.start]
-        return 1 / (group.information + precision), group.pull - earlier @ group.coupling.T
+    def _pull(group: _Group, points: Floats) -> Floats:
+        return group.pull - points[:, : group.own.start] @ group.coupling.T
 
 
 class TransportSampler:
@@ -208,14 +244,13 @@ class TransportSampler:
 
         Near separation the rows fix the coefficients' direction and not their length, which the map misses.
         """
-        density, n_free = self.density, np.count_nonzero(self.density.fixed_precision)
+        prior = self.density.scales
         jump = 2.4 * self.transport.slack * self.rng.standard_normal((len(self.points), 1))
-        points, scales = self.points * np.exp(jump), self.scales * np.exp(jump)
-        likelihood = density.likelihoods(points)
-        log_prior_ratio = (jump - (scales - self.scales) / density.widths) @ density.shapes - (
-            points**2 - self.points**2
-        ) @ density.fixed_precision / 2
-        log_ratio = likelihood - self.likelihood + log_prior_ratio + n_free * jump[:, 0]
+        is_common = np.arange(self.scales.shape[1]) < len(prior.sizes)
+        points, scales = self.points * np.exp(jump), self.scales * np.exp(jump * is_common)
+        likelihood = self.density.likelihoods(points)
+        log_prior_ratio = prior.log_joint(points, scales) - prior.log_joint(self.points, self.scales)
+        log_ratio = likelihood - self.likelihood + log_prior_ratio + points.shape[1] * jump[:, 0]
         self._accept(log_ratio, points=points, scales=scales, likelihood=likelihood)
 
     def _accept(self, log_ratio: Floats, **proposal: Floats) -> None:

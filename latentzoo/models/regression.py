@@ -5,11 +5,13 @@
     scale_b ~ Gamma(shape_b, mean_b)
 
     part b       its basis
-    slope        the columns, standardised
-    gap          a mark for each column's missing cells
+    slope        the columns, standardised, or a formula's terms; `parts/slopes.py` has its other priors
+    gap          a missingness indicator for each column
     site         an indicator for each site, and one for a site that is new
     additive     smooth functions of one column at a time
     radial       features of a Matern kernel, or of the user's
+
+With an imputer, a row that has missing cells takes the mean of that softmax over its completions.
 
 A pool adds `log share + sum_m weights[m] evidence_m(x)` to the logits, with
 
@@ -22,104 +24,51 @@ to that fold.
 """
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from itertools import compress
+from operator import iadd
 from typing import Any, ClassVar
 
 import numpy as np
 
 from latentzoo.arrays import Floats
+from latentzoo.errors import InputError
 from latentzoo.inference.graphs import Table, is_replaced, weigh
 from latentzoo.inference.priors import Derived
 from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Variable
-from latentzoo.numerics.densities import Gamma, Normal, ZeroSumNormal
+from latentzoo.inference.scales import GroupScales
+from latentzoo.models.parts.slopes import Slopes
+from latentzoo.models.regression_priors import LogisticPrior
+from latentzoo.numerics.densities import Gamma, HalfCauchy, Normal, ZeroSumNormal
 from latentzoo.numerics.regression.bases import Basis
-from latentzoo.numerics.regression.density import BEND, pool_weights
+from latentzoo.numerics.regression.density import BEND, SoftmaxDensity, contrasts, pool_weights
 from latentzoo.numerics.regression.filling import Filling
-from latentzoo.numerics.regression.fitting import SoftmaxFitting
-from latentzoo.numerics.softmax import log_softmax
-from latentzoo.prior_settings import Flat, PriorSettings
+from latentzoo.numerics.regression.fitting import RegressionFitting
+from latentzoo.numerics.regression.imputer import Completed, Imputer
+from latentzoo.prior_settings import Flat
 from latentzoo.storage.registry import storable
 from latentzoo.tables.rows import Rows
+from latentzoo.tables.terms import Terms
 
 UNIT = np.sqrt(0.5)
 """The sigma of a zero-sum normal whose differences have unit variance."""
-_ENOUGH_ROWS = 5  # for each column
-
-
-@storable("LogisticPrior")
-@dataclass(frozen=True, kw_only=True)
-class LogisticPrior(PriorSettings):
-    """How large each part of a logistic regression may be, in log odds. Each scale is learnt from this mean.
-
-    Attributes:
-        intercept_sd: The standard deviation of the log odds at an average row.
-        slope_scale: The size of the change over one standard deviation of a number, or over half the step
-            between two levels.
-        slope_shape: The shape of that scale's Gamma prior; the others have 2. A high one leaves a few
-            well-measured slopes nearly unshrunk, while many weak ones are still pulled together.
-        gap_scale: The size of the change when a cell is missing.
-        site_scale: The standard deviation among sites, or among the levels of a category with over 20.
-    """
-
-    intercept_sd: float = 5.0
-    slope_scale: float = 4.0
-    slope_shape: float = 5.0
-    gap_scale: float = 1.0
-    site_scale: float = 1.0
-
-    strength: ClassVar = dict.fromkeys(["intercept_sd", "slope_scale", "gap_scale", "site_scale"], -0.5)
-
-
-@storable("GPPrior")
-@dataclass(frozen=True, kw_only=True)
-class GPPrior(LogisticPrior):
-    """The same for a Gaussian process.
-
-    Attributes:
-        additive_scale: The standard deviation over the rows of the additive part.
-        radial_scale: The same for the radial part.
-    """
-
-    slope_scale: float = 1.5
-    slope_shape: float = 1.5
-    additive_scale: float = 0.7
-    radial_scale: float = 1.5
-
-    strength: ClassVar = LogisticPrior.strength | {"additive_scale": -0.5, "radial_scale": -0.5}
-
-
-@storable("PoolPrior")
-@dataclass(frozen=True)
-class PoolPrior(GPPrior):
-    """The same for a pool, whose other parts only correct its members.
-
-    Attributes:
-        spread: The standard deviation of each member's weight about equality.
-    """
-
-    spread: float = 0.12
-    _: KW_ONLY
-    intercept_sd: float = 0.3
-    slope_scale: float = 0.15
-    gap_scale: float = 0.3
-    additive_scale: float = 0.45
-    radial_scale: float = 0.7
-
-    strength: ClassVar = GPPrior.strength | {"spread": -0.5}
+ENOUGH_ROWS = 5
+"""To settle one slope."""
+_EXPECTED_TERMS = 5  # that matter, under a horseshoe
 
 
 @storable("RegressionModel")
 @dataclass(frozen=True, eq=False)
-class RegressionModel(SoftmaxFitting):
+class RegressionModel(RegressionFitting):
     """The model of the class given the features.
 
     Attributes:
         n_classes: The number of classes.
         prior: Its numbers.
-        filling: What stands in for missing cells.
+        filling: What judges how ordinary a row is, and without an imputer stands in for missing cells.
         linear: Whether it has the part `slope`.
-        span: With more columns than rows, the directions (feature, direction) that the rows span.
+        span: With more columns than rows, the directions (term, direction) that the rows span.
             In all the others the slopes keep their prior, so the engines need not search there.
         marked: For each column whose missing cells have a mark, its features.
         levels: For each column of `Rows.levels`, its part's name and its levels, with one more at the end.
@@ -128,6 +77,9 @@ class RegressionModel(SoftmaxFitting):
         log_share: The log of the class shares that their evidence is measured from.
         trust: What their weights are expected to sum to, which is less than 1 if they are too sure.
         rows_per_column: How many labelled rows there are to settle each slope.
+        terms: A formula's.
+        own_slopes: The slopes' prior, if it is not one ridge for all.
+        imputer: What completes a row with missing cells.
     """
 
     n_classes: int
@@ -142,24 +94,38 @@ class RegressionModel(SoftmaxFitting):
     log_share: Floats = field(default_factory=lambda: np.zeros(1))
     trust: float = 1.0
     rows_per_column: float = np.inf
+    terms: Terms | None = None
+    own_slopes: Slopes | None = None
+    imputer: Imputer | None = None
+
+    class_dim: ClassVar[str] = "category"
+    standard: ClassVar[Distribution] = ZeroSumNormal(UNIT)
 
     def graph(self, table: Table) -> None:
         import pymc as pm
 
         assert isinstance(self.prior, LogisticPrior)
         rows = table.labelled().rows
-        logits = pm.ZeroSumNormal("intercept", UNIT * self.prior.intercept_sd, dims="category")
-        for part, basis in self.bases(rows).items():
-            dims, unit = (self.dims[part], "category"), table.scale if part == "slope" else np.ones(1)
-            scale = pm.Gamma(f"{part}_scale", *self.scale_priors[part])
-            coef = scale * pm.ZeroSumNormal(f"{part}_z", UNIT, dims=dims)
+        completed, obs = self.complete(rows), "obs"
+        if len(completed.x) > len(rows):
+            pm.modelcontext(None).add_coord(obs := "completed_obs", range(len(completed.x)))
+        by_class = ["intercept", *self.dims] if self.class_dim == "category" else ["intercept"]
+        own = [name for name in by_class if is_replaced(name)]
+        intercept = pm.ZeroSumNormal("intercept", UNIT * self.prior.intercept_sd, dims="category")
+        effect: Any = np.zeros((len(completed.x), 1))
+        for part, basis in self.bases(completed.rows, completed.x).items():
+            dims, unit = (self.dims[part], self.class_dim), np.ones(1)
+            coef = self.standard_graph(f"{part}_z", dims)
             if part == "slope":
-                coef /= unit[:, None]
+                unit = table.scale if self.terms is None else unit
+                coef = self.slopes.graph(coef, self.scale_priors.get(part)) / unit[:, None]
+            else:
+                coef *= pm.Gamma(f"{part}_scale", *self.scale_priors[part])
             if is_replaced(part):
                 coef = pm.Flat(part, dims=dims)  # the user's prior takes its place
             elif part not in self.smooth:
                 coef = pm.Deterministic(part, coef, dims=dims)
-            logits += pm.Data(f"{part}_basis", basis * unit, dims=("obs", dims[0])) @ coef
+            effect = effect + pm.Data(f"{part}_basis", basis * unit, dims=(obs, dims[0])) @ coef
         if self.members:
             evidence = pm.Data("evidence", rows.evidence, dims=("obs", "member", "category"))
             scale = pm.Gamma("weights_scale", *self.scale_priors["weights"])
@@ -167,13 +133,42 @@ class RegressionModel(SoftmaxFitting):
             stretched = BEND + bend * scale * pm.Normal("weights_z", dims="member")
             bent = np.float64(self.trust) * pm.math.log1pexp(stretched) / bend
             weights = pm.Deterministic("weights", bent, dims="member")
-            logits += self.log_share + (weights[:, None] * evidence).sum(axis=1)
-        y = pm.Categorical("y", logit_p=logits, observed=rows.y, dims="obs")
+            effect += self.log_share + (weights[:, None] * evidence).sum(axis=1)
+        chances = self.link_graph(intercept, effect)
+        if obs != "obs":
+            each = chances["p"] if "p" in chances else pm.math.softmax(chances["logit_p"], axis=1)
+            chances = {"p": each[completed.versions].mean(axis=1)}
+        y = pm.Categorical("y", **chances, observed=rows.y, dims="obs")
         weigh("label_weights", y, rows.weight)
+        for name in own:
+            _refuse_common_shift(name)
 
-    def bases(self, rows: Rows) -> dict[str, Floats]:
-        """Each part's basis functions (row, function). A missing cell is at its mean given its row."""
-        return self._bases(rows, self.filling.fill(rows.x))
+    def standard_graph(self, name: str, dims: tuple[str, str]) -> Any:
+        """Coefficients under which each log odds has unit variance."""
+        import pymc as pm
+
+        return pm.ZeroSumNormal(name, UNIT, dims=dims)
+
+    def link_graph(self, intercept: Any, effect: Any) -> dict[str, Any]:
+        """The argument of `pm.Categorical`."""
+        return {"logit_p": intercept + effect}
+
+    def complete(self, rows: Rows) -> Completed:
+        """The training rows. Without an imputer, a missing cell is at its mean given its row."""
+        if self.imputer is None:
+            return Completed(rows, self.filling.fill(rows.x), np.arange(len(rows))[:, None])
+        return self.imputer.complete(rows)
+
+    def bases(self, rows: Rows, x: Floats) -> dict[str, Floats]:
+        """Each part's basis functions (row, function), where `x` has the missing cells filled in."""
+        bases = {part: basis(x) for part, basis in self.smooth.items()}
+        for (part, labels), level in zip(self.levels.items(), rows.levels.T, strict=True):
+            bases[part] = 1.0 * (level[:, None] % len(labels) == np.arange(len(labels)))  # unseen is the last
+        bases |= {
+            "gap": rows.unrecorded[:, [own[0] for own in self.marked.values()]].astype(float),
+            "slope": x if self.terms is None else self.terms(rows, x),
+        }
+        return {part: bases[part] for part in self.dims}
 
     # The same model in NumPy, for EM, sampling and prediction.
 
@@ -184,99 +179,167 @@ class RegressionModel(SoftmaxFitting):
             {part: f"{part}_function" for part in self.smooth}
             | {part: f"{part}_level" for part in self.levels}
             | ({"gap": "marked_feature"} if self.marked else {})
-            | ({"slope": "feature"} if self.linear else {})
+            | ({"slope": "term" if self.terms else "feature"} if self.linear else {})
         )
 
     @cached_property
-    def scale_priors(self) -> dict[str, Gamma]:
-        """A shape above 1 keeps a scale off zero (Chung and others 2013).
+    def slopes(self) -> Slopes:
+        return self.own_slopes or Slopes.ridge(len(self.filling.mean))
 
-        With few rows for each column, even noise parts the classes, and large slopes fit as well as none. So
-        the slopes' prior then reaches zero, and narrows until it speaks of their sum and not of each.
-        """
-        settings = vars(LogisticPrior() if isinstance(self.prior, str) else self.prior)
-        means = {"weights": settings["spread"]} if self.members else {}
-        means |= {
-            part: settings["site_scale" if part in self.levels else f"{part}_scale"] for part in self.dims
+    @property
+    def contrasts(self) -> Floats:
+        """(class, contrast): from a term's free coefficients to those along `class_dim`."""
+        return contrasts(self.n_classes)
+
+    @cached_property
+    def scale_priors(self) -> dict[str, Gamma | HalfCauchy]:
+        """Those of the scales that are learnt. A shape above 1 keeps one off zero (Chung and others 2013)."""
+        prior = LogisticPrior() if isinstance(self.prior, str) else self.prior
+        means = {"weights": vars(prior)["spread"]} if self.members else {}
+        for part in [part for part in self.dims if part != "slope"]:
+            means[part] = prior.site_scale if part in self.levels else vars(prior)[f"{part}_scale"]
+        priors: dict[str, Gamma | HalfCauchy] = {
+            part: Gamma(np.float64(2), 2 / np.float64(mean)) for part, mean in means.items()
         }
-        shapes = {part: np.float64(settings.get(f"{part}_shape", 2)) for part in means}
-        if self.linear and (settled := self.rows_per_column / _ENOUGH_ROWS) < 1:
-            means["slope"] *= min(1, max(settled, 1.5 / np.sqrt(len(self.filling.mean))))
-            shapes["slope"] = min(shapes["slope"], 1 + (shapes["slope"] - 1) * settled**2)
-        return {part: Gamma(shapes[part], shapes[part] / mean) for part, mean in means.items()}
+        n_terms, shape, mean = (
+            np.count_nonzero(~self.slopes.is_given),
+            np.float64(prior.slope_shape),
+            prior.slope_scale,
+        )
+        if not self.linear or self.slopes.shrinkage == "none":
+            return priors
+        if (
+            self.slopes.shrinkage == "horseshoe"
+        ):  # as Piironen and Vehtari (2017) advise, in units of the slab
+            odds = _EXPECTED_TERMS / max(n_terms - _EXPECTED_TERMS, _EXPECTED_TERMS)
+            return priors | {"slope": HalfCauchy(2 * odds / np.sqrt(self.rows_per_column * n_terms) / mean)}
+        # With few rows for each column, even noise parts the classes, and large slopes fit as well as none.
+        # So the prior then reaches zero, and narrows until it speaks of the slopes' sum and not of each.
+        if (settled := self.rows_per_column / ENOUGH_ROWS) < 1:
+            mean *= min(1, max(settled, 1.5 / np.sqrt(n_terms)))
+            shape = min(shape, 1 + (shape - 1) * np.float64(settled) ** 2)
+        return priors | {"slope": Gamma(shape, shape / mean)}
 
     @property
     def variables(self) -> dict[str, Variable]:
-        variables = {"intercept": Variable(("category",))}
+        variables, is_learnt = {"intercept": Variable(("category",))}, not isinstance(self.prior, str)
         for part, dim in self.dims.items():
-            variables[f"{part}_scale"] = Variable((), is_hyperparameter=not isinstance(self.prior, str))
-            variables[f"{part}_z"] = Variable((dim, "category"))
+            if part in self.scale_priors:
+                variables[f"{part}_scale"] = Variable((), is_hyperparameter=is_learnt)
+            if part == "slope" and self.slopes.shrinkage == "horseshoe":
+                variables["slope_local"] = Variable(("shrunk",), is_hyperparameter=True)
+            variables[f"{part}_z"] = Variable((dim, self.class_dim))
             if part not in self.smooth:
-                variables[part] = Variable((dim, "category"), power=-(part == "slope"))
+                variables[part] = Variable((dim, self.class_dim), power=-(dim == "feature"))
         if self.members:
             variables["weights_scale"] = Variable((), is_hyperparameter=True)
             variables["weights_z"] = variables["weights"] = Variable(("member",))
         return variables
 
     def coords(self, classes: list[Any], features: list[str]) -> Coords:
+        terms = self.terms.names if self.terms else features
         labels: Coords = {part: list(range(basis.width)) for part, basis in self.smooth.items()}
-        labels |= self.levels | {"gap": list(self.marked), "slope": features}
-        members = {"member": self.members} if self.members else {}
-        return {dim: labels[part] for part, dim in self.dims.items()} | members
+        labels |= self.levels | {"gap": list(self.marked), "slope": terms}
+        coords = {dim: labels[part] for part, dim in self.dims.items()}
+        if self.slopes.shrinkage == "horseshoe":
+            coords["shrunk"] = list(compress(terms, ~self.slopes.is_given))
+        return coords | ({"member": self.members} if self.members else {})
 
     def prior_terms(self, values: Parameters) -> Iterator[tuple[str, Distribution]]:
         assert isinstance(self.prior, LogisticPrior)
         yield "intercept", ZeroSumNormal(UNIT * self.prior.intercept_sd)
+        for part, prior in self.scale_priors.items():
+            yield f"{part}_scale", prior
+        if self.slopes.shrinkage == "horseshoe":
+            yield "slope_local", HalfCauchy(1.0)
         for part in self.dims:
-            yield f"{part}_scale", self.scale_priors[part]
-            yield f"{part}_z", ZeroSumNormal(UNIT)
-            if part not in self.smooth:
-                yield part, Derived(self.coefficients(values, part))
+            yield f"{part}_z", self.standard
         if self.members:
-            yield "weights_scale", self.scale_priors["weights"]
             yield "weights_z", Normal(0, 1)
-            yield (
-                "weights",
-                Derived(self.trust * pool_weights(values["weights_scale"] * values["weights_z"])[0]),
-            )
+        for name, value in self.derived(values).items():
+            yield name, Derived(value)
 
     def coefficients(self, values: Parameters, part: str) -> Floats:
         """(function, class), for a point or for each draw."""
+        if part == "slope":
+            return self.slopes.coefficients(values)
         return np.asarray(np.asarray(values[f"{part}_scale"])[..., None, None] * values[f"{part}_z"])
+
+    def derived(self, values: Parameters) -> Parameters:
+        """The variables that follow from the others, likewise."""
+        found = {part: self.coefficients(values, part) for part in self.dims if part not in self.smooth}
+        if self.members:
+            departures = np.asarray(values["weights_scale"])[..., None] * values["weights_z"]
+            found["weights"] = self.trust * pool_weights(departures)[0]
+        return found
+
+    def link(self, intercept: Floats, effect: Floats) -> Floats:
+        """The probabilities (draw, class, row). It may overwrite `effect`."""
+        effect += intercept[..., None]
+        effect -= effect.max(axis=1, keepdims=True)
+        np.exp(np.maximum(effect, -700, out=effect), out=effect)
+        effect /= effect.sum(axis=1, keepdims=True)
+        return effect
+
+    def density(self, rows: Rows, design: Floats, offset: Floats, scales: GroupScales) -> Any:
+        """That of some labelled rows, with their `design` (row, column) and `offset` (row, class)."""
+        evidence = np.empty((len(rows), 0, self.n_classes)) if rows.evidence is None else rows.evidence
+        return SoftmaxDensity(
+            design=np.vstack([design.T, np.ones((1, len(rows)))]).copy(),
+            evidence=self.trust * evidence.transpose(1, 2, 0).copy(),
+            offset=offset.T.copy()
+            if offset.any()
+            else np.broadcast_to(self.log_share, self.n_classes)[:, None],
+            y=rows.y,
+            weight=rows.weight,
+            scales=scales,
+        )
 
     def predictor(self, draws: Parameters) -> Predictor:
         tables = [draws[part] if part in draws else self.coefficients(draws, part) for part in self.dims]
-        shape = (len(draws["intercept"]), self.n_classes)
-        coef = np.empty((*shape, 1 + sum(table.shape[1] for table in tables)))
-        np.concatenate([*tables, draws["intercept"][:, None]], axis=1, out=coef.mT)
-        flat = coef.reshape(-1, coef.shape[2])
+        shape = (len(draws["intercept"]), len(self.contrasts))
+        coef = np.empty((*shape, sum(table.shape[1] for table in tables)))
+        np.concatenate([coef.mT[:, :0], *tables], axis=1, out=coef.mT)
+        flat = coef.reshape(shape[0] * shape[1], -1)
 
         def probability(rows: Rows, x: Floats) -> Floats:
-            design = np.hstack([*self._bases(rows, x).values(), np.ones((len(x), 1))])
-            logits = (flat @ design.T).reshape(*shape, len(x))
+            effect = (flat @ np.hstack([x[:, :0], *self.bases(rows, x).values()]).T).reshape(*shape, len(x))
             if rows.evidence is not None:
-                logits += self.log_share[:, None] + np.tensordot(draws["weights"], rows.evidence, (1, 1)).mT
-            return np.exp(np.maximum(log_softmax(logits, axis=1), -700))
+                effect += self.log_share[:, None] + np.tensordot(draws["weights"], rows.evidence, (1, 1)).mT
+            return self.link(draws["intercept"], effect)
 
         def predict(rows: Rows) -> Scores:
-            x, gaps = self.filling.fill(rows.x), np.isnan(rows.x)
-            result = probability(rows, x)
-            # A mark has learnt what a gap means. Any other gap is integrated out.
-            has_mark = np.isin(np.arange(x.shape[1]), [j for own in self.marked.values() for j in own])
-            unknown = gaps & ~(has_mark & rows.unrecorded)
-            if len(at := np.flatnonzero(unknown.any(axis=1))):
-                versions = x[at] + unknown[at] * self.filling.scatter(gaps[at])
-                result[..., at] = sum(probability(rows.take(at), each) for each in versions) / len(versions)
+            completed, x, versions = self._scattered(rows) if self.imputer is None else self.complete(rows)
+            result = probability(completed.take(versions[:, 0]), x[versions[:, 0]])
+            if len(lacking := np.flatnonzero(versions[:, 0] != versions[:, -1])):
+                others = (probability(completed.take(at), x[at]) for at in versions[lacking, 1:].T)
+                result[..., lacking] = reduce(iadd, others, result[..., lacking]) / versions.shape[1]
             return Scores(result)
 
         return predict
 
-    def _bases(self, rows: Rows, x: Floats) -> dict[str, Floats]:
-        bases = {part: basis(x) for part, basis in self.smooth.items()}
-        for (part, labels), level in zip(self.levels.items(), rows.levels.T, strict=True):
-            bases[part] = 1.0 * (level[:, None] % len(labels) == np.arange(len(labels)))  # unseen is the last
-        bases |= {
-            "gap": rows.unrecorded[:, [own[0] for own in self.marked.values()]].astype(float),
-            "slope": x,
-        }
-        return {part: bases[part] for part in self.dims}
+    def _scattered(self, rows: Rows) -> Completed:
+        """An indicator has learnt what a missing cell means. Any other one is integrated out."""
+        x, gaps = self.filling.fill(rows.x), np.isnan(rows.x)
+        has_mark = np.isin(np.arange(x.shape[1]), [j for own in self.marked.values() for j in own])
+        unknown = gaps & ~(has_mark & rows.unrecorded)
+        if not (at := unknown.any(axis=1)).any():
+            return Completed(rows, x, np.arange(len(rows))[:, None])
+        return Completed.of(rows, at, x, x[at] + unknown[at] * self.filling.scatter(gaps[at]))
+
+
+def _refuse_common_shift(name: str) -> None:
+    """Only differences between the classes are log odds, so a prior that moves them all alike says nothing."""
+    import pymc as pm
+
+    try:
+        draws = pm.draw(pm.modelcontext(None)[name], 400, random_seed=0, mode="FAST_COMPILE")
+    except (ValueError, NotImplementedError):  # it is improper
+        return
+    low, middle, high = np.quantile(draws, [0.25, 0.5, 0.75], axis=0)
+    shift, spread = np.abs(middle.mean(axis=-1)), (high - low).mean(axis=-1)
+    if ((shift > spread / 4) & (np.ptp(middle, axis=-1) < np.minimum(shift, spread / 2))).any():
+        raise InputError(
+            f"The prior for {name!r} moves every class alike, which cancels in the log odds. For a prior on a "
+            "log odds ratio, use coef_priors; or give each class its own mean."
+        )

@@ -50,6 +50,16 @@ class HalfNormal(NamedTuple):
         return np.abs(rng.normal(0, self.sd, shape))
 
 
+class HalfCauchy(NamedTuple):
+    median: float
+
+    def log_density(self, value: Floats) -> float:
+        return float(np.sum(np.log(2 / (np.pi * self.median)) - np.log1p((value / self.median) ** 2)))
+
+    def draw(self, shape: Shape, rng: Generator) -> Floats:
+        return np.abs(self.median * rng.standard_cauchy(shape))
+
+
 class LogNormal(NamedTuple):
     log_median: Any
     log_sd: float

@@ -8,12 +8,13 @@ import xarray as xr
 from scipy.special import softmax
 
 from latentzoo.arguments import check_choice, check_positive, interval_levels, read_seed
-from latentzoo.arrays import Floats, Seed, evenly_spaced, row_quantiles
+from latentzoo.arrays import Floats, Seed, evenly_spaced, row_quantiles, summarise
 from latentzoo.errors import InputError
 from latentzoo.fitting.fit import BLOCK_NUMBERS, Fit
 from latentzoo.inference.protocol import Scores
 from latentzoo.memory import require_memory
 from latentzoo.predictive import decisions, tabulation
+from latentzoo.queries.estimate import Estimate
 
 AVERAGES = ("probability", "density")
 
@@ -134,3 +135,14 @@ def _average(scores: Scores, average: str) -> Floats:
     if scores.log_density is None:
         raise InputError('This model has no density for the features to average. Use average="probability".')
     return np.asarray(np.einsum("sn,skn->kn", softmax(scores.log_density, axis=0), scores.probability))
+
+
+def at_least(fit: Fit, X: Any, ci_prob: float) -> Estimate:
+    """See `OrdinalClassifier.predict_at_least`."""
+    levels, (rows, index) = interval_levels(ci_prob), fit.encode(X)
+    blocks = fit.map_scores(
+        rows, lambda s: summarise(s.probability[:, :0:-1].cumsum(axis=1)[:, ::-1], levels)
+    )
+    return Estimate(
+        *(pd.DataFrame(part.T, index, fit.classes[1:]) for part in np.concatenate(blocks, axis=2))
+    )

@@ -14,7 +14,7 @@ from latentzoo.fitting.benefit import uncalibrated
 from latentzoo.fitting.crossfit import scored
 from latentzoo.fitting.fit import draw_seed
 from latentzoo.fitting.foreign import Learner, spec_of
-from latentzoo.fitting.specs.regression import LogisticSpec
+from latentzoo.fitting.specs.linear import LogisticSpec
 from latentzoo.reporting.study import Study
 from latentzoo.tables.dataset import Dataset
 

@@ -42,6 +42,11 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
     fitted = {key[:-1]: value for key, value in state.items() if key.endswith("_")}
     if name in _CLASSIFIERS_OF_FEATURES:  # the oldest have no kinds, and took every number as it is
         arguments.setdefault("kinds", None)
+    if name == "LogisticClassifier" and arguments["prior"] != "flat":  # its one prior was this ridge
+        arguments |= {
+            "shrinkage": "ridge",
+            "prior": arguments["prior"] or _make("LogisticPrior", slope_scale=4.0),
+        }
     if name == "LocalizedLDA":  # these had no effect
         arguments = {key: value for key, value in arguments.items() if key not in ("tune", "n_init")}
     if name == "AutoClassifier":  # None was the default, under which a candidate followed the pool

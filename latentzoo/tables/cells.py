@@ -11,6 +11,7 @@ from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import InputError, Notice
 from latentzoo.tables.contents import Content, no_features, number_content
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
+from latentzoo.tables.formula import Formula
 from latentzoo.tables.kinds import Kinds, asked_kinds, column_named
 from latentzoo.tables.missing_codes import code_note, find_codes
 from latentzoo.tables.spellings import lookalike_note
@@ -29,6 +30,7 @@ class Reading:
         site: The column that names each row's site, if there is one.
         text: Whether the model takes categories and cells below a limit.
         missing_codes: Whether a number such as -99 may stand for a missing cell.
+        formula: The argument. The columns that it does not name are not read.
     """
 
     kinds: Kinds = "auto"
@@ -36,6 +38,7 @@ class Reading:
     site: str | int | None = None
     text: bool = True
     missing_codes: bool = True
+    formula: str | None = None
 
 
 NUMBERS = Reading(None, text=False)
@@ -54,6 +57,7 @@ class Cells:
         units: Those that stood beside the numbers, if the table was read from a file.
         contents: By name, what each column holds.
         codes: For each column that may have them, by name, the numbers that stood for a missing cell.
+        formula: The model's, if it has one.
     """
 
     features: Features
@@ -64,6 +68,7 @@ class Cells:
     units: dict[str, str] | None = None
     contents: dict[str, Content] = field(default_factory=dict)
     codes: dict[str, list[float]] = field(default_factory=dict)
+    formula: Formula | None = None
 
     def take(self, rows: Any) -> Self:
         return replace(self, features=self.features.take(rows))
@@ -131,11 +136,22 @@ def outline(
     if reading.site is not None:
         at = column_named(reading.site, names, named, "site")
         site, given[at] = names[at], "categorical"
+    formula = None if reading.formula is None else Formula.read(reading.formula, names, site)
+    for j in map(names.index, formula.references if formula else ()):
+        if not getattr(dtypes[j], "ordered", False):
+            given.setdefault(j, "categorical")
     asked = [given.get(j, None if reading.kinds is None else reading.rest) for j in range(len(names))]
     trusted = range(len(names)) if reading.kinds is None else given  # their numbers are taken as they are
     contents, readers = {names[j]: Content.NUMBER for j in trusted}, dict[int, Levels | float]()
     texts = (j for j, dtype in enumerate(dtypes) if isinstance(asked[j], list) or dtype.kind not in "fiubcmM")
-    wanted = list(texts) if reading.text else []
+    unused = (
+        {j for j, name in enumerate(names) if name != site} - set(map(names.index, formula.columns))
+        if formula
+        else set()
+    )
+    wanted = [j for j in texts if j not in unused] if reading.text else []
+    for j in unused:
+        readers[j], contents[names[j]], asked[j] = Levels([], False), Content.UNUSED, None
     floors, undeclared = {}, {}
     for j, counts in zip(wanted, count(wanted), strict=True):
         name, found = names[j], read_text(names[j], counts, dtypes[j], asked[j])
@@ -156,7 +172,7 @@ def outline(
         if not isinstance(readers.get(j), Levels) and given.get(j, "auto") == "auto"
     )
     codes: dict[str, list[float]] = {name: [] for name in plain if open_to_codes}
-    return Cells(features, asked, readers, site, notices, contents=contents, codes=codes)
+    return Cells(features, asked, readers, site, notices, contents=contents, codes=codes, formula=formula)
 
 
 def without_codes(features: Features, codes: dict[str, list[float]]) -> Features:

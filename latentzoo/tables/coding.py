@@ -6,11 +6,13 @@ Each model has a style, which gives each kind of column one of these forms:
     score      a grade as one such number
     table      a column of `levels`
     hurdle     a column of `levels` for "at the floor", and a number that is missing there
-    codes      a 0/1 column of `x` for each level but the commonest
+    codes      a 0/1 column of `x` for each level but the first
     spike      a 0/1 column for "at the floor", and a number that is at its least there
     sticks     for each level but the last, whether it is the one, given that no earlier one is
     grades     the level number, which stands for a latent value between two cuts
     censored   a number, which at the floor stands for any latent value below
+
+The style "given" is for coefficients that will be read. It guesses no kind for a number, and bends none.
 """
 
 import re
@@ -27,7 +29,7 @@ from latentzoo.tables.kinds import Column
 from latentzoo.tables.layout import CODE_UNIT, UNSEEN, Layout, Tabled
 from latentzoo.tables.rows import Rows
 
-type Style = Literal["tables", "scores", "linear", "local", "regression", "probit", "cells"]
+type Style = Literal["tables", "scores", "linear", "local", "regression", "given", "probit", "cells"]
 
 _FORMS = {
     "tables": {"categorical": "table", "ordinal": "table", "floored": "hurdle"},
@@ -35,6 +37,7 @@ _FORMS = {
     "linear": {"categorical": "codes", "ordinal": "score", "floored": "hurdle"},
     "local": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
     "regression": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
+    "given": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
     "probit": {"categorical": "sticks", "ordinal": "grades", "floored": "censored"},
 }
 MOST_CODED_LEVELS = 20
@@ -52,6 +55,7 @@ class Coding:
         forms: One of this module's for each, or "cell" to pass it on untouched.
         location: With `scale`, what standardises each column of `x`.
         scale: See `location`.
+        keeps_cells: Whether its rows hold the cells too.
     """
 
     names: list[str]
@@ -59,6 +63,7 @@ class Coding:
     forms: list[str]
     location: Floats
     scale: Floats
+    keeps_cells: bool = False
 
     @staticmethod
     def of(
@@ -121,7 +126,9 @@ class Coding:
             elif form == "grades":
                 layout.cuts[own[0]] = ndtri(np.cumsum(column.shares)[:-1])
             elif form == "censored":
-                layout.floors[own[0]] = float((_cut(column) - self.location[own[0]]) / self.scale[own[0]])
+                layout.floors[own[0]] = float(
+                    (floor_value(column) - self.location[own[0]]) / self.scale[own[0]]
+                )
         return layout
 
     def rows(self, cells: Floats, n_classes: int) -> Rows:
@@ -134,7 +141,8 @@ class Coding:
             )
         x -= self.location
         x /= self.scale
-        return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout)
+        kept = np.array(cells, float) if self.keeps_cells else None
+        return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout, cells=kept)
 
     def cells(self, rows: Rows) -> Floats:
         """The reverse, which gives only cells that the columns can hold."""
@@ -183,7 +191,7 @@ def _suffixes(column: Column, form: str) -> list[str]:
     return {"table": [], "spike": ["=floor", ""]}.get(form, [""])
 
 
-def _cut(column: Column) -> float:
+def floor_value(column: Column) -> float:
     """Where a floored column is censored, after the power: just under its smallest measurement.
 
     The floor itself may be only a code, such as 0 for "too little to measure".
@@ -206,11 +214,11 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
     else:
         x, at_floor = column.bend(cells)[:, None], column.at_floor(cells)[:, None]
         if form == "censored":
-            x = np.maximum(x, _cut(column))
+            x = np.maximum(x, floor_value(column))
         elif form == "hurdle":
             x, levels = np.where(at_floor, np.nan, x), np.where(missing[:, None], UNSEEN, at_floor)
         elif form == "spike":
-            x = np.c_[at_floor, np.maximum(x, _cut(column))]
+            x = np.c_[at_floor, np.maximum(x, floor_value(column))]
     return np.where(missing[:, None], np.nan, x), levels
 
 
@@ -229,7 +237,7 @@ def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
     if form == "number":
         return cells
     if form == "censored":
-        return np.where(x[:, 0] <= _cut(column) + 1e-9 * (column.high - column.low), column.low, cells)
+        return np.where(x[:, 0] <= floor_value(column) + 1e-9 * (column.high - column.low), column.low, cells)
     return np.where((levels if form == "hurdle" else x)[:, 0] > 0.5, column.low, cells)
 
 
@@ -248,6 +256,8 @@ def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[An
     sd = reach * (np.sqrt(np.average(((x - mean) / reach) ** 2, weights=weight)) or 1.0)
     if form == "censored":  # those of the normal that has this share at the floor, and this mean above it
         cut = ndtri(column.shares[1])
-        sd = (mean - _cut(column)) / (np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi) / column.shares[0] - cut)
-        return _cut(column) - cut * sd, sd
+        sd = (mean - floor_value(column)) / (
+            np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi) / column.shares[0] - cut
+        )
+        return floor_value(column) - cut * sd, sd
     return ([column.shares[1], mean], [CODE_UNIT, sd]) if form == "spike" else (mean, sd)

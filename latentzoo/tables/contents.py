@@ -58,6 +58,7 @@ class Content(Enum):
     SERIAL = "serial number"
     ROW_NUMBERS = "row numbers"
     EMPTY = "empty"
+    UNUSED = "not in the formula"
 
 
 def words_are_strays(numbers: pd.Series, words: pd.Series) -> bool:

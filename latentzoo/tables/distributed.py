@@ -195,7 +195,7 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
     if schema.coding.changed and not schema.n_unlabelled:  # a coding makes gaps in x, and takes some away
         complete = not any(_compute([task(_has_gaps, part) for part in standardised]))
     rows = PartitionedRows(standardised, sample, float(data.weight.sum()), complete)
-    return announce(schema, oddities(schema, replace(few, cells=cells), kept, style)), rows
+    return announce(schema, oddities(schema, replace(few, cells=cells), kept, style), style), rows
 
 
 def _compute(tasks: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.arguments import is_auto
 from latentzoo.arrays import Bools, Floats, Ints, shares
 from latentzoo.errors import InputError, Notice
 from latentzoo.storage.registry import storable
@@ -48,6 +49,8 @@ class Column:
         power: What is applied to a skewed or floored column, if anything.
         bounds: What a number cannot pass, as far as the cells show.
         had_words: Whether any cell was text, such as "ND".
+        reference: The level that the others are set against, if a regression has settled it.
+        is_pair: Whether it is a number that had only two values.
     """
 
     kind: str
@@ -61,6 +64,8 @@ class Column:
     power: Power | None = None
     bounds: tuple[float, float] = (-np.inf, np.inf)
     had_words: bool = False
+    reference: Any = None
+    is_pair: bool = False
 
     @property
     def has_levels(self) -> bool:
@@ -84,8 +89,17 @@ class Column:
 
         Two categories are sorted, so that the contrast runs from 0 to 1 and from "no" to "yes".
         """
+        if self.reference is not None:
+            return sorted(self.labels, key=lambda label: label != self.reference)
         is_pair = self.kind == "categorical" and len(self.values) == 2
         return sorted(self.labels, key=None if self.text is None else str) if is_pair else self.labels
+
+    def against(self, reference: Any) -> "Column":
+        """With this level as the reference, which for a category is then the first."""
+        if self.kind != "categorical":
+            return replace(self, reference=reference)
+        order = np.argsort([label != reference for label in self.labels], kind="stable")
+        return replace(self, reference=reference, values=self.values[order], shares=self.shares[order])
 
     def nearest(self, cells: Floats) -> Ints:
         """The number of the level that is nearest to each cell."""
@@ -155,16 +169,21 @@ def asked_kinds(kinds: Kinds, names: list[str], named: bool) -> dict[int, Any]:
 
 
 def describe(
-    names: list[str], sample: Rows, asked: list[Any], readers: dict[int, Any], kept: Ints
+    names: list[str], sample: Rows, asked: list[Any], readers: dict[int, Any], kept: Ints, as_given: bool
 ) -> list[Column]:
-    """Every column of the table, from a sample of their cells. Only those that are `kept` get powers."""
+    """Every column of the table, from a sample of their cells. Only those that are `kept` get powers.
+
+    With `as_given`, a number is continuous and has no power, unless its kind was asked for.
+    """
     if not (readers or any(asked[j] is not None for j in kept)):
         return [BARE] * len(names)
+    asked = ["continuous" if as_given and is_auto(kind) else kind for kind in asked]
     columns = [
         _describe(name, sample.x[:, j], sample.weight, asked[j], readers.get(j))
         for j, name in enumerate(names)
     ]
-    numeric = [j for j in kept if not columns[j].has_levels]
+    is_plain = [column.has_levels or (as_given and column.had_words) for column in columns]
+    numeric = [j for j in kept if not is_plain[j]]
     if all(columns[j].kind == "continuous" for j in numeric):
         return columns
     cells = np.array([np.where(sample.x[:, j] < columns[j].least, np.nan, sample.x[:, j]) for j in numeric]).T
@@ -210,7 +229,7 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         return Column(kind, low, low, high, False)
     lowest, highest = _bounds(low, high, whole, np.bincount(which, np.maximum(weight, 1)))
     if kind != "floored":
-        return Column(kind, low, low, high, whole, bounds=(lowest, highest))
+        return Column(kind, low, low, high, whole, bounds=(lowest, highest), is_pair=len(values) == 2)
     least, parts = float(values[1]), shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
     return Column(
         kind, low, least, high, whole, shares=parts, bounds=(least, highest), had_words=reader is not None

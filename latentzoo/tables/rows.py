@@ -75,6 +75,7 @@ class Rows:
         unit: What is independent, where there are no groups.
         evidence: For a pool, what its members say of each row (row, member, class).
         withheld: The cells of `x` that were recorded and then hidden, so that their absence says nothing.
+        cells: For a formula, the cells as they were given, since `x` gives them back only up to rounding.
     """
 
     x: Floats
@@ -88,6 +89,7 @@ class Rows:
     unit: Unit = "auto"
     evidence: Floats | None = None
     withheld: Bools | None = None
+    cells: Floats | None = None
 
     def __post_init__(self) -> None:
         if not self.levels.shape[1]:

@@ -22,6 +22,7 @@ from latentzoo.tables.text import Levels, as_numbers, unseen_note
 from latentzoo.words import quoted
 
 FARTHEST = 1e100
+_MOST_COMPLETED = 500
 
 storable("Notice")(Notice)
 
@@ -93,6 +94,11 @@ class Schema:
     def axes(self) -> list[str]:
         """Names along the model's dim `feature`, where a category may have several or none."""
         return self.coding.features
+
+    @property
+    def has_covariance(self) -> bool:
+        """Whether the `axes` are few enough for a full covariance to be learnt of them."""
+        return len(self.axes) <= min(self.class_counts.sum(), _MOST_COMPLETED)
 
     @property
     def cell_dim(self) -> str:

@@ -15,6 +15,8 @@ from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
 from latentzoo.words import quoted
 
+UNUSED = "it is not in the formula"
+
 _ROWS_PER_COLUMN = 5  # with fewer, columns can be dependent by chance
 _DEPENDENT = 1e-9  # the share of a column's variance that the others leave unexplained
 _BLOCK = 50_000
@@ -125,7 +127,7 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
         candidates = [j for j in candidates if names[j] != site]  # its level numbers are not amounts
         if (gaps := np.isnan(features.values[:, names.index(site)])).any():
             raise InputError(f"Row {features.index[gaps][0]} has no site in {site!r}. Give every row one.")
-    dependent = _dependent_columns(sums, candidates)
+    dependent = {} if cells.formula else _dependent_columns(sums, candidates)  # its terms may differ
     if dependent and _too_few_distinct_rows(features.values[:, candidates]):
         dependent = {}
     for j, slopes in dependent.items():
@@ -151,6 +153,8 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
 
 
 def _why_left_out(name: str, content: Content, is_text: bool) -> str:
+    if content is Content.UNUSED:
+        return UNUSED
     what = {Content.SERIAL: "numbers the rows", Content.DATE: "holds dates"}.get(content, "holds identifiers")
     kind = "categorical" if is_text else "continuous"
     return f"it {what}. To use it, pass kinds={{{name!r}: {kind!r}}}, or --kind on the command line"
@@ -269,7 +273,8 @@ def telling_gaps(cells: Floats, y: Ints, names: list[str]) -> list[Notice]:
         if is_clear and chi_square > _TELLING * len(y):
             found.append(names[j])
     message = (
-        f"Whether a cell is missing depends on the class in {quoted(found, 5)}, and this model makes no use "
-        "of that. If new rows will have such gaps too, try LogisticClassifier (--model logistic), which does."
+        f"Whether a cell is missing depends on the class in {quoted(found, 5)}, and this model does not "
+        "predict from that. If new rows will have such gaps too, AutoClassifier and GPClassifier (--model auto "
+        "or gp) do."
     )
     return [Notice("telling gaps", message)] if found else []

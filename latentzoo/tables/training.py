@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Floats
-from latentzoo.errors import Notice, quietly
+from latentzoo.errors import InputError, Notice, quietly
 from latentzoo.tables import screening
 from latentzoo.tables.cells import NUMBERS, Cells, parse
 from latentzoo.tables.coding import Coding, Style
@@ -14,13 +14,15 @@ from latentzoo.tables.copies import repeat_notices
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.digest import digest
 from latentzoo.tables.grades import scores_predict_better
-from latentzoo.tables.kinds import chosen_note, describe
+from latentzoo.tables.kinds import Column, chosen_note, describe
 from latentzoo.tables.labels import unlabelled_code
 from latentzoo.tables.leaks import find_leaks
 from latentzoo.tables.rows import SAMPLE_SIZE, UNLABELLED, Rows, spread_over_classes
 from latentzoo.tables.schema import FARTHEST, Schema
 from latentzoo.tables.screening import ColumnSums, Screened
 from latentzoo.tables.spellings import lookalike_note, merged_note
+from latentzoo.tables.text import Levels
+from latentzoo.words import quoted
 
 
 def code(
@@ -48,7 +50,9 @@ def code(
         schema = replace(
             schema, digest=digest(schema, every, rows if used is data else schema.rows_of(every), data)
         )
-        schema = announce(schema, oddities(schema, replace(used, cells=cells), kept, style) if screen else [])
+        schema = announce(
+            schema, oddities(schema, replace(used, cells=cells), kept, style) if screen else [], style
+        )
     return schema, labelled(used, rows)
 
 
@@ -69,12 +73,14 @@ def learn_schema(
 ) -> Schema:
     """The kinds of column and their coding. `sample` has some rows' cells in all the columns."""
     names, kept = [cells.features.name(j) for j in range(sample.n_features)], screened.kept
-    columns = dict(zip(names, describe(names, sample, cells.asked, cells.readers, kept), strict=True))
+    described = describe(names, sample, cells.asked, cells.readers, kept, as_given=style == "given")
+    columns = dict(zip(names, described, strict=True))
     used = {names[j]: columns.pop(names[j]) for j in kept}
+    used = _with_references(used, data, cells) if style == "given" else used
     site, sample = cells.site if cells.site in used else None, replace(sample, x=sample.x[:, kept])
     graded = style == "tables" and scores_predict_better(list(used.values()), sample)
     coding = Coding.of(used, "scores" if graded else style, sample, screened.moments, site)
-    farthest = FARTHEST
+    coding, farthest = replace(coding, keeps_cells=cells.formula is not None), FARTHEST
     if style == "cells" or not standardize:
         farthest *= float(screened.moments[1].max(initial=1.0))
         coding = replace(coding, location=np.zeros_like(coding.location), scale=np.ones_like(coding.scale))
@@ -108,6 +114,32 @@ def learn_schema(
     )
 
 
+def _with_references(columns: dict[str, Column], data: Dataset, cells: Cells) -> dict[str, Column]:
+    """The reference is the level that the formula names, or else the lowest code, or the commonest word.
+
+    A fold keeps the whole table's, so that a coefficient means the same in each.
+    """
+    named, whole = cells.formula.references if cells.formula else {}, data.cells or cells
+    wholly = {whole.features.name(j): each for j, each in whole.readers.items() if isinstance(each, Levels)}
+    result = dict(columns)
+    for name, column in columns.items():
+        if not column.has_levels or name == cells.site:
+            continue
+        labels, reference = column.labels, column.reference_first[0]
+        if named.get(name) is not None:
+            reference = next((label for label in labels if named[name] in (label, str(label))), None)
+            if reference is None:
+                raise InputError(
+                    f"The formula's reference {named[name]!r} is no level of {name!r}, which has {quoted(labels)}."
+                )
+        elif name in named and column.text is None:
+            reference = min(labels)
+        elif name in wholly and len(labels) > 2:
+            reference = next(label for label in wholly[name].labels if label in labels)
+        result[name] = column.against(reference)
+    return result
+
+
 def oddities(schema: Schema, data: Dataset, kept: Floats, style: Style) -> list[Notice]:
     """Leaks, serial numbers, wild cells, repeated rows, and gaps that the model should have heeded."""
     columns, cells, y, leaks = schema.coding.columns, data.cells, data.y, find_leaks(data)
@@ -128,14 +160,25 @@ def oddities(schema: Schema, data: Dataset, kept: Floats, style: Style) -> list[
     ]
 
 
-def announce[S: Schema](schema: S, oddities: list[Notice]) -> S:
+def missing_cells_are(schema: Schema, style: Style) -> str:
+    """What a model of this style does with them, as a sentence."""
+    if style == "given" and schema.has_covariance:
+        return "Each is averaged over values that suit its row and its label, as if missing at random."
+    if style in ("given", "regression"):
+        marks = ", and a column with three or more gets a missingness indicator" * (style == "regression")
+        return f"Each is set to its mean given the rest of its row{marks}."
+    return "Their rows are used without them."
+
+
+def announce[S: Schema](schema: S, oddities: list[Notice], style: Style) -> S:
     """Issue every notice about the table, and keep them in the schema."""
-    left_out = schema.left_out.items()
+    left_out = [(name, why) for name, why in schema.left_out.items() if why != screening.UNUSED]
     notices = [Notice("left out", f"Column {name!r} is left out: {why}.", name) for name, why in left_out]
     notices += schema.notices
     if schema.n_missing:
-        text = f"Missing cells: {schema.n_missing:,}. Their rows are used without them."
-        notices.append(Notice("missing", text))
+        notices.append(
+            Notice("missing", f"Missing cells: {schema.n_missing:,}. {missing_cells_are(schema, style)}")
+        )
     if schema.n_unlabelled:
         text = f"Rows without a label: {schema.n_unlabelled:,} of {schema.n_rows:,}."
         notices.append(Notice("unlabelled", text))

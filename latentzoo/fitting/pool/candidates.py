@@ -12,8 +12,9 @@ from latentzoo.fitting.fit import Fit, Spec
 from latentzoo.fitting.localized import LocalFit, LocalSpec
 from latentzoo.fitting.pool.screening import MOST_COLUMNS, best_columns
 from latentzoo.fitting.run import ModelSpec
+from latentzoo.fitting.specs.linear import LogisticSpec
 from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec, HierarchicalSpec
-from latentzoo.fitting.specs.regression import LogisticSpec, ProcessSpec
+from latentzoo.fitting.specs.regression import ProcessSpec
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.ranks import NormalScores
@@ -43,7 +44,7 @@ class Candidate:
     def gains_from_ranks(self) -> bool:
         """A Gaussian process sees the ranks already, and MDA's subclasses follow a skewed shape as it is."""
         bends = isinstance(self.spec, ProcessSpec | DiscriminantSpec)
-        return not (bends or self.spec.priors or isinstance(self.spec.kinds, Mapping))
+        return not (bends or self.spec.names_columns or isinstance(self.spec.kinds, Mapping))
 
     def for_folds(self, member: Fit) -> "Candidate":
         """A fold wants only the mean that a few draws give, and localized LDA is not tuned again."""
@@ -80,7 +81,9 @@ class Candidate:
         if len(shown) < len(names):
             cells = cells.only([names.index(name) for name in shown])
         spec = replace(spec, kinds={name: kinds[name] for name in shown}) if follows else spec
-        if spec.site is not None or isinstance(self.spec.kinds, Mapping):  # it reads in its own way
+        if (
+            spec.site is not None or spec.reading.formula or isinstance(self.spec.kinds, Mapping)
+        ):  # it reads in its own way
             cells = spec.read(data.with_table(schema.frame(values)[shown])).cells or cells
         return replace(self, spec=spec), replace(data, cells=cells, is_part=True)
 
@@ -111,7 +114,7 @@ def default_candidates(inference: str, n_features: int, n_classes: int) -> dict[
             "screened lda": Candidate(
                 GaussianSpec(covariance_type="tied", df=2 * _TAILS, **short), screened=True
             ),
-            "screened logistic": Candidate(LogisticSpec(**regression), screened=True),
+            "screened logistic": Candidate(LogisticSpec(shrinkage="ridge", **regression), screened=True),
             "gp": process,
         }
     return {

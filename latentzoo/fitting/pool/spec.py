@@ -21,7 +21,7 @@ from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.regression import CorrectionSpec
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.engines import ENGINES
-from latentzoo.models.regression import PoolPrior
+from latentzoo.models.regression_priors import PoolPrior
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset

@@ -1,4 +1,4 @@
-"""Models of the class given the features: logistic regression, the Gaussian process and the correction."""
+"""What the regressions share; the Gaussian process; and the correction that a pool rests on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +15,8 @@ from latentzoo.errors import InputError
 from latentzoo.fitting.run import ModelFit, ModelSpec
 from latentzoo.fitting.setup import Setup
 from latentzoo.inference.engines import ENGINES, Engine
-from latentzoo.models.regression import GPPrior, LogisticPrior, PoolPrior, RegressionModel
+from latentzoo.models.regression import RegressionModel
+from latentzoo.models.regression_priors import GPPrior, PoolPrior
 from latentzoo.numerics.regression.bases import Additive, Basis, GivenKernel, Radial, Ranks
 from latentzoo.numerics.regression.filling import Filling
 from latentzoo.numerics.regression.fitting import sample_regression
@@ -54,6 +55,7 @@ class RegressionSpec(ModelSpec):
     """A `RegressionModel`."""
 
     summary: ClassVar[str]
+    model_type: ClassVar[type[RegressionModel]] = RegressionModel
     rough: ClassVar = {"chains": 4, "draws": 7, "tune": 18, "thin": 2}
 
     @property
@@ -70,11 +72,7 @@ class RegressionSpec(ModelSpec):
     def settle(self, schema: Schema, data: Data, rng: np.random.Generator) -> Setup:
         rows, coding = data if isinstance(data, Rows) else data.sample, schema.coding
         sample = Distinct.of(rows, self._expected(schema, rows), _SAMPLE_ROWS)
-        filling, gaps = Filling.of(sample.x), _count_gaps(rows) if rows is data else data.add_up(_count_gaps)
-        marked = {
-            schema.features[j]: np.flatnonzero(coding.source == j).tolist()
-            for j in np.unique(coding.source[gaps >= _GAPS_FOR_A_MARK])
-        }
+        filling, marked = Filling.of(sample.x), self._marked(schema, data)
         levels = {}
         for j, table in zip(coding.tabled, rows.layout.tables, strict=True):
             name, other = (
@@ -82,27 +80,49 @@ class RegressionSpec(ModelSpec):
             )
             levels[name] = [*table.labels, other]
         smooth = self._smooth_parts(schema, sample, filling) if rows.n_features else {}
-        every = sample.x if len(sample.x) < _SAMPLE_ROWS else rows.x
-        is_wide = rows is data and rows.n_features > len(every)
-        span = principal_axes(filling.fill(every), len(every))[1] if is_wide else None
         prior, linear = self.model_prior(schema), rows.n_features > 0
-        model = RegressionModel(rows.n_classes, prior, filling, linear, span, marked, levels, smooth)
-        model = replace(model, rows_per_column=float(schema.class_counts.sum() / max(rows.n_features, 1)))
+        model = self.model_type(rows.n_classes, prior, filling, linear, None, marked, levels, smooth)
+        model = self._with_slopes(model, schema, rows.sample)
+        n_terms = np.count_nonzero(~model.slopes.is_given)
+        model = replace(model, rows_per_column=float(schema.class_counts.sum() / max(n_terms, 1)))
+        if rows is data and model.linear and model.slopes.shrinkage != "horseshoe":
+            model = replace(model, span=_span(model, rows, sample))
         return Setup(spec=self, schema=schema, model=model)
 
     def statement(self, model: RegressionModel) -> tuple[str, list[str]]:
-        known = _TERMS | {
-            part: (f"{part}[row's level]", f"{part} ~ Normal(0, {part}_scale^2)") for part in model.levels
-        }
+        known = (
+            _TERMS
+            | self._slope_words(model)
+            | {part: (f"{part}[row's level]", f"{part} ~ Normal(0, {part}_scale^2)") for part in model.levels}
+        )
         if isinstance(getattr(model.smooth.get("radial"), "functions", None), GivenKernel):
             known["radial"] = "radial(x)", "radial ~ GP(0, radial_scale^2 kernel(x, x'))"
         terms = [known[part] for part in known if part in model.dims]
         if model.members:
             evidence = "evidence_m = log(p_m(class | x) / share), with weights_m > 0"
             terms.insert(0, ("log share + sum_m weights_m evidence_m(x)", evidence))
-        logits = " + ".join(["intercept", *(term for term, _ in terms)])
         priors = [] if isinstance(model.prior, str) else [prior for _, prior in terms]
-        return self.summary, [f"y ~ Categorical(softmax({logits}))", *priors]
+        return self.summary, [*self._link_words(model, [term for term, _ in terms]), *priors]
+
+    def _link_words(self, model: RegressionModel, terms: list[str]) -> list[str]:
+        return [f"y ~ Categorical(softmax({' + '.join(['intercept', *terms])}))"]
+
+    def _slope_words(self, model: RegressionModel) -> dict[str, tuple[str, str]]:
+        return {}
+
+    def _marked(self, schema: Schema, data: Data) -> dict[str, list[int]]:
+        """The columns that get a missingness indicator, as in `RegressionModel`."""
+        source, gaps = (
+            schema.coding.source,
+            _count_gaps(data) if isinstance(data, Rows) else data.add_up(_count_gaps),
+        )
+        return {
+            schema.features[j]: np.flatnonzero(source == j).tolist()
+            for j in np.unique(source[gaps >= _GAPS_FOR_A_MARK])
+        }
+
+    def _with_slopes(self, model: RegressionModel, schema: Schema, sample: Rows) -> RegressionModel:
+        return model
 
     def _expected(self, schema: Schema, rows: Rows) -> Floats:
         """The class probabilities that the smooth parts have to improve on."""
@@ -110,20 +130,6 @@ class RegressionSpec(ModelSpec):
 
     def _smooth_parts(self, schema: Schema, sample: Distinct, filling: Filling) -> dict[str, Basis]:
         return {}
-
-
-@storable("LogisticSpec")
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LogisticSpec(RegressionSpec):
-    title = "LogisticClassifier"
-    summary = "Multinomial logistic regression."
-    prior_type = LogisticPrior
-    takes_dask = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.prior, str) and self.site is not None:
-            raise InputError('Sites are pooled by their prior, so site cannot go with prior="flat".')
 
 
 @storable("ProcessSpec")
@@ -266,6 +272,17 @@ def _trust(rows: Rows, log_share: Floats) -> float:
     heights = np.array([rows.weight @ log_softmax(log_share + f * evidence, axis=1)[truth] for f in factors])
     heights[-1] += np.log(len(factors) - 1)
     return float(max(factors @ softmax(heights), factors[1]))
+
+
+def _span(model: RegressionModel, rows: Rows, sample: Distinct) -> Floats | None:
+    """As in `RegressionModel`. None if the rows span every direction."""
+    is_free = ~model.slopes.is_given
+    if is_free.sum() <= len(sample.x):
+        return None
+    completed = model.complete(rows)
+    basis = model.slopes.whitened(model.bases(completed.rows, completed.x)["slope"])[0]
+    distinct = basis[np.unique(basis[:, is_free].round(9), axis=0, return_index=True)[1]][:, is_free]
+    return principal_axes(distinct, len(distinct))[1] if len(distinct) < is_free.sum() else None
 
 
 def _count_gaps(rows: Rows) -> Any:

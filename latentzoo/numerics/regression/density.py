@@ -17,7 +17,9 @@ from scipy.linalg import helmert
 from scipy.special import expit
 
 from latentzoo.arrays import Floats, Ints, weights_by_group
+from latentzoo.inference.scales import GroupScales
 from latentzoo.inference.transport import Grouped
+from latentzoo.numerics.regression.cumulative import CumulativeDensity
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
 _BLOCK_ROWS = 5_000
@@ -47,13 +49,10 @@ class SoftmaxDensity(Grouped):
     evidence: Floats
     """(member, class, row)."""
     offset: Floats
-    """(class, 1)."""
+    """(class, 1), or (class, row)."""
     y: Ints
     weight: Floats
-    membership: Floats = field(kw_only=True)
-    widths: Floats = field(kw_only=True)
-    shapes: Floats
-    fixed_precision: Floats
+    scales: GroupScales
 
     def likelihoods(self, points: Floats) -> Floats:
         logits = self._logits(points)
@@ -63,7 +62,17 @@ class SoftmaxDensity(Grouped):
         )
 
     def gradients(self, points: Floats) -> Floats:
-        residual = self._observed - self._probability(points, weight=self.weight)
+        return self._gradients(points, self._observed - self._probability(points, weight=self.weight))
+
+    def by_row(self, points: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+        """The labels' probabilities (chain, row), and the gradient of their logs under any such weights."""
+        probability = self._probability(points)
+        chance = probability.reshape(len(points), -1).take(self._own, axis=1)
+        return chance, lambda weight: self._gradients(
+            points, (self._indicators - probability) * weight[:, None]
+        )
+
+    def _gradients(self, points: Floats, residual: Floats) -> Floats:
         by_contrast = (self._contrasts.T @ residual).reshape(-1, len(self.y))
         table = (by_contrast @ self.design.T).reshape(len(points), -1, len(self.design)).mT
         by_weight = residual.reshape(len(points), -1) @ self._flat.T
@@ -95,7 +104,9 @@ class SoftmaxDensity(Grouped):
         from latentzoo.numerics.regression.row_moves import redraw_logits  # loads Numba
 
         tables = points.reshape(len(points), len(self.design), -1).copy()
-        precision = (self.precision(scales) + self.fixed_precision).reshape(tables.shape)[..., 0].copy()
+        precision = (
+            (self.precision(scales) + self.scales.fixed_precision).reshape(tables.shape)[..., 0].copy()
+        )
         logits = np.ascontiguousarray(self._logits(points).mT)
         redraw_logits(
             tables, precision, self._row_directions, logits, self._contrasts.copy(), self.y, self.weight, rng
@@ -117,6 +128,8 @@ class SoftmaxDensity(Grouped):
         design, n_members = self.design[:, block], len(self.evidence)
         table = points[:, n_members:].reshape(len(points), len(design), -1).mT.reshape(-1, len(design))
         logits = self._contrasts @ (table @ design).reshape(len(points), -1, design.shape[1])
+        if self.offset.shape[1] > 1:
+            logits += self.offset[:, block]
         if n_members:
             logits += self.offset + np.tensordot(self._weights(points)[0], self.evidence[..., block], 1)
         logits -= logits.max(axis=1, keepdims=True)
@@ -141,17 +154,60 @@ class SoftmaxDensity(Grouped):
     def _observed(self) -> Floats:
         return weights_by_group(self.y, self.weight, len(self.offset))
 
+    @cached_property
+    def _indicators(self) -> Floats:
+        return weights_by_group(self.y, np.ones(len(self.y)), len(self.offset))
+
+    @cached_property
+    def _own(self) -> Ints:
+        return self.y * len(self.y) + np.arange(len(self.y))
+
+
+@dataclass(frozen=True, eq=False)
+class CompletedDensity(Grouped):
+    """A row with missing cells has the mean of its completions' probabilities.
+
+    So each completion counts as far as it explains the label.
+
+    Attributes:
+        versions: The complete rows, and then the others under each completion in turn.
+        weight: That of the complete rows, and then of the others.
+        n_complete: The number of the first.
+        guide: Each row once, with its terms at their means. Its curvature is near enough to steer by.
+    """
+
+    versions: SoftmaxDensity | CumulativeDensity
+    weight: Floats
+    n_complete: int
+    guide: Grouped
+    scales: GroupScales
+
+    def likelihoods(self, points: Floats) -> Floats:
+        complete, completed = self._parted(self.versions.by_row(points)[0])
+        return np.asarray(np.log(np.hstack([complete, completed.mean(axis=1)])) @ self.weight)
+
+    def gradients(self, points: Floats) -> Floats:
+        chance, gradients = self.versions.by_row(points)
+        complete, completed = self._parted(chance)
+        complete[:] = self.weight[: self.n_complete]
+        completed *= self.weight[self.n_complete :] / completed.sum(axis=1, keepdims=True)
+        return gradients(np.hstack([complete, completed.reshape(len(points), -1)]))
+
+    def mean_information(self, points: Floats) -> Floats:
+        return self.guide.mean_information(points)
+
+    def _parted(self, chance: Floats) -> tuple[Floats, Floats]:
+        shape = (len(chance), -1, len(self.weight) - self.n_complete)
+        return chance[:, : self.n_complete], chance[:, self.n_complete :].reshape(shape)
+
 
 @dataclass(frozen=True, eq=False)
 class SummedDensity(Grouped):
     """The same for a table in partitions. Each value is one pass over them, which serves all the chains."""
 
     data: Data
-    of_part: Callable[[Rows], SoftmaxDensity]
-    membership: Floats = field(kw_only=True)
-    widths: Floats = field(kw_only=True)
-    shapes: Floats
-    fixed_precision: Floats
+    of_part: Callable[[Rows], Grouped]
+    scales: GroupScales
     _latest: dict[bytes, Floats] = field(default_factory=dict, init=False)
 
     def likelihoods(self, points: Floats) -> Floats:
@@ -171,7 +227,7 @@ class SummedDensity(Grouped):
         return self._latest[key]
 
 
-def _slopes(of_part: Callable[[Rows], SoftmaxDensity], points: Floats, rows: Rows) -> Any:
+def _slopes(of_part: Callable[[Rows], Grouped], points: Floats, rows: Rows) -> Any:
     if (rows.y == UNLABELLED).all():
         return np.zeros((len(points), 1 + points.shape[1]))
     density = of_part(rows)
@@ -179,5 +235,5 @@ def _slopes(of_part: Callable[[Rows], SoftmaxDensity], points: Floats, rows: Row
         return np.c_[density.likelihoods(points), density.gradients(points)]
 
 
-def _information(of_part: Callable[[Rows], SoftmaxDensity], points: Floats, rows: Rows) -> Any:
+def _information(of_part: Callable[[Rows], Grouped], points: Floats, rows: Rows) -> Any:
     return of_part(rows).mean_information(points)

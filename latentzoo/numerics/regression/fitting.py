@@ -1,123 +1,24 @@
-"""From the regression's named variables to its density's point and back, and the engine that samples it."""
+"""The engines of a regression: Newton's method for the mode, and Hamiltonian Monte Carlo."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from latentzoo.arguments import is_auto
-from latentzoo.arrays import Floats
 from latentzoo.inference.engines import Job, require_room
 from latentzoo.inference.priors import penalty
 from latentzoo.inference.protocol import Chain, EMStep, Parameters, Posterior
 from latentzoo.inference.smooth import State, newton_step
-from latentzoo.inference.transport import Grouped, TransportSampler
-from latentzoo.memory import require_memory
-from latentzoo.numerics.regression.density import SoftmaxDensity, SummedDensity, contrasts, pool_weights
+from latentzoo.inference.transport import TransportSampler
+from latentzoo.numerics.regression.problem import Problem
 from latentzoo.parallel import progress
-from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.rows import Data
 
 _MOST_THIN, _NEARLY = 6, 2.0
 _MOST_WORK = 6e10  # of a run that nobody asked for: about two minutes on one core
 
 
-class Problem:
-    """A regression model on its training rows."""
-
-    def __init__(self, model: Any, data: Data) -> None:
-        rows = (data if isinstance(data, Rows) else data.sample).labelled()
-        self.model, self.contrasts, bases = (
-            model,
-            contrasts(rows.n_classes),
-            _bases(model, rows.take(slice(1))),
-        )
-        self.edges = np.cumsum([0, *(basis.shape[1] for basis in bases.values())])
-        self.n_rows = len(rows) if isinstance(data, Rows) else data.total_weight
-        free, n_members = rows.n_classes - 1, len(model.members)
-        size = int(self.edges[-1] + 1) * free
-        require_memory(
-            48.0 * size**2 + 24.0 * len(rows) * self.edges[-1],
-            f"A regression with {size:,} coefficients",
-            "Use fewer features, levels or classes, or lower n_basis if the model has it.",
-        )
-        sizes = [*[n_members] * bool(n_members), *np.diff(self.edges) * free]
-        owner = np.r_[np.repeat(np.arange(len(sizes)), sizes), np.full(free, -1)]  # the intercept comes last
-        self.is_flat = isinstance(model.prior, str)
-        scaled = slice(0 if self.is_flat else None)
-        prior = {
-            "membership": 1.0 * (owner == np.arange(len(sizes))[scaled, None]),
-            "widths": np.array([each.alpha / each.rate for each in model.scale_priors.values()])[scaled],
-            "shapes": np.array([each.alpha for each in model.scale_priors.values()])[scaled],
-            "fixed_precision": (owner < 0) * getattr(model.prior, "intercept_sd", np.inf) ** -2.0,
-        }
-        self.density: Grouped = (
-            _density(model, prior, rows)
-            if isinstance(data, Rows)
-            else SummedDensity(data, partial(_density, model, prior), **prior)
-        )
-
-    def pack(self, parameters: Parameters) -> State:
-        scales = {part: float(parameters[f"{part}_scale"]) for part in self.model.scale_priors}
-        tables = {part: self.model.coefficients(parameters, part) for part in self.model.dims}
-        if self.model.span is not None:
-            tables["slope"] = self.model.span.T @ tables["slope"]
-        point = (2 * np.vstack([*tables.values(), parameters["intercept"]]) @ self.contrasts).ravel()
-        if self.model.members:
-            point = np.r_[scales["weights"] * parameters["weights_z"], point]
-        return State(point) if self.is_flat else State(point, np.array(list(scales.values())))
-
-    def unpack(self, points: Floats, scales: Floats, rng: np.random.Generator | None = None) -> Parameters:
-        """The named variables of each point. With `rng` they are draws, and otherwise modes."""
-        model, n_members = self.model, len(self.model.members)
-        if self.is_flat:  # any scale will do
-            scales = np.ones((len(points), len(model.scale_priors)))
-        table = points[:, n_members:].reshape(len(points), self.edges[-1] + 1, -1) @ self.contrasts.T
-        draws = {f"{part}_scale": scale for part, scale in zip(model.scale_priors, scales.T, strict=True)}
-        for part, own in zip(model.dims, np.split(table, self.edges[1:], axis=1), strict=False):
-            draws[f"{part}_z"] = own / draws[f"{part}_scale"][:, None, None]
-            if part == "slope" and model.span is not None:
-                draws["slope_z"] = self._in_every_direction(draws["slope_z"], rng)
-            if part not in model.smooth:
-                draws[part] = model.coefficients(draws, part)
-        if n_members:
-            draws["weights_z"] = points[:, :n_members] / draws["weights_scale"][:, None]
-            draws["weights"] = model.trust * pool_weights(points[:, :n_members])[0]
-        return draws | {"intercept": table[:, -1].copy()}
-
-    def at(self, state: State, rng: np.random.Generator | None = None) -> Parameters:
-        return Posterior(self.unpack(state.point[None], state.scales[None], rng), 1).at(0)
-
-    def _in_every_direction(self, spanned: Floats, rng: np.random.Generator | None) -> Floats:
-        """A new row lies mostly outside the span. Without the prior's doubt there, it would look settled."""
-        span: Floats = self.model.span
-        if rng is None:
-            return span @ spanned
-        free = rng.standard_normal((len(spanned), len(span), self.contrasts.shape[1])) @ self.contrasts.T
-        return np.asarray(free + span @ (spanned - span.T @ free))
-
-
-def _bases(model: Any, rows: Rows) -> dict[str, Floats]:
-    bases: dict[str, Floats] = model.bases(rows)
-    return bases if model.span is None else bases | {"slope": bases["slope"] @ model.span}
-
-
-def _density(model: Any, prior: dict[str, Floats], rows: Rows) -> SoftmaxDensity:
-    rows = rows.labelled()
-    evidence = np.empty((len(rows), 0, rows.n_classes)) if rows.evidence is None else rows.evidence
-    return SoftmaxDensity(
-        design=np.vstack(
-            [*(basis.T for basis in _bases(model, rows).values()), np.ones((1, len(rows)))]
-        ).copy(),
-        evidence=model.trust * evidence.transpose(1, 2, 0).copy(),
-        offset=np.broadcast_to(model.log_share, rows.n_classes)[:, None],
-        y=rows.y,
-        weight=rows.weight,
-        **prior,
-    )
-
-
-class SoftmaxFitting:
+class RegressionFitting:
     """EM's step and a chain, for `RegressionModel`."""
 
     def initial(self, data: Data, rng: np.random.Generator) -> Parameters:

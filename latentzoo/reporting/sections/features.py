@@ -11,7 +11,7 @@ from latentzoo.evaluation import HeldOut
 from latentzoo.evaluation.importance import feature_sets, losses_without
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.run import ModelFit
-from latentzoo.fitting.specs.regression import LogisticSpec
+from latentzoo.fitting.specs.linear import LogisticSpec
 from latentzoo.plots.features import EXTRAPOLATED_ABOVE
 from latentzoo.plots.style import one_panel
 from latentzoo.queries import coefficients, effects
