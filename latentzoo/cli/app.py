@@ -219,6 +219,10 @@ def calibrate(
     target: shared.Target = None,
     id: shared.Id = None,
     ignore: shared.Ignore = None,
+    kinds: Annotated[
+        list[str] | None,
+        option("COLUMN=KIND", "The labels' order, as in grade=ordinal:low,mid,high.", "--kind"),
+    ] = None,
     model: Annotated[str, option("NAME", f"One of {shared.CALIBRATOR_NAMES}.")] = "loglinear",
     scores: Annotated[
         str | None, option("KIND", "For loglinear: probability (the default) or logit.")

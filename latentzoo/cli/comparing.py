@@ -35,7 +35,7 @@ def run(source: Source, names: list[str], recipe: Recipe, out: Path | None, *, m
     source = for_models(source, names)
     out = out and check_out(out, source.data)
     X, y, design = labelled_table(source)
-    models = build_models(names, recipe, **column_arguments(source, X.columns))
+    models = build_models(names, recipe, **column_arguments(source, X.columns, y.name))
     for model in models.values():
         if hasattr(model, "kinds"):  # the folds are fitted quietly, so this says what the kinds are
             code(spec_of(model).read(Dataset.read(X, y, **design, declared=spec_of(model).declared)), "cells")

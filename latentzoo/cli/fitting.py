@@ -48,7 +48,7 @@ def run(
         else:
             X, y, design = labelled_table(source)
         name = name or default_model(Dataset.read(X, y, **design), source)
-        model = build_model(name, recipe, **column_arguments(source, X.columns))
+        model = build_model(name, recipe, **column_arguments(source, X.columns, y.name))
         fit = fit_and_show(model, name, source, X, y, design, out)
         if not score:
             return

@@ -1,4 +1,4 @@
-"""From `--kind` and `--site` to the reader's `categories` and the models' arguments."""
+"""From `--kind` and `--site` to the reader's `categories`, the labels' order and the models' arguments."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -6,15 +6,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.catalogue import CLASSIFIERS, make_model
 from latentzoo.cli.options import ONLY_NUMBERS, Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, warn
+from latentzoo.files.labels import ordered_type
 from latentzoo.files.names import find_columns
 from latentzoo.tables.contents import Content, no_features, number_content
 from latentzoo.tables.features import is_dask
 from latentzoo.tables.kinds import KINDS
+from latentzoo.tables.score_columns import spelling
+from latentzoo.tables.spellings import find, fold, spelling_key
 from latentzoo.words import quoted
+
+type _Kind = str | list[str]
 
 # Both a column's name and its levels may hold an equals sign.
 _ASKED = re.compile(rf"(.+?)=\s*(?:ordinal:(.+)|({'|'.join(KINDS)}|auto))\s*", re.IGNORECASE)
@@ -28,16 +34,14 @@ def for_models(source: Source, names: Collection[str]) -> Source:
         raise InputError(f"--kind {ONLY_NUMBERS} leaves out categories, so it cannot go with --site.")
     if any(name in CLASSIFIERS for name in names):
         return source
-    if source.kinds:
-        raise InputError("--kind is for features, and a calibrator takes scores. Omit it.")
-    return replace(source, kinds=[ONLY_NUMBERS])
+    return replace(source, kinds=[*(source.kinds or []), ONLY_NUMBERS])
 
 
 def reader_arguments(source: Source) -> dict[str, Any]:
     """What makes the reader keep every column that was given a kind."""
+    asked = _asked(source)
     if source.only_numbers:
         return {"categories": False}
-    asked = _asked(source)
     categories = [name for name, kind in asked.items() if kind == "categorical" or isinstance(kind, list)]
     return {
         "categories": categories if source.site is None else [*categories, source.site],
@@ -45,11 +49,35 @@ def reader_arguments(source: Source) -> dict[str, Any]:
     }
 
 
-def column_arguments(source: Source, columns: Iterable[str]) -> dict[str, Any]:
+def label_type(source: Source, X: Any, y: Any, seen: Iterable[Any]) -> pd.CategoricalDtype | None:
+    """What `--kind` makes of the labels, whose distinct values are `seen`; or None to leave them be."""
+    kind, labels = _parted(source, X.columns, y.name)[1], list(seen)
+    where = f"--kind {y.name}"
+    if isinstance(kind, list):
+        found = find(map(spelling, labels), kind, spelling_key)
+        if len(set(kind)) < len(kind):
+            raise InputError(f"{where} lists a level twice: {quoted(kind)}.")
+        if unlisted := [label for label, at in zip(labels, found, strict=True) if at is None]:
+            raise InputError(
+                f"{where} lacks the label {quoted(unlisted)}. List every level, from the lowest."
+            )
+        return ordered_type(label for _, label in sorted(zip(found, labels, strict=True)))
+    if kind == "categorical":
+        return pd.CategoricalDtype(pd.Index(sorted(labels)), ordered=False)
+    if kind not in ("auto", "ordinal"):
+        raise InputError(f"{where} names the labels, which can be categorical or ordinal, but not {kind}.")
+    if kind == "auto" or getattr(y.dtype, "ordered", False):
+        return None
+    if any(isinstance(label, str) for label in labels):
+        raise InputError(f"The labels are text, so list them from the lowest: {where}=ordinal:low,mid,high.")
+    return ordered_type(sorted(labels))
+
+
+def column_arguments(source: Source, columns: Collection[str], target: Any) -> dict[str, Any]:
     """The models' `kinds`, and their `site` if there is one."""
     if source.only_numbers:
         return {"kinds": None}
-    asked, names, site = _asked(source), list(columns), {}
+    asked, names, site = _parted(source, columns, target)[0], list(columns), {}
     found = find_columns(source.data, names, list(asked), " among its features, for --kind")
     chosen = {names[at]: kind for at, kind in zip(found, asked.values(), strict=True)}
     if source.site is not None:
@@ -73,9 +101,24 @@ def usable(X: Any, source: Source) -> Any:
     return X.drop(columns=others) if others else X
 
 
-def _asked(source: Source) -> dict[str, str | list[str]]:
-    asked: dict[str, str | list[str]] = {}
-    for text in source.kinds or []:
+def _parted(source: Source, features: Collection[str], target: Any) -> tuple[dict[str, _Kind], _Kind]:
+    """The kinds that were asked of the features, and that of the labels."""
+    asked = _asked(source)
+    own = [name for name in asked if name not in features and fold(name) == fold(str(target))]
+    if len(own) > 1:
+        raise InputError(f"--kind names {target!r} twice.")
+    kind = asked.pop(own[0]) if own else "auto"
+    if asked and source.only_numbers:
+        raise InputError(
+            f"With a calibrator or --kind {ONLY_NUMBERS}, every column is a number, so --kind can name only "
+            f"the labels. Omit it for {quoted(asked)}."
+        )
+    return asked, kind
+
+
+def _asked(source: Source) -> dict[str, _Kind]:
+    asked: dict[str, _Kind] = {}
+    for text in (text for text in source.kinds or [] if text != ONLY_NUMBERS):
         if not (match := _ASKED.fullmatch(text)):
             raise InputError(
                 f"--kind takes COLUMN=KIND, COLUMN=ordinal:low,mid,high or, on its own, {ONLY_NUMBERS}; "

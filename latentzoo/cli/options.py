@@ -34,6 +34,7 @@ Kinds = Annotated[
     option(
         "COLUMN=KIND",
         "continuous, skewed, categorical, ordinal, floored, or levels in order as in ordinal:low,mid,high. "
+        "That also orders the column of labels. "
         f"Repeat it for more; the rest are chosen from the data. Just '{ONLY_NUMBERS}' takes every number as "
         "continuous, and leaves out text.",
         "--kind",
@@ -99,7 +100,7 @@ class Source:
 
     @property
     def only_numbers(self) -> bool:
-        return self.kinds == [ONLY_NUMBERS]
+        return ONLY_NUMBERS in (self.kinds or [])
 
     @property
     def has_no_groups(self) -> bool:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from latentzoo.atomic import check_writable
 from latentzoo.cli.console import say
+from latentzoo.cli.kinds import label_type
 from latentzoo.cli.options import Source
 from latentzoo.cli.sources import (
     column_named,
@@ -22,11 +23,12 @@ from latentzoo.cli.sources import (
     without_design,
 )
 from latentzoo.errors import InputError
-from latentzoo.files.labels import relabelled, spelt_labels
+from latentzoo.files.labels import ordered_type, relabelled, retyped, spelt_labels
 from latentzoo.files.parquet import bytes_needed, dataset, folder_parts
 from latentzoo.memory import available_bytes
 from latentzoo.tables.distributed import import_dask
 from latentzoo.tables.lazy import needed_columns
+from latentzoo.tables.order import declared_order
 
 _SAMPLE_ROWS = 20_000
 
@@ -71,7 +73,14 @@ def labelled_folder(table: Any, source: Source) -> tuple[Any, Any, dict[str, Any
         text, is_declared = y.astype("str"), y.dtype == "category" and y.name not in from_folders
         where = f"{source.data}, column {y.name!r}"
         labels = spelt_labels(where, text.value_counts().compute(), is_declared=is_declared)
-        y = text.map_partitions(partial(relabelled, labels=labels), meta=(y.name, labels.dtype))
+        order = declared_order(y.head(0)) if is_declared else None  # Dask reads it from the first part
+        if order is not None and set(labels.index) <= set(levels := list(map(str, order))):
+            labels = retyped(labels, ordered_type(labels.reindex(levels).dropna().unique()))
+        y = text.map_partitions(
+            partial(relabelled, labels=labels), meta=y._meta.astype(object).astype(labels.dtype)
+        )
+    if source.kinds and (kind := label_type(source, X, y, y.dropna().unique().compute().tolist())):
+        y = y.map_partitions(retyped, kind, meta=retyped(y._meta, kind))
     declared = {"groups": False} if source.has_no_groups else {}
     return _indexed(X, table, source), _indexed(y, table, source), declared | design
 

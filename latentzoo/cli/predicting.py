@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from latentzoo.arguments import check_choice, check_fraction
-from latentzoo.arrays import Floats, Labels
+from latentzoo.arrays import Labels
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import check_jobs
 from latentzoo.cli.console import say
@@ -46,7 +47,7 @@ def run(
     if not hasattr(model, "predict_table"):
         raise InputError(f"{path} holds a {type(model).__name__}, which makes no prediction table.")
     model.n_jobs = jobs
-    classes = model.classes_
+    classes = model.schema_.classes
     choices = choices | {"class_prior": _class_prior(shares, classes), "loss": read_costs(costs, classes)}
 
     if on_dask and out is not None:
@@ -87,10 +88,10 @@ def _class_prior(given: list[str], classes: Labels) -> Any:
         return "uniform"
     names = [spelling(label) for label in classes.tolist()]
     shares = _pairs("--class-prior", given, f"{names[0]}=0.9, or the word uniform")
-    return read_class_prior(shares, np.array(names, dtype=object))
+    return pd.Series(read_class_prior(shares, np.array(names, dtype=object)), classes)
 
 
-def read_costs(given: list[str], classes: Labels) -> Floats | None:
+def read_costs(given: list[str], classes: Labels) -> pd.DataFrame | None:
     """The table that `--loss` describes."""
     if not given:
         return None
@@ -101,4 +102,4 @@ def read_costs(given: list[str], classes: Labels) -> Floats | None:
         if pair not in cells:
             raise InputError(f"--loss names {pair!r}, which is not TRUE:CHOSEN among the classes {names}.")
         loss[cells[pair]] = cost
-    return loss
+    return pd.DataFrame(loss, classes, classes)

@@ -43,7 +43,7 @@ def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Ques
     X, y, design = labelled_table(source)
     if asked.new is not None and not Path(asked.new).expanduser().exists():
         raise latentzoo.InputError(f"{asked.new} does not exist. Check the name and the folder.")
-    columns = column_arguments(source, X.columns)
+    columns = column_arguments(source, X.columns, y.name)
     data = Dataset.read(
         X, y, **design, declared=spec_of(build_model(name or POOL, recipe, **columns)).declared
     )

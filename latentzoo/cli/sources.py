@@ -12,10 +12,10 @@ import pandas as pd
 
 from latentzoo import datasets, files
 from latentzoo.atomic import check_writable
-from latentzoo.cli.kinds import reader_arguments, usable
+from latentzoo.cli.kinds import label_type, reader_arguments, usable
 from latentzoo.cli.options import Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, quietly, warn
-from latentzoo.files.labels import choose_target
+from latentzoo.files.labels import choose_target, retyped
 from latentzoo.files.names import assign_roles, find_columns
 from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.tables.features import is_dask
@@ -35,6 +35,8 @@ def labelled_table(source: Source) -> tuple[pd.DataFrame, pd.Series, dict[str, A
     else:
         roles: dict[str, Any] = {"target": source.target, "id": source.id, "ignore": _ignored(source)}
         X, y = files.read_labelled(source.data, **roles, **reader_arguments(source), **source.format)
+    if kind := label_type(source, X, y, y.dropna().unique().tolist()):
+        y = retyped(y, kind)
     if source.weights is not None:
         design["sample_weight"] = _weights(source, str(design["sample_weight"].name), X.index)
     declared = {"groups": False} if source.has_no_groups else {}

@@ -42,12 +42,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     Three arguments recur. `class_prior` gives the class shares where the model is used, if they differ
     from those in training: `"uniform"`, a dict by label, or a sequence in the order of `classes_`.
-    `loss` is a table of costs with a row for each true class and a column for each decision.
+    `loss` is a table of costs with a row for each true class and a column for each decision. If the labels
+    have an order of their own that is not the sorted one, both must be labelled.
     `average="density"` averages the draws' joint densities before normalising, which is the exact
     posterior predictive; the default averages their probabilities, which is steadier.
 
     Attributes:
-        classes_: The class labels, sorted.
+        classes_: The class labels, sorted, as scikit-learn needs. Tables and plots follow `schema_.classes`,
+            which keeps the order of an ordered label.
         kinds_: The kind of each column that the fit uses.
         converged_: Whether `diagnose()` found nothing wrong. A fit that is only repeatable has not converged.
         schema_: The training table's columns, units and notices.
@@ -64,7 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
         Args:
             X: The features.
-            y: The labels, with None or NaN where there is none.
+            y: The labels, with None or NaN where there is none. An ordered category keeps its order.
             sample_weight: Counts, where 2 is the row seen twice; or sampling weights, which count as their
                 effective size at most.
             groups: A group for each row, such as the patient. Whatever the fit chooses by holding rows out,
@@ -78,11 +80,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self._hold(replace(spec.fit(data), design=data.design))
 
     def predict_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
-        """Class probabilities (row, class): the mean of `predict_draws`."""
+        """Class probabilities (row, class) in the order of `classes_`: the mean of `predict_draws`."""
         if is_dask(X):
             check_choice("average", average, predictions.AVERAGES)
             return lazy.predict_array(self, "predict_proba", X, class_prior=class_prior, average=average)
-        return predictions.probabilities(self._fit, X, class_prior, average)[0]
+        fit = self._fit
+        return predictions.probabilities(fit, X, class_prior, average)[0].take(fit.classes.argsort(), axis=1)
 
     def predict_log_proba(self, X: Any, *, class_prior: Any = None, average: str = "probability") -> Any:
         """The logarithm of `predict_proba`."""
@@ -96,7 +99,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if is_dask(X):
             return lazy.predict_array(self, "predict", X, class_prior=class_prior, loss=loss, average=average)
         probability = self.predict_proba(X, class_prior=class_prior, average=average)
-        return self.classes_[predictions.utility(self.fit_, probability, loss).argmax(axis=-1)]
+        classes = self.fit_.classes
+        in_order = probability[:, np.searchsorted(self.classes_, classes)]
+        return classes[predictions.utility(self.fit_, in_order, loss).argmax(axis=-1)]
 
     def predict_draws(self, X: Any, *, class_prior: Any = None) -> xr.DataArray:
         """Class probabilities under every posterior draw, with dims (chain, draw, obs, label)."""
@@ -304,7 +309,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The fitted attributes, without their last underscore."""
         schema, names = fit.schema, fit.feature_names
         found = {
-            "classes": fit.classes,
+            "classes": np.sort(fit.classes),
             "schema": schema,
             "kinds": schema.kinds,
             "n_features_in": len(schema.columns),

@@ -99,7 +99,7 @@ class ModelClassifier(Classifier):
         `conditional` is log p(class | features). `joint` is what the model was fitted to: for a
         generative model log p(class, features), in the user's units.
         """
-        return workflow.log_likelihood(self._fit, Dataset.read(X, y, classes=self.classes_))
+        return workflow.log_likelihood(self._fit, Dataset.read(X, y, classes=self._fit.classes))
 
     @property
     def idata_(self) -> xr.DataTree:

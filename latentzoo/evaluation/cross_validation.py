@@ -1,6 +1,7 @@
 """Out-of-fold class probabilities for any classifier."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.design import NOTHING, Declared
 from latentzoo.tables.folds import Folds, scoring_folds
 from latentzoo.tables.leaks import find_leaks
+from latentzoo.tables.order import covers, ranking
 
 
 def held_out(
@@ -113,6 +115,7 @@ def read_for(
     data = Dataset.read(X, y, **given, declared=declared)
     if fit is None:
         return data
+    data = _in_order_of(fit, data)
     said_independent = fit.design is not None and fit.design["groups"] is False
     had = {"sample_weight": fit.schema.is_weighted, "groups": fit.schema.n_groups or said_independent}
     if data.groups is not None and data.n_groups == fit.schema.n_groups:  # the table itself may give them
@@ -124,9 +127,19 @@ def read_for(
         raise InputError(
             f"The classifier was fitted to these rows with {' and '.join(omitted)}. Pass the same here."
         )
-    return Dataset.read(X, y, **given | {name: fit.design[name] for name in omitted}, declared=declared)
+    given |= {name: fit.design[name] for name in omitted}
+    return _in_order_of(fit, Dataset.read(X, y, **given, declared=declared))
+
+
+def _in_order_of(fit: Fit, data: Dataset) -> Dataset:
+    """Labels without an order take that of the fit."""
+    if data.ordered or not (fit.schema.ordered and covers(fit.classes.tolist(), data.classes)):
+        return data
+    return replace(data, order=fit.classes.tolist()).among(data.classes)
 
 
 def is_fit_to(fit: Fit, data: Dataset) -> bool:
     """Whether fitting to this table would repeat the fit, seeds apart."""
-    return fit.match(data).weights and (fit.schema.n_groups == data.n_groups or not fit.used_folds)
+    same_groups = fit.schema.n_groups == data.n_groups or not fit.used_folds
+    same_order = np.array_equal(fit.classes, fit.classes[ranking(fit.classes, data.order)])
+    return fit.match(data).weights and same_groups and same_order

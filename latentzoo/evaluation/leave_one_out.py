@@ -89,7 +89,8 @@ def reweight(fit: Fit, data: Dataset) -> HeldOut:
     if fit.n_draws < _FEWEST_DRAWS:
         raise InputError(f"PSIS-LOO needs {_FEWEST_DRAWS} draws or more, not {fit.n_draws}. {_INSTEAD}")
     start, at, copies = time.perf_counter(), data.scored, data.copies
-    (probability, pareto_k), rows = without_each_row(fit, data), data.with_classes(fit.classes).take(at)
+    (probability, pareto_k), rows = without_each_row(fit, data), data.among(fit.classes).take(at)
+    probability = probability[:, pd.Index(fit.classes).get_indexer(pd.Index(rows.classes))]
     return scored(
         probability, rows, [fit.diagnosis], seconds=time.perf_counter() - start,
         method="PSIS-LOO" + TOGETHER * (copies is not None) + SAME_SITES * (fit.schema.site is not None),

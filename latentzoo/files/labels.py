@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from latentzoo.errors import DataNotice, InputError, quietly, warn
-from latentzoo.files.columns import ColumnReader, as_text
+from latentzoo.files.columns import ColumnReader, as_category, as_text
 from latentzoo.files.grid import Column, shown
 from latentzoo.files.names import names_the_class
 from latentzoo.files.spelling import MISSING, fitting_marks
@@ -24,7 +25,26 @@ def clean_labels(reader: ColumnReader, column: Column, *, is_named: bool = False
     """The labels as text, integers or booleans, with gaps kept as gaps. Measurements come back as floats.
 
     If the column `is_named` as the target, a few fractions that recur are labels such as "0.5".
+    A column that the file stores as ordered gives an ordered category.
     """
+    labels = _plain_labels(reader, column, is_named)
+    if not (column.levels and column.levels.ordered) or labels.dtype.kind == "f":
+        return labels
+    rising = as_category(column).cat.codes.to_numpy().argsort()
+    return retyped(labels, ordered_type(labels.iloc[rising].dropna().unique()))
+
+
+def ordered_type(levels: Iterable[Any]) -> pd.CategoricalDtype:
+    """The type of labels with these levels, from the lowest."""
+    return pd.CategoricalDtype(pd.Index(list(levels)), ordered=True)
+
+
+def retyped(labels: pd.Series, kind: pd.CategoricalDtype) -> pd.Series:
+    """The labels as this category, whichever they were before."""
+    return labels.astype(object).astype(kind)
+
+
+def _plain_labels(reader: ColumnReader, column: Column, is_named: bool) -> pd.Series:
     if pa.types.is_floating(column.cells.type):
         reader.numbers(column)  # refuses an infinite value
     typed = pd.Series(column.cells, dtype="str") if column.is_text else as_text(column.cells)

@@ -115,7 +115,12 @@ def read_labelled(
         y = _labels(ColumnReader(grid, decimal), columns, target_column, transpose)
         reader = ColumnReader(grid, decimal, limits=mixed, hint=_IF_A_CATEGORY * mixed)
         others = [one for one in columns if one.name != y.name]
-        features, identifiers = _features(reader, others, named, _as_names(keep), y)
+        # The labels are categories already, and are always kept.
+        only_labels = {fold(str(y.name))} - {fold(one.name) for one in others}
+        named, keep = (
+            [name for name in own if fold(name) not in only_labels] for own in (named, _as_names(keep))
+        )
+        features, identifiers = _features(reader, others, named, keep, y)
     except InputError as error:
         if transpose or not has_samples_in_columns(grid, target):
             raise

@@ -17,6 +17,7 @@ from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit, Part, Spec, draw_seed
 from latentzoo.fitting.foreign import ForeignFit, ForeignSpec, Learner, fit_of
 from latentzoo.fitting.run import ModelFit
+from latentzoo.fitting.scores import refuse_bare_code
 from latentzoo.fitting.specs.calibrators import CalibratorSpec, MarginSpec
 from latentzoo.inference.protocol import Predictor
 from latentzoo.numerics.calibration.codes import code_matrix
@@ -50,6 +51,10 @@ class CalibratedSpec(Spec):
         return given.estimator if isinstance(given, FrozenEstimator) else None
 
     @property
+    def frozen_fit(self) -> Member:
+        return fit_of(self.frozen) or ForeignFit(self.frozen)
+
+    @property
     def trains_tasks(self) -> bool:
         """Whether it trains a copy of the estimator for each binary task."""
         return isinstance(self.calibrator, MarginSpec) and self.frozen is None
@@ -70,7 +75,7 @@ class CalibratedSpec(Spec):
     def fit(self, data: Dataset) -> "CalibratedFit":
         rng, data = read_seed(self.random_state), self.read(data)
         if self.frozen is not None:
-            data = data.with_classes(np.sort(self.frozen.classes_))
+            data = data.among(np.asarray(self.frozen.classes_))
         if (n := np.sum(data.y == UNLABELLED)) and (
             self.trains_tasks or not isinstance(self.estimator, Spec)
         ):
@@ -84,13 +89,16 @@ class CalibratedSpec(Spec):
         if self.frozen is None:
             members, held = self._cross_fit(data, blank, rng)
         else:
-            members, held = [fit_of(self.frozen) or ForeignFit(self.frozen)], data.take(data.scored)
+            members, held = [self.frozen_fit], data.take(data.scored)
             held = held.with_table(_scores(members, data, blank)[data.scored])
         calibrator = blank.fit(held := blank.read(held))
         comparison, helped, benefit = judge_benefit(calibrator, held, rng)
         ours = [calibrator, *(member for member in members if isinstance(member, Fit))]
         worst = min((fit.diagnosis for fit in ours), key=lambda each: (each.repeatable, each.converged))
         schema = ours[1].schema if len(ours) > 1 and not self.trains_tasks else calibrator.schema
+        if self.frozen is not None:  # it may have been trained on labels in another order
+            counts = pd.Series(schema.class_counts, schema.classes).reindex(data.classes).to_numpy()
+            schema = replace(schema, classes=data.classes, ordered=data.ordered, class_counts=counts)
         if not data.is_part and (schema is calibrator.schema or self.frozen is not None):
             with quietly():  # it knows its table by the scores
                 own, scores = calibrator.schema, _scores(members, data, blank)
@@ -103,7 +111,11 @@ class CalibratedSpec(Spec):
 
     def _calibrator(self, data: Dataset) -> CalibratorSpec:
         """The calibrator, told what its scores will be."""
-        blank, classes = self.calibrator, data.classes if self.frozen is None else self.frozen.classes_
+        blank, classes = self.calibrator, data.classes  # in the order of the members' columns
+        if self.frozen is not None:
+            classes = self.frozen_fit.classes
+        elif isinstance(self.estimator, ForeignSpec) and not self.trains_tasks:
+            classes = np.sort(classes)
         foreign = self.frozen or (
             self.estimator.estimator if isinstance(self.estimator, ForeignSpec) else None
         )
@@ -120,7 +132,8 @@ class CalibratedSpec(Spec):
                 )
             return replace(blank, scores=kind, classes=np.asarray(classes))
         if self.trains_tasks:
-            rows = classes if blank.classes is None else blank.classes
+            refuse_bare_code(blank.code, blank.classes, data)
+            rows = np.sort(classes) if blank.classes is None else blank.classes
             if set((matrix := code_matrix(blank.code, rows)).index) != set(classes.tolist()):
                 raise InputError(f"The calibrator's classes are {list(rows)}, but y has {classes}.")
             return replace(blank, scores="margin", code=matrix.reindex(classes), classes=classes)
@@ -143,7 +156,7 @@ class CalibratedSpec(Spec):
                 return [learner.fit(rows)]
             sides = np.where(rows.y == UNLABELLED, 0, blank.code.to_numpy()[rows.y].T)
             tasks = (
-                replace(rows, classes=np.arange(2), y=(side + 1) // 2).take(np.flatnonzero(side))
+                replace(rows, classes=np.arange(2), y=(side + 1) // 2, order=None).take(np.flatnonzero(side))
                 for side in sides
             )
             return [learner.fit(task) for task in tasks]

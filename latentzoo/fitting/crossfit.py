@@ -99,6 +99,7 @@ def scored(
         repeatable=np.array([each.repeatable for each in diagnoses if each.verdict], bool),
         positions=rows.positions,
         weights=rows.weight,
+        ordered=rows.ordered,
         seconds=seconds,
         **rest,
     )

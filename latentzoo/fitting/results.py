@@ -30,6 +30,7 @@ class HeldOut:
         fits: Where they were kept, each fit with a few of its draws, and the rows that it was tested on.
         left_out: The columns that a zoo model left out in every fold.
         weights: The scored rows' weights. Every score and standard error allows for them.
+        ordered: Whether the labels have an order, which the columns of `probabilities` then follow.
     """
 
     probabilities: pd.DataFrame
@@ -44,12 +45,16 @@ class HeldOut:
     fits: Sequence[tuple[Any, Any]] = ()
     left_out: Sequence[str] = ()
     weights: Any = None
+    ordered: bool = False
 
     def __post_init__(self) -> None:
         if self.repeatable is None:
             object.__setattr__(self, "repeatable", self.converged)
         if self.weights is None:
             object.__setattr__(self, "weights", np.ones(len(self.labels)))
+        if self.ordered:  # a saved file holds the labels as plain values
+            levels = pd.CategoricalDtype(self.probabilities.columns, ordered=True)
+            object.__setattr__(self, "labels", self.labels.astype(levels))
 
     @property
     def units(self) -> Units:

@@ -34,6 +34,7 @@ from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import Style
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.distributed import Partitioned, read_partitioned
+from latentzoo.tables.order import refuse_by_position
 from latentzoo.tables.rows import Data, Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import code
@@ -116,6 +117,8 @@ class ModelSpec(Spec):
         """The prior as the model takes it."""
         if isinstance(self.prior, str) or self.prior_type is None:
             return self.prior
+        if isinstance(getattr(self.prior, "concentration", None), tuple):
+            refuse_by_position("concentration", schema.classes, "Give a dict by label.")
         return (self.prior or self.prior_type()).for_classes(schema.classes.tolist())
 
     def prepare(self, given: Dataset | Partitioned) -> tuple[Setup, Job]:

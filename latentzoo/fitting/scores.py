@@ -17,6 +17,7 @@ from latentzoo.tables.cells import NUMBERS, Cells, parse
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.digest import digest
 from latentzoo.tables.features import Features, as_features, column_names
+from latentzoo.tables.order import refuse_by_position
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.score_columns import (
@@ -111,13 +112,16 @@ def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> 
     table = as_score_table(data.table)
     names = column_names(table) if isinstance(table, pd.DataFrame) else None
     n_columns = as_features(table).values.shape[1] if names is None else len(names)
+    seen = np.sort(data.classes)  # unnamed columns come from a predict_proba, whatever the labels' order
     if kind not in ("probability", "logit"):
-        layout = _by_task(names, n_columns, data.classes, classes, code)
+        refuse_bare_code(code, classes, data)
+        layout = _by_task(names, n_columns, seen, classes, code)
     else:
-        layout = _by_class(names, n_columns, data.classes, classes)
-    used, ordered = sorted(layout.slots), np.sort(layout.classes)
+        layout = _by_class(names, n_columns, seen, classes)
+    used = sorted(layout.slots)
     cells = parse(table if names is None else table.iloc[:, used], NUMBERS, data.weight)
-    own = replace(data, cells=cells, is_part=True).with_classes(ordered)
+    own = replace(data, cells=cells, is_part=True).among(layout.classes)
+    ordered = own.classes
     plain, rows = training.code(own, "cells", screen=False)
 
     notices = _layout_notices(layout, names)
@@ -135,7 +139,9 @@ def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> 
     schema = ScoreSchema(
         **{field.name: getattr(plain, field.name) for field in fields(plain)},
         kind=kind,
-        slots=np.searchsorted(ordered, layout.classes[slots]) if layout.code is None else slots,
+        slots=pd.Index(ordered).get_indexer(pd.Index(layout.classes[slots]))
+        if layout.code is None
+        else slots,
         signs=np.where(np.isin(used, layout.flipped), -1.0, 1.0),
         code=matrix.to_numpy(dtype=np.int64),
         tasks=matrix.columns.tolist(),
@@ -156,6 +162,12 @@ def read_scores(data: Dataset, *, kind: str, classes: Any, code: Any = None) -> 
     if len(used) == 1:
         notices += backwards_score(x[:, schema.slots[0]], _scored_class(schema), rows.y, ordered)
     return replace(data, cells=_ScoreCells(cells.features, cells.asked, notices=notices, schema=schema))
+
+
+def refuse_bare_code(code: Any, classes: Any, data: Dataset) -> None:
+    """Refuse a code matrix whose rows could follow either of two orders."""
+    if classes is None and not isinstance(code, str | pd.DataFrame):
+        refuse_by_position("code", data.classes, "List its rows' classes in classes=.")
 
 
 def code_scores(data: Dataset) -> tuple[ScoreSchema, Rows]:

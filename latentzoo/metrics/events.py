@@ -54,6 +54,8 @@ def read_event(
     """The arguments that the measures of an event share."""
     table = as_score_table(probabilities)
     rows = read_forecasts(y, table, classes, sample_weight)
+    if np.shape(table)[1] > 1:  # a lone column is told by its position
+        rows = rows.in_order_of(y)
     counts = np.bincount(rows.y, rows.weight, len(rows.classes))
     column = number = event_number(positive, rows.classes, counts)
     if np.shape(table)[1] == 1:

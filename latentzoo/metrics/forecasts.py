@@ -9,6 +9,7 @@ from latentzoo.arrays import Floats, Ints, Labels, is_whole
 from latentzoo.errors import InputError
 from latentzoo.tables.features import as_features, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
+from latentzoo.tables.order import covers, declared_order, ranking
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.score_columns import (
     as_score_table,
@@ -40,6 +41,17 @@ class Forecasts(NamedTuple):
     def mean(self, by_row: Any) -> float:
         return float(np.average(by_row, weights=self.weight))
 
+    def in_order_of(self, y: Any) -> "Forecasts":
+        """With the classes in the order that these labels declare, if they do."""
+        order = declared_order(y)
+        return self.rearranged(ranking(self.classes, order)) if covers(order, self.classes) else self
+
+    def rearranged(self, at: Ints) -> "Forecasts":
+        """With the classes at these positions first, second, and so on."""
+        return self._replace(
+            classes=self.classes[at], probability=self.probability[:, at], y=np.argsort(at)[self.y]
+        )
+
 
 def row_losses(probability: Floats, y: Ints) -> Floats:
     """Each row's `-log P(true class)`, from (row, class) probabilities held above 1e-15 and class numbers."""
@@ -65,7 +77,8 @@ def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weigh
     n_rows = len(table)
     if not n_rows:
         raise InputError("There are no rows to measure.")
-    seen = read_labels(y, n_rows)[0] if classes is None else np.empty(0)
+    # Unnamed columns come from a predict_proba, so they are sorted whatever the labels' order.
+    seen = np.sort(read_labels(y, n_rows, declared_order(y))[0]) if classes is None else np.empty(0)
     listed, positions = match_classes(names, seen, classes)
     features = as_features(table if positions is None else table.iloc[:, positions])
     probability = features.values

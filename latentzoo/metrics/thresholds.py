@@ -79,7 +79,7 @@ def threshold_for(loss: Any, classes: Any, *, positive: Any = None) -> float:
     labels = read_classes(classes)
     if len(labels) > 2:
         raise InputError(f"A loss among {len(labels)} classes implies no one threshold. Pass it to predict.")
-    costs, event = read_loss(loss, labels), event_number(positive, labels)
+    costs, event = read_loss(loss, labels, by_position=True), event_number(positive, labels)
     miss, alarm = (costs[true, 1 - true] - costs[true, true] for true in (event, 1 - event))
     if min(miss, alarm) <= 0:
         raise InputError("loss implies no threshold: each mistake must cost more than the right decision.")

@@ -45,7 +45,7 @@ _MOST_DENSE_FEATURES = 24  # up to here, multiplying the covariances out makes p
 class LatentPrior(PriorSettings):
     """The prior of `LatentClassifier`, on features standardised to mean 0 and variance 1.
 
-    `concentration` may differ by class: give a dict by label, or a sequence in the order of `classes_`.
+    `concentration` may differ by class: give a dict by label, or a sequence if the classes are sorted.
 
     Attributes:
         concentration: The Dirichlet weight of each class, shared equally among its components.

@@ -96,7 +96,8 @@ def confusion_matrix(
         sample_weight: As in `latentzoo.metrics`. Sampling weights are scaled to sum to the number of rows.
         ax: Where to draw.
     """
-    levels, rows = interval_levels(ci_prob), read_forecasts(y, probabilities, classes, sample_weight)
+    levels = interval_levels(ci_prob)
+    rows = read_forecasts(y, probabilities, classes, sample_weight).in_order_of(y)
     n_classes, names = len(rows.classes), [style.shorten(name, 20) for name in rows.classes.tolist()]
     units, predicted = Units(rows.weight), rows.probability.argmax(axis=1)
     counts = np.zeros((n_classes, n_classes))

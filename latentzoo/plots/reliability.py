@@ -45,7 +45,7 @@ def reliability(
     check_count("n_bins", n_bins)
     levels = interval_levels(ci_prob)
     forecasts = {
-        name: read_forecasts(y, table, classes, sample_weight)
+        name: read_forecasts(y, table, classes, sample_weight).in_order_of(y)
         for name, table in style.named_tables(probabilities, "Observed").items()
     }
     labels = next(iter(forecasts.values())).classes.tolist()

@@ -9,10 +9,11 @@ import pandas as pd
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.numerics.anchoring import with_mean
+from latentzoo.tables.order import refuse_by_position
 
 
 def read_class_prior(class_prior: Any, classes: Labels) -> Floats:
-    """Class shares from "uniform", a mapping or Series by label, or a sequence in the classes' order."""
+    """Class shares from "uniform", a mapping or Series by label, or a sequence for sorted classes."""
     names = classes.tolist()
     if isinstance(class_prior, str) and class_prior == "uniform":
         return np.full(len(names), 1 / len(names))
@@ -21,6 +22,8 @@ def read_class_prior(class_prior: Any, classes: Labels) -> Floats:
         if set(given) != set(names):
             raise InputError(f"class_prior names {list(given)}, but the classes are {names}.")
         class_prior = [given[name] for name in names]
+    elif _numbers(class_prior).size == len(names):
+        refuse_by_position("class_prior", classes, "Give a dict from each label to its share.")
     shares = _numbers(class_prior)
     if shares.shape != (len(names),):
         raise InputError(f'class_prior must be "uniform", or one share for each of the classes {names}.')
@@ -29,8 +32,11 @@ def read_class_prior(class_prior: Any, classes: Labels) -> Floats:
     return np.asarray(shares / shares.sum())
 
 
-def read_loss(loss: Any, classes: Labels) -> Floats:
-    """The cost of each (true class, decision). None costs 1 for every mistake."""
+def read_loss(loss: Any, classes: Labels, *, by_position: bool = False) -> Floats:
+    """The cost of each (true class, decision). None costs 1 for every mistake.
+
+    `by_position` says that an array is known to follow `classes`.
+    """
     names = classes.tolist()
     if loss is None:
         return 1 - np.eye(len(names))
@@ -38,6 +44,8 @@ def read_loss(loss: Any, classes: Labels) -> Floats:
         if set(loss.index) != set(names) or set(loss.columns) != set(names):
             raise InputError(f"The rows and the columns of loss must both be the classes {names}.")
         loss = loss.reindex(index=names, columns=names)
+    elif not by_position:
+        refuse_by_position("loss", classes, f"Give pd.DataFrame(loss, index={names}, columns={names}).")
     costs = _numbers(loss)
     if costs.shape != (len(names), len(names)) or not np.isfinite(costs).all():
         raise InputError(

@@ -24,7 +24,10 @@ def simulate(fit: ModelFit, n_samples: int, random_state: Seed) -> tuple[pd.Data
     size = 48.0 * n_samples * (len(fit.schema.columns) + 1)
     require_memory(size, f"Simulating {n_samples:,} rows", "Lower n_samples.")
     rows = mixture.simulate(rng.integers(mixture.n_draws, size=n_samples), rng)
-    return fit.schema.restore(rows), pd.Series(fit.classes[rows.y], name=fit.schema.target)
+    y = pd.Series(fit.classes[rows.y], name=fit.schema.target)
+    return fit.schema.restore(rows), y.astype(
+        pd.CategoricalDtype(pd.Index(fit.classes), True)
+    ) if fit.schema.ordered else y
 
 
 def impute(fit: ModelFit, X: Any, y: Any, ci_prob: float) -> Imputed:

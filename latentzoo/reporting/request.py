@@ -1,7 +1,7 @@
 """What a report was asked for beyond its table, checked against that table before anything is fitted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -157,7 +157,7 @@ def _external(spec: Spec, data: Dataset, test: Any) -> Dataset:
         whole = "" if data.target is None else f", or one table that has the column {data.target!r} too"
         raise InputError(f"test must be a pair (X, y){whole}.")
     try:
-        outside = Dataset.read(*test, classes=data.classes)
+        outside = replace(Dataset.read(*test, classes=data.classes), order=data.order)
         if not len(outside.scored):
             raise InputError("No row has a label. Pass rows without labels as new.")
         with quietly():

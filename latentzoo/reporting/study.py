@@ -31,8 +31,8 @@ from latentzoo.tables.folds import Folds
 from latentzoo.tables.score_columns import spelling
 
 REFITTED = (
-    "The classifier was fitted to other rows, or with other weights or groups. The report describes a copy "
-    "of it that was fitted to the rows given."
+    "The classifier was fitted to other rows, or with other weights, groups or order of the labels. The "
+    "report describes a copy of it that was fitted to the rows given."
 )
 _MOST_RESAMPLED = 5000
 _ROWS_TO_SETTLE = 500
@@ -158,7 +158,9 @@ class Study:
     def predict(self, X: Any) -> pd.DataFrame:
         """The classifier's `predict_table`, with an interval for the event if there is one."""
         intervals = "label" if self.request.target is None else "all"
-        return predictions.table(self.fit, X, self.ci_prob, loss=self.request.loss, intervals=intervals)
+        costs, classes = self.request.loss, self.data.classes
+        loss = None if costs is None else pd.DataFrame(costs, classes, classes)
+        return predictions.table(self.fit, X, self.ci_prob, loss=loss, intervals=intervals)
 
     @cached_property
     def parts(self) -> list[Part]:

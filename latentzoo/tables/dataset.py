@@ -16,6 +16,7 @@ from latentzoo.tables.copies import copy_groups, holds_counts
 from latentzoo.tables.design import NOTHING, Declared, find_groups, find_sites, is_nested
 from latentzoo.tables.features import any_frame, as_frame, as_rows, column_names, index_of
 from latentzoo.tables.labels import check_same_index, encode_labels, read_groups, read_labels, read_weights
+from latentzoo.tables.order import Order, declared_order, order_behind, ranking
 from latentzoo.tables.rows import UNLABELLED, Unit
 from latentzoo.tables.spellings import spelling_key
 from latentzoo.tables.weights import as_worth
@@ -29,7 +30,7 @@ class Dataset:
         source: The whole table, as it was given.
         positions: Where these rows stand in it.
         index: Their names.
-        classes: The sorted labels.
+        classes: The labels, in their own order if they declare one, and otherwise sorted.
         y: Class numbers, or `UNLABELLED`.
         weight: How many times each row counts, which for sampling weights is less than was given.
         groups: Each row's group number, if there are groups.
@@ -40,6 +41,7 @@ class Dataset:
         sites: Each row's site number, if a model pools sites and the rows were not declared independent.
         cells: The rows as numbers, once a model has parsed them.
         is_part: Whether it came from another dataset, which has had the notices.
+        order: The levels that the labels declare, if they are ordered.
     """
 
     source: Any
@@ -56,6 +58,7 @@ class Dataset:
     sites: Ints | None = None
     cells: Cells | None = None
     is_part: bool = False
+    order: Order = None
 
     @staticmethod
     def read(
@@ -75,8 +78,9 @@ class Dataset:
         index = index_of(table)
         check_same_index(X, y, "y")
         check_same_index(X, sample_weight, "sample_weight")
+        order = declared_order(y)
         if classes is None:
-            known, numbers, notices = read_labels(y, len(index))
+            known, numbers, notices = read_labels(y, len(index), order)
         else:
             known, notices = classes, []
             numbers = encode_labels([None] * len(index) if y is None else y, classes, len(index))
@@ -96,6 +100,7 @@ class Dataset:
         return Dataset(
             table, positions, index, known, numbers, weight, group, unit, target, [*notices, *on_weights],
             grouped_by=None if found is None else found.name, sites=None if sites is None else sites.numbers,
+            order=order_behind(known, order),
         )  # fmt: skip
 
     def __len__(self) -> int:
@@ -107,8 +112,15 @@ class Dataset:
         return _safe_indexing(self.source, self.positions) if self.is_part else self.source
 
     @property
+    def ordered(self) -> bool:
+        """Whether the labels declared an order, which `classes` then follow from the lowest."""
+        return self.order is not None
+
+    @property
     def labels(self) -> Any:
         """The user's labels, with None where there is none."""
+        if self.ordered:
+            return pd.Categorical.from_codes(self.y, pd.Index(self.classes), ordered=True)
         if len(set(map(spelling_key, self.classes))) < len(self.classes):  # or they would be merged again
             return pd.Categorical.from_codes(self.y, pd.Index(self.classes))
         labels, unknown = self.classes[self.y], self.y == UNLABELLED
@@ -187,7 +199,12 @@ class Dataset:
         """The same labels, numbered among these classes."""
         if np.array_equal(classes, self.classes):
             return self
-        return replace(self, classes=classes, y=encode_labels(self.labels, classes, len(self)))
+        y = encode_labels(self.labels, classes, len(self))
+        return replace(self, classes=classes, y=y, order=order_behind(classes, self.order))
+
+    def among(self, classes: Labels) -> "Dataset":
+        """`with_classes`, once they are put in the labels' order or else sorted."""
+        return self.with_classes(classes[ranking(classes, self.order)])
 
     def with_own_classes(self) -> "Dataset":
         """Without the classes that these rows lack."""

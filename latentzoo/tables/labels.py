@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError, Notice, warn
+from latentzoo.tables.order import Order, ranking
 from latentzoo.tables.rows import UNLABELLED
 from latentzoo.tables.spellings import commonest, find, merged_note, spelling_key
 
@@ -27,10 +28,13 @@ def check_same_index(table: Any, column: Any, name: str) -> None:
         )
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints, list[Notice]]:
-    """The sorted classes, each row's class number, and any notice given. None, NaN and "" mean no label."""
+def read_labels(y: Any, n_rows: int, order: Order) -> tuple[Labels, Ints, list[Notice]]:
+    """The classes, in `order` or else sorted; each row's class number; and any notice given.
+
+    None, NaN and "" mean no label.
+    """
     values, known = label_values(y, n_rows)
-    values, notices = _respelt(y, values, None)
+    values, notices = (values, []) if order else _respelt(y, values, None)
     codes, seen = pd.factorize(values[known])
     classes = typed_labels(seen)
     if len(classes) < 2:
@@ -45,10 +49,10 @@ def read_labels(y: Any, n_rows: int) -> tuple[Labels, Ints, list[Notice]]:
         raise InputError(
             f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Merge the rare ones."
         )
-    order = np.argsort(classes)
+    rising = ranking(classes, order)
     numbers = np.full(n_rows, UNLABELLED)
-    numbers[known] = np.argsort(order)[codes]
-    return classes[order], numbers, notices
+    numbers[known] = np.argsort(rising)[codes]
+    return classes[rising], numbers, notices
 
 
 def encode_labels(y: Any, classes: Labels, n_rows: int) -> Ints:

@@ -39,6 +39,7 @@ class Schema:
         left_out: Why each of the other columns is not used.
         rebuild: (1 + kept, left out): gives those columns from (1, cells); NaN for text.
         rebuilt: Their kinds and levels.
+        ordered: Whether the labels declared an order. `classes` then follow it, and are otherwise sorted.
         n_groups: The number of groups, or 0 if none were given.
         digest: What `tables.digest` knows the table by, or NaN.
         farthest: Values are held within this on the model's scale, so that their squares cannot overflow.
@@ -57,6 +58,7 @@ class Schema:
     rebuilt: dict[str, Column] = field(default_factory=dict)
     target: str
     classes: Labels
+    ordered: bool = False
     class_counts: Floats
     n_rows: int
     n_missing: int

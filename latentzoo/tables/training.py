@@ -94,6 +94,7 @@ def learn_schema(
         left_out=screened.left_out,
         target=data.target if isinstance(data.target, str) and data.target else "class",
         classes=data.classes,
+        ordered=data.ordered,
         class_counts=data.class_counts,
         n_rows=int(np.count_nonzero(data.weight)),
         n_missing=0,

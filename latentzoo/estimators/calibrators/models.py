@@ -71,13 +71,13 @@ class LogLinearCalibrator(ModelClassifier):
     def coef_(self) -> pd.DataFrame:
         """The posterior mean of W: a row for each class, and a column for each class's score."""
         weights = self._fit.model.linear_map(self._fit.posterior.draws)[0]
-        return pd.DataFrame(weights.mean(axis=0), index=self.classes_, columns=self.classes_)
+        return pd.DataFrame(weights.mean(axis=0), index=self._fit.classes, columns=self._fit.classes)
 
     @property
     def intercept_(self) -> "pd.Series[float]":
         """The posterior mean of b."""
         return pd.Series(
-            self._fit.model.linear_map(self._fit.posterior.draws)[1].mean(axis=0), index=self.classes_
+            self._fit.model.linear_map(self._fit.posterior.draws)[1].mean(axis=0), index=self._fit.classes
         )
 
 

@@ -23,6 +23,7 @@ from latentzoo.numerics.mixtures.two_stage import second_stage
 from latentzoo.numerics.partitions import cluster, points, roughly_complete
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import Style
+from latentzoo.tables.order import refuse_by_position
 from latentzoo.tables.rows import Data
 from latentzoo.tables.schema import Schema
 
@@ -247,6 +248,8 @@ class DiscriminantSpec(BlockSpec):
         classes = schema.classes.tolist()
         if isinstance(size, Mapping):
             size = [size[label] for label in classes] if set(size) == set(classes) else []
+        elif np.ndim(size):
+            refuse_by_position("n_components", classes, "Give a dict by label.")
         if np.ndim(size) and len(size) != len(classes):
             raise InputError(f"n_components must be one number, or one for each of the classes {classes}.")
         if self.rank is None:

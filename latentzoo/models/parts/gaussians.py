@@ -34,7 +34,7 @@ COVARIANCE_TYPES = ("pooled", "tied", "full", "diag")
 class MixturePrior(PriorSettings):
     """The prior of `GaussianClassifier` and the mixture classifiers, on standardised features.
 
-    `concentration` may differ by class: give a dict by label, or a sequence in the order of `classes_`.
+    `concentration` may differ by class: give a dict by label, or a sequence if the classes are sorted.
 
     Attributes:
         concentration: The Dirichlet weight of each class, shared equally among its components.
