@@ -24,6 +24,7 @@ _COLUMNS = {
     "difference_se": "its s.e.",
     "accuracy": "accuracy",
     "brier": "Brier",
+    "rps": "RPS",
 }
 
 
@@ -51,11 +52,12 @@ def run(source: Source, names: list[str], recipe: Recipe, out: Path | None, *, m
     ranked = table[table["rank"].notna()]
     show(f"{source.data}: {counted(y.count(), 'row')} held out by {table.attrs['method']}.")
     show()
+    columns = {column: heading for column, heading in _COLUMNS.items() if column in table}
     rows = [
-        [row["rank"], name, *(f"{row[column]:.3f}" for column in _COLUMNS), f"{row['seconds']:.1f}"]
+        [row["rank"], name, *(f"{row[column]:.3f}" for column in columns), f"{row['seconds']:.1f}"]
         for name, row in ranked.iterrows()
     ]
-    show_table(["rank", "model", *_COLUMNS.values(), "seconds"], rows, words={1})
+    show_table(["rank", "model", *columns.values(), "seconds"], rows, words={1})
     show()
     show(_conclusion(ranked))
     for name, note in table["note"].items():

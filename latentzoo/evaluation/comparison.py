@@ -68,8 +68,8 @@ def compare(
     Returns:
         A row for each model, best first, with `rank`; `log_loss` and `log_loss_se`; `difference` from the
         best log loss and `difference_se`, paired by row; `elpd`, the summed log probability; `accuracy`;
-        `brier`; `seconds`; `converged`, which is empty for a model that does not say; and `note`.
-        `attrs["method"]` says how the rows were held out.
+        `brier`; for an ordered label `rps`, the ranked probability score; `seconds`; `converged`, which is
+        empty for a model that does not say; and `note`. `attrs["method"]` says how the rows were held out.
     """
     check_choice("method", method, ("cv", "loo"))
     candidates = _candidates(default_names(method) if models is None else models, kinds)
@@ -184,6 +184,7 @@ def _ranking(results: dict[Any, HeldOut], notes: dict[Any, str]) -> pd.DataFrame
                 "elpd": result.elpd,
                 "accuracy": result.accuracy,
                 "brier": result.brier,
+                **({"rps": result.rps} if result.ordered else {}),
                 "seconds": result.seconds,
                 "converged": bool(result.converged.all()) if len(result.converged) else None,
                 "note": f"{notes[name]} {unsettled}".strip(),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.metrics.forecasts import row_briers, row_losses
+from latentzoo.metrics.forecasts import row_briers, row_losses, row_rps
 from latentzoo.metrics.intervals import Units
 from latentzoo.storage.registry import storable
 
@@ -63,7 +63,10 @@ class HeldOut:
 
     @property
     def pointwise(self) -> pd.DataFrame:
-        """For each row: the `predicted` class, the true label's `log_probability`, `correct` and `brier`."""
+        """For each row: the `predicted` class, the true label's `log_probability`, `correct` and `brier`.
+
+        An ordered label adds `rps`.
+        """
         probability, classes = self.probabilities.to_numpy(), self.probabilities.columns
         truth, best = classes.get_indexer(pd.Index(self.labels)), probability.argmax(axis=1)
         columns = {
@@ -72,6 +75,8 @@ class HeldOut:
             "correct": best == truth,
             "brier": row_briers(probability, truth),
         }
+        if self.ordered:
+            columns["rps"] = row_rps(probability, truth)
         return pd.DataFrame(columns, index=self.probabilities.index)
 
     @property
@@ -94,6 +99,11 @@ class HeldOut:
         """The mean squared distance from the probabilities to the true class: 0 at best, 2 at worst."""
         return self.units.mean(self.pointwise["brier"])
 
+    @property
+    def rps(self) -> float:
+        """The mean ranked probability score, as in `metrics.rps`; NaN unless the label is ordered."""
+        return self.units.mean(self.pointwise["rps"]) if self.ordered else np.nan
+
     def named(self, index: pd.Index) -> "HeldOut":
         """With the rows' names from this index of the whole table."""
         own = index[self.positions]
@@ -104,7 +114,8 @@ class HeldOut:
         return self.units.standard_error(values)
 
     def __repr__(self) -> str:
+        ranked = f", ranked probability score {self.rps:.3f}" * self.ordered
         return (
             f"HeldOut({len(self.labels):,} rows by {self.method}: accuracy {self.accuracy:.3f}, "
-            f"log loss {self.log_loss:.3f}, Brier score {self.brier:.3f})"
+            f"log loss {self.log_loss:.3f}, Brier score {self.brier:.3f}{ranked})"
         )

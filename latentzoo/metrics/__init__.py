@@ -2,8 +2,9 @@
 
 Every measure takes the true labels and a (row, class) table of probabilities. Columns named by class
 (`cat` or `p_cat`) are matched by name, so the result of `predict_table` will do. Other columns follow
-`classes`, or the sorted labels. One column alone is the probability of the second of two classes, or of
-`positive` where that is given. Rows without a label are left out.
+`classes`, or the sorted labels, as `predict_proba` does even for an ordered label. One column alone is the
+probability of the second of those two, or of `positive` where that is given. Rows without a label are left
+out.
 
 The measures of an event take four more arguments. `positive` is the class that counts as the event, against
 all the others. Of two classes it is by default the one that reads as a yes (1, True, "yes", "present"), or
@@ -13,7 +14,19 @@ whose scale means nothing. `ci_prob` is the probability in the intervals, which 
 were sampled.
 """
 
-from latentzoo.metrics.measures import auc, brier, cal, correctness, ece, log_loss, rmse, scorer, summary, wcr
+from latentzoo.metrics.measures import (
+    auc,
+    brier,
+    cal,
+    correctness,
+    ece,
+    log_loss,
+    rmse,
+    rps,
+    scorer,
+    summary,
+    wcr,
+)
 from latentzoo.metrics.ranking import discrimination, precision_recall_curve, roc_curve
 from latentzoo.metrics.risk import calibration
 from latentzoo.metrics.thresholds import at_threshold, net_benefit, threshold_for
@@ -32,6 +45,7 @@ __all__ = [
     "precision_recall_curve",
     "rmse",
     "roc_curve",
+    "rps",
     "scorer",
     "summary",
     "threshold_for",

@@ -63,6 +63,12 @@ def row_briers(probability: Floats, y: Ints) -> Floats:
     return np.asarray(np.sum((np.eye(probability.shape[1])[y] - probability) ** 2, axis=1))
 
 
+def row_rps(probability: Floats, y: Ints) -> Floats:
+    """Each row's ranked probability score, with the classes from the lowest."""
+    errors = np.cumsum(np.eye(probability.shape[1])[y] - probability, axis=1)[:, :-1]
+    return np.asarray(np.mean(errors**2, axis=1))
+
+
 def bin_numbers(probability: Floats, n_bins: int) -> Ints:
     """Each probability's bin. A bin holds its upper edge, and the first holds 0 too."""
     return np.searchsorted(np.arange(1, n_bins) / n_bins, probability)

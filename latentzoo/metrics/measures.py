@@ -1,4 +1,4 @@
-"""Measures that are one number: Gebel and Weihs's four, calibration error, two proper scores, and AUC."""
+"""Measures that are one number: Gebel and Weihs's four, calibration error, three proper scores, and AUC."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 from latentzoo.arguments import check_choice, check_count
 from latentzoo.arrays import weights_by_group
-from latentzoo.metrics.forecasts import bin_numbers, read_forecasts, row_briers, row_losses
+from latentzoo.errors import InputError
+from latentzoo.metrics.forecasts import bin_numbers, read_forecasts, row_briers, row_losses, row_rps
+from latentzoo.tables.order import covers, declared_order, ranking
 
 
 def correctness(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any = None) -> float:
@@ -75,6 +77,26 @@ def brier(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any
     return rows.mean(row_briers(rows.probability, rows.y))
 
 
+def rps(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any = None) -> float:
+    """The ranked probability score of K ordered classes, from 0 to 1. Lower is better.
+
+        mean_i sum_k (P_i(class <= k) - 1[y_i <= k])^2 / (K - 1)
+
+    The order is that of an ordered `y`, or else of numeric labels. It never comes from `classes`, which only
+    says which column is which. K counts the classes that have a probability.
+    """
+    rows, order = read_forecasts(y, probabilities, classes, sample_weight), declared_order(y)
+    if order is None and isinstance(rows.classes[0], str):
+        raise InputError(
+            "The ranked probability score needs ordered classes, and y is text without an order. Give it "
+            "one, as in y.astype(pd.CategoricalDtype(['low', 'medium', 'high'], ordered=True))."
+        )
+    if order is not None and not covers(order, rows.classes):
+        raise InputError(f"The classes are {rows.classes.tolist()}, but y orders only {order}. Add the rest.")
+    rows = rows.rearranged(ranking(rows.classes, order))
+    return rows.mean(row_rps(rows.probability, rows.y))
+
+
 def auc(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any = None) -> float:
     """The area under the ROC curve of each class against the rest, averaged. Higher is better.
 
@@ -87,20 +109,20 @@ def auc(y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any =
 
 
 _MEASURES: dict[str, Callable[..., float]] = {
-    measure.__name__: measure for measure in (correctness, rmse, wcr, cal, ece, log_loss, brier, auc)
+    measure.__name__: measure for measure in (correctness, rmse, wcr, cal, ece, log_loss, brier, rps, auc)
 }
-_LOSSES = ("rmse", "ece", "log_loss", "brier")
+_LOSSES = ("rmse", "ece", "log_loss", "brier", "rps")
 
 
 def summary(
     y: Any, probabilities: Any, *, classes: Any = None, sample_weight: Any = None
 ) -> "pd.Series[float]":
-    """Every measure, by name."""
+    """Every measure, by name. `rps` is among them if `y` is an ordered category."""
     rows = read_forecasts(y, probabilities, classes, sample_weight)
     given = {"classes": np.arange(len(rows.classes)), "sample_weight": rows.weight}
-    return pd.Series(
-        {name: measure(rows.y, rows.probability, **given) for name, measure in _MEASURES.items()}
-    )
+    rows, is_ordered = rows.in_order_of(y), covers(declared_order(y), rows.classes)
+    names = [name for name in _MEASURES if name != "rps" or is_ordered]
+    return pd.Series({name: _MEASURES[name](rows.y, rows.probability, **given) for name in names})
 
 
 def scorer(name: str, **options: Any) -> Callable[..., float]:

@@ -27,10 +27,11 @@ def accuracy(held: HeldOut, study: Study) -> Interval:
 def scores(held: HeldOut, study: Study) -> dict[str, str]:
     """The cells that judge all the classes together."""
     rows = held.pointwise
+    ranked = {"Ranked probability score": rows["rps"]} if held.ordered else {}
+    losses = {"Log loss": -rows["log_probability"], "Brier score": rows["brier"]} | ranked
     return {
         "Accuracy": estimate(accuracy(held, study), percent),
-        "Log loss": estimate(held.units.mean_interval(-rows["log_probability"], study.levels, floor=0)),
-        "Brier score": estimate(held.units.mean_interval(rows["brier"], study.levels, floor=0)),
+        **{name: estimate(held.units.mean_interval(own, study.levels, 0)) for name, own in losses.items()},
     }
 
 

@@ -75,9 +75,16 @@ def test_calibrate_takes_the_order(run, iris):
     assert lz.load("own.nc").schema_.classes.tolist() == ORDER
 
 
+def test_compare_shows_the_ranked_probability_score(run):
+    command = ["compare", "iris.csv", *LDA, "--jobs", "1"]
+    assert "RPS" in run(*command, *KIND).out
+    assert "RPS" not in run(*command).out
+
+
 def test_the_report_follows_the_order(run):
     more = ["--loss", "versicolor:virginica=50", "--test", "iris.csv", "--new", "iris.csv", "--jobs", "1"]
     run("report", "iris.csv", *LDA, *KIND, *more, "--out", "report.html")
     page = Path("report.html").read_text()
     assert sorted(ORDER, key=lambda label: page.index(f"Chosen: {label}")) == ORDER
+    assert page.count("Ranked probability score") >= 2  # held out, and on the external table
     assert "could not be" not in page

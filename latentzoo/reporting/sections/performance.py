@@ -41,6 +41,11 @@ def measure(study: Study, contest: Contest) -> Content:
         f"sharper than the other intervals suggest. All have the same {same}. The last line ignores "
         "the features, and takes the class shares from the scored rows."
     )
+    if held.ordered:
+        content.note(
+            "The ranked probability score is the mean squared error of the cumulative probabilities, from 0 "
+            "at best to 1. A miss costs more the farther it lies along the classes' order."
+        )
     if isinstance(study.fit, PoolFit) and not len(held.converged):
         content.note(
             "These are the pool's own folds: each row's members, and the regression that combines them, were "
