@@ -168,6 +168,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         X: Any,
         features: Any = None,
         *,
+        by: Any = None,
+        scale: str = "difference",
         sample_weight: Any = None,
         ci_prob: float = 0.9,
         max_rows: int = 500,
@@ -181,16 +183,21 @@ class Classifier(ClassifierMixin, BaseEstimator):
         Args:
             X: The rows to average over.
             features: A name or a list of names; or a dict of each one's values, with the reference first.
+            by: A column of `X`, which need not be a feature. Each of its subgroups is averaged over its own
+                rows, and further rows of the result set each subgroup against the first.
+            scale: The "difference", "ratio" or "odds_ratio" of the two mean probabilities, draw by draw.
             sample_weight: A weight for each row of `X`, in the average and the percentiles.
             ci_prob: The probability in the interval. A point estimate has none.
-            max_rows: Of more rows than this a sample is taken, and the intervals allow for that.
+            max_rows: Of more rows than this in a subgroup a sample is taken, and the intervals allow for it.
 
         Returns:
-            A row for each `feature`, `reference`, `value` and class `label`, with the `effect`, `lower` and
-            `upper`. `unfamiliar` is about the share of the changed rows that are `novel`. Where that is
-            high, the feature seldom changes alone, and the effect is an extrapolation.
+            A row for each `feature`, `reference`, `value`, subgroup and class `label`, with the `effect`,
+            `lower`, `upper`, and `p_positive`: the probability that it is above 0, or above 1 for a ratio.
+            `unfamiliar` is about the share of the changed rows that are `novel`. Where that is high, the
+            feature seldom changes alone, and the effect is an extrapolation.
         """
-        return effects.effects(effects.Trial.of(self._fit, X, sample_weight, ci_prob, max_rows), features)
+        trial = effects.Trial.of(self._fit, X, sample_weight, ci_prob, max_rows)
+        return effects.effects(trial, features, scale, by)
 
     def effect_curves(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from latentzoo.arguments import check_count
 from latentzoo.errors import InputError
@@ -19,37 +19,60 @@ EXTRAPOLATED_ABOVE = 0.25
 
 _MOST_CLASSES = 5
 _MOST_PANELS = 24
+_CONTRAST = ["feature", "reference", "value"]
+_MEASURES = {"difference": "Change in", "ratio": "Ratio of", "odds_ratio": "Odds ratio of"}
 
 
 def effects(table: pd.DataFrame, *, label: Any = None, max_rows: int = 25, ax: Axes | None = None) -> Figure:
     """Draw the table from a classifier's `effects`. A hollow point is mostly an extrapolation.
 
+    Subgroups stand side by side, with a panel for each class. Ratios are on a log axis.
+
     Args:
         table: That table.
         label: The class to show. By default the second of two, or the five that move most.
         max_rows: Of more contrasts than this, show the largest.
-        ax: Where to draw.
+        ax: Where to draw, if there is one panel.
     """
     check_count("max_rows", max_rows)
     _require(table, "effects", "effect")
-    labels = _labels(table, label, table["effect"].abs().groupby(table["label"], sort=False).max())
-    parts = [table[table["label"] == own] for own in labels.values()]
-    size = np.max([part["effect"].abs() for part in parts], axis=0)
-    shown = np.sort(np.argsort(-size, kind="stable")[:max_rows])
-    height = 1.1 + max(len(shown) * (0.14 + 0.1 * len(labels)), 0.9)
-    figure, axes = style.one_panel(ax, 6.0 + (len(labels) > 1), height)
-    for at, (number, part) in enumerate(zip(labels, parts, strict=True)):
-        own, shift = part.iloc[shown], 0.7 * ((at + 0.5) / len(labels) - 0.5)
-        look = number if len(labels) > 1 else 0
-        _forest(axes, own, "effect", shift, look, (own["unfamiliar"] > EXTRAPOLATED_ABOVE).to_numpy())
-    contrasts = parts[0].iloc[shown][["feature", "reference", "value"]].itertuples(index=False)
+    scale = table.attrs.get("scale", "difference")
+    by = next(iter(table.loc[:, "value":"label"].columns[1:-1]), None)  # type: ignore[misc]
+    if table.duplicated([*_CONTRAST, "label", *[by] * (by is not None)]).any():
+        raise InputError("The table repeats a contrast. Draw one result of effects, with all its columns.")
+    is_ratio, table = scale != "difference", table.reset_index(drop=True)
+    size = pd.Series(np.abs(np.log(table["effect"]) if is_ratio else table["effect"]))
+    labels = _labels(table, label, size.groupby(table["label"], sort=False).max())
+    contrasts = table.groupby(_CONTRAST, sort=False).ngroup()[table["label"].isin(labels.values())]
+    shown = size.groupby(contrasts).max().nlargest(max_rows).index.sort_values()
+
+    # A panel's points are its classes, or else one class's subgroups.
+    column, series = ("label", labels) if by is None else (by, dict(enumerate(table[by].unique())))
+    panels = [labels] if by is None else [{number: own} for number, own in labels.items()]
+    height = 1.1 + max(len(shown) * (0.14 + 0.1 * len(series)), 0.9)
+    width, margin = (4.0, 2.0 + (len(series) > 1)) if len(panels) == 1 else (2.9, 2.0)
+    below = 0.25 * -(-len(series) // 3) * (len(panels) > 1)
+    figure, grid = style.panels(ax, len(panels), _MOST_CLASSES, width, height, (margin, below))
+    firsts = table.loc[contrasts[contrasts.isin(shown)].drop_duplicates().sort_values().index, _CONTRAST]
     names = [
-        f"{style.shorten(name, 22)}: {_cell(a)} \N{RIGHTWARDS ARROW} {_cell(b)}" for name, a, b in contrasts
+        f"{style.shorten(name, 22)}: {_cell(a)} \N{RIGHTWARDS ARROW} {_cell(b)}"
+        for name, a, b in firsts.itertuples(index=False)
     ]
-    _name(axes, names)
-    axes.set_xlabel(f"Change in {_probability_of(labels)}{_interval(table)}", **style.LITERAL)
-    if len(labels) > 1:
-        style.legend(axes, [(style.class_key(number), own) for number, own in labels.items()])
+    for axes, classes in zip(grid, panels, strict=True):
+        for at, (number, value) in enumerate(series.items()):
+            own = table[table["label"].isin(classes.values()) & (table[column] == value)]
+            own = own.set_axis(contrasts[own.index]).reindex(shown)
+            shift, look = 0.7 * ((at + 0.5) / len(series) - 0.5), number if len(series) > 1 else 0
+            _forest(axes, own, "effect", shift, look, (own["unfamiliar"] > EXTRAPOLATED_ABOVE).to_numpy())
+        _name(axes, names, is_ratio)
+        axes.tick_params(labelleft=axes is grid[0])
+        interval = _interval(table).replace(", ", ",\n" if len(panels) > 1 else ", ")
+        axes.set_xlabel(f"{_MEASURES[scale]} {_probability_of(classes)}{interval}", **style.LITERAL)
+    if len(series) > 1 or by is not None:
+        keys = [(style.class_key(number if len(series) > 1 else 0), own) for number, own in series.items()]
+        style.legend(
+            grid[0] if len(panels) == 1 else figure, keys, title=None if by is None else style.shorten(by)
+        )
     return figure
 
 
@@ -127,12 +150,27 @@ def _forest(axes: Axes, rows: pd.DataFrame, column: str, shift: float, look: int
     axes.scatter(rows[column], heights, s=22, c=faces, edgecolors=colour, marker=style.marker(look), zorder=3)
 
 
-def _name(axes: Axes, names: Sequence[str]) -> None:
+def _name(axes: Axes, names: Sequence[str], is_ratio: bool = False) -> None:
     style.name_rows(axes, names, most=60, fontsize="small")
-    axes.axvline(0, color="0.6", linewidth=0.8)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.axvline(int(is_ratio), color="0.6", linewidth=0.8)
+    if is_ratio:
+        _log_axis(axes)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(5))
     for height in range(0, len(names), 2):
         axes.axhspan(height - 0.5, height + 0.5, color="0.96", linewidth=0, zorder=0)
+
+
+def _log_axis(axes: Axes) -> None:
+    """With plain numbers at the ticks, of which a narrow range has enough too."""
+    axes.set_xscale("log")
+    decades = np.ptp(np.log10(axes.get_xlim()))
+    steps = (1, 2, 5) if decades < 2 else (1,)
+    axes.xaxis.set_major_locator(
+        MaxNLocator(6, steps=[1, 2, 5, 10]) if decades < 0.8 else LogLocator(subs=steps, numticks=6)
+    )
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
 
 
 def _curve(axes: Axes, curve: pd.DataFrame, look: int, shift: float | None) -> None:

@@ -237,3 +237,10 @@ def test_of_two_classes_the_event_is_the_rarer_or_on_a_tie_the_higher():
         found = lz.metrics.discrimination(y, np.c_[high, 1 - high])
         assert found.columns.name == f"event: {event}"
         assert found.loc["auc", "estimate"] == 1
+
+
+def test_a_report_refits_a_classifier_whose_classes_are_in_another_order(tmp_path):
+    loss = pd.DataFrame(1 - np.eye(3), ORDER, ORDER)
+    with pytest.warns(lz.DataWarning, match="order of the labels"):
+        path = lz.report(clone(LDA).fit(X, TEXT), X, Y, tmp_path / "report.html", loss=loss, n_jobs=1)
+    assert sorted(SORTED, key=lambda label: path.read_text().index(f"Chosen: {label}")) == ORDER
