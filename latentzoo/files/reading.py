@@ -105,7 +105,7 @@ def read_labelled(
     column of numbers with cells below a limit then holds floats and text such as "<0.05" or "ND".
     A list of names in `categories` takes those columns for categories whatever they hold, and False
     keeps only the plain numbers. Columns of numbers named in `keep` are never taken for identifiers or dates.
-    The other arguments are those of `read_table`.
+    Labels that the file stores as ordered stay so. The other arguments are those of `read_table`.
     """
     mixed, named = _read_categories(categories)
     options, ignore = Options(delimiter, decimal, encoding, sheet, header_line, transpose), _as_names(ignore)

@@ -113,7 +113,7 @@ def test_a_named_column_keeps_its_spelling_and_must_be_a_feature(saved, refusal)
     X = read(path := saved(MIXED), ["mass", "note"])
     assert list(X) == ["note", "smoker", "pain", "lead", "mass"]
     assert X["mass"].tolist() == list("123456")
-    assert "no column 'class' among its features" in refusal(path, categories="class")
+    assert "no column 'kind' among its features" in refusal(path, categories="kind")
 
 
 def test_a_table_of_categories_only_may_have_a_level_named_like_its_column(saved):
