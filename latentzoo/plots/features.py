@@ -37,7 +37,7 @@ def effects(table: pd.DataFrame, *, label: Any = None, max_rows: int = 25, ax: A
     check_count("max_rows", max_rows)
     _require(table, "effects", "effect")
     scale = table.attrs.get("scale", "difference")
-    by = next(iter(table.loc[:, "value":"label"].columns[1:-1]), None)  # type: ignore[misc]
+    by = next(iter(table.loc[:, "value":"label"].columns[1:-1]), None)
     if table.duplicated([*_CONTRAST, "label", *[by] * (by is not None)]).any():
         raise InputError("The table repeats a contrast. Draw one result of effects, with all its columns.")
     is_ratio, table = scale != "difference", table.reset_index(drop=True)
