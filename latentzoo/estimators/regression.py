@@ -46,8 +46,8 @@ class LogisticClassifier(ModelClassifier):
 
     Attributes:
         coef_: The posterior mean of the slopes, in log odds per unit of each term. A category has one for
-            each level but its reference. Two classes give one row, for the second; more give a row for
-            each, and those sum to zero.
+            each level but its reference. Two classes give one row, for the second or the higher; more give
+            a row for each, and those sum to zero.
         intercept_: The same for the log odds where every term is zero.
         shrinkage_: The one in use.
     """
@@ -93,17 +93,17 @@ class LogisticClassifier(ModelClassifier):
         The reference is the first class by default. There is a row for each `feature`, `contrast` and
         `label`, with the `odds_ratio`, `lower` and `upper`. The contrast is one more unit of a number, or a
         level against the reference level. A number inside a function goes from its lower quartile to its
-        upper one. A column in an interaction has a row for each level of the other, or is taken at its median.
+        upper one. A column in an interaction is taken at each level of the other, or at its median.
         """
         return coefficients.odds_ratios(self._fit, ci_prob, reference)
 
     def summary(self, ci_prob: float = 0.9, *, reference: Any = None) -> pd.DataFrame:
         """Every parameter of the model's equation, as a paper prints it.
 
-        Each has its `kind`, the class `label` whose log odds against the `reference` class it adds to, and its
-        `estimate` (the posterior mean), `sd`, `lower` and `upper`. A coefficient also has its `odds_ratio`
-        with that interval, the probability `p_positive` that it is above zero, and its `prior`. The last
-        rows are the constants of the terms, such as a spline's knots.
+        Each has its `kind`, the class `label` whose log odds against the `reference` class it adds to, and
+        its `estimate` (the posterior mean), `sd`, `lower` and `upper`. A coefficient also has its
+        `odds_ratio` with that interval, the probability `p_positive` that it is above zero, and its `prior`.
+        The last rows are the constants of the terms, such as a spline's knots.
         """
         return coefficients.summary(self._fit, ci_prob, reference)
 

@@ -78,7 +78,7 @@ class HorseshoeScales(GroupScales):
         return np.r_[super().start(), np.full(self.n_local, max(self.n_local / 10, 3))]
 
     def precision(self, scales: Floats) -> Floats:
-        precision = super().precision(scales)
+        precision: Floats = super().precision(scales)
         precision[..., self.own] = np.repeat(self._spike(scales) + 1, self.sizes[-1] // self.n_local, axis=-1)
         return precision
 
@@ -86,7 +86,7 @@ class HorseshoeScales(GroupScales):
         by_term = by_coordinate[..., self.own].reshape(*scales.shape[:-1], self.n_local, -1).sum(axis=-1)
         local = by_term / (1 + 1 / self._spike(scales))
         others = super().by_scale(scales, by_coordinate)[..., :-1]
-        return np.concatenate([others, local.sum(axis=-1, keepdims=True), local], axis=-1)
+        return np.asarray(np.concatenate([others, local.sum(axis=-1, keepdims=True), local], axis=-1))
 
     def log_prior(self, scales: Floats) -> tuple[Floats, Floats, Floats]:
         ones, n_gamma = np.ones(self.n_local), len(self.sizes) - 1

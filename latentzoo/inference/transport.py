@@ -76,7 +76,7 @@ class _Group:
     """A group's approximate likelihood given the earlier groups, with the later ones integrated out.
 
     A group with one scale is turned to the `axes` along which its coordinates are independent. Those with
-    scales of their own cannot be turned, so each is taken given those before it, through the triangle `inner`.
+    scales of their own cannot be turned, so each is taken given the earlier ones, by the triangle `inner`.
     """
 
     own: slice

@@ -202,7 +202,7 @@ class RegressionModel(RegressionFitting):
             part: Gamma(np.float64(2), 2 / np.float64(mean)) for part, mean in means.items()
         }
         n_terms, shape, mean = (
-            np.count_nonzero(~self.slopes.is_given),
+            self.slopes.n_free,
             np.float64(prior.slope_shape),
             prior.slope_scale,
         )
@@ -329,7 +329,7 @@ class RegressionModel(RegressionFitting):
 
 
 def _refuse_common_shift(name: str) -> None:
-    """Only differences between the classes are log odds, so a prior that moves them all alike says nothing."""
+    """Log odds are differences between classes, so a prior that moves them all alike says nothing."""
     import pymc as pm
 
     try:
@@ -340,6 +340,6 @@ def _refuse_common_shift(name: str) -> None:
     shift, spread = np.abs(middle.mean(axis=-1)), (high - low).mean(axis=-1)
     if ((shift > spread / 4) & (np.ptp(middle, axis=-1) < np.minimum(shift, spread / 2))).any():
         raise InputError(
-            f"The prior for {name!r} moves every class alike, which cancels in the log odds. For a prior on a "
-            "log odds ratio, use coef_priors; or give each class its own mean."
+            f"The prior for {name!r} moves every class alike, which cancels in the log odds. For a prior on "
+            "a log odds ratio, use coef_priors; or give each class its own mean."
         )

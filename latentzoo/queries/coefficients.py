@@ -136,7 +136,7 @@ def _constants(fit: ModelFit) -> dict[str, float]:
     """What the terms learnt of the table."""
     if fit.model.terms is not None:
         return dict(fit.model.terms.constants)
-    found = {}
+    found: dict[str, float] = {}
     for (name, column), form in zip(fit.schema.described.items(), fit.schema.coding.forms, strict=True):
         if column.power is not None:
             found |= {f"{key} of power({name})": value for key, value in vars(column.power).items()}
@@ -149,8 +149,8 @@ def _say_if_shrunk(fit: ModelFit) -> None:
     if fit.chosen.get("shrinkage", "none") != "none":
         warn(
             f"These odds ratios are shrunk towards 1, and their intervals may miss a large effect: "
-            f"{fit.schema.class_counts.sum():,.0f} rows are too few for {len(fit.model.slopes.sd):,} terms, so "
-            'they share a ridge. To report one, fit fewer terms, or pass shrinkage="none".',
+            f"{fit.schema.class_counts.sum():,.0f} rows are too few for {fit.model.slopes.n_free:,} terms, "
+            'so they share a ridge. To report one, fit fewer terms, or pass shrinkage="none".',
             DataWarning,
         )
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.errors import InputError
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
@@ -118,7 +119,7 @@ class Terms:
         )
         return self.multiply(np.nan_to_num(self.values(cells, seen))) - self.centre
 
-    def values(self, cells: Floats, seen: Floats | None = None) -> Floats:
+    def values(self, cells: Floats, seen: Bools | None = None) -> Floats:
         """(row, value). A function that is not defined at cells that were `seen` is refused."""
         named, found = _by_name(self.coding, cells), []
         known = _by_name(self.coding, ~np.isnan(cells) if seen is None else seen)
@@ -144,7 +145,7 @@ def at_their_means(values: Floats, weight: Floats) -> Floats:
     return np.where(seen, values, weight @ np.nan_to_num(values) / np.maximum(weight @ seen, 1e-300))
 
 
-def _by_name(coding: Coding, cells: Floats) -> dict[str, Floats]:
+def _by_name(coding: Coding, cells: Any) -> dict[str, Any]:
     return dict(zip(coding.names, cells.T, strict=True))
 
 

@@ -131,7 +131,7 @@ def _with_references(columns: dict[str, Column], data: Dataset, cells: Cells) ->
             reference = next((label for label in labels if named[name] in (label, str(label))), None)
             if reference is None:
                 raise InputError(
-                    f"The formula's reference {named[name]!r} is no level of {name!r}, which has {quoted(labels)}."
+                    f"The reference {named[name]!r} is no level of {name!r}, which has {quoted(labels)}."
                 )
         elif name in named and column.text is None:
             reference = min(labels)

@@ -30,7 +30,7 @@ from latentzoo.tables.terms import Terms
 from latentzoo.words import quoted
 
 _MOST_SPREAD = 2.8  # that of the sum over the terms, in units of slope_scale: 7 by default
-_CONFLICT = 1.5
+_WEAK = 2.0  # a prior is weak if it is this many times as wide as the slopes are spread
 _PRIORS = {
     "none": "slope ~ Normal(0, sd^2), with a fixed sd",
     "ridge": "slope ~ Normal(0, slope_scale^2) for standardised terms",
@@ -165,7 +165,7 @@ class OrdinalSpec(LogisticSpec):
 
 
 def _kept_weak(model: RegressionModel, sample: Rows) -> RegressionModel:
-    """With a wider prior, if the slopes are far larger than the default allows. It is never narrowed.
+    """With a wider prior, if the slopes are spread more widely than the default. It is never narrowed.
 
     That happens where columns are nearly collinear, or the classes nearly separable.
     """
@@ -174,10 +174,10 @@ def _kept_weak(model: RegressionModel, sample: Rows) -> RegressionModel:
         return model
     learning = replace(prior, slope_scale=1.0, slope_shape=2.0)
     trial = replace(model, prior=learning, own_slopes=replace(slopes, shrinkage="ridge"))
-    factor = float(find_mode(Problem(trial, sample).density, tolerance=0.1, most=30).scales[-1])
-    if factor < _CONFLICT:
+    spread = float(find_mode(Problem(trial, sample).density, tolerance=0.1, most=30).scales[-1])
+    if spread <= 1:
         return model
-    wider = replace(prior, slope_scale=float(f"{prior.slope_scale * factor:.2g}"))
+    wider = replace(prior, slope_scale=float(f"{prior.slope_scale * _WEAK * spread:.2g}"))
     sd = slopes.sd * np.where(slopes.is_given, 1, wider.slope_scale / prior.slope_scale)
     return replace(model, prior=wider, own_slopes=replace(slopes, sd=sd))
 
@@ -193,7 +193,7 @@ def _require_order(labels: Schema | Dataset) -> None:
 
 
 def _check_coef_priors(given: Any) -> None:
-    wanted = 'coef_priors must be a dict from a coefficient\'s name to its mean and SD, such as {"drug": (-0.36, 0.2)}'
+    wanted = 'coef_priors must be a dict of means and SDs by coefficient, such as {"drug": (-0.36, 0.2)}'
     if not isinstance(given, Mapping | None):
         raise InputError(f"{wanted}.")
     for name, pair in (given or {}).items():

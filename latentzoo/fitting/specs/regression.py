@@ -83,8 +83,7 @@ class RegressionSpec(ModelSpec):
         prior, linear = self.model_prior(schema), rows.n_features > 0
         model = self.model_type(rows.n_classes, prior, filling, linear, None, marked, levels, smooth)
         model = self._with_slopes(model, schema, rows.sample)
-        n_terms = np.count_nonzero(~model.slopes.is_given)
-        model = replace(model, rows_per_column=float(schema.class_counts.sum() / max(n_terms, 1)))
+        model = replace(model, rows_per_column=float(schema.class_counts.sum() / max(model.slopes.n_free, 1)))
         if rows is data and model.linear and model.slopes.shrinkage != "horseshoe":
             model = replace(model, span=_span(model, rows, sample))
         return Setup(spec=self, schema=schema, model=model)

@@ -39,6 +39,11 @@ class Slopes:
         """With one scale for all."""
         return Slopes("ridge", np.zeros((n_terms, 1)), np.ones(n_terms), np.zeros(n_terms, bool))
 
+    @property
+    def n_free(self) -> int:
+        """The number of slopes whose prior was not given."""
+        return int(np.count_nonzero(~self.is_given))
+
     def graph(self, z: Any, scale_prior: Any) -> Any:
         """The slopes as a tensor."""
         import pymc as pm

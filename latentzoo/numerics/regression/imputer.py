@@ -2,15 +2,15 @@
 
 The model is one Gaussian, fitted by EM with the label among its columns, so that cells may be missing at
 random given the label too. A skewed number enters by its normal scores. A category is drawn as one of its
-levels, with the chances that linear discriminant analysis gives it.
+levels, as in the general location model: its chances are linear in the other categories, and are then
+updated by the Gaussian likelihood of the numbers.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 
 from latentzoo.arrays import Bools, Floats, Ints
@@ -19,7 +19,7 @@ from latentzoo.tables.ranks import NormalScores
 from latentzoo.tables.rows import UNLABELLED, Rows, patterns
 
 N_COMPLETIONS = 32
-_SKEWED = 1.0
+_SKEWED, _LEAST_CHANCE = 1.0, 1e-3
 _MOST_STEPS, _TOLERANCE = 100, 1e-4
 _BLOCK_NUMBERS = 2_000_000
 _DIMENSIONS, _CANDIDATES = 32, 240
@@ -28,11 +28,18 @@ _DIMENSIONS, _CANDIDATES = 32, 240
 @storable("Choice")
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """Some columns that together take only the `points` (level, column), with these `shares`."""
+    """Some columns that together take only the `points` (level, column)."""
 
     columns: Ints
     points: Floats
-    shares: Floats
+
+    def chances(self, mean: Floats) -> Floats:
+        """The mixture of the levels that has this mean, without any negative weight."""
+        return np.asarray(np.maximum(mean @ self._inverse[:-1] + self._inverse[-1], _LEAST_CHANCE))
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return np.linalg.pinv(np.c_[self.points, np.ones(len(self.points))])
 
 
 class Completed(NamedTuple):
@@ -96,7 +103,7 @@ class Imputer:
         x[:, skewed] = scores(x[:, skewed])
         labels = np.where(rows.y[:, None] == UNLABELLED, np.nan, np.eye(rows.n_classes)[rows.y])
         mean, covariance = _fit_gaussian(np.c_[x, labels], weight)
-        choices = [_choice(x, own, mean) for own in [*codes, *np.flatnonzero(is_pair & ~is_code)[:, None]]]
+        choices = [_choice(x, own) for own in [*codes, *np.flatnonzero(is_pair & ~is_code)[:, None]]]
         own = covariance[:width, :width].copy()
         return Imputer(mean[:width], own, skewed, scores, ends, choices, _strata(min(width, _DIMENSIONS)))
 
@@ -118,49 +125,66 @@ class Imputer:
 
     def _draw(self, x: Floats, seen: Bools) -> tuple[Ints, Floats]:
         """The missing columns, and their values (completion, row, column): each given those before it."""
-        choices = [at for at, choice in enumerate(self.choices) if not seen[choice.columns[0]]]
-        numbers = np.flatnonzero(~seen & self._is_number)
-        columns = np.concatenate([*(self.choices[at].columns for at in choices), numbers])
-        covariance = np.linalg.inv(self._precision[np.ix_(columns, columns)])
-        pull = np.where(seen, x - self.mean, 0) @ self._precision[:, columns]
-        root, n_versions = np.linalg.cholesky(covariance), len(self.strata)
-        whiten = solve_triangular(root, np.eye(len(root)), lower=True, check_finite=False)
-        values = np.tile(self.mean[columns] - pull @ covariance, (n_versions, 1, 1))
-        strata = self.strata.take(np.arange(len(choices) + len(numbers)), axis=1, mode="wrap")
-        start = 0
-        for at, stratum in zip(choices, strata.T, strict=False):
-            points = self.choices[at].points
-            own = slice(start, start := start + points.shape[1])
-            centre, levels = values[..., own] @ whiten[own, own].T, points @ whiten[own, own].T
-            logits = self._log_weights[at] + centre @ levels.T - (levels**2).sum(axis=1) / 2
+        choices = [choice for choice in self.choices if not seen[choice.columns[0]]]
+        codes = np.concatenate([np.empty(0, int), *(choice.columns for choice in choices)])
+        columns, n_versions = np.r_[codes, np.flatnonzero(~seen & ~self._is_code)], len(self.strata)
+        away = np.where(seen, x - self.mean, 0)
+        by_all = _Conditional(self._precision, self.mean, away, columns, n_versions)
+        strata = self.strata.take(np.arange(len(choices) + len(columns) - len(codes)), axis=1, mode="wrap")
+        by_codes = _Conditional(self._code_precision, self.mean, away, codes, n_versions)
+        for choice, stratum in zip(choices, strata.T, strict=False):
+            (_, fit), (mean, earlier_fit) = by_all.weigh(choice.points), by_codes.weigh(choice.points)
+            logits = np.log(choice.chances(mean)) + fit - earlier_fit
             ladder = np.exp(logits - logits.max(axis=2, keepdims=True)).cumsum(axis=2)
             level = (ladder < ladder[..., -1:] * (stratum[:, None, None] + 0.5) / n_versions).sum(axis=2)
-            values[..., start:] += (levels[level] - centre) @ root[start:, own].T
-            values[..., own] = points[level]
-        values[..., start:] += (
-            _normal_points(n_versions)[strata[:, len(choices) :]] @ root[start:, start:].T
-        )[:, None]
-        return columns, values
+            by_all.settle(choice.points[level])
+            by_codes.settle(choice.points[level])
+        return columns, by_all.finish(_normal_points(n_versions)[strata[:, len(choices) :]])
 
     @cached_property
     def _precision(self) -> Floats:
         return np.linalg.inv(self.covariance)
 
     @cached_property
-    def _is_number(self) -> Bools:
-        return ~np.isin(np.arange(len(self.mean)), [j for choice in self.choices for j in choice.columns])
+    def _code_precision(self) -> Floats:
+        """That of the choices' columns alone, with zeros for the numbers."""
+        precision, own = np.zeros_like(self.covariance), np.ix_(self._is_code, self._is_code)
+        precision[own] = np.linalg.inv(self.covariance[own])
+        return precision
 
     @cached_property
-    def _log_weights(self) -> list[Floats]:
-        """Each level's share over its Gaussian density, which turns that given the row into Bayes' rule."""
-        found = []
-        for choice in self.choices:
-            away, spread = (
-                choice.points - self.mean[choice.columns],
-                self.covariance[np.ix_(*[choice.columns] * 2)],
-            )
-            found.append(np.log(choice.shares) + np.vecdot(away, np.linalg.solve(spread, away.T).T) / 2)
-        return found
+    def _is_code(self) -> Bools:
+        return np.isin(np.arange(len(self.mean)), [j for choice in self.choices for j in choice.columns])
+
+
+class _Conditional:
+    """A Gaussian's missing columns, given the rows' other cells and those that are settled so far."""
+
+    def __init__(self, precision: Floats, mean: Floats, away: Floats, columns: Ints, n_versions: int) -> None:
+        own = precision[:, columns]
+        covariance = np.linalg.inv(own[columns])
+        self.root = np.linalg.cholesky(covariance)
+        self.whiten, self.start = np.linalg.inv(self.root), 0
+        self.values = np.tile(mean[columns] - away @ own @ covariance, (n_versions, 1, 1))
+
+    def weigh(self, points: Floats) -> tuple[Floats, Floats]:
+        """The mean of the next columns, and the log density of each point up to a constant."""
+        own = slice(self.start, self.start + points.shape[1])
+        mean, levels = self.values[..., own], points @ self.whiten[own, own].T
+        return mean, mean @ (levels @ self.whiten[own, own]).T - np.vecdot(levels, levels) / 2
+
+    def settle(self, cells: Floats) -> None:
+        own = slice(self.start, end := self.start + cells.shape[2])
+        self.values[..., end:] += (cells - self.values[..., own]) @ (
+            self.root[end:, own] @ self.whiten[own, own]
+        ).T
+        self.values[..., own], self.start = cells, end
+
+    def finish(self, normals: Floats) -> Floats:
+        """All the columns, with the rest drawn from these standard normals (completion, column)."""
+        rest = slice(self.start, None)
+        self.values[..., rest] += (normals @ self.root[rest, rest].T)[:, None]
+        return np.asarray(self.values)
 
 
 def _skewness(x: Floats, weight: Floats) -> Floats:
@@ -169,12 +193,10 @@ def _skewness(x: Floats, weight: Floats) -> Floats:
     return np.asarray(weight @ away**3 / total / np.maximum(weight @ away**2 / total, 1e-100) ** 1.5)
 
 
-def _choice(x: Floats, columns: Ints, mean: Floats) -> Choice:
+def _choice(x: Floats, columns: Ints) -> Choice:
     own = x[:, columns]
     points = np.unique(own[~np.isnan(own[:, 0])], axis=0)
-    points = points if len(points) else mean[None, columns]
-    shares = np.linalg.lstsq(np.c_[points, np.ones(len(points))].T, np.r_[mean[columns], 1])[0]
-    return Choice(columns, points, np.maximum(shares, 1e-4))
+    return Choice(columns, points if len(points) else np.zeros((1, len(columns))))
 
 
 def _fit_gaussian(x: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -208,6 +230,7 @@ def _fit_gaussian(x: Floats, weight: Floats) -> tuple[Floats, Floats]:
     return mean, covariance
 
 
+@cache
 def _normal_points(size: int) -> Floats:
     """The middles of equally likely slices of a normal distribution, stretched to its variance."""
     points = ndtri((np.arange(size) + 0.5) / size)
