@@ -40,8 +40,8 @@ def make_model(name: str) -> Any:
 
 
 def default_names(method: str) -> list[str]:
-    """The models compared when none are named: every single classifier that `method` can score."""
-    left_out = ("auto", "llda") if method == "loo" else ("auto",)
+    """The models compared when none are named: every single classifier of any labels that `method` scores."""
+    left_out = ("auto", "ordinal", "llda") if method == "loo" else ("auto", "ordinal")
     return [name for name in CLASSIFIERS if name not in left_out]
 
 

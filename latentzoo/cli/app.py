@@ -41,6 +41,7 @@ def fit(
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
     site: shared.Site = None,
+    formula: shared.Formula = None,
     model: shared.Model = None,
     inference: shared.Inference = None,
     settings: shared.Settings = None,
@@ -121,10 +122,12 @@ def compare(
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
     site: shared.Site = None,
+    formula: shared.Formula = None,
     model: Annotated[
         list[str] | None,
         option(
-            "NAME", f"Some of {shared.CLASSIFIER_NAMES}; by default all but auto. Repeat it, or use commas."
+            "NAME",
+            f"Some of {shared.CLASSIFIER_NAMES}; by default all but ordinal and auto. Commas part them.",
         ),
     ] = None,
     inference: shared.Inference = None,
@@ -165,6 +168,7 @@ def report(
     ignore: shared.Ignore = None,
     kinds: shared.Kinds = None,
     site: shared.Site = None,
+    formula: shared.Formula = None,
     model: Annotated[
         str | None,
         option(

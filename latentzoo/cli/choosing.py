@@ -11,6 +11,11 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_CLASSES = 30, 100_000, 30
 _MOST_COLUMNS_FOR_A_COVARIANCE = 100
 
 
+def model_for_formula(source: Source) -> str | None:
+    """The model that a formula implies, if there is one."""
+    return None if source.formula is None else "logistic"
+
+
 def default_model(data: Dataset | None, source: Source) -> str:
     """The pool, or else a model that suits the table, with a line on why. `data` is None for a Dask table."""
     if data is None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
-from latentzoo.cli.choosing import POOL, default_model
+from latentzoo.cli.choosing import POOL, default_model, model_for_formula
 from latentzoo.cli.console import omit_notices, say, show, show_facts, show_table
 from latentzoo.cli.describing import describe
 from latentzoo.cli.kinds import column_arguments, for_models
@@ -22,11 +22,14 @@ from latentzoo.evaluation.cross_validation import cross_validate
 from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.fitting.fit import Fit
 from latentzoo.fitting.pool.fit import PoolFit
+from latentzoo.fitting.run import ModelFit
+from latentzoo.fitting.specs.linear import LogisticSpec, OrdinalSpec
+from latentzoo.queries.coefficients import odds_ratios
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import N_FOLDS, scoring_folds
 from latentzoo.words import counted
 
-_DOUBTFUL_ROWS = 5
+_DOUBTFUL_ROWS, _MOST_ODDS_RATIOS = 5, 30
 
 
 def run(
@@ -35,7 +38,7 @@ def run(
     """Fit, save, describe, and then score on held-out rows."""
     if not score and cv:
         raise InputError("--cv sets how rows are held out, so it cannot go with --no-held-out.")
-    on_dask = partitioned.uses_dask(source)
+    on_dask, name = partitioned.uses_dask(source), name or model_for_formula(source)
     name = name or (default_model(None, source) if on_dask else None)
     build_model(name or POOL, recipe)  # bad settings are refused before the data is read
     source = for_models(source, [name or POOL])
@@ -50,6 +53,7 @@ def run(
         name = name or default_model(Dataset.read(X, y, **design), source)
         model = build_model(name, recipe, **column_arguments(source, X.columns, y.name))
         fit = fit_and_show(model, name, source, X, y, design, out)
+        _show_odds_ratios(fit)
         if not score:
             return
         if on_dask:
@@ -89,9 +93,25 @@ def fit_and_show(
     return fit
 
 
+def _show_odds_ratios(fit: Fit) -> None:
+    if not (isinstance(fit, ModelFit) and isinstance(fit.spec, LogisticSpec)):
+        return
+    found = odds_ratios(fit, 0.9, None)
+    of_what = (
+        "a higher class" if isinstance(fit.spec, OrdinalSpec) else f"each class against {fit.classes[0]}"
+    )
+    some = f"; the first {_MOST_ODDS_RATIOS} of {len(found):,}" * (len(found) > _MOST_ODDS_RATIOS)
+    table = found[:_MOST_ODDS_RATIOS].dropna(axis=1).rename(columns={"odds_ratio": "odds ratio"})
+    figures = table.select_dtypes("float").map("{:#.3g}".format).map(lambda text: text.rstrip("."))
+    show()
+    show(f"Odds of {of_what}{', with 90% intervals' * (fit.n_draws > 1)}{some}:")
+    show_table(list(table), list(table.assign(**figures).itertuples(index=False)), words={0, 1, 2})
+    show()
+
+
 def _show_scores(result: HeldOut, fit: Fit, n_rows: int) -> None:
     rows, how = result.pointwise, f"{counted(len(result.labels), 'row')} by {result.method}"
-    chosen = fit.chosen
+    chosen = [name for name in fit.chosen if name != "shrinkage"]  # that follows from the table's shape
     if n_rows < fit.schema.n_rows:
         how += ", within a random sample; the whole fit had more rows to learn from"
     elif chosen and result.pareto_k is not None:

@@ -30,6 +30,8 @@ def for_models(source: Source, names: Collection[str]) -> Source:
     """The source as these models read it: a calibrator takes only numbers."""
     if source.site is not None and not any("site" in make_model(name).get_params() for name in names):
         raise InputError("--site needs a model that pools sites. Add --model logistic, gp or auto.")
+    if source.formula is not None and not any("formula" in make_model(name).get_params() for name in names):
+        raise InputError("--formula needs --model logistic or ordinal.")
     if source.site is not None and source.only_numbers:
         raise InputError(f"--kind {ONLY_NUMBERS} leaves out categories, so it cannot go with --site.")
     if any(name in CLASSIFIERS for name in names):
@@ -74,9 +76,9 @@ def label_type(source: Source, X: Any, y: Any, seen: Iterable[Any]) -> pd.Catego
 
 
 def column_arguments(source: Source, columns: Collection[str], target: Any) -> dict[str, Any]:
-    """The models' `kinds`, and their `site` if there is one."""
+    """The models' `kinds` and `formula`, and their `site` if there is one."""
     if source.only_numbers:
-        return {"kinds": None}
+        return {"kinds": None, "formula": source.formula}
     asked, names, site = _parted(source, columns, target)[0], list(columns), {}
     found = find_columns(source.data, names, list(asked), " among its features, for --kind")
     chosen = {names[at]: kind for at, kind in zip(found, asked.values(), strict=True)}
@@ -84,7 +86,7 @@ def column_arguments(source: Source, columns: Collection[str], target: Any) -> d
         (at,) = find_columns(source.data, names, [source.site], " among its features, for --site")
         site = {"site": names[at]}
         chosen.setdefault(names[at], "categorical")  # for the models that cannot pool it
-    return {"kinds": chosen or "auto"} | site
+    return {"kinds": chosen or "auto", "formula": source.formula} | site
 
 
 def usable(X: Any, source: Source) -> Any:

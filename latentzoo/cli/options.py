@@ -42,7 +42,11 @@ Kinds = Annotated[
 ]
 Site = Annotated[
     str | None,
-    option("COLUMN", "A column of sites or subjects, for logistic, gp and auto to pool.", "--site"),
+    option("COLUMN", "A column of sites or subjects, for logistic, ordinal, gp and auto.", "--site"),
+]
+Formula = Annotated[
+    str | None,
+    option("TERMS", "For logistic and ordinal, such as 'cr(age, df=4) + drug * sex'.", "--formula"),
 ]
 Delimiter = Annotated[str | None, option("CHAR", "Between the cells, or tab or space; detected by default.")]
 Decimal = Annotated[str | None, option("CHAR", "The decimal mark, '.' or ','; detected by default.")]
@@ -95,6 +99,7 @@ class Source:
     scheduler: str | None = None
     kinds: list[str] | None = None
     site: str | None = None
+    formula: str | None = None
     groups: str | None = None
     weights: str | None = None
 

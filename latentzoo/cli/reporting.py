@@ -9,7 +9,7 @@ import pandas as pd
 
 import latentzoo
 from latentzoo.cli.building import build_model
-from latentzoo.cli.choosing import POOL, default_model
+from latentzoo.cli.choosing import POOL, default_model, model_for_formula
 from latentzoo.cli.console import say, show
 from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source, commas_apart
@@ -37,6 +37,7 @@ class Questions:
 
 def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Questions) -> None:
     """Fit, write the report, and print where it is."""
+    name = name or model_for_formula(source)
     build_model(name or POOL, recipe)  # bad settings are refused before the data is read
     source = for_models(source, [name or POOL])
     out = check_out(out, source.data, asked.new, asked.test, holds="an HTML page")

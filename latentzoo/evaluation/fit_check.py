@@ -1,5 +1,6 @@
 """Whether a model is wrong enough to matter: would a flexible correction predict held-out rows better?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,14 +13,17 @@ from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.cross_validation import cross_validate, read_for, refittable
 from latentzoo.evaluation.leave_one_out import without_each_row
 from latentzoo.evaluation.level_effects import with_level_effects
+from latentzoo.evaluation.proportional_odds import not_proportional
 from latentzoo.fitting.calibrated import CalibratedSpec
 from latentzoo.fitting.crossfit import crossfit
 from latentzoo.fitting.fit import Spec, draw_seed
 from latentzoo.fitting.foreign import Learner, fit_of, learner_of
 from latentzoo.fitting.pool.spec import PoolSpec
 from latentzoo.fitting.results import HeldOut
+from latentzoo.fitting.specs.linear import LogisticSpec, OrdinalSpec
 from latentzoo.fitting.specs.regression import CorrectionSpec, floored_log
 from latentzoo.metrics.intervals import Units
+from latentzoo.tables.cells import parse
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.folds import N_FOLDS, scoring_folds, tuning_folds
@@ -28,12 +32,14 @@ from latentzoo.tables.rows import spread_over_classes
 from latentzoo.tables.score_columns import as_score_table
 from latentzoo.tables.training import code
 from latentzoo.tables.weights import group_discount
+from latentzoo.words import listed
 
 # The correction starts from the model and pays for its freedom, so under a true model it mostly loses.
 # That is why one standard error is enough to be clear.
 _CLEAR = 1.0
 _LEAST_GAIN = 0.002  # where no row is in doubt, the standard error is tiny too
 _MOST_ROWS = 3000
+_FREE_ODDS = "Try LogisticClassifier, which gives each class its own odds ratios, or merge some classes."
 
 
 @dataclass(frozen=True)
@@ -41,12 +47,13 @@ class FitCheck:
     """The result of `check_fit`.
 
     Attributes:
-        adequate: False if the correction is clearly better, so that the model's intervals are too narrow.
-            True is no proof: a few rows cannot show a small fault.
+        adequate: False if the correction is clearly better, so that the model's intervals are too narrow, or
+            if its odds are not proportional. True is no proof: a few rows cannot show a small fault.
         log_loss: The model's own, on held-out rows.
         corrected_log_loss: The same with the correction, which did not see the row either.
         standard_error: That of their difference.
         advice: What to try, if the model is not adequate.
+        not_proportional: For an ordinal model, the features whose odds ratios differ between the cutpoints.
     """
 
     adequate: bool
@@ -54,6 +61,7 @@ class FitCheck:
     corrected_log_loss: float
     standard_error: float
     advice: str
+    not_proportional: Sequence[str] = ()
 
     @property
     def gain(self) -> float:
@@ -63,7 +71,8 @@ class FitCheck:
     @property
     def evidence(self) -> str:
         """The figures, as a sentence."""
-        does = "does not clearly improve on the model" if self.adequate else "predicts held-out rows better"
+        is_better = _is_clear(self.gain, self.standard_error)
+        does = "predicts held-out rows better" if is_better else "does not clearly improve on the model"
         return (
             f"A smooth correction {does} (log loss {self.corrected_log_loss:.3f} against "
             f"{self.log_loss:.3f}; the difference has a standard error of {self.standard_error:.3f})."
@@ -74,7 +83,16 @@ class FitCheck:
         """The result in plain words, with what to try."""
         if self.adequate:
             return f"No fault found. {self.evidence}"
-        return f"The intervals are too narrow, as the model misses a pattern. {self.evidence} {self.advice}"
+        fault = self.unequal_odds or "The intervals are too narrow, as the model misses a pattern."
+        return f"{fault} {self.evidence} {self.advice}"
+
+    @property
+    def unequal_odds(self) -> str:
+        """A sentence on the features in `not_proportional`, if there are any."""
+        names = listed(self.not_proportional, 4) if self.not_proportional else ""
+        return (
+            names and f"The odds are not proportional: the effect of {names} differs between the cutpoints."
+        )
 
     def __str__(self) -> str:
         return self.verdict
@@ -95,7 +113,9 @@ def check_fit(
     """Whether a smooth correction predicts held-out rows clearly better than the classifier alone.
 
     An interval assumes that the model is right, and `diagnose()` judges only the sampler. This judges the
-    model. The arguments are those of `held_out`. Without `cv` or `groups`, a classifier that was fitted to
+    model, and for an ordinal one also tests whether its odds are proportional.
+
+    The arguments are those of `held_out`. Without `cv` or `groups`, a classifier that was fitted to
     these rows is scored by PSIS-LOO where that can be trusted, and any other in five folds. Its weights
     and groups are by default those that it was fitted with.
     """
@@ -128,7 +148,8 @@ def check_held_out(
         held_out={"model": probability}, discount=discount, random_state=seed, n_jobs=n_jobs, **columns_as
     )
     with quietly():
-        rows = correction.read(rows)
+        reading = replace(correction.reading, formula=spec.reading.formula)  # so that it sees no other column
+        rows = replace(rows, cells=parse(rows.table, reading, rows.weight))
         if rows.groups is None:
             tested, corrected = rows.scored, without_each_row(correction.fit(rows), rows)[0]
         elif (folds := tuning_folds(rows, random_state=seed)).groups is rows.groups:
@@ -137,13 +158,21 @@ def check_held_out(
             corrected = crossfit(correction, rows, folds, n_jobs).probabilities.to_numpy()
         else:
             raise InputError("A class lies within too few groups for a correction to be tested on others.")
-        corrected = with_level_effects(code(rows, "regression")[1].take(tested), corrected)
+        schema, coded = code(rows, "regression")
+        corrected = with_level_effects(coded.take(tested), corrected)
+    unequal = (
+        not_proportional(schema, coded, probability, _LEAST_GAIN) if isinstance(spec, OrdinalSpec) else []
+    )
     units, truth = Units(rows.weight, rows.groups).among(tested), (np.arange(len(tested)), rows.y[tested])
     own, mended = -floored_log(probability[tested][truth]), -floored_log(corrected[truth])
     error = units.standard_error(own - mended)
-    adequate = not units.mean(own - mended) > max(_CLEAR * error, _LEAST_GAIN)
-    advice = "" if adequate else _advice(learner)
-    return FitCheck(adequate, max(units.mean(own), 0.0), max(units.mean(mended), 0.0), error, advice)
+    adequate = not (unequal or _is_clear(units.mean(own - mended), error))
+    advice = _FREE_ODDS if unequal else "" if adequate else _advice(learner)
+    return FitCheck(adequate, max(units.mean(own), 0.0), max(units.mean(mended), 0.0), error, advice, unequal)
+
+
+def _is_clear(gain: float, standard_error: float) -> bool:
+    return gain > max(_CLEAR * standard_error, _LEAST_GAIN)
 
 
 def _kinds(spec: Spec, rows: Dataset) -> Kinds:
@@ -163,5 +192,7 @@ def _advice(learner: Learner) -> str:
         return f"{advice}."
     if learner.takes_scores:
         return "Try another calibrator, or GPClassifier on the scores."
+    if isinstance(learner, LogisticSpec):
+        return f"{advice}; or a formula with a spline, a logarithm or an interaction."
     bent = ' If some columns are not continuous, kinds="auto" may be enough.' * (learner.kinds is None)
     return f"{advice}, or AutoClassifier([clf]) for this model with its correction.{bent}"

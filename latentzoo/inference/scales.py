@@ -75,10 +75,10 @@ class HorseshoeScales(GroupScales):
 
     def start(self) -> Floats:
         # About half a standard error: a clear effect grows from there, and noise sinks.
-        return np.r_[super().start(), np.full(self.n_local, max(self.n_local / 10, 3))]
+        return np.append(super().start(), np.full(self.n_local, max(self.n_local / 10, 3)))
 
     def precision(self, scales: Floats) -> Floats:
-        precision: Floats = super().precision(scales)
+        precision = super().precision(scales)
         precision[..., self.own] = np.repeat(self._spike(scales) + 1, self.sizes[-1] // self.n_local, axis=-1)
         return precision
 

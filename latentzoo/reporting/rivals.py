@@ -87,9 +87,11 @@ def _baselines(study: Study) -> dict[str, Learner]:
     """A model that goes by a short name reads the table as the classifier does."""
     asked, spec, reader = study.request.baselines, study.fit.spec, study.fit.reader.spec
     if asked is None:
-        name = "lda" if isinstance(spec, LogisticSpec) else "logistic"
+        name = "lda" if type(spec) is LogisticSpec and spec.formula is None else "logistic"
         asked = {name: name}
     shared = {"site": spec.site, "class_prior": spec.class_prior, "kinds": reader.reading.kinds}
+    if reader.reading.formula:  # the same columns, each as it is
+        shared["formula"] = " + ".join(f"`{name}`" for name in study.fit.schema.features if name != spec.site)
     shared |= {"n_jobs": study.n_jobs, "progressbar": False}
     learners: dict[str, Learner] = {}
     for name, given in asked.items():

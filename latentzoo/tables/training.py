@@ -148,11 +148,13 @@ def oddities(schema: Schema, data: Dataset, kept: Floats, style: Style) -> list[
     measured = [
         j for j, column in zip(schema.kept.tolist(), columns, strict=True) if column.kind != "categorical"
     ]
+    has_levels = any(column.has_levels or column.is_pair for column in columns)
+    reads_all = screening.UNUSED not in schema.left_out.values()  # or alike rows may differ elsewhere
     return [
         *leaks,
         *screening.serial_numbers(cells.features, [j for j in measured if cells.asked[j] in (None, "auto")]),
         *screening.wild_cells(cells.features, measured),
-        *repeat_notices(kept, y, has_levels=any(column.has_levels for column in columns)),
+        *(repeat_notices(kept, y, has_levels=has_levels) if reads_all else []),
         *(
             []
             if leaks or style in ("regression", "cells")

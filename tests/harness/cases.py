@@ -198,6 +198,8 @@ class RegressionCase(CalibrationCase):
 
     def probability(self, parameters, rows):
         """A training row's gap stands at its mean, where a new row's would be integrated out."""
+        if self.model.imputer is not None:  # both are integrated out alike
+            return super().probability(parameters, rows)
         filling, marked = self.model.filling, [j for own in self.model.marked.values() for j in own]
         x = np.where(np.isin(np.arange(rows.n_features), marked), rows.x, filling.fill(rows.x))
         assert np.allclose(filling.fill(x), filling.fill(rows.x))
@@ -221,9 +223,30 @@ CASES = {
     ),
     "calibration-mapping": MappingCase(lz.CouplingCalibrator([[1, 0], [-1, 1], [-1, -1]]), nuts=True),
     "regression-logistic-sites-gaps": RegressionCase(
-        lz.LogisticClassifier(site="ward", prior=MODEST),
+        lz.LogisticClassifier(site="ward", shrinkage="none", prior=MODEST),
         gaps=True,
         columns=("continuous", "categorical", "ordinal"),
+        nuts=True,
+    ),
+    "regression-logistic-horseshoe": RegressionCase(
+        lz.LogisticClassifier(shrinkage="horseshoe", coef_priors={"x1": (0, 0.4)}, prior=MODEST), nuts=True
+    ),
+    "regression-logistic-formula-ridge": RegressionCase(
+        lz.LogisticClassifier(
+            formula="cr(continuous, df=3) + binary * log(skewed)", shrinkage="ridge", prior=MODEST
+        ),
+        columns=("continuous", "skewed", "binary"),
+    ),
+    "regression-ordinal": RegressionCase(
+        lz.OrdinalClassifier(
+            formula="continuous * binary + categorical",
+            site="ward",
+            shrinkage="horseshoe",
+            coef_priors={"binary": (0.7, 0.5)},
+            prior=MODEST,
+        ),
+        gaps=True,
+        columns=("continuous", "categorical", "binary"),
         nuts=True,
     ),
     "regression-logistic-wide": RegressionCase(lz.LogisticClassifier(prior=MODEST), n_rows=12, n_features=14),

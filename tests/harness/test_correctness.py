@@ -34,10 +34,13 @@ NUTS_CASES = [
     for name, case in (CASES | PROBIT).items()
     if case.nuts
 ]
-# The regressions share one sampler and take minutes each, so CI tests it on the pool's case alone.
+# The regressions share one sampler and take minutes each, so CI tests it on two cases that have every part.
+REGRESSIONS_IN_CI = ("regression-pool", "regression-ordinal")
 GEWEKE_CASES = [
     pytest.param(
-        case, id=name, marks=pytest.mark.exhaustive if "regression" in name and name not in IN_CI else ()
+        case,
+        id=name,
+        marks=pytest.mark.exhaustive if "regression" in name and name not in REGRESSIONS_IN_CI else (),
     )
     for name, case in (CASES | PROBIT).items()
 ]

@@ -116,12 +116,12 @@ def test_a_longer_run_is_taken_only_if_it_is_affordable(monkeypatch):
     assert clf.fit(X, y).fit_.posterior.thin == 1 and not clf.converged_
 
 
-def test_a_gap_that_says_something_is_learnt():
+def test_the_process_learns_what_a_missing_cell_says():
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     X = rng.normal(size=(400, 2))
     X[rng.random(400) < 0.1 + 0.5 * y, 0] = np.nan
     share, n_gaps = y[np.isnan(X[:, 0])].mean(), np.isnan(X[:, 0]).sum()
-    ours = lz.LogisticClassifier(**QUICK).fit(X, y).predict_proba([[np.nan, 0.0]])[0, 1]
+    ours = lz.GPClassifier(**QUICK).fit(X, y).predict_proba([[np.nan, 0.0]])[0, 1]
     assert ours == pytest.approx(share, abs=np.sqrt(share * (1 - share) / n_gaps))
 
 

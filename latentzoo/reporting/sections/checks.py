@@ -37,7 +37,7 @@ def judge_model(study: Study, held: HeldOut, on_folds: bool) -> Content:
         headline = "The intervals are too narrow: the model misses a pattern."
         if not study.has_intervals:
             headline = "The model misses a pattern."
-        finding = Finding("caution", headline, f"{result.evidence} {result.advice}")
+        finding = Finding("caution", result.unequal_odds or headline, f"{result.evidence} {result.advice}")
     content.findings.append(finding)
     content.say(f"{finding.headline} {result.evidence} {result.advice}")
     content.note(

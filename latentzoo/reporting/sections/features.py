@@ -14,9 +14,10 @@ from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.linear import LogisticSpec
 from latentzoo.plots.features import EXTRAPOLATED_ABOVE
 from latentzoo.plots.style import one_panel
-from latentzoo.queries import coefficients, effects
+from latentzoo.queries import effects
 from latentzoo.queries.axes import discriminants
 from latentzoo.reporting.blocks import Content, Gallery, Paragraph, Picture, Table
+from latentzoo.reporting.sections import odds_ratios
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import coefficient, estimate, points
 from latentzoo.words import listed
@@ -151,21 +152,16 @@ def _contrast(rows: pd.DataFrame, label: Any) -> dict[str, str]:
 
 
 def _odds_ratios(content: Content, study: Study, fit: ModelFit) -> None:
-    classes, target = study.data.classes.tolist(), study.request.target
-    others = [at for at, name in enumerate(classes) if target is None or name != target.label]
-    reference = classes[max(others, key=lambda at: study.data.class_counts[at])]
-    found = coefficients.odds_ratios(fit, study.ci_prob, reference)
-    found = found if target is None else found[found["label"] == target.label]
+    found, of_what = odds_ratios.of(study, fit)
     shown = found[:_MOST_LINES]
-    columns = {"Feature": shown["feature"].tolist(), "Contrast": shown["contrast"].tolist()}
-    columns |= {"Class": shown["label"].tolist()} if target is None else {}
-    columns["Odds ratio"] = [coefficient(row) for row in shown[["odds_ratio", "lower", "upper"]].to_numpy()]
-    odds = "each class" if target is None else study.event
     some = f"; {len(shown)} of {len(found):,}" * (len(shown) < len(found))
     place = content.fold("Odds ratios") if len(shown) > _MOST_UNFOLDED else content
-    caption = f"Odds of {odds} against {reference}, with {study.interval}s{some}"
-    place.table(caption, columns, ["Contrast", "Class"])
-    place.note("Each is adjusted for the other features, and pulled towards 1 by the prior.")
+    columns = odds_ratios.named(shown) | {"Odds ratio": odds_ratios.written(shown)}
+    place.table(f"Odds of {of_what}, with {study.interval}s{some}", columns, ["Contrast", "Class"])
+    place.note("Each is adjusted for the other features.")
+    if (shrinkage := fit.model.slopes.shrinkage) != "none" and fit.prior is not None:
+        detail = f"The {shrinkage} prior helps prediction, but its intervals may miss a large effect."
+        content.conclude("caution", "The odds ratios are shrunk towards 1.", detail)
 
 
 def _discriminants(content: Content, study: Study, fit: ModelFit) -> None:

@@ -20,7 +20,7 @@ FORMS = {
 _IN_A_REGRESSION = {
     "number": "Continuous, after any power.",
     "table": "Each level has its own effect on the log odds, pulled towards the others'.",
-    "codes": "A 0/1 number for each level but the commonest.",
+    "codes": "A dummy variable for each level but the reference.",
 }
 _TABLE = (
     "level | class or component c ~ Categorical(table_c)",
@@ -37,6 +37,8 @@ _EQUATIONS = {
 
 def describe(content: Content, schema: Schema, is_regression: bool = False) -> None:
     """Add a line for each way in which the model takes a kind. A pool leaves that to its members."""
+    if schema.coding.keeps_cells:  # its formula says so
+        return
     kinds, forms = schema.kinds, dict(zip(schema.features, schema.coding.forms, strict=True))
     words = FORMS | _IN_A_REGRESSION if is_regression else FORMS
     shown = (name for name in kinds if kinds[name] != "continuous" and forms[name] != "cell")

@@ -19,6 +19,8 @@ from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.mixtures import BlockSpec, GaussianSpec
 from latentzoo.fitting.specs.regression import RegressionSpec
+from latentzoo.models.ordinal import HIGHER
+from latentzoo.models.regression import RegressionModel
 from latentzoo.plots.inputs import smooth_features
 from latentzoo.plots.latent import WITH_AXES
 from latentzoo.plots.replicates import N_REPLICATES
@@ -106,7 +108,7 @@ def _sites(model: Fit, study: Study) -> Table:
     # The sites that stand out most, and the new one.
     shown = [*np.sort(np.argsort(-np.abs(ends[:-1, :, 0]).max(axis=1))[: _MOST_PARAMETERS - 1]), -1]
     columns = {str(model.schema.site): effects.mean.index[shown].tolist()} | {
-        f"Class {name}": [estimate(row, brief) for row in ends[shown, k]]
+        "Log odds" if name == HIGHER else f"Class {name}": [estimate(row, brief) for row in ends[shown, k]]
         for k, name in enumerate(effects.mean)
     }
     which = "each site adds" if len(shown) == len(ends) else f"the {len(shown) - 1} most unusual sites add"
@@ -141,6 +143,13 @@ def _list_prior(content: Content, model: Fit) -> None:
 
 def _idle_settings(fit: Fit) -> set[str]:
     """The fields of the prior that play no part in this fit."""
+    if isinstance(fit, ModelFit) and isinstance(model := fit.model, RegressionModel):
+        acts = {
+            "gap_scale": model.marked,
+            "site_scale": model.levels,
+            "slope_shape": model.slopes.shrinkage == "ridge",
+        }
+        return {name for name, used in acts.items() if not used}
     is_pooled = isinstance(fit.spec, BlockSpec) and fit.spec.covariance_type == "pooled"
     idle = set() if is_pooled else {"pooling", "pooling_log_sd"}
     return idle if fit.schema.coding.layout.tables else idle | {"level_rows"}
@@ -218,7 +227,10 @@ def _prior_of_parameters(twin: ModelFit, model: ModelFit, study: Study) -> Table
         before, after = before.diff("category"), after.diff("category")
     rows = []
     # A standardised "_z" means nothing without its scale, and the sites have a table of their own.
-    names = [name for name in map(str, before.data_vars) if not name.endswith("_z") and name != "site"]
+    names = [
+        name for name in map(str, before.data_vars) if not name.endswith(("_z", "_local")) and name != "site"
+    ]
+    names = [name for name in names if name != "intercept" or "cutpoints" not in before]
     for name in sorted(names, key=lambda name: (name == "gap", before[name].size)):
         prior, posterior = (
             summarise(group[name].to_numpy().reshape(-1, before[name][0, 0].size), study.levels)

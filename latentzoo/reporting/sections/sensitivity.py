@@ -1,4 +1,6 @@
-"""Which labels change under a weaker or a stronger prior."""
+"""Which labels and odds ratios change under a weaker or a stronger prior."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,7 +8,9 @@ import pandas as pd
 from latentzoo.arrays import Floats, Labels
 from latentzoo.fitting.fit import Fit, draw_seed
 from latentzoo.fitting.pool.fit import PoolFit
+from latentzoo.fitting.specs.linear import LogisticSpec
 from latentzoo.reporting.blocks import Content, Finding
+from latentzoo.reporting.sections import odds_ratios
 from latentzoo.reporting.sections.rows import add_rows, with_chances
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import convergence, decimal
@@ -75,6 +79,11 @@ def vary(study: Study, new: pd.DataFrame | None) -> Content:
     columns = {name: with_chances(*_decided(study, table[changed])) for name, table in tables.items()}
     shown = pd.Index([str(names[row]) for row in changed])
     add_rows(content, "Labels that change, with their probabilities, largest shift first", shown, columns)
+    if isinstance(spec := fit.settled(), LogisticSpec):
+        if spec.shrinkage != "none" or spec.coef_priors:  # a scale that is learnt would undo either change
+            plain = replace(spec, shrinkage="none", coef_priors=None, prior=None)
+            refits["Weak and fixed"] = fit.refitted(plain.seeded(seed), data)
+        odds_ratios.compare(content, study, {"As fitted": fit, **refits})
     return content
 
 
