@@ -10,6 +10,7 @@ nav:
   - case-studies.md
   - Models:
       - models/auto.md
+      - models/logistic.md
       - models/regression.md
       - models/latent.md
       - models/gaussian.md

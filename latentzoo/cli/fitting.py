@@ -96,16 +96,23 @@ def fit_and_show(
 def _show_odds_ratios(fit: Fit) -> None:
     if not (isinstance(fit, ModelFit) and isinstance(fit.spec, LogisticSpec)):
         return
-    found = odds_ratios(fit, 0.9, None)
-    of_what = (
-        "a higher class" if isinstance(fit.spec, OrdinalSpec) else f"each class against {fit.classes[0]}"
+    found, first = (
+        odds_ratios(fit, 0.9, None).loc[lambda each: each["feature"] != fit.schema.site],
+        fit.classes[0],
     )
+    of_what = f"each class against {first}"
+    if found["label"].nunique() == 1:
+        of_what = (
+            "a higher class" if isinstance(fit.spec, OrdinalSpec) else f"{fit.classes[1]} against {first}"
+        )
+        found = found.drop(columns="label")
     some = f"; the first {_MOST_ODDS_RATIOS} of {len(found):,}" * (len(found) > _MOST_ODDS_RATIOS)
     table = found[:_MOST_ODDS_RATIOS].dropna(axis=1).rename(columns={"odds_ratio": "odds ratio"})
     figures = table.select_dtypes("float").map("{:#.3g}".format).map(lambda text: text.rstrip("."))
     show()
     show(f"Odds of {of_what}{', with 90% intervals' * (fit.n_draws > 1)}{some}:")
-    show_table(list(table), list(table.assign(**figures).itertuples(index=False)), words={0, 1, 2})
+    rows = list(table.assign(**figures).itertuples(index=False))
+    show_table(list(table), rows, words=set(range(table.shape[1] - figures.shape[1])))
     show()
 
 

@@ -92,8 +92,8 @@ class LogisticClassifier(ModelClassifier):
 
         The reference is the first class by default. There is a row for each `feature`, `contrast` and
         `label`, with the `odds_ratio`, `lower` and `upper`. The contrast is one more unit of a number, or a
-        level against the reference level. A number inside a function goes from its lower quartile to its
-        upper one. A column in an interaction is taken at each level of the other, or at its median.
+        level against the reference level. A number inside a function is compared at its quartiles. A column
+        in an interaction is taken at each level of the other, or at its median.
         """
         return coefficients.odds_ratios(self._fit, ci_prob, reference)
 

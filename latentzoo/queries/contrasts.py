@@ -54,7 +54,8 @@ def _of_a_number(column: Column, slopes: Floats) -> Contrasts:
 def _through_terms(terms: Terms, j: int, slopes: Floats) -> Contrasts:
     """At each level of the columns that it interacts with, and at the median of such a number.
 
-    A number that enters through a function goes from its lower quartile to its upper one.
+    A number that enters through a function goes from its lower quartile to its upper one, or if it has
+    a curve, from its median to each.
     """
     names, made_of = terms.coding.names, terms.made_of
     entered = np.array([any(names[j] in factor.columns for factor in own) for own in made_of], bool)
@@ -64,9 +65,11 @@ def _through_terms(terms: Terms, j: int, slopes: Floats) -> Contrasts:
     partners = sorted({names.index(name) for factor in factors for name in factor.columns} - {j})
     (start, first), *others = _levels(terms, j) or [(f"{cell:.5g}", cell) for cell in terms.quartiles[::2, j]]
     changes = [(f"{end} against {start}", first, cell) for end, cell in others]
-    is_straight = all(each.expression[0] == "column" for each in factors if names[j] in each.columns)
-    if is_straight and not _levels(terms, j):
+    own, (low, middle, high) = {each for each in factors if names[j] in each.columns}, terms.quartiles[:, j]
+    if not _levels(terms, j) and all(each.expression[0] == "column" for each in own):
         changes = [("+1", first, first + 1)]
+    elif not _levels(terms, j) and sum(len(each.labels) for each in own) > 1:  # the quartiles would hide a U
+        changes = [(f"{end:.5g} against {middle:.5g}", middle, end) for end in (low, high) if end != middle]
     settings = [
         _levels(terms, at) or [(f"{terms.quartiles[1, at]:.5g}", terms.quartiles[1, at])] for at in partners
     ]

@@ -230,15 +230,16 @@ def test_a_changed_constant_is_named_in_an_array_and_on_the_command_line(tmp_pat
 def test_gaps_that_depend_on_the_class_point_to_a_model_that_uses_them():
     chance = np.random.default_rng(1).random(120)
     telling = NOISE.assign(u=NOISE.u.mask(chance < np.where(SORTED == "a", 0.9, 0.1)))
-    logistic = lz.LogisticClassifier(inference="em")
+    process = lz.GPClassifier(inference="em")
     for model, table, expected in [
         (lda(), telling, 1),
-        (logistic, telling, 0),
+        (lz.LogisticClassifier(inference="em"), telling, 1),
+        (process, telling, 0),
         (lda(), NOISE.mask(NOISE > 1), 0),
     ]:
         notices = model.fit(table, SORTED).schema_.notices
         assert sum("depends on the class in 'u'" in notice.text for notice in notices) == expected
-    assert logistic.score(telling, SORTED) > 0.8
+    assert process.score(telling, SORTED) > 0.8
 
 
 def test_compare_notes_a_model_that_leaves_columns_out():

@@ -90,8 +90,9 @@ def test_odds_ratios_follow_every_term_of_a_column():
         rows = pd.concat([X[:1].assign(**{name: value}, **others) for value in (before, after)])
         return np.exp(np.diff(np.diff(fitted.predict_log_proba(rows)).ravel()).item())
 
-    low, high = X["age"].quantile([0.25, 0.75], interpolation="lower")
-    assert found["age", f"{high:g} against {low:g}"] == pytest.approx(ratio("age", low, high))
+    for name, quantiles in (("age", [0.5, 0.25]), ("age", [0.5, 0.75]), ("creatinine", [0.25, 0.75])):
+        start, end = X[name].quantile(quantiles, interpolation="lower")
+        assert found[name, f"{end:.5g} against {start:.5g}"] == pytest.approx(ratio(name, start, end))
     assert found["drug", "1 against 0 at sex=male"] == pytest.approx(ratio("drug", 0, 1, sex="male"))
     assert found["sex", "male against female at drug=0"] == pytest.approx(
         ratio("sex", "female", "male", drug=0)
@@ -105,8 +106,11 @@ def test_effects_and_importance_speak_of_the_columns_and_share_the_reference():
     assert set(effects.index) == set(X) - {"hospital"} and set(effects.loc["arm", "reference"]) == {"c"}
     change = np.diff([fitted.predict_proba(X.assign(drug=value))[:, 1].mean() for value in (0, 1)])
     assert effects.loc["drug", "effect"] == pytest.approx(change.item())
-    importance = fitted.importance(X, Y)["importance"]
-    assert importance["age"] > 0.01 > importance["arm"]
+    without = lz.LogisticClassifier(formula=FORMULA.replace("drug * ", ""), inference="em")
+    rise = lz.held_out(without, X, Y).log_loss - lz.held_out(fitted, X, Y).log_loss
+    assert rise > 0.005 and fitted.importance(X, Y).loc["drug", "importance"] == pytest.approx(
+        rise, abs=0.003
+    )
 
 
 def test_the_prior_does_not_depend_on_a_columns_zero_or_unit():

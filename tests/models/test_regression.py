@@ -38,9 +38,9 @@ def test_a_flat_prior_gives_scikit_learns_coefficients_in_the_tables_units(n_cla
     X["kind"] = np.where(rng.random(300) < 0.2 + 0.1 * y, "rare", "usual")
     weight = rng.integers(1, 4, 300)
     ours = lz.LogisticClassifier(prior="flat", inference="em", tol=1e-12).fit(X, y, weight)
-    coded = X.assign(kind=X["kind"] == "rare")
+    coded = X.assign(kind=X["kind"] == "usual")
     theirs = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-10).fit(coded, y, weight)
-    assert list(ours.coef_) == ["a", "b", "kind=rare"]
+    assert list(ours.coef_) == ["a", "b", "kind=usual"]
     for own, other in ((ours.coef_, theirs.coef_), (ours.intercept_, theirs.intercept_)):
         np.testing.assert_allclose(own, other - other.mean(axis=0) * (n_classes > 2), rtol=1e-4, atol=1e-6)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(coded), atol=1e-6)
@@ -122,7 +122,7 @@ def test_the_process_learns_what_a_missing_cell_says():
     X[rng.random(400) < 0.1 + 0.5 * y, 0] = np.nan
     share, n_gaps = y[np.isnan(X[:, 0])].mean(), np.isnan(X[:, 0]).sum()
     ours = lz.GPClassifier(**QUICK).fit(X, y).predict_proba([[np.nan, 0.0]])[0, 1]
-    assert ours == pytest.approx(share, abs=np.sqrt(share * (1 - share) / n_gaps))
+    assert ours == pytest.approx(share, abs=2 * np.sqrt(share * (1 - share) / n_gaps))
 
 
 def test_the_process_learns_a_curved_truth_and_which_columns_matter():

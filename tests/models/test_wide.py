@@ -55,7 +55,7 @@ def test_levers_alone_sample_the_posterior_that_weighted_prior_draws_give():
         fitted.fit_.model, fitted.fit_.spec.labelled(fitted.schema_, Dataset.read(x, y, [1, 1, 2, 0.5]))
     ).density
     scales, n_chains = np.array([0.8]), 4000
-    sd = (density.precision(scales) + density.fixed_precision) ** -0.5
+    sd = (density.precision(scales) + density.scales.fixed_precision) ** -0.5
     prior = sd * rng.standard_normal((1_000_000, len(sd)))
     weight = softmax(density.likelihoods(prior))
     points = prior[:n_chains]

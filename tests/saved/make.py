@@ -58,6 +58,10 @@ def jobs() -> Iterator[tuple[str, Any, pd.DataFrame, Any]]:
     )  # fmt: skip
     for name, estimator in ONE_OF_EACH_STYLE.items():
         yield f"{name}-mixed", estimator, mixed, y
+    terms = {"formula": "cr(length, df=3) + log(mass) * colour", "site": "grade", "shrinkage": "horseshoe"}
+    ordinal = lz.OrdinalClassifier(**terms, coef_priors={"log(mass)": (0.5, 1)})
+    mixed.iloc[1, 0] = np.nan
+    yield "ordinal", ordinal, mixed, pd.Categorical(y, CLASSES[::-1], ordered=True)
     yield "loglinear", lz.LogLinearCalibrator(), pd.DataFrame(softmax(margins, axis=1), columns=CLASSES), y
     yield "dirichlet", lz.DirichletCalibrator(), margins, y
     yield "coupling", lz.CouplingCalibrator(), margins, y

@@ -49,7 +49,22 @@ def test_float32_keeps_a_floor_and_the_levels_of_a_number(fitted):
     np.testing.assert_allclose(refit.predict_proba(single), refit.predict_proba(table), atol=1e-4)
 
 
+def is_taken_as_given(fitted, column, value):
+    """Logistic regression keeps any number, and says if the row is then unlike the others."""
+    if not isinstance(fitted, lz.LogisticClassifier) or isinstance(value, str):
+        return False
+    log_odds = [
+        np.diff(fitted.predict_log_proba(X.dropna()[:1].assign(**{column: x}))[0, :2])
+        for x in (0, 0.01 * value)
+    ]
+    assert np.subtract(*log_odds) == pytest.approx(-0.01 * value * fitted.coef_[column].diff().iloc[1])
+    assert abs(value) < 10 or fitted.predict_table(X.assign(**{column: value}))["novel"].all()
+    return True
+
+
 def test_a_code_far_below_a_floor_is_missing(fitted):
+    if is_taken_as_given(fitted, "lead", -500):
+        return
     with pytest.warns(lz.DataNotice, match="'lead' has values far below its floor"):
         coded = fitted.predict_proba(X.assign(lead=-500))
     np.testing.assert_allclose(coded, fitted.predict_proba(X.assign(lead=np.nan)))
@@ -63,6 +78,8 @@ def test_spellings_that_differ_in_case_or_space_are_merged(fitted):
 
 @pytest.mark.parametrize(("column", "level"), [("colour", "mauve"), ("insured", 2.0), ("rating", 400)])
 def test_a_level_not_seen_in_training_is_missing(fitted, column, level):
+    if is_taken_as_given(fitted, column, level):
+        return
     with pytest.warns(lz.DataNotice, match=f"'{column}' has 1 level not seen"):
         unseen = fitted.predict_proba(X.assign(**{column: level}))
     np.testing.assert_allclose(unseen, fitted.predict_proba(X.assign(**{column: np.nan})))

@@ -113,7 +113,7 @@ class LogisticSpec(RegressionSpec):
                 )
             unit = schema.scale[at] if terms is None else 1.0
             mean[at], sd[at] = centre * unit * towards_last, spread * unit
-        imputer = Imputer.of(sample) if sample.n_features and schema.has_covariance else None
+        imputer = Imputer.of(sample, schema.n_rows) if sample.n_features and schema.has_covariance else None
         slopes = Slopes(shrinkage, mean, sd, is_given, mixing)
         return replace(model, linear=bool(names), terms=terms, own_slopes=slopes, imputer=imputer)
 

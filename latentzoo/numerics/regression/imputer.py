@@ -18,7 +18,7 @@ from latentzoo.storage.registry import storable
 from latentzoo.tables.ranks import NormalScores
 from latentzoo.tables.rows import UNLABELLED, Rows, patterns
 
-N_COMPLETIONS = 32
+_FEW_ROWS, _MANY_ROWS = 5_000, 20_000  # with missing cells; each completion costs as much as a row
 _SKEWED, _LEAST_CHANCE = 1.0, 1e-3
 _MOST_STEPS, _TOLERANCE = 100, 1e-4
 _BLOCK_NUMBERS = 2_000_000
@@ -92,7 +92,10 @@ class Imputer:
     strata: Ints
 
     @staticmethod
-    def of(rows: Rows) -> "Imputer":
+    def of(rows: Rows, n_rows: int) -> "Imputer":
+        """From a sample of a table that has `n_rows`."""
+        n_lacking = n_rows * (1 - rows.n_complete / len(rows))
+        n_completions = 32 if n_lacking <= _FEW_ROWS else 16 if n_lacking <= _MANY_ROWS else 8
         x, weight, width = rows.x.copy(), rows.weight, rows.n_features
         ends = np.nan_to_num([np.fmin.reduce(x), np.fmax.reduce(x)])
         codes = [first + np.arange(len(shares)) for first, shares in rows.layout.codes.items()]
@@ -105,7 +108,9 @@ class Imputer:
         mean, covariance = _fit_gaussian(np.c_[x, labels], weight)
         choices = [_choice(x, own) for own in [*codes, *np.flatnonzero(is_pair & ~is_code)[:, None]]]
         own = covariance[:width, :width].copy()
-        return Imputer(mean[:width], own, skewed, scores, ends, choices, _strata(min(width, _DIMENSIONS)))
+        return Imputer(
+            mean[:width], own, skewed, scores, ends, choices, _strata(n_completions, min(width, _DIMENSIONS))
+        )
 
     def complete(self, rows: Rows) -> Completed:
         """A row's completions depend on that row alone, and not on its label."""
@@ -237,10 +242,10 @@ def _normal_points(size: int) -> Floats:
     return np.asarray(points / points.std())
 
 
-def _strata(width: int) -> Ints:
+def _strata(size: int, width: int) -> Ints:
     """A Latin hypercube, each dimension of which is chosen to have little to do with those just before it."""
-    rng, points = np.random.default_rng(0), _normal_points(N_COMPLETIONS)
-    moments, chosen = np.array([points, (points**2 - 1) / 2]), [np.arange(N_COMPLETIONS)]
+    rng, points = np.random.default_rng(0), _normal_points(size)
+    moments, chosen = np.array([points, (points**2 - 1) / 2]), [np.arange(size)]
     while len(chosen) < width:
         tried = rng.permuted(np.tile(chosen[0], (_CANDIDATES, 1)), axis=1)
         overlap = np.einsum("aim,bjm->iabj", moments[:, tried], moments[:, np.array(chosen[-8:])])

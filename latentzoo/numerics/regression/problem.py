@@ -33,7 +33,7 @@ class Problem:
         width = sum(self.widths.values())
         size = width * model.contrasts.shape[1] + rows.n_classes - 1
         require_memory(
-            48.0 * size**2 + 32.0 * n_versions * width,
+            48.0 * size**2 + 48.0 * n_versions * width,
             f"A regression with {size:,} coefficients",
             "Use fewer features, levels or classes, or lower n_basis if the model has it.",
         )

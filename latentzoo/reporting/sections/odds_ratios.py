@@ -22,10 +22,12 @@ def of(study: Study, fit: Any) -> tuple[pd.DataFrame, str]:
     classes, target = study.data.classes.tolist(), study.request.target
     others = [at for at, name in enumerate(classes) if target is None or name != target.label]
     reference = classes[max(others, key=lambda at: study.data.class_counts[at])]
+    is_ordinal = isinstance(fit.spec, OrdinalSpec)
     with quietly():
-        if isinstance(fit.spec, OrdinalSpec):
-            return odds_ratios(fit, study.ci_prob, None), "a higher class"
-        found = odds_ratios(fit, study.ci_prob, reference)
+        found = odds_ratios(fit, study.ci_prob, None if is_ordinal else reference)
+    found = found[found["feature"] != fit.schema.site]  # the sites have a table of their own
+    if is_ordinal:
+        return found, "a higher class"
     if target is None:
         return found, f"each class against {reference}"
     return found[found["label"] == target.label], f"{study.event} against {reference}"
