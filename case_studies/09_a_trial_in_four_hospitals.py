@@ -40,12 +40,12 @@ X.head()
 #
 # ## One regression for everyone, and why it fails
 #
-# We start with logistic regression on the patient's own columns, and `kinds=None` leaves the numbers
-# untransformed. Then we ask its posterior how many cases each hospital should have had.
+# We start with logistic regression on the patient's own columns. Then we ask its posterior how many cases
+# each hospital should have had.
 
 # %%
 patients = X.drop(columns="hospital")
-simple = lz.LogisticClassifier(kinds=None, random_state=0, **SHORT).fit(patients, y)
+simple = lz.LogisticClassifier(random_state=0, **SHORT).fit(patients, y)
 print(simple.diagnose())
 
 
@@ -119,12 +119,12 @@ plot_cases(idata["posterior_predictive"]["ill"].to_numpy().reshape(-1, len(X)))
 #
 # ## The same from the zoo
 #
-# `site=` gives this model, with a learnt scale for the slopes too. It reads the table as it is, and can be
+# `site=` gives this model, with a weaker prior on the slopes. It reads the table as it is, and can be
 # refitted in folds. We compare it with the first model, with a Gaussian process that could find curves and
 # interactions, and with giving everyone the average risk.
 
 # %%
-clf = lz.LogisticClassifier(site="hospital", kinds=None, random_state=0, **SHORT).fit(X, y)
+clf = lz.LogisticClassifier(site="hospital", random_state=0, **SHORT).fit(X, y)
 print(clf.diagnose())
 clf.odds_ratios().round(2)
 

@@ -116,6 +116,8 @@ class Source:
     def of(given: dict[str, Any]) -> "Source":
         """The source that a command's `locals()` describe."""
         names = ("delimiter", "decimal", "encoding", "sheet", "header_line", "transpose")
+        if outcome := re.match(r"\s*`?([^~`]+?)`?\s*~", given.get("formula") or ""):
+            given = given | {"target": given["target"] or (None if outcome[1] == "y" else outcome[1])}
         return Source(
             **{each.name: given[each.name] for each in fields(Source) if each.name in given},
             format={name: given[name] for name in names if given[name] is not None},

@@ -39,6 +39,9 @@ from latentzoo.words import listed
 _CLEAR = 1.0
 _LEAST_GAIN = 0.002  # where no row is in doubt, the standard error is tiny too
 _MOST_ROWS = 3000
+_UNTESTED = (
+    " Proportional odds were not tested: the table is too wide, or its missing cells go with the class."
+)
 _FREE_ODDS = "Try LogisticClassifier, which gives each class its own odds ratios, or merge some classes."
 
 
@@ -54,6 +57,7 @@ class FitCheck:
         standard_error: That of their difference.
         advice: What to try, if the model is not adequate.
         not_proportional: For an ordinal model, the features whose odds ratios differ between the cutpoints.
+            None if that could not be tested.
     """
 
     adequate: bool
@@ -61,7 +65,7 @@ class FitCheck:
     corrected_log_loss: float
     standard_error: float
     advice: str
-    not_proportional: Sequence[str] = ()
+    not_proportional: Sequence[str] | None = ()
 
     @property
     def gain(self) -> float:
@@ -76,6 +80,7 @@ class FitCheck:
         return (
             f"A smooth correction {does} (log loss {self.corrected_log_loss:.3f} against "
             f"{self.log_loss:.3f}; the difference has a standard error of {self.standard_error:.3f})."
+            f"{_UNTESTED * (self.not_proportional is None)}"
         )
 
     @property

@@ -7,8 +7,9 @@ maximum likelihood fit's.
 
 import numpy as np
 from scipy.special import chdtrc
+from scipy.stats import chi2_contingency
 
-from latentzoo.arrays import Floats, is_whole
+from latentzoo.arrays import Floats, is_whole, tally
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 
@@ -16,11 +17,22 @@ _LEVEL = 0.01  # for all the features together
 _MOST_PARAMETERS = 2000
 
 
-def not_proportional(schema: Schema, rows: Rows, probability: Floats, least_gain: float) -> list[str]:
-    """The features that clearly fail, the worst first. Each must cost `least_gain` in log loss."""
+def not_proportional(schema: Schema, rows: Rows, probability: Floats, least_gain: float) -> list[str] | None:
+    """The features that clearly fail, the worst first. Each must cost `least_gain` in log loss.
+
+    None if the table is too wide, or if its missing cells depend on the class, which looks the same.
+    """
     n_cuts, source = rows.n_classes - 1, schema.coding.source
-    if n_cuts < 2 or (1 + rows.n_features) * n_cuts > _MOST_PARAMETERS:
+    if n_cuts < 2:
         return []
+    gaps = (
+        tally(1 * own, rows.y) for own in np.unique(np.isnan(rows.x), axis=1).T if 0 < own.sum() < len(own)
+    )
+    chances = [chi2_contingency(counts).pvalue for counts in gaps]
+    if (1 + rows.n_features) * n_cuts > _MOST_PARAMETERS or min(chances, default=1) * len(
+        chances or [1]
+    ) < _LEVEL:
+        return None
     design = np.c_[np.ones(len(rows)), np.nan_to_num(rows.x)]
     scores, information = _by_cutpoint(design, rows, probability)
     # The model's own parameters: each cutpoint, and each column's slope at all of them.

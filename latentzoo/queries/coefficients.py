@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Floats, summarise
+from latentzoo.arrays import Floats, Ints, summarise
 from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.fitting.fit import Fit
 from latentzoo.fitting.pool.fit import PoolFit
@@ -15,7 +15,7 @@ from latentzoo.fitting.run import ModelFit
 from latentzoo.models.ordinal import HIGHER, OrdinalModel
 from latentzoo.queries.contrasts import contrasts, slopes_of
 from latentzoo.queries.estimate import Estimate
-from latentzoo.tables.coding import floor_value
+from latentzoo.tables.coding import MOST_COMPLETED_LEVELS, floor_value
 from latentzoo.tables.labels import encode_labels
 
 _ODDS = ["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]
@@ -26,7 +26,7 @@ def mean_line(fit: ModelFit) -> tuple[pd.DataFrame, "pd.Series[float]"]:
     coef, classes = _log_odds(fit, slopes_of(fit).mean(axis=0))
     at_zero = _at_zero(fit).mean(axis=0)
     line = (at_zero, fit.coords["cut"]) if _is_ordinal(fit) else _log_odds(fit, at_zero)
-    return pd.DataFrame(coef.T, classes, _term_names(fit)), pd.Series(*line)
+    return pd.DataFrame(coef.T, classes, _term_names(fit)).iloc[:, _order(fit)], pd.Series(*line)
 
 
 def site_effects(whole: Fit, ci_prob: float = 0.9) -> Estimate:
@@ -78,11 +78,14 @@ def summary(fit: ModelFit, ci_prob: float, reference: Any) -> pd.DataFrame:
         add("cutpoint", fit.coords["cut"], _at_zero(fit))
     else:
         add_by_class("intercept", ["intercept"], _at_zero(fit)[:, None])
-    add_by_class("coefficient", _term_names(fit), slopes_of(fit), prior=_priors(fit))
+    names, priors = (
+        np.array(each, object)[_order(fit)].tolist() for each in (_term_names(fit), _priors(fit))
+    )
+    add_by_class("coefficient", names, slopes_of(fit)[:, _order(fit)], prior=priors)
     if fit.model.marked:
         add_by_class("coefficient", [f"is_missing({name})" for name in fit.model.marked], draws["gap"])
     for j, (part, labels) in zip(schema.coding.tabled, fit.model.levels.items(), strict=True):
-        name, shown = schema.features[j], slice(-1 if part == "site" else None)
+        name, shown = schema.features[j], slice(None if _has_level_for_missing(fit, part) else -1)
         add_by_class(
             "random intercept", [f"{name}={label}" for label in labels[shown]], draws[part][:, shown]
         )
@@ -100,12 +103,28 @@ def _is_ordinal(fit: ModelFit) -> bool:
     return isinstance(fit.model, OrdinalModel)
 
 
+def _has_level_for_missing(fit: ModelFit, part: str) -> bool:
+    """Otherwise the last level is only that of a row whose own was never seen."""
+    is_completed = fit.model.imputer and len(fit.model.levels[part]) <= MOST_COMPLETED_LEVELS + 1
+    return part != "site" and not is_completed
+
+
 def _term_names(fit: ModelFit) -> list[str]:
     """A column that has a power says so."""
     if fit.model.terms is not None:
         return list(fit.model.terms.names)
     bent = {name for name, column in fit.schema.described.items() if column.power and fit.model.own_slopes}
     return [f"power({name})" if name in bent else name for name in fit.schema.axes]
+
+
+def _order(fit: ModelFit) -> Ints:
+    """The terms as they are shown. A coding has a category's levels by their counts."""
+    coding, order = fit.schema.coding, np.arange(len(_term_names(fit)))
+    for j, column in enumerate(coding.columns):
+        if fit.model.terms is None and coding.forms[j] == "codes" and column.reference is not None:
+            own = np.flatnonzero(coding.source == j)
+            order[own] = own[[column.labels.index(label) - 1 for label in column.reference_first[1:]]]
+    return order
 
 
 def _at_zero(fit: ModelFit) -> Floats:
@@ -135,7 +154,7 @@ def _priors(fit: ModelFit) -> list[str]:
 def _constants(fit: ModelFit) -> dict[str, float]:
     """What the terms learnt of the table."""
     if fit.model.terms is not None:
-        return dict(fit.model.terms.constants)
+        return {name: value for each in fit.model.terms.factors for name, value in each.constants.items()}
     found: dict[str, float] = {}
     for (name, column), form in zip(fit.schema.described.items(), fit.schema.coding.forms, strict=True):
         if column.power is not None:

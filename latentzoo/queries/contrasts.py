@@ -1,12 +1,13 @@
 """What a change in each of the user's columns does to a regression's log odds."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
 from latentzoo.arrays import Floats
 from latentzoo.fitting.run import ModelFit
+from latentzoo.tables.factors import Factor
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.terms import Terms
 
@@ -52,33 +53,55 @@ def _of_a_number(column: Column, slopes: Floats) -> Contrasts:
 
 
 def _through_terms(terms: Terms, j: int, slopes: Floats) -> Contrasts:
-    """At each level of the columns that it interacts with, and at the median of such a number.
-
-    A number that enters through a function goes from its lower quartile to its upper one, or if it has
-    a curve, from its median to each.
-    """
+    """At each level of the columns that it interacts with, and at the median of such a number."""
     names, made_of = terms.coding.names, terms.made_of
     entered = np.array([any(names[j] in factor.columns for factor in own) for own in made_of], bool)
-    if not entered.any():
-        return
-    factors = [factor for own, enters in zip(made_of, entered, strict=True) if enters for factor in own]
+    factors = dict.fromkeys(factor for own in compress(made_of, entered) for factor in own)
     partners = sorted({names.index(name) for factor in factors for name in factor.columns} - {j})
-    (start, first), *others = _levels(terms, j) or [(f"{cell:.5g}", cell) for cell in terms.quartiles[::2, j]]
-    changes = [(f"{end} against {start}", first, cell) for end, cell in others]
-    own, (low, middle, high) = {each for each in factors if names[j] in each.columns}, terms.quartiles[:, j]
-    if not _levels(terms, j) and all(each.expression[0] == "column" for each in own):
-        changes = [("+1", first, first + 1)]
-    elif not _levels(terms, j) and sum(len(each.labels) for each in own) > 1:  # the quartiles would hide a U
-        changes = [(f"{end:.5g} against {middle:.5g}", middle, end) for end in (low, high) if end != middle]
-    settings = [
-        _levels(terms, at) or [(f"{terms.quartiles[1, at]:.5g}", terms.quartiles[1, at])] for at in partners
-    ]
-    for (words, *ends), setting in product(changes, product(*settings)):
-        cells = np.tile(terms.quartiles[1], (2, 1))
-        cells[:, j], cells[:, partners] = ends, [cell for _, cell in setting]
-        before, after = terms.multiply(terms.values(cells, np.zeros_like(cells, bool)))[:, entered]
+    own = [factor for factor in factors if names[j] in factor.columns]
+    medians = [[(f"{cell:.5g}", cell)] for cell in terms.quartiles[2]]
+    for setting in product(*(_levels(terms, at) or medians[at] for at in partners)):
+        cells = terms.quartiles[2].copy()
+        cells[partners] = [cell for _, cell in setting]
         where = ", ".join(f"{names[at]}={label}" for at, (label, _) in zip(partners, setting, strict=True))
-        yield f"{words} at {where}" if where else words, (after - before) @ slopes[:, entered]
+        for words, values in _changes(terms, j, own, cells):
+            before, after = terms.multiply(values)[:, entered]
+            yield f"{words} at {where}" if where else words, (after - before) @ slopes[:, entered]
+
+
+def _changes(terms: Terms, j: int, own: list[Factor], cells: Floats) -> Iterator[tuple[str, Floats]]:
+    """Each change of a column in words, and the factors' values (2, value) before and after it."""
+
+    def values(start: float, end: float) -> Floats:
+        pair = np.tile(cells, (2, 1))
+        pair[:, j] = start, end
+        return terms.values(pair, np.zeros_like(pair, bool))
+
+    if own and (levels := _levels(terms, j)):
+        (start, first), *others = levels
+        yield from ((f"{end} against {start}", values(first, cell)) for end, cell in others)
+        return
+    # A comparison is a jump, which has a contrast of its own and is held still in the others.
+    jumps = [at for at, factor in enumerate(terms.owners) if factor in own and factor.is_comparison]
+    smooth, (least, low, middle, high, most) = (
+        [each for each in own if not each.is_comparison],
+        terms.quartiles[:, j],
+    )
+    is_straight = all(factor.expression[0] == "column" for factor in smooth)
+    steps = [(middle, middle + 1)] if is_straight else [(low, high)]
+    if sum(len(factor.labels) for factor in smooth) > 1:  # the two quartiles would hide a U
+        steps = [(middle, low), (middle, high)]
+    steps = [step for step in steps if np.delete(np.diff(values(*step), axis=0), jumps).any()] or [
+        (least, most)
+    ]
+    for start, end in steps if smooth else ():
+        both = values(start, end)
+        both[1, jumps] = both[0, jumps]
+        yield "+1" if is_straight else f"{end:.5g} against {start:.5g}", both
+    for at in jumps:
+        both = values(middle, middle)
+        both[:, at] = 0, 1
+        yield terms.owners[at].name, both
 
 
 def _levels(terms: Terms, j: int) -> list[tuple[str, float]]:

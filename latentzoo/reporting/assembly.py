@@ -109,7 +109,7 @@ def report(
             such values. A number with over 20 values is cut at its quartiles.
         test: An external table: a pair (X, y), or one table that also has the column that `y` is named after.
         baseline: What to compare with: a short name such as "lda", any classifier, a list or a dict of those,
-            or False for nothing. By default it is logistic regression, or for that model LDA.
+            or False for nothing. By default it is logistic regression, or if the model is just that, LDA.
         title: The page's heading.
         ci_prob: The probability in every interval.
         random_state: Seeds the folds and the checks, and the classifier if it has no seed of its own.

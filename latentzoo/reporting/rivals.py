@@ -19,7 +19,7 @@ from latentzoo.reporting.study import Study
 from latentzoo.tables.dataset import Dataset
 
 OURS, SHARES, RAW = "This classifier", "Class shares alone", "Uncalibrated scores"
-LOGISTIC, LDA = "Logistic regression", "LDA"
+LOGISTIC, PLAIN, LDA = "Logistic regression", "Logistic regression, main effects", "LDA"
 
 _TITLES = {"logistic": LOGISTIC, "lda": LDA}
 
@@ -95,7 +95,7 @@ def _baselines(study: Study) -> dict[str, Learner]:
     shared |= {"n_jobs": study.n_jobs, "progressbar": False}
     learners: dict[str, Learner] = {}
     for name, given in asked.items():
-        title = _TITLES.get(name, str(name))
+        title = PLAIN if name == "logistic" and "formula" in shared else _TITLES.get(name, str(name))
         title = f"{title} (baseline)" if title in (OURS, SHARES, RAW) else title
         if isinstance(given, str):
             model = make_model(given)

@@ -64,6 +64,8 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
     _pass_kinds_back(name, arguments, fitted)
     shared: State = {key: fitted[key] for key in ("schema", "diagnosis", "search") if key in fitted}
     shared["sizes"] = {key: fitted[key] for key in _SIZES if key in fitted}
+    if "shrinkage" in arguments and name == "LogisticClassifier":
+        shared["sizes"] = {"shrinkage": arguments["shrinkage"]}
     if name == "Correction":
         order = fitted["fingerprint"] if fitted["used"].all() else np.nan
         shared["schema"] = replace(fitted["schema"], digest=np.array([np.nan, np.nan, order]))

@@ -138,8 +138,9 @@ def outline(
         site, given[at] = names[at], "categorical"
     formula = None if reading.formula is None else Formula.read(reading.formula, names, site)
     for j in map(names.index, formula.references if formula else ()):
-        if not getattr(dtypes[j], "ordered", False):
-            given.setdefault(j, "categorical")
+        is_ordered = getattr(dtypes[j], "ordered", False) or isinstance(given.get(j), list)
+        if not (is_ordered or given.get(j) == "ordinal"):
+            given[j] = "categorical"
     asked = [given.get(j, None if reading.kinds is None else reading.rest) for j in range(len(names))]
     trusted = range(len(names)) if reading.kinds is None else given  # their numbers are taken as they are
     contents, readers = {names[j]: Content.NUMBER for j in trusted}, dict[int, Levels | float]()

@@ -42,6 +42,8 @@ _FORMS = {
 }
 MOST_CODED_LEVELS = 20
 """A column with more gets a table. Localized LDA has no tables, and tells only the commonest apart."""
+MOST_COMPLETED_LEVELS = 200
+"""Of a column with more, logistic regression cannot complete a missing cell."""
 
 
 @storable("Coding")

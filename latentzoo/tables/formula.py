@@ -20,14 +20,18 @@ type Expression = tuple[Any, ...]
 ELEMENTWISE = {
     name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")
 } | {"I": np.positive}
-OPERATORS = {
+COMPARISONS = {
+    "Lt": np.less, "LtE": np.less_equal, "Gt": np.greater, "GtE": np.greater_equal, "Eq": np.equal,
+    "NotEq": np.not_equal,
+}  # fmt: skip
+OPERATORS = COMPARISONS | {
     "Add": np.add, "Sub": np.subtract, "Mult": np.multiply, "Div": np.divide, "Pow": np.power,
-    "USub": np.negative, "UAdd": np.positive, "Lt": np.less, "LtE": np.less_equal, "Gt": np.greater,
-    "GtE": np.greater_equal, "Eq": np.equal, "NotEq": np.not_equal,
+    "USub": np.negative, "UAdd": np.positive,
 }  # fmt: skip
 FUNCTIONS = (*ELEMENTWISE, "center", "scale", "cr", "C")
 _SPLINE_OPTIONS = ("df", "knots", "lower_bound", "upper_bound", "constraints")
 _TREATMENT = ("Treatment", "contr.treatment")
+_ONE = "_column_1_"
 _QUOTED = re.compile(r"""`([^`]*)`|"[^"]*"|'[^']*'""")
 
 
@@ -45,20 +49,22 @@ class Formula(NamedTuple):
 
         check_formula(text)
         with _explained(text):
-            rest = [name for name in names if name != site]
-            expanded: Any = Expanded(text, _context={"__formulaic_variables_available__": rest})
+            rest = [_ONE if name == "1" else name for name in names if name != site]
+            expanded: Any = Expanded(_respelt(text), _context={"__formulaic_variables_available__": rest})
         outcome, found = getattr(expanded, "lhs", None), list(getattr(expanded, "rhs", expanded))
         if "1" not in map(str, found):
             raise InputError("The model always has an intercept. Take the 0 or the -1 out of the formula.")
         terms = [term.factors for term in found if str(term) != "1"]
-        factors = {each.expr: _factor(each) for term in terms for each in term}
-        formula = Formula([[each.expr for each in term] for term in terms], factors, outcome and str(outcome))
+        factors = {_name(each.expr): _factor(each) for term in terms for each in term}
+        formula = Formula(
+            [[_name(each.expr) for each in term] for term in terms], factors, outcome and str(outcome)
+        )
         for name in formula.columns:
             if name == site:
                 raise InputError(f"site={site!r} adds that column's intercepts. Take it out of the formula.")
             if name not in names:
                 raise InputError(f"The formula names the column {name!r}, but X has only {quoted(names)}.")
-        if not terms:
+        if not terms and site is None:
             raise InputError("The formula names no column.")
         return formula
 
@@ -83,7 +89,7 @@ def check_formula(text: Any) -> None:
     if not isinstance(text, str):
         raise InputError(f'formula must be text, such as "age + drug * sex", not a {type(text).__name__}.')
     with _explained(text):
-        tokens = list(tokenize(text))
+        tokens = list(tokenize(_respelt(text)))
     for token in tokens:
         if token.kind is token.Kind.PYTHON:
             _expression(token.token)
@@ -116,7 +122,19 @@ def _factor(factor: Any) -> Expression:
         raise InputError(
             f"The formula has a bare {factor.expr}. Put arithmetic inside I(), as in I(age / 10)."
         )
-    return ("column", factor.expr) if factor.eval_method.value == "lookup" else _expression(factor.expr)
+    return (
+        ("column", _name(factor.expr)) if factor.eval_method.value == "lookup" else _expression(factor.expr)
+    )
+
+
+def _respelt(text: str) -> str:
+    """With R's power as Python's, and with a column that is called 1 told from the intercept."""
+    pattern = re.compile(rf"{_QUOTED.pattern}|\^")
+    return pattern.sub(lambda found: {"^": "**", "`1`": f"`{_ONE}`"}.get(found[0], found[0]), text)
+
+
+def _name(spelt: str) -> str:
+    return spelt.replace(_ONE, "1")
 
 
 def _expression(text: str) -> Expression:
@@ -125,12 +143,13 @@ def _expression(text: str) -> Expression:
     def alias(found: re.Match[str]) -> str:
         if found[1] is None:
             return found[0]
-        aliases[key := f"_quoted_{len(aliases)}"] = found[1]
+        aliases[key := f"_quoted_{len(aliases)}"] = _name(found[1])
         return key
 
     def refuse(what: str) -> InputError:
         allowed = f"columns, numbers, operators and the functions {', '.join(FUNCTIONS)}"
-        return InputError(f"The formula cannot use {what}, in {text!r}. It may have only {allowed}.")
+        hint = " For a category, use C()." * ("factor" in what or what[0] in "'\"")
+        return InputError(f"The formula cannot use {what}, in {text!r}. It may have only {allowed}.{hint}")
 
     def literal(node: ast.expr) -> Any:
         try:

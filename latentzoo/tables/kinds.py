@@ -30,6 +30,7 @@ type Kinds = str | Mapping[Any, Any] | None
 _MOST_GRADES, _ROWS_PER_GRADE = 7, 4
 _SPIKE_SHARE, _SPIKE_ROWS, _SPIKE_HEIGHT = 0.1, 5, 4  # the last is over any other value's count
 _ROWS_AT_A_BOUND = 5
+_MOST_SORTED = 20
 
 
 @storable("Column")
@@ -90,7 +91,13 @@ class Column:
         Two categories are sorted, so that the contrast runs from 0 to 1 and from "no" to "yes".
         """
         if self.reference is not None:
-            return sorted(self.labels, key=lambda label: label != self.reference)
+            is_sorted = self.kind == "categorical" and len(self.values) <= _MOST_SORTED
+            rest = (
+                sorted(self.labels, key=lambda each: (isinstance(each, str), each))
+                if is_sorted
+                else self.labels
+            )
+            return sorted(rest, key=lambda label: label != self.reference)
         is_pair = self.kind == "categorical" and len(self.values) == 2
         return sorted(self.labels, key=None if self.text is None else str) if is_pair else self.labels
 

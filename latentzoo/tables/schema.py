@@ -42,6 +42,7 @@ class Schema:
         rebuilt: Their kinds and levels.
         ordered: Whether the labels declared an order. `classes` then follow it, and are otherwise sorted.
         n_groups: The number of groups, or 0 if none were given.
+        is_part: Whether these were some rows of a table, such as a fold.
         digest: What `tables.digest` knows the table by, or NaN.
         farthest: Values are held within this on the model's scale, so that their squares cannot overflow.
         site: The column that names each row's site.
@@ -66,6 +67,7 @@ class Schema:
     n_unlabelled: int
     n_groups: int = 0
     is_weighted: bool = False
+    is_part: bool = False
     notices: list[Notice]
     digest: Floats = field(default_factory=lambda: np.full(3, np.nan))
     farthest: float = FARTHEST

@@ -1,8 +1,7 @@
 """A formula's terms, as they were settled on one table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -12,44 +11,10 @@ from latentzoo.errors import InputError
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import MOST_CODED_LEVELS, Coding
-from latentzoo.tables.formula import ELEMENTWISE, OPERATORS, Expression, Formula, columns_in
+from latentzoo.tables.factors import Factor, FactorSource
+from latentzoo.tables.formula import Formula, columns_in
 from latentzoo.tables.rows import Rows
-
-
-@storable("Factor")
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """What a term multiplies: a number, a spline's basis, or an indicator for each level.
-
-    Attributes:
-        name: As the formula has it.
-        expression: With all that it learns from a table filled in.
-        labels: The name of each of its values. A category's reference is the first.
-    """
-
-    name: str
-    expression: Expression
-    labels: list[str]
-
-    def __post_init__(self) -> None:
-        _require_listed(self.expression)  # it may come from a saved file
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(columns_in(self.expression)))
-
-    @property
-    def has_levels(self) -> bool:
-        return bool(self.expression[0] == "C")
-
-    def __call__(self, cells: Mapping[str, Floats]) -> Floats:
-        """(row, value), with NaN where a cell is missing or the function is not defined."""
-        function, inner, *rest = self.expression
-        if function not in ("C", "cr"):
-            return _evaluate(self.expression, cells)[:, None]
-        x = _evaluate(inner, cells)
-        values = x[:, None] == np.array(rest[0]) if function == "C" else _spline(np.nan_to_num(x), rest[0])
-        return np.where(np.isnan(x[:, None]), np.nan, values)
+from latentzoo.tables.schema import Schema
 
 
 @storable("Terms")
@@ -61,38 +26,40 @@ class Terms:
         coding: That of the user's columns.
         factors: Their values stand side by side, with a column of ones after them.
         products: (term, order): which of those each term multiplies. The ones are -1.
-        constants: What was learnt of the table, such as the knots, by name.
-        quartiles: (quartile, column): three of each column's cells, for contrasts.
+        quartiles: (quartile, column): five of each column's cells, from end to end, for contrasts.
         centre: Each term's mean.
     """
 
     coding: Coding
     factors: list[Factor]
     products: Ints
-    constants: dict[str, float]
     quartiles: Floats
     centre: Floats
 
     @staticmethod
-    def of(formula: Formula, coding: Coding, sample: Rows) -> "Terms":
+    def of(formula: Formula, schema: Schema, sample: Rows) -> "Terms":
         """Without the terms of a column that is left out. A column with a table has a part of its own."""
         assert sample.cells is not None
-        constants: dict[str, float] = {}
-        cells, terms = (
-            _by_name(coding, sample.cells),
-            [term for term in formula.terms if _is_kept(term, formula, coding)],
+        coding, terms = (
+            schema.coding,
+            [term for term in formula.terms if _is_kept(term, formula, schema.coding)],
         )
-        factors = {
-            name: _settle(name, formula.factors[name], coding, cells, sample.weight, constants)
-            for name in dict.fromkeys(name for term in terms for name in term)
-        }
+        source = FactorSource(schema.described, _by_name(coding, sample.cells), sample.weight, schema.is_part)
+        names = dict.fromkeys(name for term in terms for name in term)
+        factors = {name: source.factor(name, formula.factors[name]) for name in names}
+        measured = {name for each in factors.values() if not each.is_comparison for name in each.columns}
+        for name, column in schema.described.items():
+            if column.kind == "floored" and name in measured:  # a cell below a limit is not the limit itself
+                at_floor = ("LtE", ("column", name), ("number", column.low))
+                label = f"{name}=floor"
+                factors[label] = Factor(label, at_floor, [label])
+                terms.append([label])
         products = _products(terms, factors)
         quartiles = np.array([_quartiles(column, sample.weight) for column in sample.cells.T]).T
-        settled = Terms(
-            coding, list(factors.values()), products, constants, quartiles, np.zeros(len(products))
-        )
-        typical = settled.multiply(at_their_means(settled.values(sample.cells), sample.weight))
-        return replace(settled, centre=np.average(typical, axis=0, weights=sample.weight))
+        settled = Terms(coding, list(factors.values()), products, quartiles, np.zeros(len(products)))
+        if len(set(settled.names)) < len(products):
+            raise InputError("The formula has a category both by itself and inside C(). Write it in one way.")
+        return replace(settled, centre=np.average(settled.roughly(sample), axis=0, weights=sample.weight))
 
     @property
     def names(self) -> list[str]:
@@ -131,6 +98,19 @@ class Terms:
                 raise InputError(f"The formula's {factor.name} is not defined where {where}.")
         return np.hstack([*found, np.ones((len(cells), 1))])
 
+    def roughly(self, rows: Rows) -> Floats:
+        """(row, term), with each missing value of a factor at its mean."""
+        assert rows.cells is not None
+        return self.multiply(at_their_means(self.values(rows.cells), rows.weight))
+
+    def aliased(self, rows: Rows) -> list[str]:
+        """The terms that are constant in these rows, or follow from the earlier ones."""
+        design = np.c_[np.ones(len(rows)), self.roughly(rows)]
+        if len(design) < design.shape[1]:
+            return []
+        left = np.abs(np.diag(np.linalg.qr(design, mode="r")))
+        return list(compress(self.names, (left <= 1e-11 * np.linalg.norm(design, axis=0))[1:]))
+
     def multiply(self, values: Floats) -> Floats:
         """(row, term)."""
         terms = values[:, self.products[:, 0]]
@@ -164,9 +144,8 @@ def _is_kept(term: list[str], formula: Formula, coding: Coding) -> bool:
 
 def _products(terms: list[list[str]], factors: dict[str, Factor]) -> Ints:
     """As in R, a category loses its reference level if the formula has the same term without it."""
-    starts = dict(
-        zip(factors, np.cumsum([0, *(len(each.labels) for each in factors.values())]), strict=False)
-    )
+    widths = [len(each.labels) for each in factors.values()]
+    starts = dict(zip(factors, np.cumsum(widths) - widths, strict=True))
     present, ranges = {frozenset(), *map(frozenset, terms)}, []
     for term in terms:
         drops = [factors[name].has_levels and frozenset(term) - {name} in present for name in term]
@@ -175,112 +154,17 @@ def _products(terms: list[list[str]], factors: dict[str, Factor]) -> Ints:
             for name, drop in zip(term, drops, strict=True)
         ]
         ranges.append((own, not any(drops) and all(factors[name].has_levels for name in term)))
-    size, order = (
-        sum(np.prod([float(len(each)) for each in own]) for own, _ in ranges),
-        max(map(len, terms), default=1),
-    )
+    size = sum(np.prod([float(len(each)) for each in own]) for own, _ in ranges)
+    order = max(map(len, terms), default=1)
     require_memory(48.0 * size**2, f"A formula with {size:,.0f} coefficients", "Give it fewer interactions.")
     # The cells of a whole table add up to the intercept, so the first is its reference.
     columns = [each for own, is_whole in ranges for each in list(product(*own))[is_whole:]]
     return np.array([[*each, *[-1] * (order - len(each))] for each in columns], int).reshape(-1, order)
 
 
-def _settle(
-    name: str,
-    expression: Expression,
-    coding: Coding,
-    cells: dict[str, Floats],
-    weight: Floats,
-    constants: dict[str, float],
-) -> Factor:
-    first, described = columns_in(expression)[0], dict(zip(coding.names, coding.columns, strict=True))
-    column = described[first]
-    if expression[0] == "C" or (expression[0] == "column" and (column.text or column.kind == "categorical")):
-        values = [float(column.values[column.labels.index(label)]) for label in column.reference_first]
-        return Factor(
-            name, ("C", ("column", first), values), [f"{first}={label}" for label in column.reference_first]
-        )
-    for own in columns_in(expression):
-        if described[own].text is not None and described[own].kind == "categorical":
-            raise InputError(f"The formula's {name} needs numbers, and {own!r} is a category.")
-
-    def learn(part: Expression) -> Expression:
-        function, *arguments = part
-        if function in ("column", "number"):
-            return part
-        if function not in ("cr", "center", "scale"):
-            return function, *map(learn, arguments)
-        x = _evaluate(inner := learn(arguments[0]), cells)
-        x, own = x[~np.isnan(x)], weight[~np.isnan(x)]
-        if not len(x):
-            raise InputError(f"The formula's {name} is not defined for any row.")
-        if function == "cr":
-            knots = _knots(name, x, arguments[1])
-            constants.update({f"knot {k} of {name}": knot for k, knot in enumerate(knots, 1)})
-            return function, inner, knots
-        mean = constants[f"mean of {', '.join(columns_in(part))} in {name}"] = float(
-            np.average(x, weights=own)
-        )
-        if function == "center":
-            return "Sub", inner, ("number", mean)
-        sd = float(np.sqrt(own @ (x - mean) ** 2 / max(own.sum() - 1, 1)))
-        constants[f"SD of {', '.join(columns_in(part))} in {name}"] = sd
-        return "Div", ("Sub", inner, ("number", mean)), ("number", sd)
-
-    settled = learn(expression)
-    is_spline = settled[0] == "cr"
-    return Factor(
-        name, settled, [f"{name}[{k}]" for k in range(2, len(settled[2]) + 1)] if is_spline else [name]
-    )
-
-
-def _evaluate(expression: Expression, cells: Mapping[str, Floats]) -> Floats:
-    function, *arguments = expression
-    if function in ("column", "number"):
-        return cells[arguments[0]] if function == "column" else np.array(arguments[0], float)
-    values = np.broadcast_arrays(*(_evaluate(each, cells) for each in arguments))
-    with np.errstate(all="ignore"):
-        result = (ELEMENTWISE | OPERATORS)[function](*values)
-    return np.where(np.isfinite(result) & ~np.isnan(values).any(axis=0), result, np.nan)
-
-
-def _require_listed(expression: Expression) -> None:
-    if expression[0] not in ("column", "number", "C", "cr", *ELEMENTWISE, *OPERATORS):
-        raise InputError(f"The formula cannot use the function {expression[0]}.")
-    for part in expression[1:]:
-        if isinstance(part, tuple):
-            _require_listed(part)
-
-
-def _knots(name: str, x: Floats, options: dict[str, object]) -> list[float]:
-    from formulaic.transforms import natural_cubic_spline
-
-    state: dict[str, list[float]] = {}
-    if isinstance(df := options.get("df"), int) and df > (n_values := len(np.unique(x))):
-        raise InputError(f"The formula's {name} needs {df} different values, and has {n_values}. Lower df.")
-    try:
-        natural_cubic_spline(np.unique(x), **options, _state=state)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"The formula's {name} cannot be built: {error}") from None
-    if len(state["knots"]) < 3:
-        raise InputError(f"The formula's {name} is a straight line. Give it df=3 or more.")
-    return state["knots"]
-
-
-def _spline(x: Floats, knots: list[float]) -> Floats:
-    """For each knot but the first, the natural cubic spline that is 1 there and 0 at the other knots."""
-    from formulaic.transforms import natural_cubic_spline
-
-    basis = natural_cubic_spline(x, knots=knots[1:-1], lower_bound=knots[0], upper_bound=knots[-1])
-    return np.column_stack(list(basis.values())[1:])
-
-
 def _quartiles(cells: Floats, weight: Floats) -> Floats:
-    """Where the outer two are alike, the ends stand in for them."""
+    """From the least cell to the greatest."""
     seen = ~np.isnan(cells)
     if not seen.any():
-        return np.zeros(3)
-    low, middle, high = np.quantile(
-        cells[seen], [0.25, 0.5, 0.75], method="inverted_cdf", weights=weight[seen]
-    )
-    return np.array([low, middle, high] if low < high else [cells[seen].min(), middle, cells[seen].max()])
+        return np.zeros(5)
+    return np.quantile(cells[seen], np.linspace(0, 1, 5), method="inverted_cdf", weights=weight[seen])

@@ -9,7 +9,7 @@ from latentzoo.arrays import Floats
 from latentzoo.errors import InputError, Notice, quietly
 from latentzoo.tables import screening
 from latentzoo.tables.cells import NUMBERS, Cells, parse
-from latentzoo.tables.coding import Coding, Style
+from latentzoo.tables.coding import MOST_COMPLETED_LEVELS, Coding, Style
 from latentzoo.tables.copies import repeat_notices
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.digest import digest
@@ -107,6 +107,7 @@ def learn_schema(
         n_unlabelled=int(np.count_nonzero(data.weight[data.y == UNLABELLED])),
         n_groups=data.n_groups,
         is_weighted=data.is_weighted,
+        is_part=data.is_part,
         notices=[*notices, *cells.notices, *data.notices],
         farthest=farthest,
         site=site,
@@ -128,8 +129,9 @@ def _with_references(columns: dict[str, Column], data: Dataset, cells: Cells) ->
             continue
         labels, reference = column.labels, column.reference_first[0]
         if named.get(name) is not None:
-            reference = next((label for label in labels if named[name] in (label, str(label))), None)
-            if reference is None:
+            found = [label for label in labels if named[name] in (label, str(label))]
+            reference = found[0] if found else reference
+            if not (found or data.is_part):
                 raise InputError(
                     f"The reference {named[name]!r} is no level of {name!r}, which has {quoted(labels)}."
                 )
@@ -166,7 +168,12 @@ def oddities(schema: Schema, data: Dataset, kept: Floats, style: Style) -> list[
 def missing_cells_are(schema: Schema, style: Style) -> str:
     """What a model of this style does with them, as a sentence."""
     if style == "given" and schema.has_covariance:
-        return "Each is averaged over values that suit its row and its label, as if missing at random."
+        tables = [
+            table.name for table in schema.coding.layout.tables if len(table.labels) > MOST_COMPLETED_LEVELS
+        ]
+        crowded = [name for name in tables if name != schema.site]
+        rest = f" But in {quoted(crowded)}, a missing cell is one more level." * bool(crowded)
+        return f"Each is averaged over values that suit its row and its label, as if missing at random.{rest}"
     if style in ("given", "regression"):
         marks = ", and a column with three or more gets a missingness indicator" * (style == "regression")
         return f"Each is set to its mean given the rest of its row{marks}."

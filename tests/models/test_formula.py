@@ -1,5 +1,7 @@
 """Formulas: against R and formulaic, through every query, and as text that runs no code."""
 
+from functools import partial
+
 import dask.dataframe as dd
 import formulaic
 import numpy as np
@@ -51,6 +53,7 @@ def test_a_spline_and_an_interaction_agree_with_glm(settings):
         "cr(age, df=3, constraints='center') + np.log(creatinine)",
         "scale(age) + I(center(age) ** 2) + I(age >= 65) + C(hospital)",
         ". - arm",
+        "(age + drug) ^ 2",
     ],
 )
 def test_the_terms_span_what_formulaic_builds(formula):
@@ -220,6 +223,8 @@ def test_code_in_a_saved_file_is_refused_too(where, tmp_path, monkeypatch):
         ("cr(age)", "cannot be built"),
         ("C(arm, Treatment('d'))", "'d' is no level of 'arm'"),
         ("C(arm, Sum)", "Write C"),
+        ("factor(hospital)", r"use C\(\)"),
+        ("arm + C(arm)", "in one way"),
         ("2:age", "Put arithmetic inside I"),
         ("age ~ age + drug", "both sides"),
         (["age"], "must be text"),
@@ -228,6 +233,76 @@ def test_code_in_a_saved_file_is_refused_too(where, tmp_path, monkeypatch):
 def test_a_bad_formula_is_refused_with_its_cause(formula, message):
     with pytest.raises(lz.InputError, match=message):
         point(formula)
+
+
+def test_a_threshold_has_an_odds_ratio_of_its_own():
+    fitted = point("age + I(age >= 75)")
+    found = fitted.odds_ratios().set_index("contrast")["odds_ratio"]
+    np.testing.assert_allclose(found[["+1", "I(age >= 75)"]], np.exp(fitted.coef_.iloc[0]))
+    hinge = point("I((age - 75) * (age > 75))")
+    expected = np.exp(hinge.coef_.iloc[0, 0] * (X["age"].max() - 75))
+    assert hinge.odds_ratios()["odds_ratio"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "table", "same"),
+    [
+        ("I(age ^ 2 + drug)", X, "I(age ** 2 + drug)"),
+        (
+            "I(hospital >= 30)",
+            X.assign(hospital=pd.Categorical(10 * X["hospital"], ordered=True)),
+            "I(hospital >= 3)",
+        ),
+        (".", X[["age", "drug", "creatinine"]].set_axis(["0", "1", "2"], axis=1), "age + drug + creatinine"),
+        ("`0` * log1p(`1`)", X[["age", "drug"]].set_axis([0, 1], axis=1), "age * log1p(drug)"),
+    ],
+)
+def test_other_spellings_give_the_same_model(formula, table, same):
+    np.testing.assert_allclose(point(formula, table).coef_, point(same).coef_, rtol=1e-6)
+
+
+def test_cells_below_a_limit_do_not_bend_the_slope():
+    is_low = X["creatinine"] < 0.7
+    table = X.assign(creatinine=X["creatinine"].astype(object).mask(is_low, "<0.7"))
+    measured = lz.LogisticClassifier(formula="log(creatinine)", prior="flat", inference="em").fit(
+        X[~is_low], Y[~is_low]
+    )
+    found = point("log(creatinine)", table, prior="flat").coef_.iloc[0]
+    assert list(found.index) == ["log(creatinine)", "creatinine=floor"]
+    assert found.iloc[0] == pytest.approx(measured.coef_.iloc[0, 0], rel=1e-4)
+
+
+@pytest.mark.parametrize("term", ["I(2 * age)", "I(age > 200)"])
+def test_a_term_that_the_rows_cannot_settle_is_named(term):
+    with pytest.warns(lz.DataWarning, match="cannot tell 'I"):
+        point(f"age + {term}")
+    with pytest.raises(lz.InputError, match="cannot tell 'I"):
+        point(f"age + {term}", prior="flat")
+
+
+def test_a_rare_level_may_be_named_though_a_fold_lacks_it():
+    table = X.assign(arm=X["arm"].mask(X.index == 0, "rare"), hospital=X["hospital"].mask(X.index == 0, 7))
+    for own in (
+        {"formula": "C(arm, Treatment('rare')) + cr(hospital, df=6)"},
+        {"coef_priors": {"arm=rare": (0, 1)}},
+    ):
+        assert lz.held_out(lz.LogisticClassifier(inference="em", **own), table, Y).log_loss < 0.72
+    misspelt = lz.LogisticClassifier(inference="em", coef_priors={"arm=rarer": (0, 1)})
+    for attempt in (
+        partial(lz.held_out, misspelt),
+        lz.CalibratedClassifier(misspelt).fit,
+        lz.AutoClassifier([misspelt]).fit,
+    ):
+        with pytest.raises(lz.InputError, match="arm=rarer"):
+            attempt(table, Y)
+
+
+@pytest.mark.parametrize("kind", [lz.LogisticClassifier, lz.OrdinalClassifier])
+def test_random_intercepts_may_be_the_only_terms(kind):
+    for own in ({"formula": "1", "site": "hospital"}, {"formula": "C(age)"}):
+        fitted = kind(inference="em", **own).fit(X, Y)
+        assert fitted.predict_proba(X)[:, 1].mean() == pytest.approx(Y.mean(), abs=0.005)
+        assert "coefficient" not in set(fitted.summary()["kind"])
 
 
 def test_a_new_cell_outside_a_functions_domain_is_refused():

@@ -68,6 +68,8 @@ def test_text_without_an_order_is_refused():
     for attempt in (lambda clf, *table: clf.fit(*table), lz.held_out):
         with pytest.raises(lz.InputError, match="needs the order of the labels"):
             attempt(lz.OrdinalClassifier(inference="em"), X, GRADE.astype(str))
+    with pytest.raises(lz.InputError, match="needs the order of the labels"):
+        lz.OrdinalClassifier(inference="em").fit(X, np.where(LATENT > 0, "high", "low"))
 
 
 def graded(seed, slopes, n_rows=600):
@@ -88,6 +90,13 @@ def test_check_fit_names_the_feature_whose_odds_are_not_proportional():
     check = lz.check_fit(lz.OrdinalClassifier(inference="em"), *graded(0, [0, 1.2]))
     assert not check.adequate and list(check.not_proportional) == ["b"]
     assert "not proportional: the effect of b" in check.verdict
+
+
+def test_missing_cells_that_go_with_the_class_are_not_taken_for_unequal_odds():
+    table, y = graded(0, [1, 1], 1500)
+    table["a"] = table["a"].mask((y > 0) & (table.index % 5 < 3))
+    check = lz.check_fit(lz.OrdinalClassifier(inference="em"), table, y)
+    assert check.not_proportional is None and "not tested" in check.verdict
 
 
 @pytest.mark.slow

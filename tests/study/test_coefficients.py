@@ -45,6 +45,18 @@ def test_missing_cells_in_a_confounder_leave_a_null_exposure_null(design):
     )
 
 
+def test_so_do_missing_cells_in_a_category_with_many_levels():
+    rng = np.random.default_rng(0)
+    level = rng.integers(25, size=6000)
+    exposure, y = rng.random((2, 6000)) < expit(rng.normal(0, 1.2, 25)[level])
+    X = pd.DataFrame(
+        {"region": pd.Series(level).map("r{}".format).mask(rng.random(6000) < 0.4), "exposure": exposure}
+    )
+    assert (
+        abs(quick_fit(X, y).coef_["exposure"].item()) < 0.2
+    )  # its standard error is 0.07; an indicator gives 0.4
+
+
 def test_missing_cells_widen_the_interval_and_the_notice_says_what_is_done():
     X, y = risks(400)
     lacking = X.assign(score=X["score"].mask(X.index % 2 == 0))

@@ -54,7 +54,7 @@ def is_taken_as_given(fitted, column, value):
     if not isinstance(fitted, lz.LogisticClassifier) or isinstance(value, str):
         return False
     log_odds = [
-        np.diff(fitted.predict_log_proba(X.dropna()[:1].assign(**{column: x}))[0, :2])
+        np.diff(np.log(fitted.predict_draws(X.dropna()[:1].assign(**{column: x})))[..., :2]).mean()
         for x in (0, 0.01 * value)
     ]
     assert np.subtract(*log_odds) == pytest.approx(-0.01 * value * fitted.coef_[column].diff().iloc[1])

@@ -81,9 +81,9 @@ class Candidate:
         if len(shown) < len(names):
             cells = cells.only([names.index(name) for name in shown])
         spec = replace(spec, kinds={name: kinds[name] for name in shown}) if follows else spec
-        if (
-            spec.site is not None or spec.reading.formula or isinstance(self.spec.kinds, Mapping)
-        ):  # it reads in its own way
+        has_terms = isinstance(spec, LogisticSpec) and spec.names_columns
+        if spec.site is not None or has_terms or isinstance(self.spec.kinds, Mapping):
+            # It reads the table in its own way.
             cells = spec.read(data.with_table(schema.frame(values)[shown])).cells or cells
         return replace(self, spec=spec), replace(data, cells=cells, is_part=True)
 

@@ -66,6 +66,10 @@ class SoftmaxDensity(Grouped):
 
     def by_row(self, points: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The labels' probabilities (chain, row), and the gradient of their logs under any such weights."""
+        if len(self.offset) == 2:  # a quarter of the work
+            design, offset = self._towards_label
+            chance = 1 / (1 + np.exp(np.minimum(-(points @ design + offset), 100)))
+            return chance.copy(), lambda weight: (weight * (1 - chance)) @ design.T
         probability = self._probability(points)
         chance = probability.reshape(len(points), -1).take(self._own, axis=1)
         return chance, lambda weight: self._gradients(
@@ -157,6 +161,12 @@ class SoftmaxDensity(Grouped):
     @cached_property
     def _indicators(self) -> Floats:
         return weights_by_group(self.y, np.ones(len(self.y)), len(self.offset))
+
+    @cached_property
+    def _towards_label(self) -> tuple[Floats, Floats]:
+        """Of two classes: the design and the offset of the log odds of each row's own."""
+        sign = 2.0 * self.y - 1
+        return self.design * sign * np.diff(self._contrasts[:, 0]), sign * np.diff(self.offset, axis=0)[0]
 
     @cached_property
     def _own(self) -> Ints:

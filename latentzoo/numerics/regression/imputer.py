@@ -15,6 +15,8 @@ from scipy.special import ndtri
 
 from latentzoo.arrays import Bools, Floats, Ints
 from latentzoo.storage.registry import storable
+from latentzoo.tables.coding import MOST_COMPLETED_LEVELS
+from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.ranks import NormalScores
 from latentzoo.tables.rows import UNLABELLED, Rows, patterns
 
@@ -80,6 +82,7 @@ class Imputer:
         scores: Those.
         ends: The least and the greatest of each column, which no completion passes.
         choices: The categories, and the numbers with two values.
+        tables: The columns of `levels` that had missing cells. Their dummy variables follow the features.
         strata: (completion, dimension): in which of equally likely slices each missing cell of a row falls.
     """
 
@@ -89,33 +92,38 @@ class Imputer:
     scores: NormalScores
     ends: Floats
     choices: list[Choice]
+    tables: list[int]
     strata: Ints
 
     @staticmethod
     def of(rows: Rows, n_rows: int) -> "Imputer":
         """From a sample of a table that has `n_rows`."""
-        n_lacking = n_rows * (1 - rows.n_complete / len(rows))
+        sizes = [len(table.labels) for table in rows.layout.tables]
+        tables = [
+            j
+            for j in np.flatnonzero((rows.levels == UNSEEN).any(axis=0)).tolist()
+            if sizes[j] <= MOST_COMPLETED_LEVELS
+        ]
+        (x, dummies), weight = _with_dummies(rows, tables), rows.weight
+        n_lacking, width = n_rows * np.isnan(x).any(axis=1).mean(), x.shape[1]
         n_completions = 32 if n_lacking <= _FEW_ROWS else 16 if n_lacking <= _MANY_ROWS else 8
-        x, weight, width = rows.x.copy(), rows.weight, rows.n_features
         ends = np.nan_to_num([np.fmin.reduce(x), np.fmax.reduce(x)])
-        codes = [first + np.arange(len(shares)) for first, shares in rows.layout.codes.items()]
+        codes = [*(first + np.arange(len(shares)) for first, shares in rows.layout.codes.items()), *dummies]
         is_pair = (np.isnan(x) | (x == ends[0]) | (x == ends[1])).all(axis=0)
-        is_code = rows.layout.is_code(width)
+        pairs = np.setdiff1d(np.flatnonzero(is_pair), [j for own in codes for j in own])
         skewed = np.flatnonzero(~is_pair & (np.abs(_skewness(x, weight)) > _SKEWED))
         scores = NormalScores.of(x[:, skewed], weight, 12)
         x[:, skewed] = scores(x[:, skewed])
         labels = np.where(rows.y[:, None] == UNLABELLED, np.nan, np.eye(rows.n_classes)[rows.y])
         mean, covariance = _fit_gaussian(np.c_[x, labels], weight)
-        choices = [_choice(x, own) for own in [*codes, *np.flatnonzero(is_pair & ~is_code)[:, None]]]
-        own = covariance[:width, :width].copy()
-        return Imputer(
-            mean[:width], own, skewed, scores, ends, choices, _strata(n_completions, min(width, _DIMENSIONS))
-        )
+        choices = [_choice(x, own) for own in [*codes, *pairs[:, None]]]
+        strata, own = _strata(n_completions, min(width, _DIMENSIONS)), covariance[:width, :width].copy()
+        return Imputer(mean[:width], own, skewed, scores, ends, choices, tables, strata)
 
     def complete(self, rows: Rows) -> Completed:
         """A row's completions depend on that row alone, and not on its label."""
-        lacking = np.isnan(rows.x).any(axis=1)
-        given = rows.x[lacking]
+        whole, dummies = _with_dummies(rows, self.tables)
+        given = whole[lacking := np.isnan(whole).any(axis=1)]
         x = given.copy()
         x[:, self.skewed] = self.scores(np.clip(x, *self.ends)[:, self.skewed])
         drawn = np.zeros((len(self.strata), *x.shape))
@@ -124,9 +132,11 @@ class Imputer:
             drawn[:, which[:, None], columns] = values
         for j, values, scores in zip(self.skewed, self.scores.values, self.scores.scores, strict=True):
             drawn[..., j] = np.interp(drawn[..., j], scores, values)
-        return Completed.of(
-            rows, lacking, rows.x, np.where(np.isnan(given), np.clip(drawn, *self.ends), given)
-        )
+        drawn = np.where(np.isnan(given), np.clip(drawn, *self.ends), given)
+        rows, x, versions = Completed.of(rows, lacking, whole, drawn)
+        for j, own in zip(self.tables, dummies, strict=True):
+            rows.levels[:, j] = x[:, own] @ np.arange(1, len(own) + 1)
+        return Completed(rows, x[:, : rows.n_features], versions)
 
     def _draw(self, x: Floats, seen: Bools) -> tuple[Ints, Floats]:
         """The missing columns, and their values (completion, row, column): each given those before it."""
@@ -190,6 +200,20 @@ class _Conditional:
         rest = slice(self.start, None)
         self.values[..., rest] += (normals @ self.root[rest, rest].T)[:, None]
         return np.asarray(self.values)
+
+
+def _with_dummies(rows: Rows, tables: list[int]) -> tuple[Floats, list[Ints]]:
+    """A copy of `x` with a dummy variable for each level but the first of these tables, and their columns."""
+    parts = [
+        np.where(
+            rows.levels[:, [j]] == UNSEEN,
+            np.nan,
+            rows.levels[:, [j]] == np.arange(1, len(rows.layout.tables[j].labels)),
+        )
+        for j in tables
+    ]
+    edges = np.cumsum([rows.n_features, *(part.shape[1] for part in parts)])
+    return np.hstack([rows.x, *parts]), list(map(np.arange, edges, edges[1:]))
 
 
 def _skewness(x: Floats, weight: Floats) -> Floats:

@@ -144,5 +144,5 @@ def _density(model: Any, scales: GroupScales, rows: Rows) -> Grouped:
     if len(x) == len(rows):
         return whole  # type: ignore[no-any-return]
     means = (sum(each[at] for at in versions.T) / versions.shape[1] for each in (design, offset))
-    guide = model.density(rows, *means, scales)
-    return CompletedDensity(whole, completed.weight[: len(rows)], rows.n_complete, guide, scales)
+    guide, n_complete = model.density(rows, *means, scales), int(np.sum(versions[:, 0] == versions[:, -1]))
+    return CompletedDensity(whole, completed.weight[: len(rows)], n_complete, guide, scales)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from latentzoo.arrays import Bools, Floats
+from latentzoo.tables.factors import Factor
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.terms import Factor, Terms, at_their_means
+from latentzoo.tables.terms import Terms, at_their_means
 
 _SD_PER_STEP = np.sqrt(np.pi / 2)  # of a normal distribution
 
@@ -15,8 +16,9 @@ def measure(
     """Each term's unit, and the `mixing` of `Slopes`."""
     if terms is None:
         return _units(sample.x, sample.weight, is_learnt), None
-    units, design = _term_units(terms, sample, is_learnt)
-    return units, _mixing(design, sample.weight, terms.made_of, ~is_given)
+    return _term_units(terms, sample, is_learnt), _mixing(
+        terms.roughly(sample), sample.weight, terms.made_of, ~is_given
+    )
 
 
 def _units(x: Floats, weight: Floats, is_learnt: bool) -> Floats:
@@ -38,21 +40,21 @@ def _units(x: Floats, weight: Floats, is_learnt: bool) -> Floats:
     return np.where(step > 0, units, 1.0)
 
 
-def _term_units(terms: Terms, sample: Rows, is_learnt: bool) -> tuple[Floats, Floats]:
-    """The product of each term's factors' units, and the terms with each missing factor at its mean.
+def _term_units(terms: Terms, sample: Rows, is_learnt: bool) -> Floats:
+    """The product of each term's factors' units.
 
     A square, or a piece of a spline, is measured by what the column's earlier factors and pieces leave of it.
     """
     assert sample.cells is not None
     values, weight, owners = terms.values(sample.cells), sample.weight, terms.owners
     filled, units = at_their_means(values, weight), _units(values, weight, is_learnt)
-    is_number = np.array([not factor.has_levels for factor in owners])
+    is_number = np.array([not factor.has_levels for factor in owners], bool)
     factors = [[factor] for factor in owners]
     left = filled[:, :-1] @ _mixing(filled[:, :-1], weight, factors, is_number)
     for at in np.flatnonzero(is_number & (left != filled[:, :-1]).any(axis=0)):
         own = _units(np.where(np.isnan(values[:, [at]]), np.nan, left[:, [at]]), weight, is_learnt)[0]
         units[at] = own if 1e-7 * units[at] < own < units[at] else units[at]
-    return units[terms.products].prod(axis=1), terms.multiply(filled)
+    return np.asarray(units[terms.products].prod(axis=1))
 
 
 def _mixing(design: Floats, weight: Floats, made_of: list[list[Factor]], may_explain: Bools) -> Floats:

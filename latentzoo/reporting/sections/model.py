@@ -34,6 +34,7 @@ from latentzoo.reporting.wording import arguments_of, brief, decimal, estimate, 
 
 _MOST_PARAMETERS = 24
 _PRIOR = "The prior, and what it expects"
+_AT_THE_CENTRE = ("intercept", "cutpoints")
 _COMMONEST = "Commonest level"
 _SIMULATED_DRAWS, _SIMULATED_CELLS = 100, 5_000_000
 
@@ -238,6 +239,9 @@ def _prior_of_parameters(twin: ModelFit, model: ModelFit, study: Study) -> Table
         )
         for i, label in enumerate(product(*(before[dim].to_numpy() for dim in before[name].dims[2:]))):
             title = f"{name} [{', '.join(map(str, label))}]" if label else name
+            title += " at an average row" * (
+                isinstance(model.spec, RegressionSpec) and name in _AT_THE_CENTRE
+            )
             prior_span, fitted = span(prior[1, i], prior[2, i], brief), estimate(posterior[:, i], brief)
             rows.append({"Parameter": title, "Prior": prior_span, "Fitted": fitted})
     shown = "The" if len(rows) <= _MOST_PARAMETERS else f"{_MOST_PARAMETERS} of {len(rows)}"

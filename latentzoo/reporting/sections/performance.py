@@ -10,7 +10,7 @@ from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.metrics.intervals import Interval
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Status
-from latentzoo.reporting.rivals import LOGISTIC, RAW, SHARES, Contest
+from latentzoo.reporting.rivals import LOGISTIC, PLAIN, RAW, SHARES, Contest
 from latentzoo.reporting.sections import reliability
 from latentzoo.reporting.sections.data import is_continuous
 from latentzoo.reporting.study import Study
@@ -20,7 +20,11 @@ from latentzoo.words import counted, listed
 
 MOST_CLASSES_DRAWN = 30
 _FEW_GROUPS = 10
-_WHOSE = {RAW: "the uncalibrated scores", LOGISTIC: "logistic regression's"}
+_WHOSE = {
+    RAW: "the uncalibrated scores",
+    LOGISTIC: "logistic regression's",
+    PLAIN: "those of a logistic regression on the main effects",
+}
 
 
 def measure(study: Study, contest: Contest) -> Content:
