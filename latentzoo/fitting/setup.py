@@ -1,10 +1,12 @@
 """A model that is settled for one table, with all that follows from it and any draws."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from latentzoo.arrays import Floats
 from latentzoo.fitting.fit import Spec
@@ -40,11 +42,11 @@ class Setup:
     def predictor_from(self, draws: Parameters, class_prior: Floats | None = None) -> Predictor:
         """A model that has class shares of its own replaces them exactly."""
         if class_prior is not None and self.models_features:
-            return self.model.mixture(draws).with_class_prior(class_prior).score  # type: ignore[no-any-return]
+            return partial(self._interpolated, self.model.mixture(draws).with_class_prior(class_prior).score)
         predictor, trained, coding = self.model.predictor(draws), self.schema.class_shares, self.schema.coding
 
         def predict(rows: Rows) -> Scores:
-            scores: Scores = predictor(rows)
+            scores = self._interpolated(predictor, rows)
             if class_prior is not None:
                 scores = Scores(shift_prior(scores.probability, trained, class_prior))
             if not isinstance(self.model, RegressionModel):
@@ -53,6 +55,19 @@ class Setup:
             return Scores(with_empty_rows_at(shares, scores.probability, is_empty))
 
         return predict
+
+    def _interpolated(self, predictor: Predictor, rows: Rows) -> Scores:
+        """A number between two of a scale's levels gets log probabilities that are between theirs."""
+        scores = predictor(rows)
+        if not (neighbours := list(self.schema.coding.neighbours(rows))):
+            return scores
+        nearest = np.log(np.maximum(scores.probability, 1e-300))
+        logs = nearest.copy()
+        for at, moved, share in neighbours:
+            logs[..., at] += share * (
+                np.log(np.maximum(predictor(moved).probability, 1e-300)) - nearest[..., at]
+            )
+        return scores._replace(probability=softmax(logs, axis=1))
 
     def log_likelihoods(self, draws: Parameters, scores: Scores, rows: Rows) -> Floats:
         """The joint and the conditional one, each (draw, row), from the rows' scores under these draws."""

@@ -166,7 +166,9 @@ class LatentModel(LatentStructure, GenerativeModel):
             noise_scale = (
                 prior.noise_shape * prior.noise_share * scale.unexplained + rows_each * scale.tie_variance / 2
             )
-            noise_scale[[*data.layout.cuts, *data.layout.floors]] = prior.noise_shape * prior.noise_share
+            noise_scale[[*data.layout.cuts, *data.layout.floors, *data.layout.limits]] = (
+                prior.noise_shape * prior.noise_share
+            )
         return LatentModel(
             data.n_classes, n_factors, n_components, tied, prior, noise_scale, layout=data.layout
         )

@@ -40,6 +40,7 @@ from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predi
 from latentzoo.inference.scales import GroupScales
 from latentzoo.models.parts.slopes import Slopes
 from latentzoo.models.regression_priors import LogisticPrior
+from latentzoo.numerics.anchoring import with_mean
 from latentzoo.numerics.densities import Gamma, HalfCauchy, Normal, ZeroSumNormal
 from latentzoo.numerics.regression.bases import Basis
 from latentzoo.numerics.regression.density import BEND, SoftmaxDensity, contrasts, pool_weights
@@ -48,6 +49,7 @@ from latentzoo.numerics.regression.fitting import RegressionFitting
 from latentzoo.numerics.regression.imputer import Completed, Imputer
 from latentzoo.prior_settings import Flat
 from latentzoo.storage.registry import storable
+from latentzoo.tables.layout import CODE_UNIT
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.terms import Terms
 
@@ -162,10 +164,13 @@ class RegressionModel(RegressionFitting):
     def bases(self, rows: Rows, x: Floats) -> dict[str, Floats]:
         """Each part's basis functions (row, function), where `x` has the missing cells filled in."""
         bases = {part: basis(x) for part, basis in self.smooth.items()}
-        for (part, labels), level in zip(self.levels.items(), rows.levels.T, strict=True):
-            bases[part] = 1.0 * (level[:, None] % len(labels) == np.arange(len(labels)))  # unseen is the last
+        unrecorded = rows.unrecorded
+        for j, (part, labels) in enumerate(self.levels.items()):
+            bases[part] = 1.0 * (rows.levels[:, [j]] % len(labels) == np.arange(len(labels)))
+            if part != "site" and self.imputer is None:  # the last level has learnt what a missing cell means
+                bases[part][:, -1] *= unrecorded[:, x.shape[1] + j]
         bases |= {
-            "gap": rows.unrecorded[:, [own[0] for own in self.marked.values()]].astype(float),
+            "gap": unrecorded[:, [own[0] for own in self.marked.values()]].astype(float),
             "slope": x if self.terms is None else self.terms(rows, x),
         }
         return {part: bases[part] for part in self.dims}
@@ -314,6 +319,15 @@ class RegressionModel(RegressionFitting):
             if len(lacking := np.flatnonzero(versions[:, 0] != versions[:, -1])):
                 others = (probability(completed.take(at), x[at]) for at in versions[lacking, 1:].T)
                 result[..., lacking] = reduce(iadd, others, result[..., lacking]) / versions.shape[1]
+            is_new = np.zeros(len(rows), bool) if rows.has_new_level is None else rows.has_new_level
+            if shape[0] >= versions.shape[1] and len(new := lacking[is_new[lacking]]):
+                # A new level is like one of the known ones, and which is a matter of doubt.
+                own = np.empty_like(result[..., new])
+                for turn, at in enumerate(versions[new].T):
+                    own[turn :: versions.shape[1]] = probability(completed.take(at), x[at])[
+                        turn :: versions.shape[1]
+                    ]
+                result[..., new] = with_mean(own.T, result[..., new].mean(axis=0).T[..., None]).T
             return Scores(result)
 
         return predict
@@ -322,10 +336,17 @@ class RegressionModel(RegressionFitting):
         """An indicator has learnt what a missing cell means. Any other one is integrated out."""
         x, gaps = self.filling.fill(rows.x), np.isnan(rows.x)
         has_mark = np.isin(np.arange(x.shape[1]), [j for own in self.marked.values() for j in own])
-        unknown = gaps & ~(has_mark & rows.unrecorded)
+        unknown = gaps & ~(has_mark & rows.unrecorded[:, : x.shape[1]])
         if not (at := unknown.any(axis=1)).any():
             return Completed(rows, x, np.arange(len(rows))[:, None])
-        return Completed.of(rows, at, x, x[at] + unknown[at] * self.filling.scatter(gaps[at]))
+        versions = x[at] + unknown[at] * self.filling.scatter(gaps[at])
+        # The process may have learnt that a mean of the levels is a missing cell, so a new one takes real ones.
+        for first, shares in rows.layout.codes.items() if rows.has_new_level is not None else ():
+            turns = (np.arange(len(versions))[:, None] + 0.5) / len(versions)
+            codes = np.diff(turns < np.cumsum(shares), prepend=False, axis=1) - shares
+            is_new = (unknown[:, first] & rows.has_new_level)[at]
+            versions[:, is_new, first : first + len(shares)] = codes[:, None] / CODE_UNIT
+        return Completed.of(rows, at, x, versions)
 
 
 def _refuse_common_shift(name: str) -> None:

@@ -95,7 +95,7 @@ def draw_feature(
         return draw_bars(axes, name, column, observed, simulated, ci_prob)
     if prior:
         return draw_distributions(axes, name, observed, simulated)
-    floor = column.low if column.kind == "floored" else -np.inf
+    floor = column.low if column.has_floor else -np.inf
     return draw_histograms(axes, name, observed, simulated, ci_prob, floor)
 
 

@@ -61,17 +61,19 @@ def impute_column(
         bounds = column.values[reached] if column.kind == "ordinal" else np.full(reached.shape, np.nan)
         return np.vstack([column.values[chances.argmax(axis=1)], bounds]), chances
     levels: Any = np.array([0.5, *ends])[:, None]
-    at_floor = np.zeros((3, len(cells)), np.int64)
+    beyond = np.zeros((3, len(cells)), np.int64)
     if form == "hurdle":
+        sides = np.array([0, *(limit.side for limit in column.limits)])
         variants = [
-            replace(rows, levels=np.where(coding.tabled == j, level, rows.levels)) for level in (0, 1)
+            replace(rows, levels=np.where(coding.tabled == j, k, rows.levels)) for k in range(len(sides))
         ]
-        floor = _chances([mixture.score(variant).log_density for variant in variants])[:, 1]
-        at_floor, rows = (levels <= floor).astype(int), variants[0]
-        levels = np.clip((levels - floor) / np.maximum(1 - floor, 1e-12), 1e-6, 1 - 1e-6)
+        chances = _chances([mixture.score(variant).log_density for variant in variants])
+        below, above, rows = chances @ (sides < 0), chances @ (sides > 0), variants[0]
+        beyond = np.select([levels <= below, levels > 1 - above], [1, len(sides) - 1], 0)
+        levels = np.clip((levels - below) / np.maximum(chances[:, 0], 1e-12), 1e-6, 1 - 1e-6)
     found = coding.location[own] + coding.scale[own] * impute(mixture, rows, levels, own)[:, :, own]
     found = found[[0, 2, 3]] if column.kind == "continuous" else found[1:]
-    return decode(column, form, found.reshape(-1, 1), at_floor.reshape(-1, 1)).reshape(3, -1), no_chances
+    return decode(column, form, found.reshape(-1, 1), beyond.reshape(-1, 1)).reshape(3, -1), no_chances
 
 
 def _enumerated(mixture: Mixture, coding: Coding, cells: Floats, j: int) -> Floats:

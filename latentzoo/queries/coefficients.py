@@ -159,7 +159,7 @@ def _constants(fit: ModelFit) -> dict[str, float]:
     for (name, column), form in zip(fit.schema.described.items(), fit.schema.coding.forms, strict=True):
         if column.power is not None:
             found |= {f"{key} of power({name})": value for key, value in vars(column.power).items()}
-        if form == "spike":
+        if form == "spike" and column.has_floor:
             found[f"{name} at its floor"] = floor_value(column)
     return found
 

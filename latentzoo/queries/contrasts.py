@@ -48,8 +48,9 @@ def _of_a_number(column: Column, slopes: Floats) -> Contrasts:
         return
     near = "" if column.power is None else f" near {column.power.middle:.3g}"
     yield f"+1{near}" if column.text is None else "+1 level", slopes[:, -1]
-    if slopes.shape[1] > 1:
-        yield f"{column.low:.5g} against just above it", slopes[:, 0]
+    for at, limit in enumerate(column.limits):
+        beyond = f"{column.low:.5g}" if limit.is_floor else limit.name
+        yield f"{beyond} against just {'above' if limit.side < 0 else 'below'} it", slopes[:, at]
 
 
 def _through_terms(terms: Terms, j: int, slopes: Floats) -> Contrasts:

@@ -9,15 +9,18 @@ import pandas as pd
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import InputError, Notice
-from latentzoo.tables.contents import Content, no_features, number_content
+from latentzoo.tables.contents import Content, may_hold_codes, no_features, number_content
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
 from latentzoo.tables.formula import Formula
 from latentzoo.tables.kinds import Kinds, asked_kinds, column_named
+from latentzoo.tables.limits import limit_notes
 from latentzoo.tables.missing_codes import code_note, find_codes
+from latentzoo.tables.order import declared_order
 from latentzoo.tables.spellings import lookalike_note
-from latentzoo.tables.text import Levels, as_numbers, count_cells, limit_notes, read_text
+from latentzoo.tables.text import Levels, Reader, as_numbers, count_cells, read_text
 
 MOST_FEATURES = 100_000
+_MOST_TICKS = 2000  # columns that are searched for a tick box
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Cells:
     Attributes:
         features: The numbers, with the table's names.
         asked: For each column its kind, "auto", or None to take it as it is.
-        readers: For each column that is not plain numbers, its levels or its floor.
+        readers: For each column that is not plain numbers, its levels or its limits.
         site: The name of the column of sites.
         notices: What was noticed in parsing.
         units: Those that stood beside the numbers, if the table was read from a file.
@@ -62,7 +65,7 @@ class Cells:
 
     features: Features
     asked: list[Any]
-    readers: dict[int, Levels | float] = field(default_factory=dict)
+    readers: dict[int, Reader] = field(default_factory=dict)
     site: str | None = None
     notices: list[Notice] = field(default_factory=list)
     units: dict[str, str] | None = None
@@ -143,8 +146,12 @@ def outline(
             given[j] = "categorical"
     asked = [given.get(j, None if reading.kinds is None else reading.rest) for j in range(len(names))]
     trusted = range(len(names)) if reading.kinds is None else given  # their numbers are taken as they are
-    contents, readers = {names[j]: Content.NUMBER for j in trusted}, dict[int, Levels | float]()
-    texts = (j for j, dtype in enumerate(dtypes) if isinstance(asked[j], list) or dtype.kind not in "fiubcmM")
+    contents, readers = {names[j]: Content.NUMBER for j in trusted}, dict[int, Reader]()
+    texts = (
+        j
+        for j, name in enumerate(names)
+        if _may_have_levels(name, frame, j, dtypes[j], asked[j], j in trusted)
+    )
     unused = (
         {j for j, name in enumerate(names) if name != site} - set(map(names.index, formula.columns))
         if formula
@@ -155,8 +162,10 @@ def outline(
         readers[j], contents[names[j]], asked[j] = Levels([], False), Content.UNUSED, None
     floors, undeclared = {}, {}
     for j, counts in zip(wanted, count(wanted), strict=True):
-        name, found = names[j], read_text(names[j], counts, dtypes[j], asked[j])
-        if isinstance(found, float):
+        order = declared_order(frame.iloc[:, j]) if isinstance(dtypes[j], pd.ArrowDtype) else None
+        dtype = pd.CategoricalDtype(order, ordered=True) if order else dtypes[j]
+        name, found = names[j], read_text(names[j], counts, dtype, asked[j])
+        if isinstance(found, list):
             readers[j], contents[name], floors[name] = found, Content.NUMBER, (found, counts["rows"])
         elif isinstance(found, Levels):
             readers[j], contents[name] = found, Content.CATEGORY
@@ -174,6 +183,20 @@ def outline(
     )
     codes: dict[str, list[float]] = {name: [] for name in plain if open_to_codes}
     return Cells(features, asked, readers, site, notices, contents=contents, codes=codes, formula=formula)
+
+
+def _may_have_levels(
+    name: str, frame: pd.DataFrame, j: int, dtype: Any, asked: Any, is_trusted: bool
+) -> bool:
+    if isinstance(asked, list) or dtype.kind not in "fiubcmM":
+        return True
+    if asked == "categorical":  # as floats, dates would be lost and long identifiers rounded
+        return dtype.kind in "mM" or (dtype.kind in "iu" and (frame.iloc[:, j].abs() > 2**53).any())
+    if is_trusted or dtype.kind not in "fiub":
+        return False
+    return may_hold_codes(name) or (
+        j < _MOST_TICKS and (cells := frame.iloc[:, j]).hasnans and (cells.dropna() == 1).all()
+    )
 
 
 def without_codes(features: Features, codes: dict[str, list[float]]) -> Features:

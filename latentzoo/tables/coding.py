@@ -5,17 +5,18 @@ Each model has a style, which gives each kind of column one of these forms:
     number     one column of `x`, after any power
     score      a grade as one such number
     table      a column of `levels`
-    hurdle     a column of `levels` for "at the floor", and a number that is missing there
+    hurdle     a column of `levels` for the floor and any other limit, and a number that is missing there
     codes      a 0/1 column of `x` for each level but the first
-    spike      a 0/1 column for "at the floor", and a number that is at its least there
+    spike      a 0/1 column for the floor and each other limit, and a number that is at the limit there
     sticks     for each level but the last, whether it is the one, given that no earlier one is
     grades     the level number, which stands for a latent value between two cuts
-    censored   a number, which at the floor stands for any latent value below
+    censored   a number, which at a limit stands for any latent value beyond it
 
 The style "given" is for coefficients that will be read. It guesses no kind for a number, and bends none.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -57,7 +58,7 @@ class Coding:
         forms: One of this module's for each, or "cell" to pass it on untouched.
         location: With `scale`, what standardises each column of `x`.
         scale: See `location`.
-        keeps_cells: Whether its rows hold the cells too.
+        keeps_cells: Whether its rows always hold the cells too.
     """
 
     names: list[str]
@@ -118,7 +119,11 @@ class Coding:
                 plain = re.sub(r"\W", "_", name)
                 while plain in (table.name for table in layout.tables):
                     plain += "_"
-                labels = ["above", "floor"] if form == "hurdle" else list(map(str, column.labels))
+                states = [
+                    "above" if column.has_floor else "measured",
+                    *(limit.name for limit in column.limits),
+                ]
+                labels = states if form == "hurdle" else list(map(str, column.labels))
                 layout.tables.append(Tabled(plain, labels, column.shares))
             elif form == "codes":
                 layout.codes[own[0]] = self.location[own]
@@ -128,9 +133,13 @@ class Coding:
             elif form == "grades":
                 layout.cuts[own[0]] = ndtri(np.cumsum(column.shares)[:-1])
             elif form == "censored":
-                layout.floors[own[0]] = float(
-                    (floor_value(column) - self.location[own[0]]) / self.scale[own[0]]
+                values, sides = (
+                    (_at_limits(column) - self.location[own]) / self.scale[own],
+                    [each.side for each in column.limits],
                 )
+                layout.floors.update({own[0]: float(values[0])} if column.has_floor else {})
+                if len(sides) > column.has_floor:
+                    layout.limits[own[0]] = np.array([values, sides])[:, int(column.has_floor) :]
         return layout
 
     def rows(self, cells: Floats, n_classes: int) -> Rows:
@@ -143,8 +152,35 @@ class Coding:
             )
         x -= self.location
         x /= self.scale
-        kept = np.array(cells, float) if self.keeps_cells else None
+        is_off = any(self.columns[j].is_off(cells[:, j]).any() for j in self._snapped)
+        kept = np.array(cells, float) if self.keeps_cells or is_off else None
         return replace(Rows.unlabelled(x, n_classes), levels=levels, layout=self.layout, cells=kept)
+
+    def neighbours(self, rows: Rows) -> Iterator[tuple[Ints, Rows, Floats]]:
+        """For each scale that some rows are off: which, the rows at the next level, and their share of that.
+
+        They were coded at the nearest level. Beyond a scale's end the share is negative, and above -1.
+        """
+        for j in () if rows.cells is None else self._snapped:
+            assert rows.cells is not None
+            column, values = self.columns[j], np.sort(self.columns[j].values)
+            if not len(at := np.flatnonzero(column.is_off(rows.cells[:, j]) & self.seen(rows)[:, j])):
+                continue
+            moved, cells = rows.take(at), rows.cells[at, j]
+            near, above = (
+                column.values[column.nearest(cells)],
+                np.clip(np.searchsorted(values, cells), 1, len(values) - 1),
+            )
+            other = np.where(near == values[above], values[above - 1], values[above])
+            x, moved.levels[:, self.tabled == j] = _encode(column, self.forms[j], other)
+            moved.x[:, self.source == j], share = x, (cells - near) / (other - near)
+            yield at, moved, share / np.maximum(1 - share, 1)
+
+    @cached_property
+    def _snapped(self) -> list[int]:
+        return [
+            j for j in self.changed if self.columns[j].is_scale and self.forms[j] not in ("score", "codes")
+        ]
 
     def cells(self, rows: Rows) -> Floats:
         """The reverse, which gives only cells that the columns can hold."""
@@ -190,7 +226,8 @@ def _suffixes(column: Column, form: str) -> list[str]:
     if form in ("codes", "sticks"):
         labels = column.labels[1:MOST_CODED_LEVELS] if form == "codes" else column.labels[:-1]
         return [f"={label}" for label in labels]
-    return {"table": [], "spike": ["=floor", ""]}.get(form, [""])
+    flags = ["=floor" if limit.is_floor else limit.name for limit in column.limits]
+    return {"table": [], "spike": [*flags, ""]}.get(form, [""])
 
 
 def floor_value(column: Column) -> float:
@@ -202,6 +239,12 @@ def floor_value(column: Column) -> float:
     return float(least - min((least - low) / 2, 0.02 * (high - low)))
 
 
+def _at_limits(column: Column) -> Floats:
+    """What the number is beyond each limit, after the power."""
+    bent = column.bend(np.array([limit.cell for limit in column.limits]))
+    return np.append(floor_value(column), bent[1:]) if column.has_floor else bent
+
+
 def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
     """The column's parts of `x`, not yet standardised, and of `levels`."""
     missing = np.isnan(cells)
@@ -211,16 +254,21 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
         missing, order = levels[:, 0] == UNSEEN, np.arange(len(_suffixes(column, form)))
         if form == "sticks":
             x = np.where(levels < order, np.nan, levels == order)
+        elif column.is_scale and form in ("score", "codes"):  # a new number keeps its value
+            x = (
+                cells[:, None]
+                if form == "score"
+                else (cells[:, None] - column.values[0]) / np.diff(column.values)
+            )
         else:
             x = {"score": column.values[levels], "grades": levels}.get(form, levels == order + 1)
     else:
-        x, at_floor = column.bend(cells)[:, None], column.at_floor(cells)[:, None]
-        if form == "censored":
-            x = np.maximum(x, floor_value(column))
-        elif form == "hurdle":
-            x, levels = np.where(at_floor, np.nan, x), np.where(missing[:, None], UNSEEN, at_floor)
-        elif form == "spike":
-            x = np.c_[at_floor, np.maximum(x, floor_value(column))]
+        x, beyond = column.bend(cells)[:, None], column.censoring(cells)[:, None]
+        if form == "hurdle":
+            x, levels = np.where(beyond, np.nan, x), np.where(missing[:, None], UNSEEN, beyond)
+        elif form in ("censored", "spike"):
+            x = np.where(beyond, _at_limits(column)[beyond - 1], x)
+            x = np.c_[beyond == 1 + np.arange(len(column.limits)), x] if form == "spike" else x
     return np.where(missing[:, None], np.nan, x), levels
 
 
@@ -238,9 +286,11 @@ def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
     cells = column.unbend(x[:, -1])
     if form == "number":
         return cells
+    beyond = levels[:, 0] if form == "hurdle" else np.c_[np.full(len(x), 0.5), x[:, :-1]].argmax(axis=1)
     if form == "censored":
-        return np.where(x[:, 0] <= floor_value(column) + 1e-9 * (column.high - column.low), column.low, cells)
-    return np.where((levels if form == "hurdle" else x)[:, 0] > 0.5, column.low, cells)
+        is_at = np.abs(x - _at_limits(column)) <= 1e-11 * (np.abs(x) + column.high - column.low)
+        beyond = np.where(is_at.any(axis=1), 1 + is_at.argmax(axis=1), 0)
+    return np.where(beyond > 0, np.array([limit.cell for limit in column.limits])[beyond - 1], cells)
 
 
 def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[Any, Any]:
@@ -256,10 +306,12 @@ def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[An
         return 0.0, 1.0
     mean, reach = np.average(x, weights=weight), np.ptp(x) or 1.0
     sd = reach * (np.sqrt(np.average(((x - mean) / reach) ** 2, weights=weight)) or 1.0)
-    if form == "censored":  # those of the normal that has this share at the floor, and this mean above it
+    if (
+        form == "censored" and column.has_floor
+    ):  # those of the normal that has this share at the floor, and this mean above it
         cut = ndtri(column.shares[1])
         sd = (mean - floor_value(column)) / (
-            np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi) / column.shares[0] - cut
+            np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi) / (1 - column.shares[1]) - cut
         )
         return floor_value(column) - cut * sd, sd
-    return ([column.shares[1], mean], [CODE_UNIT, sd]) if form == "spike" else (mean, sd)
+    return ([*column.shares[1:], mean], [*[CODE_UNIT] * (width - 1), sd]) if form == "spike" else (mean, sd)

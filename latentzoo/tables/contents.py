@@ -22,6 +22,7 @@ _NEIGHBOURS = 18
 # A measurement too small to be measured, with no limit stated. One with a limit is "<" and a number.
 NOT_DETECTED = r"(?i:n\.? ?d\.?|not detected|b\.?d\.?l\.?|blq|bql|< ?(?:l?lo[dq]|m?dl|lor|rl))"
 LESS_THAN = "(?:<=?|[≤⩽\N{FULLWIDTH LESS-THAN SIGN}])"
+MORE_THAN = "(?:>=?|[≥⩾\N{FULLWIDTH GREATER-THAN SIGN}])"
 
 _ROW_NUMBER = r"index|idx|row ?(names?|num|number|no|id)|unnamed: 0"
 _IDENTIFIER = rf"(.* )?(id|uuid|guid|identifier)|id .*|{_ROW_NUMBER}"
@@ -34,6 +35,8 @@ _SHORT = "(pt|pat) ?(id|no|nr|num)|usubjid|pid|mrn|ssn"
 _IDENTIFIER_IF_MANY = rf"({_PERSON})( ?(id|no|nr|nbr|num|number|code|name|key|#))?|{_SHORT}"
 _SUBJECT = rf"{_IDENTIFIER_IF_MANY}|(.* )?({_PERSON}|child|mother|family|household|client) id|id"
 _MANY_CODES, _MANY_NAMES = 5, 20
+_LOOKUP_VALUES = 12  # with so few, a column such as gender_id is a category
+_CODE = r"(.* )?(zip|zip ?code|post(al)? ?code|plz|fips|icd ?(9|10)?( code)?|naics)( ?[0-9])?"
 _IDENTIFIER_IF_UNIQUE = (
     r"(.* )?(no|nr|code|key)|#|number|(row|obs|observation|case|record|sample|specimen|subject|patient"
     r"|participant|serial|tag|ref|seqn?|account|accession|barcode"
@@ -75,13 +78,15 @@ def text_content(name: str, counts: pd.Series, is_numeric: bool) -> Content:
     if is_numeric and cells.str.fullmatch(r"\s*[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*\s*").any():
         return Content.NUMBER
     is_padded = is_numeric and cells.str.fullmatch(r"\s*0[0-9]+\s*").any()
+    if is_lookup(name, len(cells), counts.sum()):
+        return Content.CATEGORY
     if names_an_identifier(name) or (all_differ and (is_padded or _is_called(name, _IDENTIFIER_IF_UNIQUE))):
         return Content.IDENTIFIER
     if _is_called(name, _IDENTIFIER_IF_MANY):
         are_codes = cells.str.fullmatch(r"\s*\S*[0-9]\S*\s*|[^0-9]*[0-9]+\s*").all()
         if len(cells) >= (_MANY_CODES if are_codes else _MANY_NAMES):
             return Content.IDENTIFIER
-    if is_numeric:
+    if is_numeric and not (is_padded or _is_called(name, _CODE)):
         return Content.NUMBER
     if all(isinstance(cell, date) or _ANY_DATE.fullmatch(str(cell)) for cell in counts.index[:100]):
         return Content.DATE
@@ -131,6 +136,17 @@ def may_be_serial(values: Floats) -> bool:
     return bool((steps > 0).all() or (steps < 0).all() or expected_ties > 8)
 
 
+def is_lookup(name: str, n_values: int, n_rows: int) -> bool:
+    """Whether a column that is named as an identifier has only the few codes of a lookup table."""
+    is_few = n_values <= min(_LOOKUP_VALUES, n_rows / 4)
+    return is_few and names_an_identifier(name) and not _is_called(name, f"{_SUBJECT}|{_ROW_NUMBER}")
+
+
+def may_hold_codes(name: str) -> bool:
+    """Whether the numbers under this name may be a category."""
+    return _is_called(name, _CODE) or is_lookup(name, 0, 0)
+
+
 def names_an_identifier(name: str) -> bool:
     return _is_called(name, _IDENTIFIER)
 
@@ -141,7 +157,9 @@ def may_identify(name: str) -> bool:
 
 
 def holds_identifiers(name: str, cells: pd.Series) -> bool:
-    """Whether this column of a data frame does."""
+    """Whether this column of a data frame does. A lookup's codes may be a feature, and give groups too."""
+    if names_an_identifier(name):
+        return bool(cells.notna().any())
     if cells.dtype.kind in "fiu":
         return number_content(name, cells.to_numpy(float, na_value=np.nan)) is Content.IDENTIFIER
     return text_content(name, cells.dropna().astype(str).value_counts(), False) is Content.IDENTIFIER

@@ -51,7 +51,7 @@ def import_dask() -> Any:
 def partitions(table: Any) -> list[Any]:
     """A Dask array, DataFrame or Series as delayed blocks of whole rows."""
     # Not optimised, so that X and y share the work of reading the one source that they came from.
-    if not hasattr(table, "chunks"):
+    if hasattr(table, "npartitions") and hasattr(table, "divisions"):
         return list(table.to_delayed(optimize_graph=False))
     whole_rows = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import InputError
 from latentzoo.tables.contents import words_are_strays
 
@@ -24,6 +24,8 @@ class Features:
     names: list[str] | None
     index: pd.Index
     not_numeric: list[int]
+    unseen: Bools | None = None
+    """Of new rows: the cells that are NaN because the model does not know their level."""
 
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]
@@ -43,8 +45,12 @@ def is_dask(table: Any) -> bool:
 
 def as_frame(table: Any) -> pd.DataFrame | None:
     """The table as a pandas frame if it has named columns, else None."""
+    if isinstance(table, list) and table and all(isinstance(row, Mapping) for row in table):
+        return pd.DataFrame(table)
     if isinstance(table, pd.DataFrame):
         return table
+    if hasattr(table, "collect_schema") and not hasattr(table, "to_pandas"):
+        raise InputError("X is a Polars LazyFrame. Pass X.collect().")
     if hasattr(table, "columns") and hasattr(table, "to_pandas"):
         return table.to_pandas()
     return None
@@ -127,6 +133,10 @@ def _as_matrix(table: Any) -> Any:
         raise InputError("X is a sparse matrix, and the models need every cell. Pass X.toarray().")
     if isinstance(table, np.ma.MaskedArray):
         table = np.ma.filled(table.astype(float), np.nan)
+    if isinstance(table, list) and any(
+        isinstance(cell, str) for row in table[:1] for cell in np.array(row, object).flat
+    ):
+        table = np.array(table, object)
     if isinstance(table, np.ndarray) and table.dtype.kind in "OUT":
         table = np.where(pd.isna(table), np.nan, table.astype(object))
         if table.ndim == 2 and any(isinstance(cell, str | date) for cell in table.flat):
@@ -164,7 +174,11 @@ def _as_numbers(column: pd.Series, name: str) -> Any:
     if column.dtype.kind in "fiub":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if column.dtype.kind in "mM":
-        return None
+        return (
+            (column.astype("timedelta64[us]") / pd.Timedelta(days=1)).to_numpy()
+            if column.dtype.kind == "m"
+            else None
+        )
     cells = column.astype(object)
     numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     words = np.isnan(numbers) & cells.notna().to_numpy() & (cells.astype(str).str.strip() != "").to_numpy()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from latentzoo.arguments import is_auto
 from latentzoo.arrays import Bools, Floats, Ints, shares
@@ -17,6 +18,7 @@ from latentzoo.errors import InputError, Notice
 from latentzoo.storage.registry import storable
 from latentzoo.tables.contents import MOST_LEVELS
 from latentzoo.tables.layout import UNSEEN
+from latentzoo.tables.limits import Limit
 from latentzoo.tables.powers import Power, fit_powers
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.text import Levels
@@ -46,12 +48,13 @@ class Column:
         whole: Whether every cell was a whole number.
         text: The names of the levels, if the cells were not numbers.
         values: The cell of each level, for a categorical or ordinal column.
-        shares: Those levels' shares, or the shares above the floor and at it.
+        shares: Those levels' shares, or the shares of the measurements and of each of the `limits`.
         power: What is applied to a skewed or floored column, if anything.
         bounds: What a number cannot pass, as far as the cells show.
         had_words: Whether any cell was text, such as "ND".
         reference: The level that the others are set against, if a regression has settled it.
         is_pair: Whether it is a number that had only two values.
+        stated: The limits of its censored cells, if those were written as such.
     """
 
     kind: str
@@ -67,10 +70,24 @@ class Column:
     had_words: bool = False
     reference: Any = None
     is_pair: bool = False
+    stated: list[Limit] = field(default_factory=list)
 
     @property
     def has_levels(self) -> bool:
         return bool(len(self.values))
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether its levels are amounts, so that a new one lies between or beyond them."""
+        return self.has_levels and self.text is None and (self.kind == "ordinal" or self.is_pair)
+
+    @property
+    def limits(self) -> list[Limit]:
+        return self.stated or [Limit(self.low, -1, self.low, True)] * (self.kind == "floored")
+
+    @property
+    def has_floor(self) -> bool:
+        return any(limit.is_floor for limit in self.limits)
 
     @property
     def is_bounded(self) -> bool:
@@ -115,21 +132,30 @@ class Column:
         return np.asarray(order[np.searchsorted(rising[1:] / 2 + rising[:-1] / 2, np.nan_to_num(cells))])
 
     def level(self, cells: Floats) -> Ints:
-        """Each cell's level number, or `UNSEEN`. A new grade within a step of a known one counts as that."""
-        nearest, steps = self.nearest(cells), np.diff(np.sort(self.values))
-        reach = (
-            1.001 * steps.max(initial=0) if self.kind == "ordinal" else self._rounding(steps.min(initial=1))
+        """Each cell's level number, or `UNSEEN`. On a scale that is the nearest."""
+        return np.where(
+            np.isnan(cells) | (self.is_off(cells) & (not self.is_scale)), UNSEEN, self.nearest(cells)
         )
-        return np.where(np.abs(cells - self.values[nearest]) <= reach, nearest, UNSEEN)
 
-    def at_floor(self, cells: Floats) -> Bools:
-        return cells <= self.low + self._rounding(self.least - self.low)
+    def is_off(self, cells: Floats) -> Bools:
+        """The cells that are there, and are no level."""
+        reach = self._rounding(np.diff(np.sort(self.values)).min(initial=1))
+        return np.asarray(np.abs(cells - self.values[self.nearest(cells)]) > reach)
 
-    def is_strange(self, cells: Floats) -> Bools:
-        """The cells that are no level of the column, or too far under its floor to be small measurements."""
-        if self.has_levels:
-            return np.asarray((self.level(cells) == UNSEEN) & ~np.isnan(cells))
-        return (cells < min(2 * self.low - self.high, 0)) & (self.kind == "floored")
+    def censoring(self, cells: Floats) -> Ints:
+        """0 for a measurement, and otherwise which of the `limits` a cell is beyond, from 1."""
+        found = np.zeros(len(cells), np.int64)
+        for number, limit in enumerate(self.limits, 1):
+            reach = self._rounding(self.least - self.low) if limit.is_floor else 1e-7 * abs(limit.cell)
+            is_under = limit.is_floor and self.had_words  # a mere pile does not rule out a lower value
+            found[(np.abs(cells - limit.cell) <= reach) | ((cells < limit.cell) & is_under)] = number
+        return found
+
+    def straightness(self, cells: Floats) -> float:
+        """The correlation in the normal probability plot of the measurements, which knows of the censored cells."""
+        cells = np.sort(cells[~np.isnan(cells)])
+        scores, is_measured = ndtri((np.arange(len(cells)) + 0.5) / len(cells)), self.censoring(cells) == 0
+        return float(np.corrcoef(self.bend(cells)[is_measured], scores[is_measured])[0, 1])
 
     def _rounding(self, step: float) -> float:
         """That of float32, in which the same table may come again."""
@@ -193,7 +219,9 @@ def describe(
     numeric = [j for j in kept if not is_plain[j]]
     if all(columns[j].kind == "continuous" for j in numeric):
         return columns
-    cells = np.array([np.where(sample.x[:, j] < columns[j].least, np.nan, sample.x[:, j]) for j in numeric]).T
+    cells = np.array(
+        [np.where(columns[j].censoring(sample.x[:, j]), np.nan, sample.x[:, j]) for j in numeric]
+    ).T
     hurdles = [np.inf if columns[j].kind == "continuous" else asked[j] != "skewed" for j in numeric]
     for j, power in zip(
         numeric, fit_powers(cells, sample.y, sample.weight, np.array(hurdles, float)), strict=True
@@ -216,8 +244,8 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         return Column(
             kind, 0.0, 0.0, len(values) - 1.0, True, reader, values, shares(counts + 0.5), had_words=True
         )
-    if reader is not None:
-        cells, asked = np.maximum(cells, reader), "floored"
+    if reader and (limits := [each for each in reader if (cells == each.cell).any() or each.is_floor]):
+        return _censored(cells, weight, limits)
     values, first, which = np.unique(cells, return_index=True, return_inverse=True)
     if len(values) < 2:  # it is left out, or varies only beyond the sample
         return BARE
@@ -231,16 +259,40 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         whole = bool((values % 1 == 0).all())
         kind = "categorical" if kind == "categorical" else "ordinal"
         parts = shares(counts[order] + 0.5)
-        return Column(kind, low, low, high, whole, None, values[order], parts, had_words=reader is not None)
+        return Column(
+            kind,
+            low,
+            low,
+            high,
+            whole,
+            None,
+            values[order],
+            parts,
+            is_pair=kind == "categorical" and asked == "auto",
+        )
     if asked is None:  # it is left as it would be in a table of numbers alone
         return Column(kind, low, low, high, False)
     lowest, highest = _bounds(low, high, whole, np.bincount(which, np.maximum(weight, 1)))
     if kind != "floored":
         return Column(kind, low, low, high, whole, bounds=(lowest, highest), is_pair=len(values) == 2)
     least, parts = float(values[1]), shares(np.array([counts[1:].sum(), counts[0]]) + 0.5)
-    return Column(
-        kind, low, least, high, whole, shares=parts, bounds=(least, highest), had_words=reader is not None
+    return Column(kind, low, least, high, whole, shares=parts, bounds=(least, highest))
+
+
+def _censored(cells: Floats, weight: Floats, limits: list[Limit]) -> Column:
+    """A fold keeps the floor of its table, and those of the other limits that it has."""
+    low, high = (
+        min(limits[0].cell, float(cells.min(initial=np.inf))),
+        float(cells.max(initial=limits[0].cell)),
     )
+    least = float(cells[cells > low].min(initial=high)) if limits[0].is_floor else low
+    column = Column("floored", low, least, high, False, had_words=True, stated=limits)
+    which = column.censoring(cells)
+    values, counts = np.unique(cells[which == 0], return_counts=True)
+    whole, parts = not (values % 1).any(), shares(np.bincount(which, weight, len(limits) + 1) + 0.5)
+    lowest, highest = _bounds(low, high, whole, np.r_[0, counts])
+    bounds = least if limits[0].is_floor else lowest, highest if high in values else high
+    return replace(column, whole=whole, shares=parts, bounds=bounds)
 
 
 def _bounds(low: float, high: float, whole: bool, counts: Floats) -> tuple[float, float]:

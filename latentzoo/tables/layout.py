@@ -34,6 +34,7 @@ class Layout:
         codes: For each run of 0/1 codes in `x`, its first column, and the shares that centre them.
         cuts: For each column of `x` that holds a level number, the latent values that part its levels.
         floors: For each censored column of `x`, the value that stands for all below it.
+        limits: For a column of `x`, the values that stand for its other limits, above their sides.
         sticks: The columns of `x` that are missing unless the one before is 0.
     """
 
@@ -42,11 +43,12 @@ class Layout:
     cuts: dict[int, Floats] = field(default_factory=dict)
     floors: dict[int, float] = field(default_factory=dict)
     sticks: list[int] = field(default_factory=list)
+    limits: dict[int, Floats] = field(default_factory=dict)
 
     @property
     def has_probit(self) -> bool:
         """Whether any cell only says between which bounds a latent value lies."""
-        return bool(self.cuts or self.floors)
+        return bool(self.cuts or self.floors or self.limits)
 
     @cached_property
     def starts(self) -> Ints:
@@ -78,7 +80,10 @@ class Layout:
             at = firsts + np.fmax(x[:, list(self.cuts)], 0).astype(int)
             lower[:, list(self.cuts)], upper[:, list(self.cuts)] = edges[at], edges[at + 1]
         for j, floor in self.floors.items():
-            lower[x[:, j] <= floor + 1e-9, j] = -np.inf
+            lower[np.abs(x[:, j] - floor) <= 1e-9, j] = -np.inf
+        for j, limits in self.limits.items():
+            for value, side in limits.T:
+                (lower if side < 0 else upper)[np.isclose(x[:, j], value, 1e-12, 1e-12), j] = side * np.inf
         return np.where(np.isnan(x), -np.inf, lower), np.where(np.isnan(x), np.inf, upper)
 
     @cached_property
@@ -94,6 +99,8 @@ class Layout:
             x[:, j] = np.searchsorted(cuts, latent[:, j])
         for j, floor in self.floors.items():
             x[:, j] = np.maximum(latent[:, j], floor)
+        for j, (values, sides) in self.limits.items():
+            x[:, j] = np.minimum(x[:, j], values[sides > 0].max() if (sides > 0).any() else np.inf)
         for j in self.sticks:
             x[x[:, j - 1] != 0, j] = np.nan
         return x

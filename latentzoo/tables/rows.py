@@ -74,8 +74,10 @@ class Rows:
         groups: Each row's group number, if there are groups.
         unit: What is independent, where there are no groups.
         evidence: For a pool, what its members say of each row (row, member, class).
-        withheld: The cells of `x` that were recorded and then hidden, so that their absence says nothing.
-        cells: For a formula, the cells as they were given, since `x` gives them back only up to rounding.
+        withheld: The cells of `x`, and then of `levels`, that were recorded and are not known to the model.
+            Their absence says nothing.
+        has_new_level: The rows in which that is so because of a level that training did not have.
+        cells: The cells as they were given: for a formula, or where a number is between a scale's levels.
     """
 
     x: Floats
@@ -90,6 +92,7 @@ class Rows:
     evidence: Floats | None = None
     withheld: Bools | None = None
     cells: Floats | None = None
+    has_new_level: Bools | None = None
 
     def __post_init__(self) -> None:
         if not self.levels.shape[1]:
@@ -124,13 +127,20 @@ class Rows:
 
     def hiding(self, x: Bools, levels: Bools) -> "Rows":
         """The same rows, with these cells missing."""
-        cells, withheld = np.where(x, np.nan, self.x), x & ~np.isnan(self.x)
-        return replace(self, x=cells, levels=np.where(levels, UNSEEN, self.levels), withheld=withheld)
+        withheld = np.c_[x, levels] & ~self.unrecorded
+        withheld |= False if self.withheld is None else self.withheld
+        return replace(
+            self,
+            x=np.where(x, np.nan, self.x),
+            levels=np.where(levels, UNSEEN, self.levels),
+            withheld=withheld,
+        )
 
     @property
     def unrecorded(self) -> Bools:
-        """The cells of `x` that were missing from the table itself."""
-        return np.isnan(self.x) if self.withheld is None else np.isnan(self.x) & ~self.withheld
+        """The cells of `x`, and then of `levels`, that were missing from the table itself."""
+        gaps: Bools = np.c_[np.isnan(self.x), self.levels == UNSEEN]
+        return gaps if self.withheld is None else gaps & ~self.withheld
 
     @cached_property
     def n_complete(self) -> int:

@@ -1,7 +1,7 @@
 """What a fitted model remembers of its table: columns, units and classes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -12,13 +12,15 @@ import pandas as pd
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import DataWarning, InputError, Notice, is_quiet, warn
 from latentzoo.storage.registry import storable
-from latentzoo.tables.coding import Coding
+from latentzoo.tables.coding import MOST_CODED_LEVELS, Coding
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
 from latentzoo.tables.kinds import Column
+from latentzoo.tables.limits import Limit
 from latentzoo.tables.missing_codes import are_codes, code_note, may_be_codes
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.text import Levels, as_numbers, unseen_note
+from latentzoo.tables.spellings import tidy
+from latentzoo.tables.text import Levels, Reader, as_numbers, unseen_note
 from latentzoo.words import quoted
 
 FARTHEST = 1e100
@@ -136,10 +138,19 @@ class Schema:
         if isinstance(table, Dataset) and (cells := table.cells) is not None:
             names = [cells.features.name(j) for j in range(len(cells.asked))]
             levels = {names[j]: own for j, own in cells.readers.items() if isinstance(own, Levels)}
-            return Features(
-                self.translate(cells.features.values, names, levels), self.features, table.index, []
-            )
+            given = cells.features.values[:, pd.Index(names).get_indexer_for(self.features)]
+            return self._known(self.translate(given, self.features, levels), ~np.isnan(given), table.index)
         table = table.table if isinstance(table, Dataset) else table
+        if (
+            isinstance(table, pd.Series | Mapping)
+            and self.named
+            and all(name in table for name in self.features)
+        ):
+            table = (
+                pd.DataFrame(table)
+                if np.ndim(table[self.features[0]])
+                else pd.DataFrame([dict(table)], [getattr(table, "name", None) or 0])
+            )
         self._check_units(table)
         frame = as_frame(table)
         # The tables that impute returns have only the model's columns, named x0, x2, ... after an array.
@@ -155,14 +166,44 @@ class Schema:
                 f"X has {frame.shape[1]} features, but {owner} is expecting {len(self.columns)} "
                 "features as input."
             )
-        features = self._as_features(
-            frame if np.array_equal(used, range(frame.shape[1])) else frame.iloc[:, used]
-        )
+        features = self._as_features(frame := frame.iloc[:, used])
         if text := [features.name(j) for j in features.not_numeric]:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
             raise InputError("X has no rows.")
-        return Features(self.known_cells(features.values), self.features, features.index, [])
+        is_there, known = ~np.isnan(features.values), self.known_cells(features.values)
+        for j, (name, column) in enumerate(self.described.items()):
+            if column.text is not None and not is_there[:, j].all():
+                is_there[:, j] = (
+                    frame.iloc[:, j].map(lambda cell: bool(tidy(str(cell))), "ignore").fillna(False)
+                )
+                self._require_known(
+                    name, column, frame.iloc[is_there[:, j] & np.isnan(known[:, j]), j], is_there[:, j].sum()
+                )
+        return self._known(known, is_there, features.index)
+
+    def _known(self, cells: Floats, is_there: Bools, index: pd.Index) -> Features:
+        unseen = is_there & np.isnan(cells) & [column.has_levels for column in self.coding.columns]
+        return Features(cells, self.features, index, [], unseen if unseen.any() else None)
+
+    def _require_known(self, name: str, column: Column, unseen: pd.Series, n_cells: int) -> None:
+        """Refuse a category that is written in another way than in training, such as by its codes."""
+        if (
+            is_quiet()
+            or name == self.site
+            or len(column.values) > MOST_CODED_LEVELS
+            or len(unseen) <= 0.9 * n_cells
+        ):
+            return
+        are_numbers = [
+            pd.to_numeric(pd.Series(each, dtype=object), errors="coerce").notna()
+            for each in (unseen, column.labels)
+        ]
+        if unseen.nunique() > 1 or (are_numbers[0].all() and not are_numbers[1].any()):
+            raise InputError(
+                f"Column {name!r} has {quoted(unseen.unique().tolist(), 5)}, but its levels in training were "
+                f"{quoted(column.labels, 5)}. Write them alike, or leave the cells empty."
+            )
 
     def translate(self, cells: Floats, names: list[str], levels: Mapping[str, Levels]) -> Floats:
         """The cells of the model's columns, from those of another reading of the table, with its `levels`."""
@@ -178,7 +219,7 @@ class Schema:
         return self.known_cells(own)
 
     def known_cells(self, cells: Floats) -> Floats:
-        """The cells, less missing codes and any number that a column of levels or a floor rules out."""
+        """The cells, less missing codes and any number that is no level of its category."""
         for at in np.flatnonzero(may_be_codes(cells).any(axis=0)).tolist() if self.codes else ():
             codes, column = self.codes.get(name := self.features[at]), self.coding.columns[at]
             if codes is None:
@@ -187,11 +228,8 @@ class Schema:
                 code_note(name, cells[coded, at]).issue()
                 cells = np.where(coded[:, None] & (np.arange(cells.shape[1]) == at), np.nan, cells)
         for j, (name, column) in enumerate(self.described.items()):
-            if (
-                column.kind not in ("continuous", "skewed")
-                and (strange := column.is_strange(cells[:, j])).any()
-            ):
-                unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site, column.has_levels).issue()
+            if column.has_levels and not column.is_scale and (strange := column.is_off(cells[:, j])).any():
+                unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site).issue()
                 cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
 
@@ -212,7 +250,11 @@ class Schema:
         features = self.select(table, owner)
         if self.implied and not is_quiet() and not isinstance(table, Dataset):
             self._check_left_out(any_frame(table), as_frame(table) is not None, features.values)
-        return self.rows_of(features.values), features.index
+        rows = self.rows_of(features.values)
+        if (unseen := features.unseen) is not None:
+            withheld = unseen[:, np.r_[self.coding.source, self.coding.tabled]]
+            rows = replace(rows, withheld=withheld, has_new_level=unseen.any(axis=1))
+        return rows, features.index
 
     def frame(self, cells: Floats, index: pd.Index | None = None) -> pd.DataFrame:
         """The cells of the model's columns as the user would write them."""
@@ -235,17 +277,17 @@ class Schema:
 
     def _as_features(self, frame: pd.DataFrame) -> Features:
         """A frame of the model's columns, in order."""
-        if frame.shape[1] == len(self.kept):
-            # Any amount may turn out to be below a limit, even if none was in training.
-            readers: dict[int, Levels | float] = {
-                j: column.text or column.low
-                for j, (column, dtype) in enumerate(zip(self.coding.columns, frame.dtypes, strict=True))
-                if column.text or dtype.kind not in "fiub"
-                if column.had_words or column.kind == "floored" or (column.low >= 0 and not column.has_levels)
-            }
-            frame, notices = as_numbers(frame, readers, self.site)
-            for notice in notices:
-                notice.issue()
+        readers: dict[int, Reader] = {}
+        for j, (column, dtype) in enumerate(zip(self.coding.columns, frame.dtypes, strict=True)):
+            is_amount = column.had_words or column.limits or (column.low >= 0 and not column.has_levels)
+            if column.text or (is_amount and dtype.kind not in "fiub"):
+                # Any amount may turn out to be beyond a limit, even if none was in training.
+                ends = [Limit(column.low, -1, column.low), Limit(column.high, 1, column.high)]
+                sides = [limit.side for limit in column.limits]
+                readers[j] = column.text or [*column.limits, *(end for end in ends if end.side not in sides)]
+        frame, notices = as_numbers(frame, readers, self.site)
+        for notice in notices:
+            notice.issue()
         return as_features(frame)
 
     def _check_units(self, table: Any) -> None:

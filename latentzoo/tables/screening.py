@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc
 
 from latentzoo.arrays import Bools, Floats, Ints
@@ -13,6 +14,7 @@ from latentzoo.tables.cells import Cells
 from latentzoo.tables.contents import Content, may_be_serial, no_features
 from latentzoo.tables.copies import count_distinct_rows
 from latentzoo.tables.features import Features
+from latentzoo.tables.text import Levels
 from latentzoo.words import quoted
 
 UNUSED = "it is not in the formula"
@@ -127,7 +129,17 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
         candidates = [j for j in candidates if names[j] != site]  # its level numbers are not amounts
         if (gaps := np.isnan(features.values[:, names.index(site)])).any():
             raise InputError(f"Row {features.index[gaps][0]} has no site in {site!r}. Give every row one.")
-    dependent = {} if cells.formula else _dependent_columns(sums, candidates)  # its terms may differ
+    # A category's level numbers are not amounts, so it can follow only from a twin.
+    named = {
+        j for j in candidates if isinstance(cells.readers.get(j), Levels) or cells.asked[j] == "categorical"
+    }
+    categories = [
+        j for j in candidates if j in named and len(pd.Series(features.values[:, j]).dropna().unique()) > 2
+    ]
+    dependent = _dependent_columns(sums, [j for j in candidates if j not in categories])
+    twins = _dependent_columns(sums, categories).items()
+    dependent |= {j: own for j, own in twins if sum(abs(slope) > 1e-4 for slope in own.values()) == 1}
+    dependent = {} if cells.formula else dependent  # its terms may differ
     if dependent and _too_few_distinct_rows(features.values[:, candidates]):
         dependent = {}
     for j, slopes in dependent.items():

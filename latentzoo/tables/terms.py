@@ -49,10 +49,9 @@ class Terms:
         factors = {name: source.factor(name, formula.factors[name]) for name in names}
         measured = {name for each in factors.values() if not each.is_comparison for name in each.columns}
         for name, column in schema.described.items():
-            if column.kind == "floored" and name in measured:  # a cell below a limit is not the limit itself
-                at_floor = ("LtE", ("column", name), ("number", column.low))
-                label = f"{name}=floor"
-                factors[label] = Factor(label, at_floor, [label])
+            for limit in column.limits if name in measured else ():  # a censored cell is not its limit
+                label, test = (f"{name}=floor", "LtE") if limit.is_floor else (name + limit.name, "Eq")
+                factors[label] = Factor(label, (test, ("column", name), ("number", limit.cell)), [label])
                 terms.append([label])
         products = _products(terms, factors)
         quartiles = np.array([_quartiles(column, sample.weight) for column in sample.cells.T]).T

@@ -1,6 +1,6 @@
-"""Columns that are not plain numbers: categories, and measurements with cells below a limit."""
+"""Columns that are not plain numbers: categories, and measurements with censored cells."""
 
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,18 +11,18 @@ from latentzoo.arrays import Floats
 from latentzoo.errors import InputError, Notice
 from latentzoo.storage.registry import storable
 from latentzoo.tables.contents import (
-    LESS_THAN,
     MOST_LEVELS,
-    NOT_DETECTED,
     Content,
     text_content,
     words_are_strays,
 )
+from latentzoo.tables.limits import Limit, find_limits, limit_notes, nearest_limits, stated_limits
 from latentzoo.tables.missing_codes import find_codes
 from latentzoo.tables.spellings import find, spelling_key, tidy
 from latentzoo.words import counted, quoted
 
-_BELOW = re.compile(rf"\s*(?:{LESS_THAN}\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|{NOT_DETECTED})\s*")
+BLANK = "(blank)"
+"""The other level of a column that has one value or none, as a tick box does."""
 _FEW = 20  # different cells
 
 
@@ -45,7 +45,11 @@ class Levels:
         keys = [_key, _value, *[lambda cell: tidy(str(cell)).casefold()] * self.any_case]
         found = find(cells, self.labels, *keys)
         unseen = [cell for cell, at in zip(cells, found, strict=True) if at is None and tidy(str(cell))]
-        return np.array([*found, None], float)[which], unseen
+        blank = self.labels.index(BLANK) if BLANK in self.labels else None
+        found = [
+            at if at is not None or tidy(str(cell)) else blank for cell, at in zip(cells, found, strict=True)
+        ]
+        return np.array([*found, blank], float)[which], unseen
 
     def among(self, numbers: Floats, weight: Floats) -> "Levels":
         """The levels that these rows have, in the order that they alone would give."""
@@ -68,35 +72,46 @@ class Levels:
         return cells if self.ordered else pd.Series(cells.astype(object)).infer_objects().array
 
 
+type Reader = Levels | list[Limit]
+
+
 def count_cells(column: pd.Series, weight: Floats | None = None) -> pd.DataFrame:
-    """The `rows` and the `weight` of each cell, in order of appearance. Empty if they cannot be compared."""
+    """The `rows` and the `weight` of each cell, in order of appearance, with "" for the missing ones."""
     weight = np.ones(len(column)) if weight is None else weight
     try:
         which, cells = pd.factorize(column[weight > 0].astype(object))
     except TypeError:  # such as lists
         return pd.DataFrame({"rows": [], "weight": []})
-    rows, mass = (np.bincount(which + 1, each, len(cells) + 1)[1:] for each in (None, weight[weight > 0]))
-    return pd.DataFrame({"rows": rows, "weight": mass}, pd.Index(cells, dtype=object))
+    rows, mass = (np.bincount(which + 1, each, len(cells) + 1) for each in (None, weight[weight > 0]))
+    return pd.DataFrame({"rows": rows, "weight": mass}, pd.Index(["", *cells], dtype=object))[rows > 0]
 
 
-def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels | float | Content:
-    """A column's levels, or its floor if it has cells below a limit, or else what it holds."""
-    counts = counts.drop([cell for cell in counts.index if isinstance(cell, str) and not tidy(cell)])
+def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Reader | Content:
+    """A column's levels, or its limits if it has censored cells, or else what it holds."""
+    is_blank = np.array([isinstance(cell, str) and not tidy(cell) for cell in counts.index], bool)
+    blanks, counts = counts[is_blank].sum(), counts[~is_blank]
+    if (
+        is_blank.any()
+        and len(set(map(_key, counts.index))) == 1
+        and asked in (None, "auto", "categorical")
+        and _is_tick(counts.index[0])
+    ):
+        return _levels(name, pd.concat([counts, blanks.to_frame(BLANK).T]), False, None)
     is_categorical = isinstance(dtype, pd.CategoricalDtype)
     if asked == "categorical" or isinstance(asked, list):
         return _levels(name, counts, is_categorical, asked if isinstance(asked, list) else None)
     is_number = pd.to_numeric(pd.Series(counts.index, dtype=object), errors="coerce").notna().to_numpy()
-    rows, limits = counts["rows"], _limits(counts.index[~is_number])
+    rows, limits = counts["rows"], stated_limits(counts.index[~is_number])[0]
     if is_categorical and (asked == "ordinal" or (dtype.ordered and asked in (None, "auto"))):
         return _levels(name, counts, True, list(dtype.categories))
     if 0 < len(limits) < len(counts) and not np.isnan(limits).any():
         if asked not in (None, "auto", "floored"):
-            raise InputError(f"Column {name!r} has cells below a limit, so its kind must be 'floored'.")
+            raise InputError(f"Column {name!r} has cells beyond a limit, so its kind must be 'floored'.")
         measured = rows[is_number].set_axis(counts.index[is_number].astype(float))
         codes = (
             find_codes(np.repeat(measured.index.to_numpy(), measured.to_numpy(int))) if len(measured) else []
         )
-        return _floor(measured.drop(codes), rows[~is_number].set_axis(limits))
+        return find_limits(measured.drop(codes).index.to_numpy(), counts.index[~is_number])
     if asked not in (None, "auto"):
         if is_number.all():
             return Content.NUMBER
@@ -112,25 +127,11 @@ def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Levels
     return _levels(name, counts, is_categorical, None) if content is Content.CATEGORY else content
 
 
-def limit_notes(floors: dict[str, tuple[float, pd.Series]]) -> list[Notice]:
-    """One notice for all the columns, from each one's floor and its number of rows with each cell."""
-    parts = []
-    for name, (floor, rows) in floors.items():
-        limits = _limits(rows.index)
-        n_below, n_vague = int(rows[limits <= floor].sum()), int(rows[limits > floor].sum())
-        parts += [f"{n_below:,} in {name!r} count as at most {floor:g}"] * bool(n_below)
-        parts += [f"{n_vague:,} in {name!r} with a higher limit count as missing"] * bool(n_vague)
-    return [Notice("limits", f"Cells below a limit: {'; '.join(parts)}.")] * bool(parts)
-
-
 def as_numbers(
-    frame: pd.DataFrame, readers: dict[int, Levels | float], site: str | None = None
+    frame: pd.DataFrame, readers: Mapping[int, Reader], site: str | None = None
 ) -> tuple[pd.DataFrame, list[Notice]]:
-    """The frame with these columns as level numbers or measurements, and what deserves a notice.
-
-    A cell below a limit goes to the floor. With a higher limit it may lie on either side, so it is missing.
-    """
-    frame, notes, floors = frame.copy(deep=False), [], {}
+    """The frame with these columns as level numbers or measurements, and what deserves a notice."""
+    frame, notes, censored = frame.copy(deep=False), [], {}
     for position, reader in readers.items():
         column, name = frame.iloc[:, position], str(frame.columns[position])
         if isinstance(reader, Levels):
@@ -138,25 +139,31 @@ def as_numbers(
             frame.isetitem(position, numbers)
             notes += [unseen_note(name, unseen, site)] if unseen else []
         elif column.dtype.kind not in "fiubcmM":
-            cells, limits = column.astype(object), np.full(len(column), np.nan)
-            words = (cells.notna() & pd.to_numeric(cells, errors="coerce").isna()).to_numpy()
-            limits[words], floors[name] = _limits(cells[words]), (reader, count_cells(cells[words])["rows"])
-            frame.isetitem(position, cells.mask(limits <= reader, reader).mask(limits > reader).to_numpy())
-    return frame, notes + limit_notes(floors)
+            cells = column.astype(object)
+            rows = count_cells(cells[pd.to_numeric(cells, errors="coerce").isna()])["rows"]
+            words, censored[name] = rows.index[~np.isnan(stated_limits(rows.index)[0])], (reader, rows)
+            own = [np.nan if each is None else each.cell for each in nearest_limits(words, reader)]
+            frame.isetitem(
+                position,
+                cells.mask(cells.isin(words), cells.map(dict(zip(words, own, strict=True)))).to_numpy(),
+            )
+    return frame, notes + limit_notes(censored)
 
 
-def unseen_note(name: str, cells: list[Any], site: str | None, are_levels: bool = True) -> Notice:
-    """What is said of cells that the model cannot take."""
+def unseen_note(name: str, cells: list[Any], site: str | None) -> Notice:
+    """What is said of levels that the model does not know."""
+    noun, fate = "level", "Those cells count as missing, so the known levels are averaged over"
     if name == site:
-        sites = f"{counted(len(cells), 'site')} not seen in training, {quoted(cells, 5)}"
-        text = f"Column {name!r} has {sites}. A new site's effect is drawn from the spread among sites."
-        return Notice("unseen", text, name)
-    what = (
-        f"{counted(len(cells), 'level')} not seen in training" if are_levels else "values far below its floor"
+        noun, fate = "site", "A new site's effect is drawn from the spread among sites"
+    text = (
+        f"Column {name!r} has {counted(len(cells), noun)} not seen in training, {quoted(cells, 5)}. {fate}."
     )
-    return Notice(
-        "unseen", f"Column {name!r} has {what}, {quoted(cells, 5)}. Those cells count as missing.", name
-    )
+    return Notice("unseen", text, name)
+
+
+def _is_tick(cell: Any) -> bool:
+    """Any other number is a constant that is sometimes missing."""
+    return _value(cell) == 1 or (isinstance(_value(cell), str) and np.isnan(stated_limits([cell])[0, 0]))
 
 
 def _key(cell: Any) -> Any:
@@ -170,32 +177,14 @@ def _key(cell: Any) -> Any:
 
 def _value(cell: Any) -> Any:
     """The number that a cell stands for, or else its `spelling_key`."""
+    if isinstance(cell, int | np.integer):  # a float would round a long identifier
+        return int(cell)
     text = spelling_key(cell)
     try:
         number = float({"true": 1, "false": 0}.get(text, cell))
     except (TypeError, ValueError):
         return text
     return number if np.isfinite(number) and "_" not in text else text
-
-
-def _limits(words: Any) -> Floats:
-    """The limit that each word states, minus infinity for one such as "ND", and NaN for any other word."""
-    found = [_BELOW.fullmatch(str(word)) for word in words]
-    return np.array([float(match[1] or -np.inf) if match else np.nan for match in found])
-
-
-def _floor(measured: pd.Series, below: pd.Series) -> float:
-    """The commonest limit that is stated, or else a little under the smallest measurement.
-
-    Both are numbers of rows, by value and by limit. A limit with many measurements under it is that of some
-    odd specimens, and not the instrument's.
-    """
-    stated, values = below[np.isfinite(below.index)].groupby(level=0).sum(), measured.index.to_numpy()
-    stated = stated[[measured[values < limit].sum() < rows for limit, rows in stated.items()]]
-    if len(stated):
-        return float(stated.idxmax())
-    least, step = values.min(), np.ptp(values) / len(values) or 1.0
-    return float(least - (min(step, least / 2) if least > 0 else step))
 
 
 def _levels(name: str, counts: pd.DataFrame, is_declared: bool, order: list[Any] | None) -> Levels:

@@ -59,7 +59,8 @@ class Candidate:
         assert data.cells is not None
         # The pool's correction allows for the error of smoothing already.
         spec = replace(self.spec, widen_draws=False) if isinstance(self.spec, LocalSpec) else self.spec
-        cells, kinds = data.cells.only(schema.kept.tolist()), schema.kinds
+        cells = data.cells.only(schema.kept.tolist())
+        kinds = {name: "auto" if own.is_pair else own.kind for name, own in schema.described.items()}
         values, names = schema.known_cells(cells.features.values), schema.features
         if self.on_ranks:
             values = on_ranks(schema, scores, values)
@@ -72,7 +73,11 @@ class Candidate:
                 kinds[name] if follows and (asked is not None or kinds[name] != "continuous") else None
                 for name, asked in zip(names, cells.asked, strict=True)
             ],
-            readers={j: reader for j, reader in cells.readers.items() if isinstance(reader, Levels)},
+            readers={
+                j: reader
+                for j, reader in cells.readers.items()
+                if isinstance(reader, Levels) or not self.on_ranks
+            },
             codes={} if self.on_ranks else cells.codes,
         )
         # The sites are left to the correction, and a user's own model takes no text.
@@ -136,5 +141,7 @@ def has_ranks(schema: Schema) -> Bools:
 def on_ranks(schema: Schema, scores: NormalScores | None, cells: Floats) -> Floats:
     """The cells, with normal scores in those columns."""
     assert scores is not None
-    floors = [column.low if column.kind == "floored" else -np.inf for column in schema.coding.columns]
+    floors = [
+        column.low if column.has_floor and column.had_words else -np.inf for column in schema.coding.columns
+    ]
     return np.where(has_ranks(schema), scores(np.maximum(cells, floors)), cells)

@@ -179,7 +179,11 @@ class PoolFit(Fit):
         if rows.withheld is None:
             return coded
         own = pd.Index(names).get_indexer(pd.Index(schema.features))
-        return replace(coded, withheld=rows.withheld[:, own[schema.coding.source]])
+        return replace(
+            coded,
+            withheld=rows.withheld[:, own[np.r_[schema.coding.source, schema.coding.tabled]]],
+            has_new_level=rows.has_new_level,
+        )
 
     def _heaviest(self) -> list[str]:
         """The members that saw the features as they are, generative ones first, then by weight."""

@@ -131,9 +131,10 @@ def _summarise_columns(content: Content, schema: Schema, study: Study, noun: str
 
 
 def _kind(column: Column, cells: Floats) -> str:
-    if column.kind == "floored" and len(cells):
-        return f"floored\n{percent(np.mean(cells <= column.low))} at {column.low:.4g}"
-    return column.kind
+    beyond = column.censoring(cells)
+    where = [f"at {column.low:.4g}" if limit.is_floor else limit.name for limit in column.limits]
+    shares = [f"{percent(np.mean(beyond == k))} {own}" for k, own in enumerate(where, 1) if len(cells)]
+    return "\n".join([column.kind, *shares])
 
 
 def _shares(column: Column, cells: Floats) -> str:

@@ -10,12 +10,12 @@ FORMS = {
     "score": "A number: its own value, or for text its level's place in the order.",
     "table": "Each class or component has a table of the levels' chances, and within it the feature is "
     "independent of the others.",
-    "hurdle": f"Each class or component has its own chance of the floor. {_ABOVE}",
+    "hurdle": f"Each class or component has its own chance of the floor, and of any other limit. {_ABOVE}",
     "codes": "A 0/1 number for each level but the commonest, so that related features are not counted twice.",
-    "spike": f"A 0/1 number for being at the floor. {_ABOVE}",
+    "spike": f"A 0/1 number for being at the floor, and for any other limit. {_ABOVE}",
     "sticks": "A yes-or-no choice for each level in turn, each with a probit link to the factors.",
     "grades": "A latent value that depends on the factors, cut into the levels (an ordered probit).",
-    "censored": f"A cell at the floor stands for any value at or below it. {_ABOVE}",
+    "censored": f"A cell at the floor, or at another limit, stands for any value beyond it. {_ABOVE}",
 }
 _IN_A_REGRESSION = {
     "number": "Continuous, after any power.",

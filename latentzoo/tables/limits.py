@@ -1,0 +1,95 @@
+"""Censored cells, such as "<0.05", "ND" and ">1000". Each limit has one number that stands for its cells."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentzoo.arrays import Floats
+from latentzoo.errors import Notice
+from latentzoo.storage.registry import storable
+from latentzoo.tables.contents import LESS_THAN, MORE_THAN, NOT_DETECTED
+
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_CENSORED = re.compile(rf"\s*(?:(?:{LESS_THAN}|({MORE_THAN}))\s*({_NUMBER})|{NOT_DETECTED})\s*")
+_NUDGE = 1e-6
+
+
+@storable("Limit")
+@dataclass(frozen=True)
+class Limit:
+    """Cells that are known only to lie on one `side` of `stated`: -1 for below, and 1 for above.
+
+    Attributes:
+        stated: The limit.
+        side: See above.
+        cell: What stands for them, which no measurement of the training table equals.
+        is_floor: Whether no cell of that table lay lower.
+    """
+
+    stated: float
+    side: int
+    cell: float
+    is_floor: bool = False
+
+    @property
+    def name(self) -> str:
+        return "floor" if self.is_floor else f"{'<' if self.side < 0 else '>'}{self.stated:.10g}"
+
+
+def stated_limits(words: Any) -> Floats:
+    """(2, word): the limit and its side. "ND" is below minus infinity, and any other word has NaN."""
+    found = [_CENSORED.fullmatch(str(word)) for word in words]
+    pairs = [
+        (float(each[2] or -np.inf), 1 if each[1] else -1) if each else (np.nan, np.nan) for each in found
+    ]
+    return np.reshape(pairs, (-1, 2)).T
+
+
+def find_limits(measured: Floats, words: Any) -> list[Limit]:
+    """A column's, with any floor first. "ND" is at the floor, or else a little under every other cell."""
+    stated = stated_limits(words)
+    pairs = sorted({(side, value) for value, side in stated.T.tolist() if np.isfinite(value)})
+    cells = np.r_[measured, [value for _, value in pairs]]
+    least, step, limits = float(cells.min()), float(np.ptp(cells)) / len(cells) or 1.0, []
+    for side, value in pairs:
+        is_floor = side < 0 and value == least
+        is_apart = is_floor and value not in measured
+        limits.append(
+            Limit(
+                value, int(side), value + (0 if is_apart else side * _NUDGE * (abs(value) or step)), is_floor
+            )
+        )
+    if np.isinf(stated[0]).any() and not (limits and limits[0].is_floor):
+        floor = least - (min(step, least / 2) if least > 0 else step)
+        limits.insert(0, Limit(floor, -1, floor, True))
+    return limits
+
+
+def nearest_limits(words: Any, limits: list[Limit]) -> list[Limit | None]:
+    """For each word, the tightest limit that its cell is sure to be beyond."""
+    tightest = sorted(limits, key=lambda limit: -limit.side * limit.stated)
+    return [
+        next((each for each in tightest if each.side == side and side * (value - each.stated) >= 0), None)
+        for value, side in stated_limits(words).T
+    ]
+
+
+def limit_notes(columns: dict[str, tuple[list[Limit], pd.Series]]) -> list[Notice]:
+    """One notice for all the columns, from each one's limits and its number of rows with each cell."""
+    parts = []
+    for name, (limits, rows) in columns.items():
+        rows = rows[~np.isnan(stated_limits(rows.index)[0])]
+        fates = [
+            "missing, as the model has no such limit"
+            if each is None
+            else f"at {'most' if each.side < 0 else 'least'} {each.stated:g}"
+            for each in nearest_limits(rows.index, limits)
+        ]
+        parts += [
+            f"{int(n):,} in {name!r} count as {fate}"
+            for fate, n in rows.groupby(np.array(fates)).sum().items()
+        ]
+    return [Notice("limits", f"Cells beyond a limit: {'; '.join(parts)}.")] * bool(parts)
