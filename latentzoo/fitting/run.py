@@ -40,6 +40,7 @@ from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import code
 
 _MARGIN = 3
+_FAR_BEYOND = -0.75  # three steps past the end of a scale, which the nearest level does not show
 _FEWEST_DRAWS, _LEAST_WARM_UP = 80, 0.25
 
 
@@ -215,7 +216,10 @@ class ModelFit(Setup, Fit):
 
     def typicality(self, rows: Rows) -> Floats:
         if self.models_features:
-            return Typicality(self.mixture(64), self.schema, self.spec.n_jobs)(rows)
+            found = Typicality(self.mixture(64), self.schema, self.spec.n_jobs)(rows)
+            for at, _, share in self.schema.coding.neighbours(rows):
+                found[at[share < _FAR_BEYOND]] = 0.0
+            return found
         is_regression = isinstance(self.model, RegressionModel)
         return self.model.filling.typicality(rows.x) if is_regression else super().typicality(rows)
 

@@ -340,11 +340,12 @@ class RegressionModel(RegressionFitting):
         if not (at := unknown.any(axis=1)).any():
             return Completed(rows, x, np.arange(len(rows))[:, None])
         versions = x[at] + unknown[at] * self.filling.scatter(gaps[at])
-        # The process may have learnt that a mean of the levels is a missing cell, so a new one takes real ones.
-        for first, shares in rows.layout.codes.items() if rows.has_new_level is not None else ():
+        # The mean of the levels may have been learnt as a missing cell, so a new level takes real ones.
+        has_new_level = np.zeros(len(rows), bool) if rows.has_new_level is None else rows.has_new_level
+        for first, shares in rows.layout.codes.items():
             turns = (np.arange(len(versions))[:, None] + 0.5) / len(versions)
             codes = np.diff(turns < np.cumsum(shares), prepend=False, axis=1) - shares
-            is_new = (unknown[:, first] & rows.has_new_level)[at]
+            is_new = (unknown[:, first] & has_new_level)[at]
             versions[:, is_new, first : first + len(shares)] = codes[:, None] / CODE_UNIT
         return Completed.of(rows, at, x, versions)
 

@@ -179,7 +179,9 @@ def _as_numbers(column: pd.Series, name: str) -> Any:
             if column.dtype.kind == "m"
             else None
         )
-    cells = column.astype(object)
+    cells = column.astype(object).replace(
+        ["true", "True", "TRUE", "false", "False", "FALSE"], [1] * 3 + [0] * 3
+    )
     numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     words = np.isnan(numbers) & cells.notna().to_numpy() & (cells.astype(str).str.strip() != "").to_numpy()
     if words.any():

@@ -152,7 +152,7 @@ class Column:
         return found
 
     def straightness(self, cells: Floats) -> float:
-        """The correlation in the normal probability plot of the measurements, which knows of the censored cells."""
+        """The correlation in a normal probability plot of the measurements, ranked among all the cells."""
         cells = np.sort(cells[~np.isnan(cells)])
         scores, is_measured = ndtri((np.arange(len(cells)) + 0.5) / len(cells)), self.censoring(cells) == 0
         return float(np.corrcoef(self.bend(cells)[is_measured], scores[is_measured])[0, 1])

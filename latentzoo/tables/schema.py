@@ -228,8 +228,10 @@ class Schema:
                 code_note(name, cells[coded, at]).issue()
                 cells = np.where(coded[:, None] & (np.arange(cells.shape[1]) == at), np.nan, cells)
         for j, (name, column) in enumerate(self.described.items()):
-            if column.has_levels and not column.is_scale and (strange := column.is_off(cells[:, j])).any():
-                unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site).issue()
+            if not (column.has_levels and (strange := column.is_off(cells[:, j])).any()):
+                continue
+            unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site, column.is_scale).issue()
+            if not column.is_scale:
                 cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
 

@@ -150,10 +150,12 @@ def as_numbers(
     return frame, notes + limit_notes(censored)
 
 
-def unseen_note(name: str, cells: list[Any], site: str | None) -> Notice:
+def unseen_note(name: str, cells: list[Any], site: str | None, is_scale: bool = False) -> Notice:
     """What is said of levels that the model does not know."""
     noun, fate = "level", "Those cells count as missing, so the known levels are averaged over"
-    if name == site:
+    if is_scale:
+        noun, fate = "value", "Each is placed between or beyond the known ones"
+    elif name == site:
         noun, fate = "site", "A new site's effect is drawn from the spread among sites"
     text = (
         f"Column {name!r} has {counted(len(cells), noun)} not seen in training, {quoted(cells, 5)}. {fate}."

@@ -104,7 +104,7 @@ def test_cells_below_a_limit_are_at_the_floor():
     assert fitted.kinds_["lead"] == "floored" and f"{low.sum()} in 'lead'" in notices(fitted)
     expected = fit(numbers, y, {"lead": "floored"}).predict_proba(numbers)
     np.testing.assert_allclose(fitted.predict_proba(written), expected, atol=1e-8)
-    with pytest.warns(lz.DataNotice, match="higher limit count as missing"):
+    with pytest.warns(lz.DataNotice, match="count as missing, as the model has no such limit"):
         vague = fitted.predict_proba(X.assign(lead="<5"))
     np.testing.assert_allclose(vague, fitted.predict_proba(X.assign(lead=np.nan)))
 
@@ -125,7 +125,7 @@ def test_one_odd_limit_does_not_become_the_floor():
     X, y = mixed_table()
     odd = X.assign(height=X["height"].astype(object).mask(X.index == 0, "<180"))
     fitted = fit(odd, y)
-    assert "1 in 'height' with a higher limit count as missing" in notices(fitted)
+    assert "1 in 'height' count as at most 180" in notices(fitted)
     assert fitted.schema_.described["height"].low < X["height"].quantile(0.01)
 
 

@@ -49,25 +49,9 @@ def test_float32_keeps_a_floor_and_the_levels_of_a_number(fitted):
     np.testing.assert_allclose(refit.predict_proba(single), refit.predict_proba(table), atol=1e-4)
 
 
-def is_taken_as_given(fitted, column, value):
-    """Logistic regression keeps any number, and says if the row is then unlike the others."""
-    if not isinstance(fitted, lz.LogisticClassifier) or isinstance(value, str):
-        return False
-    log_odds = [
-        np.diff(np.log(fitted.predict_draws(X.dropna()[:1].assign(**{column: x})))[..., :2]).mean()
-        for x in (0, 0.01 * value)
-    ]
-    assert np.subtract(*log_odds) == pytest.approx(-0.01 * value * fitted.coef_[column].diff().iloc[1])
-    assert abs(value) < 10 or fitted.predict_table(X.assign(**{column: value}))["novel"].all()
-    return True
-
-
-def test_a_code_far_below_a_floor_is_missing(fitted):
-    if is_taken_as_given(fitted, "lead", -500):
-        return
-    with pytest.warns(lz.DataNotice, match="'lead' has values far below its floor"):
-        coded = fitted.predict_proba(X.assign(lead=-500))
-    np.testing.assert_allclose(coded, fitted.predict_proba(X.assign(lead=np.nan)))
+@pytest.mark.parametrize(("column", "value"), [("lead", -500), ("rating", 400), ("insured", 30)])
+def test_a_number_far_beyond_its_floor_or_scale_is_novel(fitted, column, value):
+    assert fitted.predict_table(X[:20].assign(**{column: value}))["novel"].all()
 
 
 def test_spellings_that_differ_in_case_or_space_are_merged(fitted):
@@ -76,13 +60,13 @@ def test_spellings_that_differ_in_case_or_space_are_merged(fitted):
     np.testing.assert_allclose(fitted.predict_proba(untidy), fitted.predict_proba(X))
 
 
-@pytest.mark.parametrize(("column", "level"), [("colour", "mauve"), ("insured", 2.0), ("rating", 400)])
-def test_a_level_not_seen_in_training_is_missing(fitted, column, level):
-    if is_taken_as_given(fitted, column, level):
-        return
-    with pytest.warns(lz.DataNotice, match=f"'{column}' has 1 level not seen"):
-        unseen = fitted.predict_proba(X.assign(**{column: level}))
-    np.testing.assert_allclose(unseen, fitted.predict_proba(X.assign(**{column: np.nan})))
+def test_a_level_not_seen_in_training_is_averaged_over(fitted):
+    with pytest.warns(lz.DataNotice, match="'colour' has 1 level not seen"):
+        unseen = fitted.predict_proba(X.assign(colour="mauve"))
+    known = [fitted.predict_proba(X.assign(colour=level)) for level in X["colour"].dropna().unique()]
+    assert (np.min(known, axis=0) - 0.02 < unseen).all() and (unseen < np.max(known, axis=0) + 0.02).all()
+    if not isinstance(fitted, lz.AutoClassifier):  # that has learnt what a missing cell says
+        np.testing.assert_allclose(unseen, fitted.predict_proba(X.assign(colour=np.nan)))
 
 
 @pytest.mark.parametrize("column", ["colour", "height"])
