@@ -58,6 +58,7 @@ def fit(
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
     transpose: shared.Transpose = None,
+    na_values: shared.NaValues = None,
     dask: shared.UseDask = False,
     scheduler: shared.Scheduler = None,
 ) -> None:
@@ -101,6 +102,7 @@ def predict(
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
     transpose: shared.Transpose = None,
+    na_values: shared.NaValues = None,
     dask: shared.UseDask = False,
     scheduler: shared.Scheduler = None,
 ) -> None:
@@ -152,6 +154,7 @@ def compare(
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
     transpose: shared.Transpose = None,
+    na_values: shared.NaValues = None,
 ) -> None:
     """Rank models by their held-out log loss."""
     from latentzoo.cli.comparing import run
@@ -206,6 +209,7 @@ def report(
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
     transpose: shared.Transpose = None,
+    na_values: shared.NaValues = None,
 ) -> None:
     """Fit a classifier, and write an HTML report on it."""
     from latentzoo.cli.reporting import Questions, run
@@ -247,6 +251,7 @@ def calibrate(
     sheet: shared.Sheet = None,
     header_line: shared.HeaderLine = None,
     transpose: shared.Transpose = None,
+    na_values: shared.NaValues = None,
 ) -> None:
     """Turn another classifier's scores into probabilities.
 

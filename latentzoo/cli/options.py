@@ -23,7 +23,7 @@ Data = Annotated[
     str,
     Argument(
         metavar="DATA",
-        help="A CSV, Excel, Parquet, Stata, SPSS or ARFF file, a Parquet folder, or a bundled set: crabs.",
+        help="A CSV, Excel, Parquet, Stata, SPSS or other file, a Parquet folder, or a bundled set: crabs.",
     ),
 ]
 Target = Annotated[str | None, option("COLUMN", "The column of class labels; by default the last.")]
@@ -54,6 +54,15 @@ Encoding = Annotated[str | None, option("NAME", "The text encoding; detected by 
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook.", "--sheet")]
 HeaderLine = Annotated[int | None, option("N", "The line of the column names, from 1; 0 if there are none.")]
 Transpose = Annotated[bool | None, Option("--transpose", help="The file has a column for each sample.")]
+NaValues = Annotated[
+    list[str] | None,
+    option(
+        "TEXT",
+        "What marks a missing cell, in place of NA, ? and the like. Repeat it; '' leaves only blanks.",
+        "--na",
+        "--na-values",
+    ),
+]
 
 BY_DEFAULT = "By default the pool, auto, where it suits the table."
 Model = Annotated[str | None, option("NAME", f"One of {CLASSIFIER_NAMES}. {BY_DEFAULT}")]
@@ -115,7 +124,9 @@ class Source:
     @staticmethod
     def of(given: dict[str, Any]) -> "Source":
         """The source that a command's `locals()` describe."""
-        names = ("delimiter", "decimal", "encoding", "sheet", "header_line", "transpose")
+        names = ("delimiter", "decimal", "encoding", "sheet", "header_line", "transpose", "na_values")
+        if given["na_values"] is not None:
+            given = given | {"na_values": commas_apart(given["na_values"])}
         if outcome := re.match(r"\s*`?([^~`]+?)`?\s*~", given.get("formula") or ""):
             given = given | {"target": given["target"] or (None if outcome[1] == "y" else outcome[1])}
         return Source(

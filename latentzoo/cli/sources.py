@@ -1,10 +1,9 @@
 """From DATA and its options to tables in memory, and checks on `--out`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from latentzoo.cli.options import Source, commas_apart
 from latentzoo.errors import DataNotice, InputError, quietly, warn
 from latentzoo.files.labels import choose_target, retyped
 from latentzoo.files.names import assign_roles, find_columns
+from latentzoo.files.spelling import MISSING
 from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.tables.features import is_dask
 from latentzoo.tables.lazy import needed_columns
@@ -84,6 +84,8 @@ def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.Dat
         return labelled_table(replace(source, target=str(y.name), ignore=None, groups=None, weights=None))[:2]
     words = [name for name in X if X[name].dtype.kind not in "fiub" and X[name].dtype != object]
     categories = False if source.only_numbers else words
+    known = {name: X[name].dropna().unique() if name in words else [] for name in X}
+    source = _knowing(source, known | {str(y.name): y.dropna().unique()})
     table = _features(source, X.columns, id=source.id, categories=categories)
     with quietly():
         whole = files.read_table(source.data, target=str(y.name), ignore=table.columns, **source.format)
@@ -99,15 +101,20 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
     elif needed is not None:
         if clash := sorted(set(needed) & set(commas_apart(source.ignore or [], needed))):
             raise InputError(f"The model needs the column {clash[0]!r}, so it cannot be ignored.")
-        categories: Any = False if isinstance(model.schema_, ScoreSchema) else model.schema_.categories
-        read: Any = partial(files.read_features, source.data, id=source.id, **source.format)
+        is_scores = isinstance(model.schema_, ScoreSchema)
+        described = {} if is_scores else model.schema_.described | model.schema_.rebuilt
+        levels = {name: column.text.labels for name, column in described.items() if column.text is not None}
+        options = _knowing(source, {name: levels.get(name, []) for name in [*needed, *described]}).format
+
+        def read(wanted: list[str]) -> pd.DataFrame:
+            categories = not is_scores and [name for name in wanted if name in levels]
+            return files.read_features(source.data, wanted, id=source.id, categories=categories, **options)
+
         implied = [name for name in model.schema_.implied if name not in _ignored(source)]
-        words = [name for name in implied if getattr(model.schema_.rebuilt.get(name), "text", None)]
         if implied:
             with suppress(InputError):  # the model only checks these columns, so the file may lack them
-                wanted = [name for name in model.schema_.columns if name in {*needed, *implied}]
-                return read(wanted, categories=categories is not False and [*categories, *words])
-        return read(needed, categories=categories)
+                return read([name for name in model.schema_.columns if name in {*needed, *implied}])
+        return read(needed)
     else:
         table = files.read_table(source.data, id=source.id, ignore=_ignored(source), **source.format)
     if needed is not None:
@@ -124,6 +131,16 @@ def new_rows(source: Source, model: Any) -> pd.DataFrame:
         return numeric
     words = [name for name in names if numeric[name].dtype.kind != "f"]  # read again, with any empty rows
     return files.read_features(source.data, names, id=source.id, categories=words or False, **source.format)
+
+
+def _knowing(source: Source, levels: Mapping[str, Iterable[Any]]) -> Source:
+    """The source with none of each column's known levels taken for a missing cell."""
+    given = source.format.get("na_values")
+    spellings = dict.fromkeys(levels, given)
+    for name, known in levels.items():
+        if clash := set(usual := MISSING if given is None else given) & set(map(str, known)):
+            spellings[name] = [spelling for spelling in usual if spelling not in clash]
+    return replace(source, format=source.format | {"na_values": spellings})
 
 
 def needed_part(table: Any, source: Source, model: Any) -> Any:

@@ -2,38 +2,34 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from latentzoo.arrays import Floats
 from latentzoo.errors import DataWarning, warn
-from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, shown
-from latentzoo.files.numeric import Scan, scan, to_numbers
-from latentzoo.files.spelling import MISSING, MISSING_NUMBER
+from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, holds_numbers, matches, shown, text_cells
+from latentzoo.files.numeric import scan, to_numbers
 from latentzoo.tables.contents import YEAR_LAST, Content, number_content, text_content
 
+_IF_A_CATEGORY = " If it is a category, name it in categories, or in --kind on the command line."
 
-@dataclass
+
 class ColumnReader:
-    """Reads the columns of one file. They are read together because they share a decimal mark."""
+    """Reads the columns of one file, which share a decimal mark. With `limits`, "<0.05" is no stray word."""
 
-    grid: Grid
-    decimal: str | None
-    limits: bool = False  # whether numbers may have cells below a limit among them
-    hint: str = ""  # a further remedy for a word among numbers
-    units: dict[str, str] = field(default_factory=dict)  # of the columns read as numbers so far
-    _latest: tuple[Column, Scan] | None = field(default=None, init=False)
+    def __init__(self, grid: Grid, limits: bool = False) -> None:
+        self.grid, self.limits = grid, limits
+        self.units: dict[str, str] = {}  # of the columns read as numbers so far
+        self._scan = lru_cache(1)(partial(scan, limits=limits))  # a scan holds a second copy of the text
 
     def read(self, column: Column, is_feature: bool = False) -> tuple[Content, pd.Series]:
         """What the column holds, and its values. If it `is_feature`, numbers are taken as they are."""
         if pa.types.is_temporal(column.cells.type):
             return Content.DATE, column.cells.to_pandas(date_as_object=False)
-        if not column.is_text and not _holds_numbers(column.cells):
+        if not column.is_text and not holds_numbers(column.cells):
             return Content.TEXT, column.cells.to_pandas()
         first = self.grid.columns[:3]
         is_row_names = column.name == first[0].name and not column.is_named and any(c.is_named for c in first)
@@ -43,56 +39,42 @@ class ColumnReader:
                 return Content.ROW_NUMBERS, text
             if column.is_index:
                 return Content.IDENTIFIER, text
-        if column.levels and column.levels.ordered:
+        if column.levels is not None and column.is_ordered:
             return Content.CATEGORY, as_category(column)
         name = "row names" if is_row_names else column.name
-        is_plain = not column.is_text or _holds_booleans(column.cells)
-        is_numeric = not column.levels and (is_plain or self._scan(column).is_numeric)
+        is_numeric = column.levels is None and (not column.is_text or self._scan(column).is_numeric)
         # Numbers that show a decimal mark are no codes, and counting their cells would be slow.
         if not is_numeric or (column.is_text and not is_feature and not self._scan(column).votes):
             text = as_text(column.cells)
-            content = text_content(name, text.value_counts(sort=False), is_numeric)
+            content = text_content(name, counts := text.value_counts(sort=False), is_numeric)
+            if content in (Content.NUMBER, Content.CATEGORY) and is_numeric and _are_padded(column.cells):
+                return text_content(name, counts, False), text.astype("category")
             if content is Content.DATE:
                 return content, _to_dates(text)
             if content is not Content.NUMBER:
-                return content, as_category(column) if column.levels else text
-        values = self.numbers(column)
-        cells = self.with_limits(column, values)
-        content = Content.NUMBER if is_feature or cells.dtype == object else number_content(name, values)
+                return content, text if column.levels is None else as_category(column)
+        cells = self.numbers(column)
+        content = Content.NUMBER if is_feature or cells.dtype == "O" else number_content(name, cells.values)
         return content, cells if content in (Content.NUMBER, Content.SERIAL) else as_text(column.cells)
 
     def holds_levels(self, column: Column) -> bool:
         """Whether a feature of new rows is a category. They may be too few for a value to recur."""
-        if column.levels or not column.is_text or _holds_booleans(column.cells):
-            return bool(column.levels)
+        if column.levels is not None or not column.is_text:
+            return column.levels is not None
         found = self._scan(column)
-        if found.words.any():
+        if found.words.any() or found.above.any():
             return not found.is_numeric
         # With no number beside it, "none" is more likely a level than a missing value.
-        return not found.numbers.any() and bool(matches(found.text, "(?i:none)").any())
+        is_none = not found.numbers.any() and matches(found.text, "(?i:none)").any()
+        return bool(is_none) or _are_padded(column.cells)
 
-    def with_limits(self, column: Column, values: Floats) -> pd.Series:
-        """The column's `numbers`, with "<0.05" or "ND" in place of each that is below a limit."""
-        if self.limits and column.is_text:
-            found = self._scan(column)
-            if found.below.any() or found.undetected.any():
-                cells = values.astype(object)
-                cells[found.below] = [f"<{limit:.15g}" for limit in values[found.below]]
-                cells[found.undetected] = "ND"
-                return pd.Series(cells, dtype=object)
-        return pd.Series(values, copy=False)
-
-    def numbers(self, column: Column) -> Floats:
-        """The column as finite numbers and NaN, or an error that points at the first cell that is neither."""
-        cells, unit = column.cells, ""
-        if column.is_text and _holds_booleans(cells):
-            values = np.where(matches(cells, r"(?i)\s*true\s*"), 1.0, np.nan)
-            values[matches(cells, r"(?i)\s*false\s*")] = 0.0
-        elif column.is_text:
-            found = self._scan(column)
-            marks = set() if self.decimal or found.votes else self._file_marks
-            values, unit = to_numbers(self.grid, column, found, self.decimal, marks, self.hint)
-        elif _holds_numbers(cells):
+    def numbers(self, column: Column) -> pd.Series:
+        """Finite numbers, NaN and limits such as "<0.05", or an error that points at the first other cell."""
+        cells, unit, found = column.cells, "", self._scan(column) if column.is_text else None
+        if found:
+            marks = set() if self.grid.options.decimal or found.votes else self._file_marks
+            values, unit = to_numbers(self.grid, column, found, marks, _IF_A_CATEGORY * self.limits)
+        elif holds_numbers(cells):
             values = np.concatenate([[], *cells.cast(pa.float64(), safe=False).chunks])
         else:
             problem = f"is not a number: the column holds {cells.type}. Export it as numbers."
@@ -101,7 +83,12 @@ class ColumnReader:
             problem = "is infinite. Correct the cell, or empty it if the value is missing."
             raise self.grid.refuse(column, int(infinite.argmax()), problem)
         self.units[column.name] = unit or column.unit.replace("%", "percentage points")
-        return values
+        if not (found and (found.limits | found.undetected).any()):
+            return pd.Series(values, copy=False)
+        mixed = np.where(found.undetected, "ND", values.astype(object))
+        for at in np.flatnonzero(found.limits):
+            mixed[at] = f"{'>' if found.above[at] else '<'}{values[at]:.15g}"
+        return pd.Series(mixed, dtype=object)
 
     def frame(self, values: dict[str, pd.Series], id: Column | None) -> pd.DataFrame:
         """The columns that were read, with their units, and with `id` as the index."""
@@ -115,25 +102,14 @@ class ColumnReader:
         """Row names: integers if that loses nothing, otherwise the text as it was typed."""
         if pa.types.is_temporal(column.cells.type):
             names = column.cells.to_pandas(date_as_object=False)
-        else:
-            names = as_text(column.cells, missing=("",))
-            if names.str.fullmatch(r"0|-?[1-9][0-9]{0,17}", na=False).all():
-                names = names.astype("int64")
+        elif (names := as_text(column.cells)).str.fullmatch(r"0|-?[1-9][0-9]{0,17}", na=False).all():
+            names = names.astype("int64")
         for flawed, flaw in ((names.isna(), "is empty"), (names.duplicated() & names.notna(), "repeats {}")):
             if flawed.any():
                 row = int(flawed.argmax())
-                warn(
-                    f"{self.grid.source}, {self.grid.locate(row)}: the id column {column.name!r} "
-                    f"{flaw.format(shown(names[row]))}, so it does not tell all rows apart.",
-                    DataWarning,
-                )
+                place = f"{self.grid.source}, {self.grid.locate(row)}: the id column {column.name!r}"
+                warn(f"{place} {flaw.format(shown(names[row]))}, so it cannot tell rows apart.", DataWarning)
         return pd.Index(names, name=column.name)
-
-    def _scan(self, column: Column) -> Scan:
-        # Only the latest is kept, since a scan holds a second copy of the column's text.
-        if self._latest is None or self._latest[0] is not column:
-            self._latest = column, scan(column, self.limits)
-        return self._latest[1]
 
     @cached_property
     def _file_marks(self) -> set[str]:
@@ -141,7 +117,7 @@ class ColumnReader:
         return self.grid.seen_decimals.union(*(found.votes for found in scans if found.is_numeric))
 
 
-def as_text(cells: Cells, missing: tuple[str, ...] = MISSING) -> pd.Series:
+def as_text(cells: Cells) -> pd.Series:
     """The cells as trimmed text, with NaN for the missing ones."""
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
@@ -151,7 +127,7 @@ def as_text(cells: Cells, missing: tuple[str, ...] = MISSING) -> pd.Series:
         text = pc.utf8_trim_whitespace(cells.cast(TEXT))
     except pa.ArrowException:  # bytes, lists and other values with no plain spelling
         return pd.Series(cells.to_pylist(), dtype=object).map(str, na_action="ignore").astype("str")
-    return pd.Series(pc.if_else(pc.is_in(text, pa.array(missing, TEXT)), None, text), dtype="str")
+    return pd.Series(pc.if_else(pc.equal(text, ""), None, text), dtype="str")
 
 
 def as_category(column: Column) -> pd.Series:
@@ -159,23 +135,14 @@ def as_category(column: Column) -> pd.Series:
     if column.levels is None:
         return as_text(column.cells)
     cells = as_text(column.cells) if column.is_text else column.cells.to_pandas(integer_object_nulls=True)
-    levels = None  # sorted, where the file lists none
-    if column.is_text and column.levels.values:
-        levels = as_text(pa.chunked_array([column.levels.values], TEXT)).dropna().unique()
-    category = pd.Categorical(cells, levels, column.levels.ordered)
+    levels = as_text(text_cells(column.levels)).dropna().unique() if column.levels else None  # else sorted
+    category = pd.Categorical(cells, levels, column.is_ordered)
     return pd.Series(category.rename_categories(category.categories.infer_objects()))
 
 
-def _holds_numbers(cells: Cells) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
-    return any(test(cells.type) for test in tests)
-
-
-def _holds_booleans(text: Cells) -> bool:
-    pattern = rf"\s*(?:(?i:true|false)|{MISSING_NUMBER})\s*"
-    # The first cell rules out most columns without a pass over the rest.
-    fits = all(matches(pc.fill_null(part, ""), pattern).all() for part in (text[:1], text))
-    return fits and bool(matches(text, r"(?i)\s*(?:true|false)\s*").any())
+def _are_padded(text: Cells) -> bool:
+    """Whether the cells are all digits, and some have a leading zero that a number would lose."""
+    return bool(matches(text, r"\s*0[0-9]+\s*").any() and matches(text.drop_null(), r"\s*[0-9-]+\s*").all())
 
 
 def _to_dates(text: pd.Series) -> pd.Series:

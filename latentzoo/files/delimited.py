@@ -8,9 +8,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import batched, dropwhile, islice, pairwise
+from itertools import batched, count, dropwhile, islice, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -19,16 +19,16 @@ from pyarrow import csv as arrow_csv
 
 from latentzoo.arrays import Ints
 from latentzoo.errors import DataNotice, InputError, warn
-from latentzoo.files.formulas import unguarded, unguarded_cells
-from latentzoo.files.grid import FORMATS, TEXT, TOO_LARGE_REMEDY, Cells, Grid, Options, matches
-from latentzoo.files.layout import Row, find_header, is_blank, is_footnote
+from latentzoo.files.grid import FORMATS, TEXT, Cells, Grid, Options, matches, require_room, text_cells
+from latentzoo.files.layout import SAMPLE_ROWS, Row, find_header, is_blank, is_footnote
 from latentzoo.files.names import column_name, named_column
 from latentzoo.files.records import TextFile, as_utf8, detect_delimiter
-from latentzoo.files.spelling import MISSING, fitting_marks, is_number, plain_number
-from latentzoo.memory import require_memory
+from latentzoo.files.spelling import FORMULA_START, MISSING, fitting_marks, is_number, plain_number
+from latentzoo.tables.contents import names_an_identifier
+from latentzoo.tables.spellings import fold
 
 _HEAD_BYTES, _BLOCK_BYTES = 1 << 18, 1 << 20
-_SAMPLE_ROWS, _SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _BATCH_CELLS = 500, 4000, 30, 200_000
+_SAMPLE_CELLS, _MIN_SAMPLE_ROWS, _BATCH_CELLS = 4000, 30, 200_000
 # Digits that would change if they became a float: "007", or more of them than a float holds.
 _CODE = r"0[0-9]+$|[0-9]{16,}$"
 
@@ -50,10 +50,7 @@ class _Body:
         return f"line {next(islice(self.rows(), row, None)).line}"
 
 
-def read_delimited(
-    source: str, raw: memoryview, options: Options, keeps_spelling: Callable[[str], bool]
-) -> Grid:
-    """Read a text file. Columns whose name passes `keeps_spelling` stay text even if they hold numbers."""
+def read_delimited(source: str, raw: memoryview, options: Options, spelt: list[str] | None) -> Grid:
     data = as_utf8(source, raw, options.encoding)
     file = TextFile(source, data, options.delimiter or detect_delimiter(data))
     _require_memory(file, as_text=options.transpose)
@@ -63,24 +60,31 @@ def read_delimited(
     sample = top[header.n_rows_above_data :]
     body = _Body(file, _headings(file.source, header.headings, sample), header.n_rows_above_data, sample)
 
+    names, folded = map(column_name, body.headings, count()), set(map(fold, spelt or []))
     sampled = {
         at: {row.cells[at].strip() for row in sample if at < len(row.cells)}.difference(MISSING)
-        for at, heading in enumerate(body.headings)
-        if not keeps_spelling(column_name(heading, at))
+        for at, name in enumerate(names)
+        if not (spelt is None or fold(name) in folded or names_an_identifier(name))
     }
     readings = ([fitting_marks(value) for value in values] for values in sampled.values())
     marks = {fit[0] for fits in readings if all(fits) for fit in fits if len(fit) == 1}
     usual_decimal = "." if file.delimiter in ", " else None
     decimal = options.decimal or (None if len(marks) > 1 else next(iter(marks), usual_decimal))
-    cells, places = _read_with_arrow(body, _plain_columns(sampled, decimal), decimal or "."), None
+    cells, places = _read_with_arrow(body, _plain_columns(file, sampled, decimal), decimal or "."), None
     if cells is None:
         _require_memory(file, as_text=True)
         cells, places = _read_row_by_row(body)
     columns = [
-        named_column(unguarded(heading), at, unguarded_cells(cells[at]), unit=header.units.get(at, ""))
-        for at, heading in enumerate(body.headings)
+        named_column(heading, at, _unguarded(cells[at]), unit=header.units.get(at, ""))
+        for at, heading in enumerate(_unguarded(text_cells(body.headings)).to_pylist())
     ]
     return Grid(file.source, columns, body.locate, usual_decimal, marks, places)
+
+
+def _unguarded(cells: Cells) -> Cells:
+    """Without the apostrophe that keeps text from running as a formula."""
+    is_guarded = cells.type == TEXT and pc.any(pc.starts_with(cells, "'")).as_py()
+    return pc.replace_substring_regex(cells, f"^'({FORMULA_START})", r"\1") if is_guarded else cells
 
 
 def _require_memory(file: TextFile, *, as_text: bool) -> None:
@@ -88,8 +92,7 @@ def _require_memory(file: TextFile, *, as_text: bool) -> None:
     head = bytes(file.data[:_HEAD_BYTES])
     n_cells = len(re.findall(rb"[,;\t|]|\r\n?|\n", head))
     n_text_bytes = len(head) if as_text else len(head.translate(None, b"0123456789.,;+-\t|\r\n"))
-    n_bytes = len(file.data) / max(1, len(head)) * (20 * n_cells + 2 * n_text_bytes)
-    require_memory(n_bytes, f"Reading {file.source}", TOO_LARGE_REMEDY)
+    require_room(file.source, len(file.data) / max(1, len(head)) * (20 * n_cells + 2 * n_text_bytes))
 
 
 def _transposed(file: TextFile) -> TextFile:
@@ -105,7 +108,7 @@ def _transposed(file: TextFile) -> TextFile:
 
 def _top_rows(file: TextFile, header_line: int) -> list[Row]:
     top, n_cells = list[Row](), 0
-    for row in islice(file.rows(), header_line + _SAMPLE_ROWS):
+    for row in islice(file.rows(), header_line + SAMPLE_ROWS):
         top.append(row)
         n_cells += len(row.cells)
         if n_cells > _SAMPLE_CELLS and len(top) > header_line + _MIN_SAMPLE_ROWS:
@@ -137,11 +140,17 @@ def _headings(source: str, headings: list[str], sample: list[Row]) -> list[str]:
     return ["", *headings]
 
 
-def _plain_columns(sampled: dict[int, set[str]], decimal: str | None) -> set[int]:
+def _plain_columns(file: TextFile, sampled: dict[int, set[str]], decimal: str | None) -> set[int]:
     """The columns that Arrow may parse as numbers. The last may be the labels, so it stays text."""
     is_plain = re.compile(rf"(?!{_CODE}){plain_number(decimal or '.')}").fullmatch
     filled = [at for at, values in sampled.items() if values and decimal]
-    return {at for at in filled[:-1] if all(map(is_plain, sampled[at]))}
+    plain = {at for at in filled[:-1] if all(map(is_plain, sampled[at]))}
+    whole = {at for at in plain if all(map(str.isdecimal, sampled[at]))}
+    # The first code with a leading zero may lie far below the sample.
+    padded = rf'[\r\n{re.escape(file.delimiter)}][ "]*0[0-9]+[ "]*(?:[\r\n{re.escape(file.delimiter)}]|$)'
+    ends = pa.py_buffer(np.array([0, len(file.data)], np.int64))
+    data = pa.Array.from_buffers(TEXT, 1, [None, ends, pa.py_buffer(file.data)])
+    return plain - whole if whole and pc.match_substring_regex(data, padded)[0].as_py() else plain
 
 
 def _read_with_arrow(body: _Body, numeric: set[int], decimal: str) -> list[Cells] | None:
@@ -203,7 +212,5 @@ def _uneven(body: _Body, row: Row, n_named: int) -> InputError:
         problem = "its tabs seem to be doubled. Set delimiter to 'space', which takes a run of them as one"
     else:
         problem = f"cell {n_named + 1} has no heading. Set delimiter, or quote cells that hold it"
-    return InputError(
-        f"{body.file.source}, line {row.line}: the row has {len(row.cells)} cell(s) for {n_named} column(s), "
-        f"so {problem}."
-    )
+    counts = f"the row has {len(row.cells)} cell(s) for {n_named} column(s)"
+    return InputError(f"{body.file.source}, line {row.line}: {counts}, so {problem}.")

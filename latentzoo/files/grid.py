@@ -2,10 +2,11 @@
 
 import codecs
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,12 @@ import pyarrow.compute as pc
 
 from latentzoo.arrays import Bools, Ints
 from latentzoo.errors import InputError
+from latentzoo.memory import require_memory
 
 type Cells = pa.ChunkedArray
 
 TEXT = pa.large_string()
-FORMATS = "CSV, Excel, OpenDocument, Parquet, Stata, SPSS or ARFF"
-TOO_LARGE_REMEDY = "Split the file, or save fewer rows or columns."
+FORMATS = "CSV, Excel, OpenDocument, Parquet, Stata, SPSS, SAS or ARFF"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Options:
     sheet: str | None = None
     header_line: int | None = None
     transpose: bool = False
+    na_values: object = None
     expects_header: bool = True  # False if the columns that are wanted have no names
 
     def __post_init__(self) -> None:
@@ -51,18 +53,8 @@ class Options:
             try:
                 "a".encode(self.encoding)
             except (LookupError, TypeError, UnicodeError):
-                raise InputError(
-                    f"encoding must be a name such as 'cp1252', not {self.encoding!r}."
-                ) from None
+                raise InputError(f"encoding must be a name like 'cp1252', not {self.encoding!r}.") from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
-
-
-@dataclass(frozen=True)
-class Levels:
-    """A category's levels, as the file lists them."""
-
-    values: list[object]
-    ordered: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +66,9 @@ class Column:
     is_named: bool = True
     is_index: bool = False  # a Parquet file says which columns were a pandas index
     stored_numbers: Bools | None = None  # which of a spreadsheet's cells are true numbers, not text
-    levels: Levels | None = None  # if the file says that the column is a category
+    levels: list[str] | None = None  # if the file stores a category; empty if it does not list them
+    is_ordered: bool = False
+    labels: Mapping[Any, str] = field(default_factory=dict)  # of the codes in a statistical package's file
     unit: str = ""  # from a row of units under the header
     is_partition: bool = False  # whether it comes from the names of a data set's folders
 
@@ -93,6 +87,7 @@ class Grid:
     usual_decimal: str | None = None  # what the format implies when no number shows the decimal mark
     seen_decimals: set[str] = field(default_factory=set)  # the marks of columns that are already numbers
     places: Ints | None = None  # each row's position if empty rows are counted too
+    options: Options = field(default_factory=Options)
 
     def refuse(self, column: Column, row: int, problem: str) -> InputError:
         """The error for one cell. `problem` continues a sentence that starts with the cell's content."""
@@ -113,6 +108,26 @@ def parsing(source: object, kind: str) -> Iterator[None]:
     except Exception as error:
         reason = shown(str(error) or repr(error), 160)
         raise InputError(f"{source} is damaged or is not {kind}: {reason}. Export it again.") from error
+
+
+def require_room(source: object, n_bytes: float) -> None:
+    require_memory(n_bytes, f"Reading {source}", "Split the file, or save fewer rows or columns.")
+
+
+def holds_numbers(cells: Cells) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
+    return any(test(cells.type) for test in tests)
+
+
+def simplified(cells: Cells) -> Cells:
+    """Typed values as text, numbers or dates. A duration is a number of days."""
+    if isinstance(cells.type, pa.ExtensionType):  # such as pandas's intervals and periods
+        return text_cells(cells.to_pandas().astype(object).map(str, na_action="ignore"))
+    if pa.types.is_decimal(cells.type):
+        return cells.cast(TEXT).cast(pa.float64())  # a direct cast does not round to the nearest float
+    if pa.types.is_duration(cells.type):
+        return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "D")])
+    return cells.cast(TEXT) if pa.types.is_time(cells.type) or cells.type == pa.string() else cells
 
 
 def text_cells(values: Iterable[str | None]) -> Cells:

@@ -21,6 +21,30 @@ _GAPS = (".", "\\N")  # as Stata, SAS and databases export a missing value
 _MOST_GRADES = 20
 
 
+def target_labels(reader: ColumnReader, columns: list[Column], target: Column | None) -> pd.Series:
+    """The labels in the target, or else in the column that is likeliest to hold them."""
+    source, named = reader.grid.source, {column.name: column for column in columns}
+    if len(columns) < 2:
+        only = f"has only {quoted(named) or 'ignored ones'}"
+        raise InputError(f"{source} needs labels and numbers, but {only}. Check delimiter and ignore.")
+
+    def counts_of(name: str) -> pd.Series:
+        with quietly():
+            return clean_labels(reader, named[name]).value_counts(sort=False)
+
+    words = []
+    if not target and reader.grid.options.transpose and why_not_classes(counts_of(columns[-1].name), True):
+        tops = {name: counts_of(name) for name in list(named)[:5]}  # where such files keep their classes
+        words = [name for name, n in tops.items() if n.index.dtype == "str" and 2 * len(n) <= n.sum()]
+    among, partitions = words if len(words) == 1 else list(named), [c.name for c in columns if c.is_partition]
+    column = target or named[choose_target(source, among, partitions, counts_of)]
+    labels = clean_labels(reader, column, is_named=bool(target))
+    if problem := why_not_classes(labels.value_counts(sort=False), is_default=not target):
+        role = f"{'the target' if target else 'the last column'}, {column.name!r}"
+        raise InputError(f"{source}: {role}, {problem}. Set target to the column of classes.")
+    return labels
+
+
 def clean_labels(reader: ColumnReader, column: Column, *, is_named: bool = False) -> pd.Series:
     """The labels as text, integers or booleans, with gaps kept as gaps. Measurements come back as floats.
 
@@ -28,7 +52,7 @@ def clean_labels(reader: ColumnReader, column: Column, *, is_named: bool = False
     A column that the file stores as ordered gives an ordered category.
     """
     labels = _plain_labels(reader, column, is_named)
-    if not (column.levels and column.levels.ordered) or labels.dtype.kind == "f":
+    if column.levels is None or not column.is_ordered or labels.dtype.kind == "f":
         return labels
     rising = as_category(column).cat.codes.to_numpy().argsort()
     return retyped(labels, ordered_type(labels.iloc[rising].dropna().unique()))
@@ -50,20 +74,19 @@ def _plain_labels(reader: ColumnReader, column: Column, is_named: bool) -> pd.Se
     typed = pd.Series(column.cells, dtype="str") if column.is_text else as_text(column.cells)
     typed = typed.astype("category").rename(column.name)
     counts = typed.value_counts(sort=False).reindex(typed.dropna().unique())
-    if _are_measurements(counts.index) and ((numbers := reader.numbers(column)) % 1 > 0).any():
-        values = pd.Series(numbers, name=column.name)
+    if _are_measurements(counts.index) and ((values := reader.numbers(column).rename(column.name)) % 1).any():
         if not is_named or values.nunique() > min(_MOST_GRADES, values.count() / 2):
             return values
         return values.map("{:.15g}".format, na_action="ignore").astype("str")
     place = f"{reader.grid.source}, column {column.name!r}"
-    clean = relabelled(typed, spelt_labels(place, counts, is_declared=column.levels is not None))
+    clean = relabelled(typed, spelt_labels(place, counts, is_declared=column.levels is not None, na=[""]))
     # The nullable types are needed only where there are gaps.
     return clean if clean.hasnans or clean.dtype.kind == "O" else clean.astype(clean.dtype.numpy_dtype)
 
 
-def spelt_labels(place: str, counts: pd.Series, *, is_declared: bool) -> pd.Series:
+def spelt_labels(place: str, counts: pd.Series, is_declared: bool, na: Iterable[str] = MISSING) -> pd.Series:
     """The label that each spelling stands for, given how often each occurs. Declared ones are not merged."""
-    present = {text: n for text, n in counts.items() if n and tidy(text) not in (*MISSING, *_GAPS)}
+    present = {text: n for text, n in counts.items() if n and tidy(text) not in (*na, *_GAPS)}
     if gaps := quoted(text for text in counts.index if tidy(text) in _GAPS):
         warn(f"{place}: read {gaps} as a missing label.", DataNotice)
     usual = commonest(present)
@@ -76,9 +99,8 @@ def spelt_labels(place: str, counts: pd.Series, *, is_declared: bool) -> pd.Seri
 
 def relabelled(typed: pd.Series, labels: pd.Series) -> pd.Series:
     codes, spellings = pd.factorize(typed)
-    return pd.Series(
-        labels.reindex(spellings).array.take(codes, allow_fill=True), typed.index, name=typed.name
-    )
+    cells = labels.reindex(spellings).array.take(codes, allow_fill=True)
+    return pd.Series(cells, typed.index, name=typed.name)
 
 
 def choose_target(
@@ -91,9 +113,7 @@ def choose_target(
         return last
     if named and named[-1] in partitions:
         return named[-1]
-    with quietly():
-        counts = counts_of(last)
-    if why_not_classes(counts, is_default=True):
+    if why_not_classes(counts := counts_of(last), is_default=True):
         return names[-1]
     if named and counts.index.dtype.kind == "i" and len(counts) > 2:
         problem = f"the last column, {last!r}, holds numbers, and another is called {named[-1]!r}"
@@ -101,7 +121,7 @@ def choose_target(
     return last
 
 
-def why_not_classes(counts: pd.Series, *, is_default: bool) -> str | None:
+def why_not_classes(counts: pd.Series, is_default: bool) -> str | None:
     """What is wrong with the labels that have these counts, if anything."""
     values, n_labels = counts.index, counts.sum()
     if not n_labels:
@@ -116,7 +136,7 @@ def why_not_classes(counts: pd.Series, *, is_default: bool) -> str | None:
 
 
 def _are_measurements(spellings: Iterable[str]) -> bool:
-    texts = [text.strip() for text in spellings if tidy(text) not in (*MISSING, *_GAPS)]
+    texts = [text.strip() for text in spellings if tidy(text) not in _GAPS]
     numbers = [text for text in texts if fitting_marks(text)]
     has_fractions = any(re.search(r"[.,][0-9]*[1-9]|[eE]-", text) for text in numbers)
     return has_fractions and len(numbers) > 0.9 * len(texts)

@@ -6,18 +6,20 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from latentzoo.errors import DataNotice, InputError, warn
 from latentzoo.files.grid import Grid, Options, shown
 from latentzoo.files.names import names_the_class
-from latentzoo.files.spelling import UNIT, is_below_limit, is_missing_number, is_number
+from latentzoo.files.spelling import UNIT, is_beyond_limit, is_missing_number, is_number
 
 _BLANK = re.compile(r"\s*|[-=_*\s]{4,}|---|```\w*")
 _UNIT_LABEL = re.compile(rf"\(.*\)|\[.*\]|(?:in )?(?:{UNIT})|units?")
 _TOTALS = r"(grand )?totals?|sum|mean|median|average|summe|gesamt|sd|std|std?\.? ?dev"
 _SUMMARY = re.compile(rf"(?i)({_TOTALS}|(?P<name>min|max|n))\.?:?")
 _FRACTION = re.compile(r"[+-]?\d+[.,]\d+")
-_MAX_FOOTER_ROWS = 20
-_MAX_PROFILED_COLUMNS = 200
+SAMPLE_ROWS, _MAX_FOOTER_ROWS, _MAX_PROFILED_COLUMNS = 500, 20, 200
 
 
 class Row(NamedTuple):
@@ -74,21 +76,15 @@ class _Profile:
             return True
         if 3 * sum(map(bool, cells)) > 2 * len(cells) and any(map(_FRACTION.fullmatch, cells)):
             return True  # data with a stray word, which must not be taken for the header
-        return (
-            self.has_known_label(cells)
-            and self.n_words(cells) <= max(1, n_numbers)
-            and sum(map(bool, cells)) > 1
-        )
+        is_filled = sum(map(bool, cells)) > 1
+        return is_filled and self.has_known_label(cells) and self.n_words(cells) <= max(1, n_numbers)
 
     def is_units(self, cells: list[str]) -> bool:
         units = [cells[at] for at in self.numeric if not is_missing_number(cells[at])]
         # Dashes alone mean "no unit", unless the data has rows like that too.
         only_dashes = set(cells) <= {"", "-"} and not self.has_dashes
-        return (
-            (bool(units) or only_dashes)
-            and not self.has_known_label(cells)
-            and all(_UNIT_LABEL.fullmatch(unit) and not is_number(unit) for unit in units)
-        )
+        are_units = all(_UNIT_LABEL.fullmatch(unit) and not is_number(unit) for unit in units)
+        return (bool(units) or only_dashes) and are_units and not self.has_known_label(cells)
 
 
 def find_header(source: str, rows: list[Row], options: Options, line_word: str) -> Header:
@@ -97,6 +93,10 @@ def find_header(source: str, rows: list[Row], options: Options, line_word: str) 
         raise InputError(f"{source} is empty. It needs a header and at least one row of data.")
     if options.header_line == 0:
         return Header([], 0)
+
+    if (options.header_line or rows[0].line) == rows[0].line and (n_extra := _n_survey_rows(rows)):
+        warn(f"{source}: left out the rows of questions under the Qualtrics header.", DataNotice)
+        return Header(rows[0].cells, 1 + n_extra)
 
     skipped = 0 if options.header_line else _n_comments(rows)
     rows = rows[skipped:]
@@ -108,9 +108,7 @@ def find_header(source: str, rows: list[Row], options: Options, line_word: str) 
         if profile.is_data(table[at]) and (
             not options.expects_header or (at < len(rows) - 1 and _is_observation(place, table[at], profile))
         ):
-            warn(
-                f"{source} has no header, so its columns are called column_1, column_2 and so on.", DataNotice
-            )
+            warn(f"{source} has no header, so its columns are column_1, column_2 and so on.", DataNotice)
             return Header([], skipped + at)
     elif (at := next((at for at, row in enumerate(rows) if row.line == options.header_line), -1)) < 0:
         raise InputError(f"{source} has no header at {line_word} {options.header_line}. Check header_line.")
@@ -122,6 +120,14 @@ def find_header(source: str, rows: list[Row], options: Options, line_word: str) 
     if (n_above := at + 1 + bool(units)) == len(rows):
         raise InputError(f"{source} has no rows of data below its header ({line_word} {rows[-1].line}).")
     return Header(rows[at].cells, skipped + n_above, units)
+
+
+def _n_survey_rows(rows: list[Row]) -> int:
+    """How many rows Qualtrics added under the header: the questions, and in a CSV file their codes."""
+    if len(rows) > 3 and any(re.match(r"""\s*\{["']ImportId""", cell) for cell in rows[2].cells):
+        return 2
+    pairs = set(zip(rows[0].cells, rows[1].cells, strict=False)) if len(rows) > 2 else set()
+    return int(bool(pairs & {("ResponseId", "Response ID"), ("StartDate", "Start Date")}))
 
 
 def _n_comments(rows: list[Row]) -> int:
@@ -151,7 +157,7 @@ def _likeliest_header(rows: list[Row], table: list[list[str]], profile: _Profile
         return next((at for at, cells in enumerate(table) if 2 * sum(map(bool, cells)) > len(cells)), 0)
     n_filled = [sum(map(bool, cells)) for cells in table[: first_data + 1]]
     n_names = [
-        len({cell for cell in cells if cell and not is_number(cell) and not is_below_limit(cell)})
+        len({cell for cell in cells if cell and not is_number(cell) and not is_beyond_limit(cell)})
         for cells in table[:first_data]
     ]
     # A header may lack one name, that of the row numbers; a title fills far fewer cells than the data.
@@ -176,22 +182,14 @@ def _is_observation(place: str, cells: list[str], profile: _Profile) -> bool:
     if len(numbers) > 1 and numbers == [str(count) for count in range(len(numbers))]:
         return False
     names = [cell for cell in cells if cell and not is_number(cell) and not is_missing_number(cell)]
-    remedy = (
-        f"Set header_line to {place.split()[-1]} if it names the columns, or to 0 if the table has no header."
-    )
-    if not (names and (profile.n_words(cells) or profile.repeated) and _is_monotone(numbers)):
+    remedy = f"Set header_line to {place.split()[-1]} if it names the columns, or to 0 if there is no header."
+    steps = np.diff(pd.to_numeric([number.replace(",", ".") for number in numbers], errors="coerce"))
+    is_monotone = (steps > 0).all() or (steps < 0).all()
+    if not (names and (profile.n_words(cells) or profile.repeated) and is_monotone):
         raise InputError(f"{place}: this could be a header or a row of data. {remedy}")
     if not any(map(names_the_class, names)):
         warn(f"{place}: this row of numbers was taken for the header. {remedy}", DataNotice)
     return False
-
-
-def _is_monotone(numbers: list[str]) -> bool:
-    try:
-        values = [float(number.replace(",", ".")) for number in numbers]
-    except ValueError:
-        return False
-    return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
 
 
 def has_samples_in_columns(grid: Grid, target: str | None) -> bool:
@@ -201,9 +199,8 @@ def has_samples_in_columns(grid: Grid, target: str | None) -> bool:
     )
     rows = list(zip(*rest, strict=True))
     words = [row for row in rows if not any(map(is_number, row)) and 2 <= len(set(row)) <= len(row) / 2]
-    return (target in first[1:] or bool(words)) and 2 * sum(all(map(is_number, row)) for row in rows) >= len(
-        rows
-    ) > 0
+    n_numeric = sum(all(map(is_number, row)) for row in rows)
+    return (target in first[1:] or bool(words)) and 2 * n_numeric >= len(rows) > 0
 
 
 def without_footer(grid: Grid) -> Grid:
@@ -225,9 +222,7 @@ def _footer_words(grid: Grid, row: int) -> str:
     """The words that mark a row as a total or a footnote, or nothing if it is data."""
     values = [column.cells[row].as_py() for column in grid.columns]
     cells = ["" if value is None else str(value).strip() for value in values]
-    words = [
-        (at, cell) for at, cell in enumerate(cells) if not is_missing_number(cell) and not is_number(cell)
-    ]
+    words = [(at, cell) for at, cell in enumerate(cells) if not (is_missing_number(cell) or is_number(cell))]
     if len(words) != 1:
         return ""
     position, text = words[0]

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from latentzoo.errors import InputError
@@ -12,6 +12,12 @@ from latentzoo.words import quoted
 
 # What pandas, Dask and readr call a column that has no name.
 _PLACEHOLDER = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|__null_dask_index__")
+
+
+def as_names(names: object) -> list[str]:
+    """An argument that may be one name, several or none."""
+    several = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [str(name) for name in several if name is not None]
 
 
 def column_name(heading: str, position: int) -> str:
@@ -33,30 +39,22 @@ def find_columns(source: str, names: Sequence[str], wanted: Sequence[str], purpo
     alike: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         alike.setdefault(fold(name), []).append(at)
-    present = set(names)
+    present, found, missing = set(names), [], []
     exact = {name: name if name in present else tidy(name) for name in wanted}
     claimed = set(exact.values())
-
-    found, missing = [], []
     for name in wanted:
         similar = alike.get(fold(name), [])
-        candidates = [at for at in similar if names[at] == exact[name]] or [
-            at for at in similar if names[at] not in claimed
-        ]
-        if len(candidates) > 1:
+        same = [at for at in similar if names[at] == exact[name]]
+        if len(candidates := same or [at for at in similar if names[at] not in claimed]) > 1:
             both = quoted(names[at] for at in candidates)
             raise InputError(f"{source}: {name!r} could be any of the columns {both}. Rename one.")
-        if candidates:
-            found.append(candidates[0])
-        else:
-            missing.append(name)
+        found += candidates
+        missing += [] if candidates else [name]
     if missing:
         unclaimed = [name for at, name in enumerate(names) if at not in found]
         close = difflib.get_close_matches(missing[0], unclaimed, n=1, cutoff=0.75)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise InputError(
-            f"{source} has no column {quoted(missing, 50)}{purpose}.{hint} Its columns are {quoted(names)}."
-        )
+        hint = f"{f' Did you mean {close[0]!r}?' if close else ''} Its columns are {quoted(names)}."
+        raise InputError(f"{source} has no column {quoted(missing, 50)}{purpose}.{hint}")
     if len(set(found)) < len(found):
         twice = next(names[at] for at in found if found.count(at) > 1)
         raise InputError(f"{source}: column {twice!r} is asked for twice. Name each column once.")

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import DataNotice, warn
 from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, text_cells
-from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, any_number, respell
+from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, MORE_THAN, any_number, respell
 from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED, words_are_strays
 
 # A loose sieve, so that only cells which might be an unusual spelling of a number are handled one by one.
 _NEARLY_A_NUMBER = r"\p{Pd}|[^\pL\pN]*\p{Nd}[\p{Nd}\p{Po}\p{Pf}\pZ]*(?:[eE].?\d+)?[^\p{Nd}]{0,9}[23]?"
-_LIMIT = rf"{LESS_THAN}[\s\pZ]*([^\pL]*\p{{Nd}}.*)"
+_LIMIT = rf"(?:{LESS_THAN}|{MORE_THAN})[\s\pZ]*([^\pL]*\p{{Nd}}.*)"
 _EITHER_READING = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _MARK_NAMES = {".": "point", ",": "comma"}
 
@@ -30,7 +30,8 @@ class Scan:
     fits: dict[str, Bools]  # for each decimal mark, the cells that are numbers under it
     stored: Bools
     units: Cells | None
-    below: Bools  # cells such as "<0.05", whose text is the limit
+    limits: Bools  # cells such as "<0.05" and ">1000", whose text is the limit
+    above: Bools  # the latter among them
     undetected: Bools  # cells such as "ND", which do not count as filled
 
     @property
@@ -44,7 +45,7 @@ class Scan:
     @property
     def is_numeric(self) -> bool:
         """Whether any words are strays among numbers, rather than the column being text."""
-        if (self.below | self.undetected).any() and not (self.numbers & ~self.below).any():
+        if (self.limits | self.undetected).any() and not (self.numbers & ~self.limits).any():
             return False  # "<3" beside ">=3" names a level
         if not self.words.any():
             return True
@@ -59,20 +60,19 @@ class Scan:
 
 
 def scan(column: Column, limits: bool = False) -> Scan:
-    """Without `limits`, a cell below a limit is a word like any other."""
+    """Without `limits`, a cell beyond a limit is a word like any other."""
     text = pc.utf8_trim_whitespace(pc.fill_null(column.cells, ""))
-    below = undetected = np.zeros(len(text), dtype=bool)
+    bounds = above = undetected = stored = np.zeros(len(text), dtype=bool)
+    if _holds_booleans(text):
+        text = pc.replace_substring_regex(pc.replace_substring_regex(text, "(?i)true", "1"), "(?i)false", "0")
     if limits:
-        below, undetected = matches(text, _LIMIT), matches(text, NOT_DETECTED)
-        if below.any() or undetected.any():
+        bounds, undetected = matches(text, _LIMIT), matches(text, NOT_DETECTED)
+        if bounds.any() or undetected.any():
+            above = bounds & matches(text, f"{MORE_THAN}.*")
             text = pc.replace_substring_regex(text, f"^(?:{_LIMIT}|{NOT_DETECTED})$", r"\1")
-    stored = (
-        np.zeros(len(text), dtype=bool)
-        if column.stored_numbers is None
-        else column.stored_numbers[: len(text)]
-    )
-    fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
-    units = None
+    if column.stored_numbers is not None:
+        stored = column.stored_numbers[: len(text)] & as_mask(column.cells.is_valid())
+    fits, units = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}, None
     words = ~(fits["."] | fits[","])
     if words.any() and (unusual := words & matches(text, _NEARLY_A_NUMBER)).any():
         numbers, suffixes = zip(*map(respell, text.filter(unusual).to_pylist()), strict=True)
@@ -80,7 +80,12 @@ def scan(column: Column, limits: bool = False) -> Scan:
         units = _replace(pa.chunked_array([pa.repeat(pa.scalar("", TEXT), len(text))]), unusual, suffixes)
         fits = {mark: matches(text, any_number(mark)) | stored for mark in DECIMAL_MARKS}
     filled = ~matches(text, MISSING_NUMBER) if words.any() else ~words
-    return Scan(text, filled, fits, stored, units, below, undetected)
+    return Scan(text, filled, fits, stored, units, bounds, above, undetected)
+
+
+def _holds_booleans(text: Cells) -> bool:
+    # The first cell rules out most columns without a pass over the rest.
+    return all(matches(part, f"(?i:true|false)|{MISSING_NUMBER}").all() for part in (text[:1], text))
 
 
 def _replace(text: Cells, rows: Bools, replacements: tuple[str, ...]) -> Cells:
@@ -88,15 +93,13 @@ def _replace(text: Cells, rows: Bools, replacements: tuple[str, ...]) -> Cells:
     return pa.chunked_array([replaced])
 
 
-def to_numbers(
-    grid: Grid, column: Column, found: Scan, decimal: str | None, file_marks: set[str], hint: str
-) -> tuple[Floats, str]:
-    """The numbers and their unit. `file_marks` are the decimal marks that the file's other numbers show."""
+def to_numbers(grid: Grid, column: Column, found: Scan, marks: set[str], hint: str) -> tuple[Floats, str]:
+    """The numbers and their unit. `marks` are the decimal marks that the file's other numbers show."""
     if found.words.any():
         remedy = "Correct the cell, empty it if the value is missing, or ignore the column."
         raise grid.refuse(column, int(found.words.argmax()), f"is not a number. {remedy}{hint}")
 
-    mark = decimal or _decimal_mark(grid, column, found, file_marks)
+    mark = (decimal := grid.options.decimal) or _decimal_mark(grid, column, found, marks)
     if (misfits := found.filled & ~found.fits[mark]).any():
         expected = f"decimal={mark!r} was given" if decimal else "the column's other numbers have one"
         problem = f"is not a number with a decimal {_MARK_NAMES[mark]}, though {expected}. Use one style."
@@ -114,14 +117,12 @@ def _decimal_mark(grid: Grid, column: Column, found: Scan, file_marks: set[str])
     if votes := found.votes:
         return votes.most_common(1)[0][0]
     doubtful = matches(found.text, _EITHER_READING) & ~found.stored
-    if not doubtful.any():
-        return "."
-    if len(file_marks) == 1:
+    if doubtful.any() and len(file_marks) == 1:
         return next(iter(file_marks))
     if grid.usual_decimal == ".":
-        doubtful &= as_mask(pc.match_substring(found.text, ","))
-        if not doubtful.any():
-            return "."
+        doubtful &= matches(found.text, ".*,.*")
+    if not doubtful.any():
+        return "."
     problem = "could have three decimals or a thousands separator. Set decimal to '.' or ',' to say which."
     raise grid.refuse(column, int(doubtful.argmax()), problem)
 

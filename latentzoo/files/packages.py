@@ -1,55 +1,59 @@
-"""Reading the files of statistical packages, whose value labels become categories."""
+"""Reading the files of statistical packages."""
 
 import io
 import re
 
 import pandas as pd
 import pyarrow as pa
+import pyreadstat
 
-from latentzoo.files.grid import Grid, Options, parsing
-from latentzoo.files.parquet import typed_grid
+from latentzoo.files.grid import Grid, Options, parsing, simplified
+from latentzoo.files.names import named_column
 from latentzoo.files.records import as_utf8
 
-# The reader knows no dates, and would round what is declared an integer.
-_READ_AS_TEXT = re.compile(r"""(?im)^(\s*@attribute\s+(?:'.*'|".*"|\S+)\s+)(?:date|integer)\b.*""")
+_READERS = {"Stata": "read_dta", "SPSS": "read_sav", "SAS": "read_sas7bdat", "XPORT": "read_xport"}
+_ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+(?:(['"])((?:\\.|.)*?)\1|([^\s{]+))[ \t]*(.*\S)""")
+_JAVA_DATES = {"yyyy": "%Y", "yy": "%y", "MMM": "%b", "EEE": "%a", "M": "%m", "d": "%d", "H": "%H", "h": "%I"}
+_JAVA_DATES |= {"m": "%M", "s": "%S", "S": "%f", "a": "%p", "Z": "%z", "X": "%z", "'": ""}
 
 
 def read_package(source: str, kind: str, raw: memoryview, options: Options) -> Grid:
-    """`kind` is "Stata", "SPSS" or "ARFF"."""
     text = str(as_utf8(source, raw, options.encoding), "utf-8-sig") if kind == "ARFF" else ""
-    with parsing(source, f"a file in {kind}'s format"):
+    with parsing(source, f"a file in {kind}'s format, in {options.encoding or 'its stated encoding'}"):
         if kind == "ARFF":
-            frame = _arff(text)
+            frame, known = _arff(text)
         else:
-            frame = (
-                _spss(raw, options)
-                if kind == "SPSS"
-                else pd.read_stata(io.BytesIO(raw), order_categoricals=False)
-            )
-        for name, cells in frame.select_dtypes("category").items():
-            if not all(isinstance(level, str) for level in cells.cat.categories):  # ages, and "refused"
-                frame[name] = cells.astype(object).map(str, na_action="ignore")
-        table = pa.Table.from_pandas(frame, preserve_index=False)
-    return typed_grid(source, table, lambda row: f"row {row + 1}", [table], [])
+            encoding = options.encoding and options.encoding.replace("_", "-")  # as iconv spells it
+            frame, about = getattr(pyreadstat, _READERS[kind])(io.BytesIO(raw), encoding=encoding)
+            known = {
+                name: {"labels": labels, "is_ordered": about.variable_measure[name] == "ordinal"}
+                for name, labels in about.variable_value_labels.items()
+            }
+        columns = [
+            named_column(name, at, simplified(pa.chunked_array([pa.array(cells)])), **known.get(name, {}))
+            for at, (name, cells) in enumerate(frame.items())
+        ]
+    return Grid(source, columns, lambda row: f"row {row + 1}", usual_decimal=".")
 
 
-def _arff(text: str) -> pd.DataFrame:
+def _arff(text: str) -> tuple[pd.DataFrame, dict[str, dict[str, object]]]:
+    """The reader trips over tabs and quotes in names, knows no dates and rounds integers, so it sees none."""
     import arff
 
-    content = arff.loads(_READ_AS_TEXT.sub(r"\1string", text))
-    frame = pd.DataFrame(content["data"], columns=[name for name, _ in content["attributes"]])
-    return frame.astype(
-        {name: pd.CategoricalDtype(kind) for name, kind in content["attributes"] if isinstance(kind, list)}
-    )
+    def plain(line: re.Match[str]) -> str:
+        kind = re.sub("(?i)^date.*", "string", re.sub("(?i)^integer.*", "real", line[4]))
+        return f"@attribute a{line.start()} {kind}"
+
+    content = arff.loads(re.sub(r"(?im)^[ \t]*@relation\s.*", "@relation r", _ATTRIBUTE.sub(plain, text)))
+    lines = [(bare or re.sub(r"\\(.)", r"\1", own), kind) for _, own, bare, kind in _ATTRIBUTE.findall(text)]
+    frame = pd.DataFrame(content["data"], columns=[name for name, _ in lines])
+    for name, kind in lines:
+        if date := re.fullmatch(r"""(?i)date\s*(['"]?)(.*)\1""", kind):
+            style = re.sub(r"(?!T)([A-Za-z'])\1*", _date_field, date[2]) or "ISO8601"
+            frame[name] = pd.to_datetime(frame[name], format=style, utc="%z" in style)
+    kinds = zip(frame, content["attributes"], strict=True)
+    return frame, {name: {"levels": kind} for name, (_, kind) in kinds if isinstance(kind, list)}
 
 
-def _spss(raw: memoryview, options: Options) -> pd.DataFrame:
-    from pyreadstat import read_sav
-
-    frame, about = read_sav(io.BytesIO(raw), encoding=options.encoding)
-    for name, labels in about.variable_value_labels.items():
-        # The reader's own ordered categories turn a value without a label into a gap.
-        cells = frame[name].map(lambda value, labels=labels: labels.get(value, value))
-        levels = pd.unique(cells.iloc[frame[name].dropna().sort_values().index])
-        frame[name] = pd.Categorical(cells, levels, ordered=about.variable_measure[name] == "ordinal")
-    return frame
+def _date_field(letters: re.Match[str]) -> str:
+    return _JAVA_DATES.get(letters[0], _JAVA_DATES.get(letters[1], letters[0]))

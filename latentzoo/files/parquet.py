@@ -1,7 +1,6 @@
 """Reading a Parquet file, or a folder of Parquet parts."""
 
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,8 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from latentzoo.errors import InputError
-from latentzoo.files.grid import TEXT, TOO_LARGE_REMEDY, Cells, Grid, Levels, parsing, text_cells
+from latentzoo.files.grid import TEXT, Grid, parsing, require_room, simplified
 from latentzoo.files.names import named_column
-from latentzoo.memory import require_memory
 from latentzoo.words import quoted
 
 _SUFFIXES = (".parquet", ".pq", ".parq")
@@ -21,7 +19,7 @@ _LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json
 
 def read_parquet(path: Path) -> Grid:
     parts = folder_parts(path) if path.is_dir() else [path]
-    require_memory(sum(map(bytes_needed, parts)), f"Reading {path}", TOO_LARGE_REMEDY)
+    require_room(path, sum(map(bytes_needed, parts)))
 
     def locate(row: int) -> str:
         at = int(np.searchsorted(starts, row, side="right")) - 1
@@ -29,9 +27,29 @@ def read_parquet(path: Path) -> Grid:
 
     with parsing(path, "one Parquet table"):
         data = dataset(path, parts)
-        stored = [part.to_table(columns=_dictionaries(part.physical_schema)) for part in data.get_fragments()]
-        starts = np.cumsum([0, *map(len, stored)])
-        return typed_grid(str(path), data.to_table(), locate, stored, data.partitioning.schema.names)
+        table, fragments = data.to_table(), list(data.get_fragments())
+        starts = np.cumsum([0, *(part.metadata.num_rows for part in fragments)])
+        stored = table.schema.pandas_metadata or {}
+        # Parquet gives back a category of numbers as plain numbers, and only pandas's record tells.
+        known = {
+            one["field_name"]: {"levels": [], "is_ordered": one["metadata"]["ordered"]}
+            for one in stored.get("columns", [])
+            if one["pandas_type"] == "categorical"
+        }
+        dictionaries = (one for one in fragments[0].physical_schema if pa.types.is_dictionary(one.type))
+        known |= {one.name: _levels(fragments, one) for one in dictionaries}
+        # pandas stores its index last, where it would be taken for the labels, or as its ends alone.
+        headed = list(zip(table.column_names, table.columns, strict=True))
+        names = stored.get("index_columns", [])
+        index = [pair for pair in headed if pair[0] in names]
+        for level in (level for level in names if isinstance(level, dict) and level["name"] is not None):
+            if len(counts := range(level["start"], level["stop"], level["step"])) == table.num_rows:
+                index = [(str(level["name"]), pa.chunked_array([pa.array(counts)]))]
+        columns = []
+        for at, (name, cells) in enumerate(index + [pair for pair in headed if pair[0] not in names]):
+            roles = {"is_index": at < len(index), "is_partition": name in data.partitioning.schema.names}
+            columns.append(named_column(name, at, simplified(cells), **roles, **known.get(name, {})))
+    return Grid(str(path), columns, locate, usual_decimal=".")
 
 
 def dataset(root: Path, parts: list[Path]) -> ds.Dataset:
@@ -46,30 +64,6 @@ def dataset(root: Path, parts: list[Path]) -> ds.Dataset:
     plain = [pa.schema(map(_plain, schema), schema.metadata) for schema in schemas]
     whole = pa.unify_schemas([*plain, folders], promote_options="permissive")
     return ds.dataset(**files, schema=whole, partitioning=ds.HivePartitioning(folders))
-
-
-def typed_grid(
-    source: str, table: pa.Table, locate: Callable[[int], str], parts: list[pa.Table], folders: list[str]
-) -> Grid:
-    """The grid of a table whose format has typed its columns. Its `parts` list the levels of categories."""
-    if not table.num_rows or not table.num_columns:
-        raise InputError(f"{source} has no rows of data.")
-    stored = table.schema.pandas_metadata or {}
-    # Parquet gives back a category of numbers as plain numbers, which only pandas's own record tells apart.
-    categories = (column for column in stored.get("columns", []) if column["pandas_type"] == "categorical")
-    levels = {one["field_name"]: Levels([], one["metadata"]["ordered"]) for one in categories}
-    levels |= {name: _levels(parts, name) for name in _dictionaries(parts[0].schema)}
-    # pandas stores its index last, where it would be taken for the labels, or as its ends alone.
-    headed, names = list(zip(table.column_names, table.columns, strict=True)), stored.get("index_columns", [])
-    index = [pair for pair in headed if pair[0] in names]
-    for level in (level for level in names if isinstance(level, dict) and level["name"] is not None):
-        if len(counts := range(level["start"], level["stop"], level["step"])) == table.num_rows:
-            index = [(str(level["name"]), pa.chunked_array([pa.array(counts)]))]
-    columns = []
-    for at, (name, cells) in enumerate(index + [pair for pair in headed if pair[0] not in names]):
-        known = {"is_index": at < len(index), "levels": levels.get(name), "is_partition": name in folders}
-        columns.append(named_column(name, at, _simplified(cells), **known))
-    return Grid(source, columns, locate, usual_decimal=".")
 
 
 def folder_parts(folder: Path) -> list[Path]:
@@ -100,28 +94,19 @@ def bytes_needed(part: Path) -> int:
     return int(16 * metadata.num_rows * metadata.num_columns + encoded)
 
 
-def _dictionaries(schema: pa.Schema) -> list[str]:
-    return [field.name for field in schema if pa.types.is_dictionary(field.type)]
-
-
-def _levels(parts: list[pa.Table], name: str) -> Levels:
-    chunks = [chunk for part in parts if name in part.column_names for chunk in part[name].chunks]
-    stored = [chunk.dictionary.to_pylist() for chunk in chunks]
-    longest: list[object] = max(stored, key=len, default=[])
-    # Parts that list the levels differently leave their order unknown.
-    agree = all(each == list(filter(set(each).__contains__, longest)) for each in stored)
-    return Levels(longest, chunks[0].type.ordered) if chunks and agree else Levels([], False)
+def _levels(parts: list[ds.ParquetFileFragment], field: pa.Field) -> dict[str, object]:
+    """A category's levels and order. Parts that list them differently, or not at all, leave both unknown."""
+    chunks = (chunk for part in parts for chunk in part.to_table(columns=[field.name])[0].chunks)
+    stored = [chunk.dictionary.to_pylist() if hasattr(chunk, "dictionary") else [] for chunk in chunks]
+    longest: list[str] = max(stored, key=len, default=[])
+    groups = (group.metadata for part in parts for group in part.row_groups if group.num_rows)
+    pages = (group.column(at) for group in groups for at in range(group.num_columns))
+    is_listed = all(page.has_dictionary_page for page in pages if page.path_in_schema == field.name)
+    is_known = is_listed and all(each == list(filter(set(each).__contains__, longest)) for each in stored)
+    return {"levels": longest if is_known else [], "is_ordered": is_known and field.type.ordered}
 
 
 def _plain(field: pa.Field) -> pa.Field:
     """No dictionaries, and one type for every kind of text."""
     kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
     return field.with_type(TEXT if kind in (pa.string(), pa.string_view()) else kind)
-
-
-def _simplified(cells: Cells) -> Cells:
-    if isinstance(cells.type, pa.ExtensionType):  # such as pandas's intervals and periods
-        return text_cells(cells.to_pandas().astype(object).map(str, na_action="ignore"))
-    if pa.types.is_decimal(cells.type):
-        return cells.cast(TEXT).cast(pa.float64())  # a direct cast does not round to the nearest float
-    return cells.cast(TEXT if pa.types.is_time(cells.type) else _plain(pa.field("", cells.type)).type)

@@ -1,13 +1,17 @@
-"""How people spell numbers and missing values. The patterns suit both Python's `re` and Arrow's RE2."""
+"""How people spell numbers, gaps and formulas. The patterns suit Python's `re` and Arrow's RE2."""
 
 import re
 
 from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED
+from latentzoo.tables.spellings import tidy
 
-# Anywhere, these mean "no value". Letter case counts, so that a class called "Na" or "none" survives.
+MORE_THAN = "(?:>=?|[≥⩾\N{FULLWIDTH GREATER-THAN SIGN}])"
+# By default, these mean "no value". Letter case counts, so that a class called "Na" or "none" survives.
 MISSING = ("", "NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "#N/A", "<NA>")
 # Among numbers these do too, in any letter case.
 MISSING_NUMBER = r"(?i:|na|n/a|n\.a\.|\?|-?nan|null|none|#n/a|<na>|\.|--?|\\n)"
+# Text that already starts with the guard gets another, so that reading can always take exactly one off.
+FORMULA_START = r"'*\s*[=+@-]"
 
 DECIMAL_MARKS = (".", ",")
 _EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
@@ -34,20 +38,9 @@ UNIT = (
 UNIT = rf"(?:{UNIT})(?:/(?:{UNIT}))?"
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
-_LOOKALIKES = _FULL_WIDTH | str.maketrans(
-    {
-        "\N{MINUS SIGN}": "-",
-        "\N{EN DASH}": "-",
-        "\N{EM DASH}": "-",
-        "\N{RIGHT SINGLE QUOTATION MARK}": "'",
-        "\N{NO-BREAK SPACE}": " ",
-        "\N{NARROW NO-BREAK SPACE}": " ",
-        "\N{THIN SPACE}": " ",
-        "\N{ZERO WIDTH SPACE}": None,
-    }
-)
+_DASHES = dict.fromkeys(map(ord, "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}"), ord("-"))
+_LOOKALIKES = _FULL_WIDTH | _DASHES | {ord("\N{RIGHT SINGLE QUOTATION MARK}"): ord("'")}
 _NUMBER = {mark: re.compile(any_number(mark)) for mark in DECIMAL_MARKS}
-_MISSING_NUMBER = re.compile(MISSING_NUMBER)
 _NEGATIVE = re.compile(r"\((.+)\)|(.*[0-9])-")
 _UNIT_BEFORE = re.compile(rf"([+-]?)({_CURRENCY}) ?(.+)")
 _UNIT_AFTER = re.compile(rf"(.*?[0-9]) ?({UNIT})")
@@ -55,7 +48,7 @@ _UNIT_AFTER = re.compile(rf"(.*?[0-9]) ?({UNIT})")
 
 def respell(cell: str) -> tuple[str, str]:
     """Split a cell into its number, in ASCII with a leading sign, and its unit: "($5)" gives "-5", "$"."""
-    text = cell.translate(_LOOKALIKES).strip()
+    text = tidy(cell).translate(_LOOKALIKES)
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2])
     if before := _UNIT_BEFORE.fullmatch(text):
@@ -74,10 +67,16 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER["."].fullmatch(cell) or fitting_marks(respell(cell)[0]))
 
 
-def is_below_limit(cell: str) -> bool:
-    limit = re.fullmatch(f"{LESS_THAN}(.+)", cell)
+def is_beyond_limit(cell: str) -> bool:
+    limit = re.fullmatch(f"(?:{LESS_THAN}|{MORE_THAN})(.+)", cell)
     return bool(re.fullmatch(NOT_DETECTED, cell) or (limit and is_number(limit[1])))
 
 
 def is_missing_number(cell: str) -> bool:
-    return bool(_MISSING_NUMBER.fullmatch(cell))
+    return bool(re.fullmatch(MISSING_NUMBER, cell))
+
+
+def guarded(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would evaluate."""
+    is_live = re.match(FORMULA_START, text) and not re.fullmatch(rf"[+-]|{plain_number('.')}", text)
+    return "'" + text if is_live else text

@@ -1,23 +1,19 @@
 """Writing a table so that it is safe to open in a spreadsheet."""
 
 import datetime
-import io
 import math
 import os
 import sys
-from collections.abc import Callable
-from functools import partial
 from numbers import Number
 from pathlib import Path
-from typing import TextIO
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from latentzoo.atomic import atomic_path, check_writable
 from latentzoo.errors import InputError
-from latentzoo.files.formulas import guarded
+from latentzoo.files.spelling import guarded
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -31,9 +27,9 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str] | None = None)
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"write_table needs a pandas DataFrame first, not a {type(frame).__name__}.")
-    if path is None:
-        _write_standard_output(frame)
-        return
+    if path is None:  # as bytes where possible, since the locale's encoding may lack a label's letters
+        sys.stdout.flush()
+        return _write_text(frame, getattr(sys.stdout, "buffer", sys.stdout))
     target = check_table_path(path)
     try:
         with atomic_path(target) as scratch:
@@ -53,115 +49,76 @@ def check_table_path(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def _has_row_names(frame: pd.DataFrame) -> bool:
-    return frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame)))
-
-
-def _headed_columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series]]:
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     """The index levels and the columns alike, each under a one-line heading."""
-    levels = range(frame.index.nlevels) if _has_row_names(frame) else ()
-    columns = [(frame.index.names[at], pd.Series(frame.index.get_level_values(at))) for at in levels]
-    columns += [(name, values.reset_index(drop=True)) for name, values in frame.items()]
-    return [(_heading(name), values) for name, values in columns]
+    is_named = frame.index.names != [None] or not frame.index.equals(pd.RangeIndex(len(frame)))
+    names = ["" if name is None else name for name in frame.index.names]
+    flat = frame.reset_index(drop=not is_named, names=names, allow_duplicates=True)
+    headings = (" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in flat)
+    return flat.set_axis(list(headings), axis="columns")
 
 
-def _heading(name: object) -> str:
-    if isinstance(name, tuple):
-        return " ".join(map(str, name)).strip()
-    return "" if name is None else str(name)
-
-
-def _write_standard_output(frame: pd.DataFrame) -> None:
-    """UTF-8, as in a file, since the locale's encoding may lack the letters of a label."""
-    stream = sys.stdout
-    if not isinstance(stream, io.TextIOWrapper):  # a notebook's stream takes any text
-        _write_text(frame, stream, ",")
-        return
-    encoding, errors = stream.encoding, stream.errors
-    stream.reconfigure(encoding="utf-8")
-    _write_text(frame, stream, ",")
-    stream.reconfigure(encoding=encoding, errors=errors)
-
-
-def _write_text(frame: pd.DataFrame, destination: Path | TextIO, delimiter: str) -> None:
-    headed = _headed_columns(frame)
-    safe = pd.DataFrame({at: _inert_column(values) for at, (_, values) in enumerate(headed)}, copy=False)
-    safe.columns = [_inert(heading) for heading, _ in headed]
+def _write_text(frame: pd.DataFrame, destination: Any, delimiter: str = ",") -> None:
+    safe = _flat(frame).rename(columns=_inert)
+    for at, (_, values) in enumerate(list(safe.items())):
+        if values.dtype.kind not in "biufM":
+            safe.isetitem(at, values.astype(object).map(_inert, na_action="ignore"))
     safe.to_csv(destination, sep=delimiter, index=False, lineterminator="\n", compression=None)
 
 
-def _inert_column(values: pd.Series) -> pd.Series:
-    if values.dtype.kind in "biufM":
-        return values
-    return pd.Series([_inert(value) for value in values.astype(object)], dtype=object)
-
-
-def _inert(value: object) -> object:
-    if isinstance(value, Number) or _is_missing(value):
-        return value
+def _inert(value: object) -> str:
     # The csv module leaves a lone carriage return unquoted, and the text after it would start a new cell.
-    return guarded(str(value).replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def _is_missing(value: object) -> bool:
-    return bool(pd.api.types.is_scalar(value) and pd.isna(value))
+    text = str(value).replace("\r\n", "\n").replace("\r", "\n")
+    return text if isinstance(value, Number) else guarded(text)
 
 
 def _write_excel(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook  # slow to import
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    headed = _headed_columns(frame)
-    if len(frame) >= _EXCEL_ROWS or len(headed) > _EXCEL_COLUMNS:
+    if len(frame := _flat(frame)) >= _EXCEL_ROWS or frame.shape[1] > _EXCEL_COLUMNS:
         raise InputError(
             f"a sheet holds {_EXCEL_ROWS - 1:,} rows by {_EXCEL_COLUMNS:,} columns, and this table has "
-            f"{len(frame):,} by {len(headed):,}. Use .csv or .parquet"
+            f"{len(frame):,} by {frame.shape[1]:,}. Use .csv or .parquet"
         )
-    columns = [[_excel_value(heading, value) for value in (heading, *values)] for heading, values in headed]
-    workbook = Workbook(write_only=True)
-    sheet = workbook.create_sheet("table")
+    sheet = (workbook := Workbook(write_only=True)).create_sheet("table")
 
-    def as_cell(value: object) -> object:
-        if not isinstance(value, str):
+    def as_cell(heading: str, value: Any) -> object:
+        if value is None or _has_excel_type(value):
             return value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", value))
+        if len(text := str(value)) > _EXCEL_CELL_CHARACTERS:
+            raise InputError(f"column {heading!r} has text too long for a sheet's cell. Use .csv or .parquet")
+        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\N{REPLACEMENT CHARACTER}", text))
         cell.data_type = "s"  # openpyxl would store text that starts with "=" as a formula
-        if guarded(value) != value:
-            cell.quotePrefix = True  # and it stays text even after someone edits the cell
+        cell.quotePrefix = guarded(text) != text  # and it stays text even after someone edits the cell
         return cell
 
-    with path.open("wb") as stream:
-        for row in zip(*columns, strict=True):
-            sheet.append([as_cell(value) for value in row])
-        workbook.save(stream)
+    rows = [frame.columns, *frame.astype(object).where(frame.notna(), None).itertuples(index=False)]
+    for row in [list(map(as_cell, frame, values)) for values in rows]:
+        sheet.append(row)
+    workbook.save(path)
 
 
-def _excel_value(heading: str, value: object) -> object:
-    """The value itself if a sheet has a type for it, otherwise its text."""
-    if _is_missing(value):
-        return None
-    if isinstance(value, np.number | np.bool_):
-        value = value.item()
-    if (
-        (isinstance(value, int) and abs(value) < 10**15)
-        or (isinstance(value, float) and math.isfinite(value))
-        or (isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None)
-    ):
-        return value
-    if len(text := str(value)) > _EXCEL_CELL_CHARACTERS:
-        raise InputError(f"column {heading!r} has text too long for a sheet's cell. Use .csv or .parquet")
-    return text
+def _has_excel_type(value: object) -> bool:
+    if isinstance(value, int | float):
+        return abs(value) < (10**15 if isinstance(value, int) else math.inf)
+    return isinstance(value, datetime.date) and getattr(value, "tzinfo", None) is None
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    named = frame.set_axis([_heading(name) for name in frame.columns], axis="columns")
-    named.to_parquet(path, index=_has_row_names(frame))
+    flat = _flat(frame)
+    for at, (_, values) in enumerate(list(flat.items())):
+        if values.dtype.kind == "O" and len({isinstance(value, str) for value in values.dropna()}) > 1:
+            flat.isetitem(at, values.astype("str"))  # a Parquet column has one type
+    if n_levels := flat.shape[1] - frame.shape[1]:
+        levels = [flat.iloc[:, at] for at in range(n_levels)]
+        flat = flat.iloc[:, n_levels:].set_index(levels).rename_axis(frame.index.names)
+    flat.to_parquet(path, index=bool(n_levels))
 
 
-_WRITERS: dict[str, Callable[[pd.DataFrame, Path], None]] = {
-    ".csv": partial(_write_text, delimiter=","),
-    ".tsv": partial(_write_text, delimiter="\t"),
+_WRITERS: dict[str, Any] = {
+    ".csv": _write_text,
+    ".tsv": lambda frame, path: _write_text(frame, path, "\t"),
     ".xlsx": _write_excel,
     ".parquet": _write_parquet,
 }

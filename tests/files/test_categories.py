@@ -46,7 +46,7 @@ def test_categories_and_limits_are_read_and_counted_in_one_notice(saved, either_
     assert_frame_equal(X, pd.DataFrame(expected))
     left_out, counts = (str(notice.message) for notice in notices)
     assert left_out.endswith("'id' (identifier), 'when' (dates), 'note' (text).")
-    assert counts.endswith("2 categories ('smoker', 'pain') and 3 cells below a limit (3 in 'lead').")
+    assert counts.endswith("2 categories ('smoker', 'pain') and 3 cells beyond a limit (3 in 'lead').")
 
 
 def test_without_categories_the_features_are_floats(saved, refusal):
@@ -72,6 +72,8 @@ def test_a_sheet_reads_as_its_csv_does(saved, tmp_path):
         (["1,234", "<0,05"], [1.234, "<0.05"]),
         (["ND", "bdl", "<LOQ", "not detected", "<NA>", "7"], ["ND", "ND", "ND", "ND", np.nan, 7.0]),
         (["5 mg/L", "<0.5 mg/L", "ND"], [5.0, "<0.5", "ND"]),
+        (["1,5", ">1000", "≥ 2,5", ">=7", "<1"], [1.5, ">1000", ">2.5", ">7", "<1"]),
+        (["5 mg/L", ">50 mg/L"], [5.0, ">50"]),
         (["50%", "<1%"], [0.5, "<0.01"]),
         (["3", "<-2", "<1e-7"], [3.0, "<-2", "<1e-07"]),
     ],
@@ -99,7 +101,6 @@ def test_levels_that_resemble_limits_or_gaps_are_levels(saved, levels):
     [
         (["0", "1", "2", "3+"] * 3, "line 5, column 'x': '3+' is not a number"),
         (["ND"] * 9 + ["1.5", "high", "high"], "'high' is not a number"),
-        (["1.5", "2.5", "<1", ">9"], "'>9' is not a number"),
         (["1.5", "2.5", "<0,5"], "'<0,5' is not a number with a decimal point"),
         (["1 mg", "2 mg", "<1 g"], "'<1 g' differs"),
     ],
@@ -123,7 +124,7 @@ def test_a_table_of_categories_only_may_have_a_level_named_like_its_column(saved
 
 def test_features_for_prediction(saved):
     wanted = ["Note", "mass", "lead"]
-    with pytest.warns(lz.DataNotice, match="read 3 cells below a limit"):
+    with pytest.warns(lz.DataNotice, match="read 3 cells beyond a limit"):
         X = read_features(saved(MIXED), wanted, categories=wanted[:2])
     assert list(X) == ["Note", "mass", "lead"]
     assert X.iloc[0].tolist() == ["fell over", "1", 0.5]
@@ -176,3 +177,25 @@ def test_parts_must_agree_on_the_order_of_levels(tmp_path, levels, ordered):
     grade = read(tmp_path)["grade"]
     assert grade.tolist() == ["low", "high", "high", levels[0], levels[1], levels[1]]
     assert (grade.dtype == GRADES) == grade.cat.ordered == ordered
+
+
+@pytest.mark.parametrize("n_above", [0, 2000])
+def test_codes_with_leading_zeros_are_categories(saved, either_parser, n_above):
+    codes = ["90210"] * n_above + ["02134", "02139", "10001"] * 2
+    path = saved(column(codes).replace(";", ","))
+    assert read(path)["x"].tolist() == codes
+    with pytest.warns(lz.DataNotice, match="1 category"):
+        assert read_features(path, ["x"])["x"].tolist() == codes
+    assert read(path, keep="x")["x"].tolist() == list(map(float, codes))
+
+
+def test_the_blanks_of_a_tick_box_are_missing(saved):
+    X = read(saved(column(["Yes", "", " ", "Yes"])))
+    assert_series_equal(X["x"], pd.Series(["Yes", None, None, "Yes"], name="x"))
+
+
+def test_parquet_without_its_list_of_levels_has_no_order(tmp_path):
+    grade = pd.Series(["high", "low", "mid"] * 2, dtype=GRADES)
+    table = pd.DataFrame({"grade": grade, "class": list("ab") * 3})
+    table.to_parquet(path := tmp_path / "plain.parquet", use_dictionary=False)
+    assert read(path)["grade"].tolist() == grade.tolist() and not read(path)["grade"].cat.ordered

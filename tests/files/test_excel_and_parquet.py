@@ -1,5 +1,6 @@
 import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -9,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import latentzoo as lz
 
+SAMPLES = Path(__file__).parent / "samples"
 TABLE = pd.DataFrame({"a": [1.234, np.nan, 5.678], "b": [7.0, 2.0, 9.0], "class": ["u", "v", "u"]})
 ROWS = [["a", "b", "class"], [1.234, 7, "u"], [None, 2, "v"], [5.678, 9, "u"]]
 
@@ -50,7 +52,6 @@ def test_true_numbers_are_not_reread_under_the_decimal_mark_of_text(workbook):
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        ("#REF!", "row 5, column 'a': '#REF!'"),
         (datetime.date(2024, 5, 1), "row 5, column 'a': '2024-05-01'"),
         ("=A2*2", "row 5, column A: the formula has no saved result"),
     ],
@@ -116,3 +117,43 @@ def test_parts_are_read_in_numerical_order(tmp_path, refusal):
 def test_a_partitioned_folder_restores_its_column(tmp_path):
     TABLE.to_parquet(tmp_path, partition_cols=["class"], index=False)
     assert_frame_equal(lz.read_table(tmp_path), TABLE.sort_values("class", ignore_index=True))
+
+
+def test_errors_are_missing_in_a_sheet_and_in_its_export(workbook, saved):
+    rows = [*ROWS[:2], ["#DIV/0!", 2, "v"], ROWS[3]]
+    for path in (workbook(data=rows), saved("\n".join(",".join(map(str, row)) for row in rows))):
+        with pytest.warns(lz.DataNotice, match="3, column 'a': read 1 error such as #DIV/0! as missing"):
+            assert_frame_equal(lz.read_table(path), TABLE)
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_durations_are_days(workbook, tmp_path, suffix):
+    spans = [datetime.timedelta(hours=36), None, datetime.timedelta(hours=6)]
+    if suffix == "xlsx":
+        path = workbook(
+            data=[ROWS[0], *([span, *row[1:]] for span, row in zip(spans, ROWS[1:], strict=True))]
+        )
+    else:
+        TABLE.assign(a=pd.to_timedelta(spans)).to_parquet(path := tmp_path / "spans.parquet")
+    np.testing.assert_array_equal(lz.read_labelled(path)[0]["a"], [1.5, np.nan, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [("german", [1, 0]), ("comment", [1, 0]), ("duration", [36.5 / 24] * 2), ("hidden", [1, 3])],
+)
+def test_opendocument_is_read_by_its_stored_values(name, cells):
+    np.testing.assert_allclose(lz.read_labelled(SAMPLES / f"{name}.ods")[0]["smoker"][:2], cells)
+
+
+def test_opendocument_formulas_without_a_value(refusal):
+    with pytest.warns(lz.DataNotice, match="row 3, column 'smoker': read 1 error"):
+        np.testing.assert_array_equal(lz.read_table(SAMPLES / "error.ods").smoker, [1.5, np.nan, 2.5, 3.7])
+    assert "row 3, column B: the formula has no saved result" in refusal(SAMPLES / "no-result.ods")
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
+def test_a_suffix_does_not_make_a_file_compressed(tmp_path, saved, suffix):
+    TABLE.to_parquet(path := tmp_path / f"inner.parquet.{suffix}", compression="gzip")
+    for each in (path, saved(TABLE.to_csv(index=False), f"plain.csv.{suffix}")):
+        assert_frame_equal(lz.read_table(each), TABLE)

@@ -128,3 +128,17 @@ def test_labels_are_cleaned_in_a_parquet_folder(tmp_path, flags):
 def test_a_nul_in_one_cell_does_not_hide_the_delimiter(tmp_path):
     TABLE.assign(note=["a\0"] + ["b"] * 11).to_csv(path := tmp_path / "table.csv", sep=";", index=False)
     assert_frame_equal(lz.read_labelled(path, target="group", ignore="note")[0], X)
+
+
+@pytest.mark.parametrize("header_line", [None, 1])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("answers", [["3", "4"], ["Agree", "Neutral"]])
+def test_the_extra_header_rows_of_a_qualtrics_export(tmp_path, header_line, suffix, answers):
+    above = [["Response ID", "The food,\nis it good?", "Again?"]]
+    above += [[f'{{"ImportId":"QID{at}"}}' for at in range(3)]] * (suffix == "csv")
+    rows = [[f"R_{at}", answers[at % 2], "yes" if at < 3 else "no"] for at in range(6)]
+    table = pd.DataFrame(above + rows, columns=["ResponseId", "Q1", "Q2"])
+    (table.to_csv if suffix == "csv" else table.to_excel)(path := tmp_path / f"a.{suffix}", index=False)
+    with pytest.warns(lz.DataNotice, match="Qualtrics"):
+        read = lz.read_table(path, header_line=header_line)
+    assert list(read) == list(table) and list(read.Q2) == ["yes"] * 3 + ["no"] * 3

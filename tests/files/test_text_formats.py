@@ -139,7 +139,6 @@ REFUSED = {
     "stray word": (CLEAN.replace("35", "heavy"), "line 3, column 'mass': 'heavy' is not a number"),
     "stray word in the first row": (CLEAN.replace("1.5", "long"), "line 2, column 'length': 'long'"),
     "stray word below blanks": ("Title\n\n" + CLEAN.replace("0.125", "\n,,\nx"), "line 9, column 'length'"),
-    "spreadsheet error": (CLEAN.replace("35", "#DIV/0!"), "line 3, column 'mass'"),
     "infinity": (CLEAN.replace("35", "-inf"), "line 3, column 'mass': '-inf' is infinite"),
     "overflow": (CLEAN.replace("35", "1e999"), "line 3, column 'mass'"),
     "two decimal marks": (SEMICOLONS.replace("2.25", "2,25"), "line 3, column 'length'"),

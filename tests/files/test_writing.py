@@ -67,7 +67,7 @@ def test_standard_output_is_utf8_in_any_locale(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("out.parquet", [1, "x"]), ("out.xlsx", ["x" * 40_000]), ("out.csv", ["a", "\ud800"])],
+    [("out.parquet", [1, [2]]), ("out.xlsx", ["x" * 40_000]), ("out.csv", ["a", "\ud800"])],
 )
 def test_a_failed_write_leaves_the_earlier_file_whole(saved, name, values):
     path = saved("earlier", name)
@@ -80,3 +80,10 @@ def test_a_failed_write_leaves_the_earlier_file_whole(saved, name, values):
 def test_a_bad_destination_is_refused(tmp_path, name, cause):
     with pytest.raises(lz.InputError, match=cause):
         lz.write_table(RISKY, tmp_path / name)
+
+
+def test_a_mixture_of_text_and_numbers_goes_to_parquet_as_text(tmp_path):
+    index = pd.MultiIndex.from_tuples([("x", 0.5), ("ward", "b"), ("x", 2)], names=["feature", "at"])
+    lz.write_table(pd.DataFrame({"to": [1.5, "a", None]}, index), path := tmp_path / "mixed.parquet")
+    expected = {"feature": ["x", "ward", "x"], "at": ["0.5", "b", "2"], "to": ["1.5", "a", None]}
+    pd.testing.assert_frame_equal(pd.read_parquet(path), pd.DataFrame(expected).set_index(index.names))
