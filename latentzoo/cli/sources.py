@@ -84,7 +84,7 @@ def labelled_like(source: Source, X: pd.DataFrame, y: pd.Series) -> tuple[pd.Dat
         return labelled_table(replace(source, target=str(y.name), ignore=None, groups=None, weights=None))[:2]
     words = [name for name in X if X[name].dtype.kind not in "fiub" and X[name].dtype != object]
     categories = False if source.only_numbers else words
-    known = {name: X[name].dropna().unique() if name in words else [] for name in X}
+    known: dict[str, Any] = {name: X[name].dropna().unique() if name in words else [] for name in X}
     source = _knowing(source, known | {str(y.name): y.dropna().unique()})
     table = _features(source, X.columns, id=source.id, categories=categories)
     with quietly():

@@ -97,8 +97,8 @@ def bytes_needed(part: Path) -> int:
 def _levels(parts: list[ds.ParquetFileFragment], field: pa.Field) -> dict[str, object]:
     """A category's levels and order. Parts that list them differently, or not at all, leave both unknown."""
     chunks = (chunk for part in parts for chunk in part.to_table(columns=[field.name])[0].chunks)
-    stored = [chunk.dictionary.to_pylist() if hasattr(chunk, "dictionary") else [] for chunk in chunks]
-    longest: list[str] = max(stored, key=len, default=[])
+    stored: list[list[str]] = [c.dictionary.to_pylist() if hasattr(c, "dictionary") else [] for c in chunks]
+    longest = max(stored, key=len, default=[])
     groups = (group.metadata for part in parts for group in part.row_groups if group.num_rows)
     pages = (group.column(at) for group in groups for at in range(group.num_columns))
     is_listed = all(page.has_dictionary_page for page in pages if page.path_in_schema == field.name)

@@ -8,6 +8,7 @@ from numbers import Number
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -84,6 +85,7 @@ def _write_excel(frame: pd.DataFrame, path: Path) -> None:
     sheet = (workbook := Workbook(write_only=True)).create_sheet("table")
 
     def as_cell(heading: str, value: Any) -> object:
+        value = value.item() if isinstance(value, np.number | np.bool_) else value
         if value is None or _has_excel_type(value):
             return value
         if len(text := str(value)) > _EXCEL_CELL_CHARACTERS:

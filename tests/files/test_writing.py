@@ -87,3 +87,8 @@ def test_a_mixture_of_text_and_numbers_goes_to_parquet_as_text(tmp_path):
     lz.write_table(pd.DataFrame({"to": [1.5, "a", None]}, index), path := tmp_path / "mixed.parquet")
     expected = {"feature": ["x", "ward", "x"], "at": ["0.5", "b", "2"], "to": ["1.5", "a", None]}
     pd.testing.assert_frame_equal(pd.read_parquet(path), pd.DataFrame(expected).set_index(index.names))
+
+
+def test_numpy_numbers_among_objects_stay_numbers_in_a_sheet(tmp_path):
+    lz.write_table(pd.DataFrame({"a": [np.int64(3), "x"]}), path := tmp_path / "mixed.xlsx")
+    assert list(pd.read_excel(path, dtype=object, engine="openpyxl").a) == [3, "x"]
