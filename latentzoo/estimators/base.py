@@ -1,6 +1,7 @@
 """The interface that every classifier shares. An estimator holds arguments, and passes calls on."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self, cast
 
@@ -22,6 +23,7 @@ from latentzoo.fitting.foreign import ForeignSpec, fit_of, spec_of
 from latentzoo.fitting.pool.candidates import Candidate
 from latentzoo.fitting.specs.own import OwnSpec
 from latentzoo.inference.diagnostics import Diagnosis
+from latentzoo.metrics.gathering import gathered
 from latentzoo.predictive import tabulation
 from latentzoo.queries import effects, explaining, predictions
 from latentzoo.queries.estimate import Estimate
@@ -177,8 +179,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The average change in each class's probability when a feature goes from one value to another.
 
         Every row of `X` is given each value in turn, with its other cells unchanged. A number goes from its
-        10th to its 90th percentile, and a category from its first level to each other one. These are
-        associations under the model: they say what an intervention would do only if the study was built to.
+        10th to its 90th percentile, and a category from its first level to each other one. So does a number
+        with up to 10 values that are whole or that repeat, from its lowest. These are associations under the
+        model: they say what an intervention would do only if the study was built to.
 
         Args:
             X: The rows to average over.
@@ -272,9 +275,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `predict`, over the rows that have a label."""
-        check_same_index(X, y, "y")
-        check_same_index(X, sample_weight, "sample_weight")
-        predicted = np.asarray(self.predict(X))
+        rows = X.iloc[:, :0] if hasattr(X, "iloc") and np.ndim(X) == 2 else None  # for their index
+        predicted, rows, y, sample_weight = gathered(self.predict(X), rows, y, sample_weight)
+        check_same_index(rows, y, "y")
+        check_same_index(rows, sample_weight, "sample_weight")
         truth, known = label_values(y, len(predicted), self.classes_)
         weight = read_weights(sample_weight, len(predicted))[known]
         if not weight.any():
@@ -288,10 +292,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Whether the fit converged, with a verdict in plain words."""
         return self._fit.diagnosis
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one NetCDF file, which `latentzoo.load` opens."""
+    def save(self, path: str | os.PathLike[str], *, trusted: Iterable[Any] = ()) -> None:
+        """Write the fitted model to one NetCDF file, which `latentzoo.load` opens.
+
+        `trusted` lists the classes and functions in a wrapped estimator that are not trusted by default,
+        such as your own. Only their names are saved, and `load` needs the same list.
+        """
         check_is_fitted(self)
-        netcdf.save(self, path)
+        netcdf.save(self, path, trusted)
 
     def to_idata(self, X: Any, y: Any, *, prior_draws: int = 500, random_state: Seed = None) -> xr.DataTree:
         """Refused, except by a classifier that is one PyMC model."""

@@ -72,7 +72,7 @@ def as_row_pair(X: ArrayLike, Y: ArrayLike | None) -> tuple[Floats, Floats]:
 
 def labelled_rows(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Labels, Ints]:
     """The training rows as scikit-learn checks them, the classes, and each row's class number."""
-    rows, labels = validate_data(estimator, X, y, dtype=np.float64)
+    rows, labels = validate_data(estimator, _in_memory(X), y, dtype=np.float64)
     check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < 2:
@@ -83,7 +83,14 @@ def labelled_rows(estimator: BaseEstimator, X: ArrayLike, y: ArrayLike) -> tuple
 def new_rows(estimator: BaseEstimator, X: ArrayLike) -> Floats:
     """Rows for a fitted estimator, likewise."""
     check_is_fitted(estimator)
-    return np.asarray(validate_data(estimator, X, dtype=np.float64, reset=False))
+    return np.asarray(validate_data(estimator, _in_memory(X), dtype=np.float64, reset=False))
+
+
+def _in_memory(X: ArrayLike) -> ArrayLike:
+    """scikit-learn would compute X apart from its labels, and a merge orders its rows anew in each run."""
+    if hasattr(X, "__dask_graph__"):
+        raise InputError("This needs X in memory, not on Dask. Compute the table, then take X and y from it.")
+    return X
 
 
 def gram_matrix(kernel: object, X: Floats, Y: Floats) -> Floats:

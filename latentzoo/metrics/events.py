@@ -9,6 +9,7 @@ import pandas as pd
 from latentzoo.arrays import Bools, Floats, Ints, Labels
 from latentzoo.errors import InputError
 from latentzoo.metrics.forecasts import read_forecasts
+from latentzoo.metrics.gathering import gathered
 from latentzoo.metrics.intervals import Interval, Units
 from latentzoo.tables.features import column_names
 from latentzoo.tables.labels import read_groups, read_weights
@@ -52,6 +53,7 @@ def read_event(
     y: Any, probabilities: Any, positive: Any, classes: Any, groups: Any, sample_weight: Any
 ) -> Event:
     """The arguments that the measures of an event share."""
+    y, probabilities, groups, sample_weight = gathered(y, probabilities, groups, sample_weight)
     table = as_score_table(probabilities)
     rows = read_forecasts(y, table, classes, sample_weight)
     if np.shape(table)[1] > 1:  # a lone column is told by its position

@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentzoo.arrays import Floats, Ints, Labels, is_whole
 from latentzoo.errors import InputError
+from latentzoo.metrics.gathering import gathered
 from latentzoo.tables.features import as_features, column_names
 from latentzoo.tables.labels import check_same_index, encode_labels, read_labels, read_weights
 from latentzoo.tables.order import covers, declared_order, ranking
@@ -76,6 +77,7 @@ def bin_numbers(probability: Floats, n_bins: int) -> Ints:
 
 def read_forecasts(y: Any, probabilities: Any, classes: Any = None, sample_weight: Any = None) -> Forecasts:
     """Pair each labelled row with its probabilities, and refuse what cannot be probabilities."""
+    y, probabilities, sample_weight = gathered(y, probabilities, sample_weight)
     table = as_score_table(probabilities)
     check_same_index(table, y, "y")
     check_same_index(table, sample_weight, "sample_weight")

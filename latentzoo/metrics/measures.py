@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from latentzoo.arguments import check_choice, check_count
 from latentzoo.arrays import weights_by_group
 from latentzoo.errors import InputError
 from latentzoo.metrics.forecasts import bin_numbers, read_forecasts, row_briers, row_losses, row_rps
+from latentzoo.storage.registry import storable
 from latentzoo.tables.order import covers, declared_order, ranking
 
 
@@ -135,6 +137,7 @@ def scorer(name: str, **options: Any) -> Callable[..., float]:
     return _Scorer(name, options)
 
 
+@storable("Scorer")
 @dataclass(frozen=True)
 class _Scorer:
     name: str
@@ -145,3 +148,13 @@ class _Scorer:
         rows = {"classes": estimator.classes_, "sample_weight": sample_weight}
         value = measure(y, probabilities, **rows, **self.options)
         return -value if self.name in _LOSSES else value
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """It asks for the weights, as scikit-learn's own scorers do."""
+        request = MetadataRequest(owner=self)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """Without routing, a search with several scorers asks each one this."""
+        return True

@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from latentzoo.arguments import interval_levels
 from latentzoo.arrays import Floats, shares
+from latentzoo.errors import Notice
 from latentzoo.metrics.events import Event, read_event
-from latentzoo.metrics.forecasts import SMALLEST
 from latentzoo.metrics.intervals import UNKNOWN, Interval
 
 
@@ -33,21 +33,47 @@ def calibration(
     below it if they are too extreme; it is NaN if they separate the outcomes or do not vary. Both have Wald
     intervals. `observed_to_expected` is the ratio of the events to the summed risks. `brier` is the mean
     squared error of the risk alone, from 0 to 1: half of what the function `brier` gives for two classes.
+
+    A risk of exactly 0 or 1 has no logit, so its row is left out of the intercept and the slope, as in R's
+    `val.prob`. A notice counts such rows and their errors, as do `attrs["certain"]` and
+    `attrs["certain_and_wrong"]`.
     """
     levels = interval_levels(ci_prob)
     event = read_event(y, probabilities, positive, classes, groups, sample_weight).require_both_outcomes()
-    risk, happened, units = np.clip(event.risk, SMALLEST, 1 - SMALLEST), event.happened, event.units
-    odds, ones = logit(risk), np.ones((len(risk), 1))
-    shift = brentq(lambda shift: units.mean(expit(odds + shift) - happened), -80, 80)
-    figures = {"intercept": _wald(shift, ones, expit(odds + shift), event, levels), "slope": UNKNOWN}
+    _, risk, happened, units = event
+    certain = (risk == 0) | (risk == 1)
+    figures = _line(Event(event.label, risk[~certain], happened[~certain], units.among(~certain)), levels)
+    with np.errstate(divide="ignore"):  # every risk may be 0
+        observed, lower, upper = np.divide(units.share_interval(happened, levels), units.mean(risk))
+    figures["observed_to_expected"] = observed, lower, upper
+    table = event.table(figures | {"brier": units.mean_interval((risk - happened) ** 2, levels, 0)})
+    counts = units.weight if units.are_counts else np.ones(len(risk))
+    n_certain, n_wrong = int(counts[certain].sum()), int(counts[certain & (risk != happened)].sum())
+    table.attrs = {"certain": n_certain, "certain_and_wrong": n_wrong}
+    if n_certain:
+        text = (
+            "The calibration slope and intercept leave out the rows with a risk of exactly 0 or 1: "
+            f"{n_certain:,}, of which {n_wrong:,} turned out wrong."
+        )
+        Notice("certain", text).issue()
+    return table
+
+
+def _line(event: Event, levels: list[float]) -> dict[str, Interval]:
+    """The intercept and the slope, from risks between 0 and 1."""
+    odds, happened, units = logit(event.risk), event.happened, event.units
+    figures, ones = {"intercept": UNKNOWN, "slope": UNKNOWN}, np.ones((len(odds), 1))
+    if happened.all() or not happened.any():
+        return figures
+    reach = np.abs(odds).max() + 80
+    shift = brentq(lambda shift: units.mean(expit(odds + shift) - happened), -reach, reach)
+    figures["intercept"] = _wald(shift, ones, expit(odds + shift), event, levels)
     if odds[happened].min() < odds[~happened].max() and odds[~happened].min() < odds[happened].max():
         line = LogisticRegression(alpha=0, tol=1e-10, max_iter=500)
         line.fit(odds[:, None], happened, sample_weight=units.weight)
         fitted = line.predict_proba(odds[:, None])[:, 1]
         figures["slope"] = _wald(line.coef_[0, 0], np.c_[ones, odds], fitted, event, levels)
-    observed, lower, upper = np.divide(units.share_interval(happened, levels), units.mean(risk))
-    figures["observed_to_expected"] = observed, lower, upper
-    return event.table(figures | {"brier": units.mean_interval((risk - happened) ** 2, levels, 0)})
+    return figures
 
 
 def _wald(value: float, design: Floats, fitted: Floats, event: Event, levels: list[float]) -> Interval:

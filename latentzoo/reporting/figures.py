@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo import metrics
+from latentzoo.errors import quietly
 from latentzoo.evaluation import HeldOut
 from latentzoo.metrics.intervals import Interval
 from latentzoo.reporting.blocks import Table
@@ -15,6 +16,7 @@ from latentzoo.reporting.rivals import OURS, Contest
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import MISSING, brief, decimal, estimate, percent
 from latentzoo.tables.weights import Settled
+from latentzoo.words import counted
 
 FEWEST_ROWS, FEWEST_EVENTS = 20, 10
 
@@ -85,9 +87,25 @@ def is_too_small(held: HeldOut, study: Study) -> bool:
 def event_cells(held: HeldOut, study: Study) -> dict[str, str]:
     """The cells that judge the event's risk."""
     ranking = of_event(metrics.discrimination, held, study)
-    calibration = of_event(metrics.calibration, held, study)
+    line = calibration(held, study)
     acting = of_event(metrics.at_threshold, held, study, study.target.threshold)
-    return cells_of(pd.concat([ranking, calibration, acting]))
+    cells = cells_of(pd.concat([ranking, line, acting]))
+    if left_out := certain_rows(line):
+        cells["Calibration slope"] += f"\nwithout {left_out}"
+    return cells
+
+
+def calibration(held: HeldOut, study: Study, **options: Any) -> pd.DataFrame:
+    """The event's, with no notice: the page says which rows are left out."""
+    with quietly():
+        line: pd.DataFrame = of_event(metrics.calibration, held, study, **options)
+    return line
+
+
+def certain_rows(line: pd.DataFrame) -> str:
+    """The rows that the slope and the intercept leave out, in words; or nothing."""
+    n_certain, n_wrong = line.attrs["certain"], line.attrs["certain_and_wrong"]
+    return f"{counted(n_certain, 'risk')} of 0 or 1 ({n_wrong:,} wrong)" if n_certain else ""
 
 
 def cells_of(figures: pd.DataFrame) -> dict[str, str]:

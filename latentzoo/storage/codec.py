@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class UnsavedFunction:
     """Stands in `priors` for a function, since a file holds no code."""
 
 
-def encode(value: Any, arrays: Arrays) -> Any:
+def encode(value: Any, arrays: Arrays, trusted: Sequence[str] = ()) -> Any:
     """A JSON value for `value`. Numeric arrays are put in `arrays`, and referred to by name."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -36,29 +36,33 @@ def encode(value: Any, arrays: Arrays) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | range):
-        return [encode(item, arrays) for item in value]
+        return [encode(item, arrays, trusted) for item in value]
     if type(value) in NAMES:
-        return {"object": NAMES[type(value)], "state": encode(_state(value), arrays)}
+        return {"object": NAMES[type(value)], "state": encode(_state(value), arrays, trusted)}
     if isinstance(value, tuple):
-        return {"tuple": encode(list(value), arrays)}
+        return {"tuple": encode(list(value), arrays, trusted)}
     if isinstance(value, dict):
-        return {"dict": [[encode(key, arrays), encode(item, arrays)] for key, item in value.items()]}
+        return {
+            "dict": [
+                [encode(key, arrays, trusted), encode(item, arrays, trusted)] for key, item in value.items()
+            ]
+        }
     if isinstance(value, np.ndarray):
-        return _encode_array(value, arrays)
+        return _encode_array(value, arrays, trusted)
     if isinstance(value, pd.Index):
-        return {"index": encode([value.tolist(), list(value.names)], arrays)}
+        return {"index": encode([value.tolist(), list(value.names)], arrays, trusted)}
     if isinstance(value, pd.Series):
-        return {"series": encode([value.to_numpy(), value.index, value.name], arrays)}
+        return {"series": encode([value.to_numpy(), value.index, value.name], arrays, trusted)}
     if isinstance(value, pd.DataFrame):
         columns = [value.iloc[:, j].to_numpy() for j in range(value.shape[1])]
-        return {"frame": encode([columns, value.columns, value.index], arrays)}
+        return {"frame": encode([columns, value.columns, value.index], arrays, trusted)}
     if isinstance(value, xr.Dataset):
-        return {"dataset": encode(value.to_dict(data="array"), arrays)}
+        return {"dataset": encode(value.to_dict(data="array"), arrays, trusted)}
     if isinstance(value, np.random.Generator | np.random.BitGenerator | np.random.RandomState):
         return None  # the fit has already used it up
-    content, ours = foreign.dump(value)
-    stored = encode(np.frombuffer(content, np.uint8), arrays)
-    return {"skops": stored, "sklearn": sklearn.__version__, "ours": encode(ours, arrays)}
+    content, ours = foreign.dump(value, trusted)
+    stored = encode(np.frombuffer(content, np.uint8), arrays, trusted)
+    return {"skops": stored, "sklearn": sklearn.__version__, "ours": encode(ours, arrays, trusted)}
 
 
 def build(name: str, state: State) -> Any:
@@ -73,37 +77,45 @@ def build(name: str, state: State) -> Any:
     return estimator._hold(state["fit_"]) if "fit_" in state else estimator
 
 
-def decode(node: Any, arrays: Arrays, make: Callable[[str, State], Any] = build) -> Any:
+def decode(
+    node: Any, arrays: Arrays, make: Callable[[str, State], Any] = build, trusted: Sequence[str] = ()
+) -> Any:
     """The value that `encode` described. `make` builds each object, the inner ones first."""
     match node:
         case list():
-            return [decode(item, arrays, make) for item in node]
+            return [decode(item, arrays, make, trusted) for item in node]
         case {"float": text}:
             return float(text)
         case {"tuple": items}:
-            return tuple(decode(items, arrays, make))
+            return tuple(decode(items, arrays, make, trusted))
         case {"dict": pairs}:
-            return {decode(key, arrays, make): decode(item, arrays, make) for key, item in pairs}
+            return {
+                decode(key, arrays, make, trusted): decode(item, arrays, make, trusted) for key, item in pairs
+            }
         case {"array": name, "dtype": dtype, "shape": shape}:
             return np.array(arrays[name], dtype=dtype).reshape(shape)
         case {"items": items, "dtype": dtype, "shape": shape}:
-            return np.fromiter(decode(items, arrays, make), object, len(items)).astype(dtype).reshape(shape)
+            return (
+                np.fromiter(decode(items, arrays, make, trusted), object, len(items))
+                .astype(dtype)
+                .reshape(shape)
+            )
         case {"index": parts}:
-            labels, names = decode(parts, arrays, make)
+            labels, names = decode(parts, arrays, make, trusted)
             return pd.Index(labels).set_names(names)
         case {"series": parts}:
-            values, index, name = decode(parts, arrays, make)
+            values, index, name = decode(parts, arrays, make, trusted)
             return pd.Series(values, index, name=name)
         case {"frame": parts}:
-            columns, names, index = decode(parts, arrays, make)
+            columns, names, index = decode(parts, arrays, make, trusted)
             return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
         case {"dataset": parts}:
-            return xr.Dataset.from_dict(decode(parts, arrays, make))
+            return xr.Dataset.from_dict(decode(parts, arrays, make, trusted))
         case {"object": name, "state": state}:
-            return make(name, decode(state, arrays, make))
+            return make(name, decode(state, arrays, make, trusted))
         case {"skops": content, "sklearn": version}:
-            ours = decode(node.get("ours", []), arrays, make)
-            return foreign.restore(decode(content, arrays, make).tobytes(), version, ours)
+            ours = decode(node.get("ours", []), arrays, make, trusted)
+            return foreign.restore(decode(content, arrays, make, trusted).tobytes(), version, ours, trusted)
         case dict():
             raise ValueError(f"unknown entry {list(node)}")
     return node
@@ -121,10 +133,10 @@ def _state(value: Any) -> State:
     )
 
 
-def _encode_array(array: Any, arrays: Arrays) -> dict[str, Any]:
+def _encode_array(array: Any, arrays: Arrays, trusted: Sequence[str]) -> dict[str, Any]:
     layout = {"dtype": array.dtype.str if array.dtype.kind != "T" else "O", "shape": list(array.shape)}
     if array.dtype.kind not in "fiub" or array.size == 0:
-        return {"items": encode(array.ravel().tolist(), arrays), **layout}
+        return {"items": encode(array.ravel().tolist(), arrays, trusted), **layout}
     name = f"array_{len(arrays)}"
     arrays[name] = array.ravel().view(np.uint8) if array.dtype.kind == "b" else array.ravel()
     return {"array": name, **layout}

@@ -5,9 +5,12 @@ import io
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import BisectingKMeans, FeatureAgglomeration
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
@@ -17,10 +20,10 @@ from sklearn.ensemble import (
 from sklearn.feature_selection import SelectKBest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, SplineTransformer, StandardScaler
 
 import latentzoo as lz
 from latentzoo.storage import foreign
@@ -56,6 +59,62 @@ def test_scikit_learns_wrappers_come_back_whole(name, tmp_path):
     fitted = calibrated(MEMBERS[name]())
     fitted.save(tmp_path / "model.nc")
     np.testing.assert_array_equal(lz.load(tmp_path / "model.nc").predict_proba(X), fitted.predict_proba(X))
+
+
+def by_type():
+    columns = [(StandardScaler(), np.number), (OneHotEncoder(), ["category", object])]
+    return make_column_transformer(
+        *((step, make_column_selector(dtype_include=own)) for step, own in columns)
+    )
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        HistGradientBoostingClassifier(max_iter=2),
+        make_pipeline(by_type(), SplineTransformer(), LogisticRegression()),
+        make_pipeline(by_type(), FeatureAgglomeration(), BisectingKMeans(2), KNeighborsClassifier(p=3)),
+        TunedThresholdClassifierCV(make_pipeline(by_type(), LogisticRegression()), cv=2),
+        make_pipeline(by_type(), GridSearchCV(LDA, {"df": [None]}, scoring=lz.metrics.scorer("brier"), cv=2)),
+    ],
+)
+def test_the_helpers_inside_scikit_learns_estimators_are_trusted(member, tmp_path):
+    table, labels = X.assign(plot=pd.Categorical(list("abc") * 50)), y == "virginica"
+    fitted = lz.CalibratedClassifier(member, lz.LogLinearCalibrator(inference="em"), 2, n_jobs=1)
+    fitted.fit(table, labels).save(tmp_path / "model.nc")
+    loaded = lz.load(tmp_path / "model.nc")
+    np.testing.assert_array_equal(loaded.predict_proba(table), fitted.predict_proba(table))
+
+
+def halved(table):
+    return table / 2
+
+
+def test_other_code_is_saved_and_loaded_only_where_it_is_trusted(tmp_path):
+    fitted, path = calibrated(make_pipeline(FunctionTransformer(halved), LDA)), tmp_path / "model.nc"
+    with pytest.raises(lz.InputError, match=r"trusted=\[.*halved'\]"):
+        fitted.save(path)
+    fitted.save(path, trusted=[halved])
+    for wrong in ([], ["math.sqrt"]):
+        with pytest.raises(lz.InputError, match=r"was not opened.*not trusted: .*halved"):
+            lz.load(path, trusted=wrong)
+    with pytest.raises(lz.InputError, match="trusted must be a list"):
+        lz.load(path, trusted=True)
+    loaded = lz.load(path, trusted=[f"{__name__}.halved"])
+    np.testing.assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))
+
+
+def test_a_lambda_is_refused_even_if_trusted(tmp_path):
+    step = FunctionTransformer(lambda table: table / 2)
+    with pytest.raises(lz.InputError, match=r"cannot be rebuilt.*lambda"):
+        calibrated(make_pipeline(step, LDA)).save(tmp_path / "model.nc", trusted=[step.func])
+
+
+def test_a_spline_with_too_few_coefficients_is_refused_on_loading():
+    splines = SplineTransformer().fit(X)
+    splines.bsplines_[0].c = splines.bsplines_[0].c[:2]
+    with pytest.raises(ValueError, match="points outside itself"):
+        foreign.restore(foreign.dump(splines)[0], sklearn.__version__, [])
 
 
 def test_a_zoo_model_in_a_pipeline_is_not_saved_by_the_path_of_its_module():

@@ -95,11 +95,12 @@ def comparison(study: Study, contest: Contest) -> tuple[list[str], bool]:
 def event_summary(study: Study, held: HeldOut) -> tuple[str, str]:
     """A headline on the event's discrimination and calibration, and the figures behind it."""
     auc, lower, upper = figures.of_event(metrics.discrimination, held, study).loc["auc"]
-    line = figures.of_event(metrics.calibration, held, study).loc[["slope", "intercept"]].dropna()
+    found = figures.calibration(held, study)
+    line, left_out = found.loc[["slope", "intercept"]].dropna(), figures.certain_rows(found)
     parts = [f"{name} {brief(at)} ({span(low, high, brief)})" for name, at, low, high in line.itertuples()]
     detail = (
         f"For {study.event}, the AUC's {study.interval} is {span(lower, upper, brief)}. Calibration has "
-        f"{listed(parts)}."
+        f"{listed(parts) if parts else 'no slope or intercept'}{f', without {left_out}' * bool(left_out)}."
     )
     return f"AUC {brief(auc)}, {reliability.verdict(study, held).phrase}", detail
 

@@ -85,8 +85,11 @@ def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict
     if found := judge_count(study, held, surprise):
         return found
     if _has_event(study, held):
-        line = figures.of_event(metrics.calibration, held, study, ci_prob=2 * ndtr(surprise) - 1)
+        line = figures.calibration(held, study, ci_prob=2 * ndtr(surprise) - 1)
         shift, (slope, flattest, steepest) = line.loc["intercept", "estimate"], line.loc["slope"]
+        if line.attrs["certain_and_wrong"]:  # the slope does not see these
+            sentence = f"Some risks of {study.event} are exactly 0 or 1, and wrong."
+            return Verdict("caution", sentence, "some risks too extreme")
         if steepest < 1 and study.leads_with_event:
             return Verdict("caution", f"The risks of {study.event} are too extreme.", "risks too extreme")
         if flattest > 1 and study.leads_with_event:
