@@ -10,7 +10,7 @@ from latentzoo.arrays import Seed
 from latentzoo.errors import InputError
 from latentzoo.fitting.crossfit import crossfit
 from latentzoo.fitting.fit import Fit, Spec, draw_seed
-from latentzoo.fitting.foreign import Learner, fit_of, last_step, learner_of
+from latentzoo.fitting.foreign import Learner, fit_of, gives_probabilities, last_step, learner_of
 from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.run import ModelFit
 from latentzoo.parallel import progress
@@ -85,7 +85,7 @@ def cross_validate(
 
 def refittable(estimator: Any) -> Learner:
     """What fits a classifier again, or the reason that it cannot be cross-validated."""
-    if hasattr(estimator, "get_params") and not hasattr(estimator, "predict_proba"):
+    if hasattr(estimator, "get_params") and not gives_probabilities(estimator):
         raise InputError(
             f"{type(estimator).__name__} gives no class probabilities. Wrap it in lz.CalibratedClassifier."
         )

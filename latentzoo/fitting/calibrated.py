@@ -15,7 +15,7 @@ from latentzoo.errors import InputError, Notice, quietly
 from latentzoo.fitting.benefit import judge_benefit
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit, Part, Spec, draw_seed
-from latentzoo.fitting.foreign import ForeignFit, ForeignSpec, Learner, fit_of
+from latentzoo.fitting.foreign import ForeignFit, ForeignSpec, Learner, fit_of, gives_probabilities
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.scores import refuse_bare_code
 from latentzoo.fitting.specs.calibrators import CalibratorSpec, MarginSpec
@@ -125,7 +125,7 @@ class CalibratedSpec(Spec):
             name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items()
         )
         if not isinstance(blank, MarginSpec):
-            kind = blank.scores if foreign is None or hasattr(foreign, "predict_proba") else "logit"
+            kind = blank.scores if foreign is None or gives_probabilities(foreign) else "logit"
             if pairs and kind == "logit":
                 raise InputError(
                     'The calibrator needs a score for each class: use decision_function_shape="ovr".'

@@ -1,12 +1,15 @@
 """Any estimator as something that can be fitted to a `Dataset`: the zoo's own, or another package's."""
 
 from dataclasses import dataclass, replace
+from inspect import signature
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, VotingClassifier
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
@@ -85,13 +88,19 @@ class ForeignSpec:
             data = data.take(data.scored)
         given: dict[str, Any] = {}
         if data.is_weighted:
-            given |= dict.fromkeys(_arguments_for("sample_weight", estimator, needed=True), data.weight)
-        if (groups := data.design["groups"] if is_ours else data.groups) is not None:
-            given |= dict.fromkeys(_arguments_for("groups", estimator, needed=False), groups)
-        fit = ForeignFit(
-            clone(estimator), data.positions if get_tags(estimator).input_tags.pairwise else None
-        )
-        return replace(fit, estimator=fit.estimator.fit(fit.table(data), data.labels, **given))
+            _require_weights(estimator)
+        routes = get_config()["enable_metadata_routing"]
+        we_route = not routes and data.is_weighted and _needs_routing(estimator)
+        with config_context(enable_metadata_routing=routes or we_route):
+            estimator = _asking_for_weights(estimator) if we_route else estimator
+            if data.is_weighted:
+                given |= dict.fromkeys(_arguments_for("sample_weight", estimator), data.weight)
+            if (groups := data.design["groups"] if is_ours else data.groups) is not None:
+                given |= dict.fromkeys(_arguments_for("groups", estimator), groups)
+            fit = ForeignFit(
+                clone(estimator), data.positions if get_tags(estimator).input_tags.pairwise else None
+            )
+            return replace(fit, estimator=fit.estimator.fit(fit.table(data), data.labels, **given))
 
 
 @storable("ForeignFit")
@@ -146,23 +155,77 @@ def last_step(estimator: Any) -> Any:
     return last_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
 
 
-def _arguments_for(name: str, estimator: Any, *, needed: bool) -> list[str]:
+def gives_probabilities(estimator: Any) -> bool:
+    """Whether it will once it is fitted. Until then a stack with the default last step denies it."""
+    if isinstance(last := last_step(estimator), GridSearchCV | RandomizedSearchCV):
+        return hasattr(last, "predict_proba") or gives_probabilities(last.estimator)
+    is_default_stack = isinstance(last, StackingClassifier) and last.final_estimator is None
+    return is_default_stack or hasattr(estimator, "predict_proba")
+
+
+def _members(estimator: Any) -> list[Any]:
+    """The estimators that a wrapper may pass `**fit_params` on to, such as the voters of a vote."""
+    if not hasattr(estimator, "fit") or not any(
+        each.kind is each.VAR_KEYWORD for each in signature(estimator.fit).parameters.values()
+    ):
+        return []
+    voters = [member for _, member, *_ in getattr(estimator, "estimators", ())]
+    inner = (getattr(estimator, name, None) for name in ("estimator", "final_estimator"))
+    return [member for member in (*voters, *inner) if hasattr(member, "fit")]
+
+
+def _takes_weights(estimator: Any) -> bool:
+    """Whether `fit(sample_weight=...)` works without metadata routing."""
+    if isinstance(estimator, VotingClassifier | StackingClassifier | GridSearchCV | RandomizedSearchCV):
+        return all(map(_takes_weights, _members(estimator)))
+    return bool(has_fit_parameter(estimator, "sample_weight"))
+
+
+def _require_weights(estimator: Any) -> None:
+    """Routing passes over a member that takes no weights without a word."""
+    if _takes_weights(last := last_step(estimator)):
+        return
+    if not _members(last):
+        raise InputError(f"{type(last).__name__} takes no sample_weight. Fit without it, or repeat rows.")
+    for member in _members(last):
+        _require_weights(member)
+
+
+def _needs_routing(estimator: Any) -> bool:
+    """Whether weights reach a wrapper's members only by routing. AdaBoost refuses it, so it is rare."""
+    if isinstance(estimator, Pipeline):
+        return any(_needs_routing(step) for _, step in estimator.steps)
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return _needs_routing(estimator.estimator)
+    return bool(_members(estimator)) and not _takes_weights(estimator)
+
+
+def _asking_for_weights(estimator: Any) -> Any:
+    """A copy in which every part that takes weights requests them. Only scikit-learn's own do by default."""
+    estimator = clone(estimator)
+    for part, method in product(estimator.get_params().values(), ("fit", "score")):
+        request = getattr(part, f"set_{method}_request", None)
+        if request and "sample_weight" in signature(request).parameters:
+            request(sample_weight=True)
+    return estimator
+
+
+def _arguments_for(name: str, estimator: Any) -> list[str]:
     """The arguments of `fit` that take the weights, or the groups, to every step that has a use for them."""
     if get_config()["enable_metadata_routing"]:
-        return [name] * (needed or bool(get_routing_for_object(estimator).consumes("fit", [name])))
-    if has_fit_parameter(estimator, name):
+        # Weights that nothing has asked for are still passed, so that scikit-learn refuses them.
+        return [name] * bool(name != "groups" or get_routing_for_object(estimator).consumes("fit", [name]))
+    if _takes_weights(estimator) if name == "sample_weight" else has_fit_parameter(estimator, name):
         return [name]
     if isinstance(estimator, Pipeline):
         return [
             f"{label}__{argument}"
             for label, step in estimator.steps
             if hasattr(step, "fit")
-            for argument in _arguments_for(name, step, needed=needed and step is estimator[-1])
+            for argument in _arguments_for(name, step)
         ]
     if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
         if name == "groups":  # a search keeps them for its splitter
             return [name] * bool(get_routing_for_object(estimator.cv).consumes("split", [name]))
-        return _arguments_for(name, estimator.estimator, needed=needed)
-    if needed:
-        raise InputError(f"{type(estimator).__name__} takes no {name}. Fit without it, or repeat rows.")
+        return _arguments_for(name, estimator.estimator)
     return []

@@ -20,7 +20,7 @@ from latentzoo.estimators.calibrators.models import (
 )
 from latentzoo.fitting.calibrated import CalibratedFit, CalibratedSpec
 from latentzoo.fitting.fit import Fit, Spec
-from latentzoo.fitting.foreign import learner_of, spec_of
+from latentzoo.fitting.foreign import gives_probabilities, learner_of, spec_of
 from latentzoo.storage.registry import storable
 
 
@@ -131,7 +131,7 @@ class CalibratedClassifier(Classifier):
 
     def __latentzoo_spec__(self) -> Spec:
         estimator, calibrator = self.estimator, self.calibrator
-        scoring = hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+        scoring = gives_probabilities(estimator) or hasattr(estimator, "decision_function")
         if isinstance(estimator, type) or not (scoring and is_classifier(estimator)):
             raise InputError(
                 f"estimator must be a classifier with predict_proba or decision_function, not {estimator!r}."
