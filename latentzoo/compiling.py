@@ -4,18 +4,16 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import platformdirs
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, UserProvidedCacheLocator
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -27,18 +25,20 @@ _OPTIONS = {
     "fastmath": {"reassoc", "contract", "nsz"},
 }
 _fingerprints: dict[str, str] = {}
+_uncached: set[str] = set()
 
 
 def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` on first use, release the GIL while it runs, and keep it between runs."""
-    root = _cache_root()
-    if root is None:
-        return cast(F, numba.njit(**_OPTIONS)(function))
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(root / _fingerprint(function))
+    kernel, previous = numba.njit(**_OPTIONS)(function), numba.config.CACHE_DIR
+    root = os.environ.get("LATENTZOO_CACHE") or platformdirs.user_cache_dir("latentzoo")
+    numba.config.CACHE_DIR = str(Path(root, _fingerprint(function)))
     try:
-        kernel = numba.njit(**_OPTIONS)(function)
-        kernel._cache = _ForgivingCache(function)
+        # If it could not write there, Numba would fail, or choose a folder that no fingerprint guards.
+        if UserProvidedCacheLocator.from_function(function, function.__code__.co_filename):
+            kernel._cache = _ForgivingCache(function)
+        else:
+            _uncached.add(function.__module__)
         return cast(F, kernel)
     finally:
         numba.config.CACHE_DIR = previous
@@ -108,18 +108,6 @@ class _ForgivingCache(FunctionCache):
             super().save_overload(sig, data)
 
 
-@cache
-def _cache_root() -> Path | None:
-    """The cache lives outside the package, so that a read-only install works."""
-    root = Path(os.environ.get("LATENTZOO_CACHE") or platformdirs.user_cache_dir("latentzoo"))
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        return None
-    return root
-
-
 def _fingerprint(function: Callable[..., Any]) -> str:
     """A hash of the function's module and of every kernel module that it imports.
 
@@ -143,7 +131,7 @@ class _FirstUseNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         ours = started.data["dispatcher"].py_func.__module__ in _fingerprints
         if ours and self.once.acquire(blocking=False):
-            kept = "later runs reuse them" if _cache_root() else "set LATENTZOO_CACHE to a writable folder"
+            kept = "set LATENTZOO_CACHE to a writable folder" if _uncached else "later runs reuse them"
             print(f"Compiling latentzoo's kernels on first use; {kept}.", file=sys.stderr, flush=True)
 
     def on_end(self, ended: Any) -> None:

@@ -11,8 +11,12 @@ from latentzoo.errors import InputError
 _GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # By controller, for cgroup v2 and v1: the limit, the use, and the cached files that would be given back.
 _ACCOUNTS = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", ("active_file", "inactive_file")),
+    "memory": (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
 }
 _NO_LIMIT = 2**62  # cgroup v1 says so with a number above this
 
@@ -41,7 +45,8 @@ def _left_by_groups() -> Iterator[int]:
             with suppress(OSError, ValueError):  # no such group, or "max" for no limit
                 if (most := int((folder / limit).read_text())) < _NO_LIMIT:
                     counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                    yield most - int((folder / use).read_text()) + int(counts.get(cached, 0))
+                    reclaimable = sum(int(counts.get(name, 0)) for name in cached)
+                    yield most - int((folder / use).read_text()) + reclaimable
 
 
 def _left_by_ulimit() -> Iterator[int]:

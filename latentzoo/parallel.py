@@ -125,6 +125,7 @@ class _SingleThreadedBlas:
         with self.lock:
             if self.users == 0:
                 self.limit = _thread_pools().limit(limits=1, user_api="blas")
+                self._disown()
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -132,6 +133,13 @@ class _SingleThreadedBlas:
             self.users -= 1
             if self.users == 0:
                 self.limit.restore_original_limits()
+                self._disown()
+
+    @staticmethod
+    def _disown() -> None:
+        """Only the thread that set OpenBLAS's limit may change it, until that thread leaves a `with`."""
+        with _thread_pools().limit(limits=None):
+            pass
 
 
 _single_threaded_blas = _SingleThreadedBlas()

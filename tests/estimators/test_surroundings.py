@@ -1,6 +1,7 @@
 """Full disks, damaged caches, memory limits and global settings: none may crash a fit or lose it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -48,6 +49,36 @@ def double(x):
     return 2 * x
 
 print(double(21), len(double.stats.cache_hits))
+"""
+TWO_THREADS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+import scipy.linalg
+from threadpoolctl import threadpool_info
+from latentzoo.parallel import on_one_thread
+
+def threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+def outlast():
+    entered.set()
+    left.wait()
+    return threads()
+
+def start():
+    other = pool.submit(on_one_thread, outlast)
+    entered.wait()
+    return other
+
+if threads() != {2}:
+    print("one")
+    sys.exit()
+entered, left = Event(), Event()
+with ThreadPoolExecutor(1) as pool:
+    other = on_one_thread(start)
+    left.set()
+    print(other.result(), threads(), on_one_thread(threads), threads())
 """
 UNDER_ULIMIT = """
 import resource, psutil
@@ -143,12 +174,12 @@ def test_a_damaged_kernel_cache_is_compiled_again(tmp_path):
 @pytest.mark.parametrize(
     ("line", "folder", "files"),
     [
-        ("0::/", "", ("memory.max", "memory.current", "inactive_file")),
-        ("0::/jobs/ours", "jobs", ("memory.max", "memory.current", "inactive_file")),
+        ("0::/", "", ("memory.max", "memory.current", "active_file", "inactive_file")),
+        ("0::/jobs/ours", "jobs", ("memory.max", "memory.current", "active_file", "inactive_file")),
         (
             "4:memory:/docker/a",
             "memory",
-            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_active_file", "total_inactive_file"),
         ),
     ],
 )
@@ -157,9 +188,10 @@ def test_the_guard_sees_what_a_container_has_left(line, folder, files, tmp_path,
     (tmp_path / "own").write_text(f"7:cpu,cpuacct:/\n{line}\n")
     (group / files[0]).write_text("2000000000\n")
     (group / files[1]).write_text("1950000000\n")
-    (group / "memory.stat").write_text(f"anon 1900000000\n{files[2]} 50000000\n")
+    (group / "memory.stat").write_text(f"anon 1900000000\n{files[2]} 30000000\n{files[3]} 20000000\n")
     monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
+    assert memory.available_bytes() == 10**8
     with pytest.raises(lz.InputError, match=r"0\.1 GB is free"):
         memory.require_memory(2e8, "A job", "")
     (group / files[0]).write_text("max\n")
@@ -253,6 +285,23 @@ def test_blas_is_held_to_one_thread_inside_a_map_and_then_given_back(n_jobs):
     with threadpool_limits(2, user_api="blas"):
         assert parallel_map(threads, range(3), n_jobs) == [{1}] * 3
         assert threads() == {2}
+
+
+def test_blas_is_given_back_by_the_last_thread_out_though_another_limited_it(tmp_path):
+    if (seen := run(TWO_THREADS, tmp_path, OPENBLAS_NUM_THREADS="2", OMP_NUM_THREADS="2")) == "one":
+        pytest.skip("this BLAS has one thread")
+    assert seen == "{1} {2} {1} {2}"
+
+
+@pytest.mark.parametrize("depth", ["*", "*/*"])
+def test_a_part_of_the_kernel_cache_that_cannot_be_written_is_done_without(tmp_path, depth):
+    cache = {"LATENTZOO_CACHE": str(tmp_path / "cache")}
+    assert run(KERNEL, tmp_path, **cache) == "42 0"
+    (folder,) = (tmp_path / "cache").glob(depth)
+    shutil.rmtree(folder)
+    folder.touch()  # unlike another user's folder, this stops root too
+    assert run(KERNEL, tmp_path, **cache) == "42 0"
+    assert not list(tmp_path.rglob("*.nbi"))
 
 
 def test_an_estimator_shows_only_what_a_user_would_call():
