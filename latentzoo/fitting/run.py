@@ -24,7 +24,7 @@ from latentzoo.inference.engines import ENGINES, Engine, Job
 from latentzoo.inference.graphs import Table
 from latentzoo.inference.pace import Pace
 from latentzoo.inference.protocol import Aligns, Parameters, Posterior, Predictor, Start
-from latentzoo.inference.results import by_chain, change_units, named_draws
+from latentzoo.inference.results import by_chain, change_units, named_draws, row_names
 from latentzoo.models.regression import RegressionModel
 from latentzoo.numerics.form import Mixture
 from latentzoo.predictive.typicality import Typicality
@@ -276,7 +276,7 @@ class ModelFit(Setup, Fit):
             "sample_stats": by_chain(stats, chains, {}),
         }
         if self.pointwise is not None:
-            joint, names = self.pointwise[0], {"obs": self.pointwise[1].to_flat_index().tolist()}
+            joint, names = self.pointwise[0], {"obs": row_names(self.pointwise[1])}
             groups["log_likelihood"] = by_chain({"joint": (("obs",), joint)}, chains, names)
         return xr.DataTree.from_dict({name: group for name, group in groups.items() if group})
 

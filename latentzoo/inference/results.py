@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Labels
 from latentzoo.inference.protocol import Coords, Parameters, Variable
 
 _FEATURE_DIMS = ("feature", "feature_bis")
@@ -42,7 +43,20 @@ def log_jacobian(variable: Variable, coords: Coords, scale: Floats) -> float:
     return float(variable.power * others * each * np.log(scale).sum())
 
 
-def by_chain(arrays: Mapping[str, tuple[tuple[str, ...], Any]], chains: int, coords: Coords) -> xr.Dataset:
+def row_names(index: pd.Index) -> Labels:
+    """Names that NetCDF can hold: numbers and times without a zone as they are, and any others as text."""
+    names: Labels = index.to_flat_index().to_numpy()
+    if names.dtype == object and pd.api.types.infer_dtype(names, skipna=False) in ("integer", "floating"):
+        names = np.array(names.tolist())
+    if names.dtype != object:
+        return names
+    texts = [", ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in names]
+    return np.array(texts, object)
+
+
+def by_chain(
+    arrays: Mapping[str, tuple[tuple[str, ...], Any]], chains: int, coords: Mapping[str, Any]
+) -> xr.Dataset:
     """A group of a DataTree, from each variable's dims and its draws, which have chains end to end."""
     variables = {}
     for name, (dims, values) in arrays.items():

@@ -14,7 +14,7 @@ from latentzoo.fitting.run import ModelFit, ModelSpec
 from latentzoo.inference.graphs import graph_settings
 from latentzoo.inference.priors import log_prior
 from latentzoo.inference.protocol import HasPrior
-from latentzoo.inference.results import by_chain, log_jacobian
+from latentzoo.inference.results import by_chain, log_jacobian, row_names
 from latentzoo.memory import require_memory
 from latentzoo.predictive.decisions import draw_labels
 from latentzoo.queries.graphs import INTERPRETED, graph_of, under_prior
@@ -32,7 +32,7 @@ def log_likelihood(fit: ModelFit, data: Dataset) -> xr.Dataset:
     arrays = {
         name: (("obs",), part) for name, part in zip(("joint", "conditional"), np.dstack(blocks), strict=True)
     }
-    return by_chain(arrays, fit.shape[0], {"obs": data.index.to_flat_index().to_numpy()})
+    return by_chain(arrays, fit.shape[0], {"obs": row_names(data.index)})
 
 
 def to_idata(
@@ -62,7 +62,7 @@ def _tree(
     assert either is not None
     schema, data = either.schema, Dataset.read(X, y, classes=either.classes)
     rows, across = either.spec.labelled(schema, data), schema.cell_dim
-    index = data.index.to_flat_index().to_numpy()
+    index = row_names(data.index)
     if not len(labelled := np.flatnonzero(rows.y != UNLABELLED)):
         raise InputError("y has no labelled rows to check.")
     dim = "obs" if len(labelled) == len(rows) else "labelled_obs"
