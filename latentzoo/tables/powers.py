@@ -1,5 +1,6 @@
 """The power that makes a skewed column nearly normal within its classes."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
@@ -16,6 +17,7 @@ _MARGINS = (1.0, 0.3, 0.1, 0.03)  # from the origin to the nearest value, in sta
 _LEAST_GAIN, _LEAST_GAIN_PER_ROW = 4.0, 0.02
 _MOST_ROWS, _MOST_TOGETHER, _ROWS_PER_COLUMN = 1000, 80, 2
 _TIED_SHARE, _TIED_ROWS, _COARSE = 0.1, 4, 0.1
+_NEAR = 0.01  # in standard deviations
 _RIDGE = 1e-4  # of a column's variance
 
 
@@ -125,7 +127,10 @@ def _candidates(values: Floats, weight: Floats) -> list[Power]:
         # coarse as counts are, they are a limit of the instrument, which no power can mend.
         if weight[which == at].sum() > max(_TIED_SHARE * weight.sum(), _TIED_ROWS) and step < _COARSE * sd:
             continue
-        origins = [end + side * max(margin * sd, step / 2) for margin in _MARGINS]
+        # A log-normal's origin is about median**2 / maximum from its least value: far nearer than a margin.
+        near = np.array([10, 1, 0.1]) * abs(middle - end) * (abs(middle - end) / (high - low))
+        margins = [*(margin * sd for margin in _MARGINS), *near[near < _NEAR * sd].tolist()]
+        origins = [end + side * max(margin, step / 2, 2 * math.ulp(end)) for margin in margins]
         powers += [
             Power(e, origin, middle, low, high) for origin in dict.fromkeys(origins) for e in _EXPONENTS
         ]
