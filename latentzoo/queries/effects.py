@@ -22,6 +22,7 @@ from latentzoo.words import quoted
 _SCALES = ("difference", "ratio", "odds_ratio")
 _COLUMNS = ("feature", "reference", "value", "label", "effect", "lower", "upper", "p_positive", "unfamiliar")
 _SMALLEST = 1e-75  # so that even a ratio of two odds ratios is finite
+FEW_VALUES = 10
 _MOST_DRAWS = 400
 _VALUES_AT_ONCE = 8
 _CONTRAST, _CURVE = [0.1, 0.9], [0.025, 0.975]  # quantiles, since few rows stand behind the very ends
@@ -46,7 +47,7 @@ def effects(trial: "Trial", features: Any, scale: str = "difference", by: Any = 
     altered: list[pd.DataFrame] = []
     rests_on: list[list[int]] = []
     for name, given in asked.items():
-        values = given or trial.table.levels.get(name) or _ends(*trial.seen(name), _CONTRAST)
+        values = given or trial.table.levels.get(name) or _contrasted(*trial.seen(name))
         if len(values) < 2:
             continue
         changes = {group: part.changes(name, values, scale) for group, part in parts.items()}
@@ -240,6 +241,15 @@ def _frame(records: list[dict[str, Any]], ci_prob: float, by: Any = None) -> pd.
     frame[typed] = frame[typed].infer_objects()
     frame.attrs["ci_prob"] = ci_prob
     return frame
+
+
+def _contrasted(seen: Floats, weight: Floats) -> list[Any]:
+    """Each value of a number that has few, since they may be codes with no line through them; else two."""
+    values = np.unique(seen)
+    n_rows = weight.sum() if is_whole(weight) else len(seen)
+    if len(values) <= FEW_VALUES and (is_whole(values) or 2 * len(values) <= n_rows):
+        return [as_written(value) if is_whole(values) else value for value in values.tolist()]
+    return _ends(seen, weight, _CONTRAST)
 
 
 def _ends(seen: Floats, weight: Floats, quantiles: list[float]) -> list[Any]:

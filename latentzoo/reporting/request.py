@@ -17,6 +17,7 @@ from latentzoo.fitting.fit import Spec
 from latentzoo.metrics import threshold_for
 from latentzoo.metrics.events import event_number
 from latentzoo.predictive.decisions import read_loss
+from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.labels import check_same_index
@@ -25,6 +26,7 @@ from latentzoo.words import quoted
 
 _UNBALANCED_BELOW = 0.4
 _MOST_SUBGROUPS, _MOST_NUMBERED, _BANDS = 60, 20, 4
+_BELOW, _ABOVE = f"{LESS_THAN}.+|{NOT_DETECTED}", "[>≥⩾\N{FULLWIDTH GREATER-THAN SIGN}].+"
 
 
 @dataclass(frozen=True)
@@ -127,16 +129,12 @@ def _levels(data: Dataset, name: str, given: Any) -> pd.Categorical:
     check_same_index(data.table, given, "by")
     if np.shape(given) != data.index.shape:
         raise InputError(f"by has shape {np.shape(given)}, but X has {len(data.index):,} rows.")
-    cells = pd.Series(given).infer_objects()
-    if cells.dtype.kind in "iuf" and cells.nunique() > _MOST_NUMBERED:
-        numbers = cells.astype(float)
-        band = np.searchsorted(numbers.quantile(np.arange(1, _BANDS) / _BANDS), numbers)
-        ends = numbers.groupby(band).agg(["min", "max"]).dropna()
-        names = {
-            b: f"{low:.6g}" + f"\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high:.6g}" * (low < high)
-            for b, low, high in ends.itertuples()
-        }
-        levels = pd.Categorical(pd.Series(band).map(names).where(numbers.notna().array), list(names.values()))
+    cells = pd.Series(given).infer_objects().reset_index(drop=True)
+    numbers = pd.to_numeric(cells.astype(object), errors="coerce").astype(float)
+    words = cells[numbers.isna()].dropna().astype(str).str.strip()
+    is_measured = cells.dtype.kind in "iuf" or words.str.fullmatch(f"{_BELOW}|{_ABOVE}").any()
+    if is_measured and numbers.nunique() > _MOST_NUMBERED:
+        levels = _bands(numbers, words[words != ""])
     else:
         levels = pd.Categorical(cells).remove_unused_categories()
     if levels.isna().any():
@@ -147,6 +145,22 @@ def _levels(data: Dataset, name: str, given: Any) -> pd.Categorical:
             f"{len(levels.categories):,}."
         )
     return levels
+
+
+def _bands(numbers: pd.Series, words: pd.Series) -> pd.Categorical:
+    """The quarters of the measurements. Each cell beyond a limit, such as "<0.05", has its own subgroup."""
+    band = np.searchsorted(numbers.quantile(np.arange(1, _BANDS) / _BANDS), numbers)
+    ends = numbers.groupby(band).agg(["min", "max"]).dropna()
+    names = {
+        b: f"{low:.6g}" + f"\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high:.6g}" * (low < high)
+        for b, low, high in ends.itertuples()
+    }
+    words = words.str.replace(r"(?<=[^\w\s.])\s+", "", regex=True)  # "< 5" is "<5"
+    cells = pd.Series(band).map(names).where(numbers.notna(), words)
+    is_below = words.str.fullmatch(_BELOW)
+    return pd.Categorical(
+        cells, [*sorted(set(words[is_below])), *names.values(), *sorted(set(words[~is_below]))]
+    )
 
 
 def _external(spec: Spec, data: Dataset, test: Any) -> Dataset:

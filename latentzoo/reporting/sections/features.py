@@ -94,7 +94,8 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
     content.heading("What each feature does")
     content.say(
         "Rows were given one value of a feature and then another, with their other cells unchanged. A "
-        "number goes from its 10th to its 90th percentile. The most important features come first."
+        f"number goes from its 10th to its 90th percentile, or if it has up to {effects.FEW_VALUES} values, "
+        "from its lowest to each other one. The most important features come first."
     )
     # Each feature's largest contrast, so that one category does not crowd out the rest.
     largest = shown["effect"].abs().groupby(shown["feature"], sort=False).idxmax()[:_MOST_UNFOLDED]
@@ -102,7 +103,7 @@ def _effects(content: Content, study: Study, table: FeatureTable, ranked: list[A
         content.show(
             plots.effects(shown.loc[largest], label=label),
             "The effects of the leading features",
-            f"The average change in the risk of {study.event}. A category shows its largest contrast.",
+            f"The average change in the risk of {study.event}. Each feature shows its largest contrast.",
         )
     else:
         leading = [records[at // n_labels] for at in largest[: _MOST_UNFOLDED // 2]]
