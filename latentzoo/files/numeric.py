@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import DataNotice, warn
 from latentzoo.files.grid import TEXT, Cells, Column, Grid, as_mask, matches, text_cells
-from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, MORE_THAN, any_number, respell
-from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED, words_are_strays
+from latentzoo.files.spelling import DECIMAL_MARKS, MISSING_NUMBER, any_number, respell
+from latentzoo.tables.contents import LESS_THAN, MORE_THAN, NOT_DETECTED, words_are_strays
 
 # A loose sieve, so that only cells which might be an unusual spelling of a number are handled one by one.
 _NEARLY_A_NUMBER = r"\p{Pd}|[^\pL\pN]*\p{Nd}[\p{Nd}\p{Po}\p{Pf}\pZ]*(?:[eE].?\d+)?[^\p{Nd}]{0,9}[23]?"

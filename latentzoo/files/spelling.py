@@ -2,10 +2,9 @@
 
 import re
 
-from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED
+from latentzoo.tables.contents import LESS_THAN, MORE_THAN, NOT_DETECTED
 from latentzoo.tables.spellings import tidy
 
-MORE_THAN = "(?:>=?|[≥⩾\N{FULLWIDTH GREATER-THAN SIGN}])"
 # By default, these mean "no value". Letter case counts, so that a class called "Na" or "none" survives.
 MISSING = ("", "NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "#N/A", "<NA>")
 # Among numbers these do too, in any letter case.

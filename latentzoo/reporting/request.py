@@ -17,7 +17,7 @@ from latentzoo.fitting.fit import Spec
 from latentzoo.metrics import threshold_for
 from latentzoo.metrics.events import event_number
 from latentzoo.predictive.decisions import read_loss
-from latentzoo.tables.contents import LESS_THAN, NOT_DETECTED
+from latentzoo.tables.contents import LESS_THAN, MORE_THAN, NOT_DETECTED
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import as_frame, column_names
 from latentzoo.tables.labels import check_same_index
@@ -26,7 +26,7 @@ from latentzoo.words import quoted
 
 _UNBALANCED_BELOW = 0.4
 _MOST_SUBGROUPS, _MOST_NUMBERED, _BANDS = 60, 20, 4
-_BELOW, _ABOVE = f"{LESS_THAN}.+|{NOT_DETECTED}", "[>≥⩾\N{FULLWIDTH GREATER-THAN SIGN}].+"
+_BELOW, _ABOVE = f"{LESS_THAN}.+|{NOT_DETECTED}", f"{MORE_THAN}.+"
 
 
 @dataclass(frozen=True)

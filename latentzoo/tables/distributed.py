@@ -48,10 +48,15 @@ def import_dask() -> Any:
     return dask
 
 
+def is_array(table: Any) -> bool:
+    """Asked of the type, since a DataFrame has its columns as attributes."""
+    return hasattr(type(table), "chunks")
+
+
 def partitions(table: Any) -> list[Any]:
     """A Dask array, DataFrame or Series as delayed blocks of whole rows."""
     # Not optimised, so that X and y share the work of reading the one source that they came from.
-    if hasattr(table, "npartitions") and hasattr(table, "divisions"):
+    if not is_array(table):
         return list(table.to_delayed(optimize_graph=False))
     whole_rows = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
     return list(whole_rows.to_delayed(optimize_graph=False).ravel())

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from latentzoo.errors import InputError
-from latentzoo.tables.distributed import import_dask, partitions, task
+from latentzoo.tables.distributed import import_dask, is_array, partitions, task
 
 
 def needed_columns(estimator: Any) -> list[str] | None:
@@ -25,7 +25,7 @@ def predict_array(estimator: Any, method: str, table: Any, **options: Any) -> An
     classes = estimator.classes_
     empty = classes[:0] if method == "predict" else np.empty((0, len(classes)))
     blocks = partitions(table)
-    sizes = table.chunks[0] if hasattr(table, "chunks") else [np.nan] * len(blocks)
+    sizes = table.chunks[0] if is_array(table) else [np.nan] * len(blocks)
     results = [task(_predict, shared, block, method=method, options=options, empty=empty) for block in blocks]
     return dask.array.concatenate(
         [
@@ -38,7 +38,7 @@ def predict_array(estimator: Any, method: str, table: Any, **options: Any) -> An
 def predict_frame(estimator: Any, table: Any, by_class: list[str], **options: Any) -> Any:
     """`predict_table` as a Dask DataFrame on the table's index. An array's rows count from 0."""
     dask, shared = import_dask(), _shared(estimator, table)
-    if not hasattr(table, "chunks"):
+    if not is_array(table):
         # Dask joins these rows to their table by position only if it sees that they came from it.
         empty = _empty_table(estimator.classes_, by_class, table._meta.index)
         tabulate = partial(_tabulate, start=None, options=options, empty=empty)
