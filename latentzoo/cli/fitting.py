@@ -96,10 +96,8 @@ def fit_and_show(
 def _show_odds_ratios(fit: Fit) -> None:
     if not (isinstance(fit, ModelFit) and isinstance(fit.spec, LogisticSpec)):
         return
-    found, first = (
-        odds_ratios(fit, 0.9, None).loc[lambda each: each["feature"] != fit.schema.site],
-        fit.classes[0],
-    )
+    found, first = odds_ratios(fit, 0.9, None), fit.classes[0]
+    found = found[found["feature"] != fit.schema.site]
     of_what = f"each class against {first}"
     if found["label"].nunique() == 1:
         of_what = (

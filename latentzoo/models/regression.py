@@ -206,16 +206,11 @@ class RegressionModel(RegressionFitting):
         priors: dict[str, Gamma | HalfCauchy] = {
             part: Gamma(np.float64(2), 2 / np.float64(mean)) for part, mean in means.items()
         }
-        n_terms, shape, mean = (
-            self.slopes.n_free,
-            np.float64(prior.slope_shape),
-            prior.slope_scale,
-        )
+        n_terms, shape, mean = self.slopes.n_free, np.float64(prior.slope_shape), prior.slope_scale
         if not self.linear or self.slopes.shrinkage == "none":
             return priors
-        if (
-            self.slopes.shrinkage == "horseshoe"
-        ):  # as Piironen and Vehtari (2017) advise, in units of the slab
+        if self.slopes.shrinkage == "horseshoe":
+            # As Piironen and Vehtari (2017) advise, in units of the slab.
             odds = _EXPECTED_TERMS / max(n_terms - _EXPECTED_TERMS, _EXPECTED_TERMS)
             return priors | {"slope": HalfCauchy(2 * odds / np.sqrt(self.rows_per_column * n_terms) / mean)}
         # With few rows for each column, even noise parts the classes, and large slopes fit as well as none.

@@ -84,10 +84,8 @@ def _changes(terms: Terms, j: int, own: list[Factor], cells: Floats) -> Iterator
         return
     # A comparison is a jump, which has a contrast of its own and is held still in the others.
     jumps = [at for at, factor in enumerate(terms.owners) if factor in own and factor.is_comparison]
-    smooth, (least, low, middle, high, most) = (
-        [each for each in own if not each.is_comparison],
-        terms.quartiles[:, j],
-    )
+    smooth = [factor for factor in own if not factor.is_comparison]
+    least, low, middle, high, most = terms.quartiles[:, j]
     is_straight = all(factor.expression[0] == "column" for factor in smooth)
     steps = [(middle, middle + 1)] if is_straight else [(low, high)]
     if sum(len(factor.labels) for factor in smooth) > 1:  # the two quartiles would hide a U

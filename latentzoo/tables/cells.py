@@ -147,17 +147,10 @@ def outline(
     asked = [given.get(j, None if reading.kinds is None else reading.rest) for j in range(len(names))]
     trusted = range(len(names)) if reading.kinds is None else given  # their numbers are taken as they are
     contents, readers = {names[j]: Content.NUMBER for j in trusted}, dict[int, Reader]()
-    texts = (
-        j
-        for j, name in enumerate(names)
-        if _may_have_levels(name, frame, j, dtypes[j], asked[j], j in trusted)
-    )
-    unused = (
-        {j for j, name in enumerate(names) if name != site} - set(map(names.index, formula.columns))
-        if formula
-        else set()
-    )
-    wanted = [j for j in texts if j not in unused] if reading.text else []
+    needed = {site, *(formula.columns if formula else names)}
+    unused = [j for j, name in enumerate(names) if name not in needed]
+    read = [j for j, name in enumerate(names) if name in needed and reading.text]
+    wanted = [j for j in read if _may_have_levels(frame, j, dtypes[j], asked[j], j in trusted)]
     for j in unused:
         readers[j], contents[names[j]], asked[j] = Levels([], False), Content.UNUSED, None
     floors, undeclared = {}, {}
@@ -185,18 +178,15 @@ def outline(
     return Cells(features, asked, readers, site, notices, contents=contents, codes=codes, formula=formula)
 
 
-def _may_have_levels(
-    name: str, frame: pd.DataFrame, j: int, dtype: Any, asked: Any, is_trusted: bool
-) -> bool:
+def _may_have_levels(frame: pd.DataFrame, j: int, dtype: Any, asked: Any, is_trusted: bool) -> bool:
     if isinstance(asked, list) or dtype.kind not in "fiubcmM":
         return True
     if asked == "categorical":  # as floats, dates would be lost and long identifiers rounded
         return dtype.kind in "mM" or (dtype.kind in "iu" and (frame.iloc[:, j].abs() > 2**53).any())
     if is_trusted or dtype.kind not in "fiub":
         return False
-    return may_hold_codes(name) or (
-        j < _MOST_TICKS and (cells := frame.iloc[:, j]).hasnans and (cells.dropna() == 1).all()
-    )
+    may_be_ticks = j < _MOST_TICKS and (cells := frame.iloc[:, j]).hasnans and (cells.dropna() == 1).all()
+    return may_be_ticks or may_hold_codes(str(frame.columns[j]))
 
 
 def without_codes(features: Features, codes: dict[str, list[float]]) -> Features:

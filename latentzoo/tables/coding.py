@@ -41,6 +41,7 @@ _FORMS = {
     "given": {"categorical": "codes", "ordinal": "score", "floored": "spike"},
     "probit": {"categorical": "sticks", "ordinal": "grades", "floored": "censored"},
 }
+_LINEAR = ("score", "codes")
 MOST_CODED_LEVELS = 20
 """A column with more gets a table. Localized LDA has no tables, and tells only the commonest apart."""
 MOST_COMPLETED_LEVELS = 200
@@ -119,10 +120,7 @@ class Coding:
                 plain = re.sub(r"\W", "_", name)
                 while plain in (table.name for table in layout.tables):
                     plain += "_"
-                states = [
-                    "above" if column.has_floor else "measured",
-                    *(limit.name for limit in column.limits),
-                ]
+                states = ["above" if column.has_floor else "measured", *(it.name for it in column.limits)]
                 labels = states if form == "hurdle" else list(map(str, column.labels))
                 layout.tables.append(Tabled(plain, labels, column.shares))
             elif form == "codes":
@@ -133,10 +131,8 @@ class Coding:
             elif form == "grades":
                 layout.cuts[own[0]] = ndtri(np.cumsum(column.shares)[:-1])
             elif form == "censored":
-                values, sides = (
-                    (_at_limits(column) - self.location[own]) / self.scale[own],
-                    [each.side for each in column.limits],
-                )
+                values = (_at_limits(column) - self.location[own]) / self.scale[own]
+                sides = [limit.side for limit in column.limits]
                 layout.floors.update({own[0]: float(values[0])} if column.has_floor else {})
                 if len(sides) > column.has_floor:
                     layout.limits[own[0]] = np.array([values, sides])[:, int(column.has_floor) :]
@@ -167,10 +163,8 @@ class Coding:
             if not len(at := np.flatnonzero(column.is_off(rows.cells[:, j]) & self.seen(rows)[:, j])):
                 continue
             moved, cells = rows.take(at), rows.cells[at, j]
-            near, above = (
-                column.values[column.nearest(cells)],
-                np.clip(np.searchsorted(values, cells), 1, len(values) - 1),
-            )
+            near = column.values[column.nearest(cells)]
+            above = np.clip(np.searchsorted(values, cells), 1, len(values) - 1)
             other = np.where(near == values[above], values[above - 1], values[above])
             x, moved.levels[:, self.tabled == j] = _encode(column, self.forms[j], other)
             moved.x[:, self.source == j], share = x, (cells - near) / (other - near)
@@ -178,9 +172,8 @@ class Coding:
 
     @cached_property
     def _snapped(self) -> list[int]:
-        return [
-            j for j in self.changed if self.columns[j].is_scale and self.forms[j] not in ("score", "codes")
-        ]
+        """The scales that can take only their own levels."""
+        return [j for j in self.changed if self.columns[j].is_scale and self.forms[j] not in _LINEAR]
 
     def cells(self, rows: Rows) -> Floats:
         """The reverse, which gives only cells that the columns can hold."""
@@ -254,12 +247,8 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
         missing, order = levels[:, 0] == UNSEEN, np.arange(len(_suffixes(column, form)))
         if form == "sticks":
             x = np.where(levels < order, np.nan, levels == order)
-        elif column.is_scale and form in ("score", "codes"):  # a new number keeps its value
-            x = (
-                cells[:, None]
-                if form == "score"
-                else (cells[:, None] - column.values[0]) / np.diff(column.values)
-            )
+        elif column.is_scale and form in _LINEAR:  # a new number keeps its value
+            x = (cells if form == "score" else (cells - column.values[0]) / np.diff(column.values))[:, None]
         else:
             x = {"score": column.values[levels], "grades": levels}.get(form, levels == order + 1)
     else:
@@ -306,9 +295,8 @@ def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[An
         return 0.0, 1.0
     mean, reach = np.average(x, weights=weight), np.ptp(x) or 1.0
     sd = reach * (np.sqrt(np.average(((x - mean) / reach) ** 2, weights=weight)) or 1.0)
-    if (
-        form == "censored" and column.has_floor
-    ):  # those of the normal that has this share at the floor, and this mean above it
+    if form == "censored" and column.has_floor:
+        # Those of the normal that has this share at the floor, and this mean above it.
         cut = ndtri(column.shares[1])
         sd = (mean - floor_value(column)) / (
             np.exp(-(cut**2) / 2) / np.sqrt(2 * np.pi) / (1 - column.shares[1]) - cut

@@ -36,6 +36,7 @@ _IDENTIFIER_IF_MANY = rf"({_PERSON})( ?(id|no|nr|nbr|num|number|code|name|key|#)
 _SUBJECT = rf"{_IDENTIFIER_IF_MANY}|(.* )?({_PERSON}|child|mother|family|household|client) id|id"
 _MANY_CODES, _MANY_NAMES = 5, 20
 _LOOKUP_VALUES = 12  # with so few, a column such as gender_id is a category
+_UNIT = "(.* )?(visit|wave|site|hospital|cent(re|er)|clinic|school|batch|cage|plate|sample|specimen) id"
 _CODE = r"(.* )?(zip|zip ?code|post(al)? ?code|plz|fips|icd ?(9|10)?( code)?|naics)( ?[0-9])?"
 _IDENTIFIER_IF_UNIQUE = (
     r"(.* )?(no|nr|code|key)|#|number|(row|obs|observation|case|record|sample|specimen|subject|patient"
@@ -139,7 +140,7 @@ def may_be_serial(values: Floats) -> bool:
 def is_lookup(name: str, n_values: int, n_rows: int) -> bool:
     """Whether a column that is named as an identifier has only the few codes of a lookup table."""
     is_few = n_values <= min(_LOOKUP_VALUES, n_rows / 4)
-    return is_few and names_an_identifier(name) and not _is_called(name, f"{_SUBJECT}|{_ROW_NUMBER}")
+    return is_few and names_an_identifier(name) and not _is_called(name, f"{_SUBJECT}|{_ROW_NUMBER}|{_UNIT}")
 
 
 def may_hold_codes(name: str) -> bool:

@@ -109,12 +109,8 @@ class Column:
         """
         if self.reference is not None:
             is_sorted = self.kind == "categorical" and len(self.values) <= _MOST_SORTED
-            rest = (
-                sorted(self.labels, key=lambda each: (isinstance(each, str), each))
-                if is_sorted
-                else self.labels
-            )
-            return sorted(rest, key=lambda label: label != self.reference)
+            labels = sorted(self.labels, key=lambda each: (isinstance(each, str), each) if is_sorted else ())
+            return sorted(labels, key=lambda label: label != self.reference)
         is_pair = self.kind == "categorical" and len(self.values) == 2
         return sorted(self.labels, key=None if self.text is None else str) if is_pair else self.labels
 
@@ -133,9 +129,8 @@ class Column:
 
     def level(self, cells: Floats) -> Ints:
         """Each cell's level number, or `UNSEEN`. On a scale that is the nearest."""
-        return np.where(
-            np.isnan(cells) | (self.is_off(cells) & (not self.is_scale)), UNSEEN, self.nearest(cells)
-        )
+        is_unseen = np.isnan(cells) | (not self.is_scale and self.is_off(cells))
+        return np.where(is_unseen, UNSEEN, self.nearest(cells))
 
     def is_off(self, cells: Floats) -> Bools:
         """The cells that are there, and are no level."""
@@ -151,11 +146,19 @@ class Column:
             found[(np.abs(cells - limit.cell) <= reach) | ((cells < limit.cell) & is_under)] = number
         return found
 
-    def straightness(self, cells: Floats) -> float:
-        """The correlation in a normal probability plot of the measurements, ranked among all the cells."""
+    def straightened(self, cells: Floats) -> "Column":
+        """With its power, a logarithm or neither: whichever has the straightest normal probability plot.
+
+        A power is fitted to the measurements alone, and a normal distribution that is cut off looks skewed.
+        """
+        if not (self.limits and self.power) or (self.whole and not self.stated):  # counts have too many ties
+            return self
         cells = np.sort(cells[~np.isnan(cells)])
-        scores, is_measured = ndtri((np.arange(len(cells)) + 0.5) / len(cells)), self.censoring(cells) == 0
-        return float(np.corrcoef(self.bend(cells)[is_measured], scores[is_measured])[0, 1])
+        is_measured = self.censoring(cells) == 0
+        scores, cells = ndtri((np.flatnonzero(is_measured) + 0.5) / len(cells)), cells[is_measured]
+        logs = [replace(self.power, exponent=0.0, origin=0.0)] * (self.power.low > 0)
+        options = [replace(self, power=power) for power in (self.power, None, *logs)]
+        return max(options, key=lambda each: np.corrcoef(each.bend(cells), scores)[0, 1])
 
     def _rounding(self, step: float) -> float:
         """That of float32, in which the same table may come again."""
@@ -219,9 +222,8 @@ def describe(
     numeric = [j for j in kept if not is_plain[j]]
     if all(columns[j].kind == "continuous" for j in numeric):
         return columns
-    cells = np.array(
-        [np.where(columns[j].censoring(sample.x[:, j]), np.nan, sample.x[:, j]) for j in numeric]
-    ).T
+    beyond = np.transpose([columns[j].censoring(sample.x[:, j]) for j in numeric])
+    cells = np.where(beyond, np.nan, sample.x[:, numeric])
     hurdles = [np.inf if columns[j].kind == "continuous" else asked[j] != "skewed" for j in numeric]
     for j, power in zip(
         numeric, fit_powers(cells, sample.y, sample.weight, np.array(hurdles, float)), strict=True
@@ -258,18 +260,8 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
         order = np.lexsort((first, -counts.round(9))) if kind == "categorical" else np.arange(len(values))
         whole = bool((values % 1 == 0).all())
         kind = "categorical" if kind == "categorical" else "ordinal"
-        parts = shares(counts[order] + 0.5)
-        return Column(
-            kind,
-            low,
-            low,
-            high,
-            whole,
-            None,
-            values[order],
-            parts,
-            is_pair=kind == "categorical" and asked == "auto",
-        )
+        parts, is_pair = shares(counts[order] + 0.5), kind == "categorical" and asked == "auto"
+        return Column(kind, low, low, high, whole, None, values[order], parts, is_pair=is_pair)
     if asked is None:  # it is left as it would be in a table of numbers alone
         return Column(kind, low, low, high, False)
     lowest, highest = _bounds(low, high, whole, np.bincount(which, np.maximum(weight, 1)))
@@ -281,10 +273,7 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
 
 def _censored(cells: Floats, weight: Floats, limits: list[Limit]) -> Column:
     """A fold keeps the floor of its table, and those of the other limits that it has."""
-    low, high = (
-        min(limits[0].cell, float(cells.min(initial=np.inf))),
-        float(cells.max(initial=limits[0].cell)),
-    )
+    low, high = float(cells.min(initial=limits[0].cell)), float(cells.max(initial=limits[0].cell))
     least = float(cells[cells > low].min(initial=high)) if limits[0].is_floor else low
     column = Column("floored", low, least, high, False, had_words=True, stated=limits)
     which = column.censoring(cells)

@@ -19,7 +19,6 @@ from latentzoo.tables.kinds import Column
 from latentzoo.tables.limits import Limit
 from latentzoo.tables.missing_codes import are_codes, code_note, may_be_codes
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.spellings import tidy
 from latentzoo.tables.text import Levels, Reader, as_numbers, unseen_note
 from latentzoo.words import quoted
 
@@ -141,16 +140,9 @@ class Schema:
             given = cells.features.values[:, pd.Index(names).get_indexer_for(self.features)]
             return self._known(self.translate(given, self.features, levels), ~np.isnan(given), table.index)
         table = table.table if isinstance(table, Dataset) else table
-        if (
-            isinstance(table, pd.Series | Mapping)
-            and self.named
-            and all(name in table for name in self.features)
-        ):
-            table = (
-                pd.DataFrame(table)
-                if np.ndim(table[self.features[0]])
-                else pd.DataFrame([dict(table)], [getattr(table, "name", None) or 0])
-            )
+        if isinstance(table, pd.Series | Mapping) and self.named and self.features[0] in table:
+            is_one_row, name = not np.ndim(table[self.features[0]]), getattr(table, "name", None) or 0
+            table = pd.DataFrame([dict(table)], [name]) if is_one_row else pd.DataFrame(table)
         self._check_units(table)
         frame = as_frame(table)
         # The tables that impute returns have only the model's columns, named x0, x2, ... after an array.
@@ -171,39 +163,18 @@ class Schema:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
             raise InputError("X has no rows.")
-        is_there, known = ~np.isnan(features.values), self.known_cells(features.values)
+        is_there = ~np.isnan(features.values)
         for j, (name, column) in enumerate(self.described.items()):
             if column.text is not None and not is_there[:, j].all():
-                is_there[:, j] = (
-                    frame.iloc[:, j].map(lambda cell: bool(tidy(str(cell))), "ignore").fillna(False)
-                )
-                self._require_known(
-                    name, column, frame.iloc[is_there[:, j] & np.isnan(known[:, j]), j], is_there[:, j].sum()
-                )
-        return self._known(known, is_there, features.index)
+                is_new = frame.iloc[:, j].isin(column.text.numbers(frame.iloc[:, j])[1]).to_numpy()
+                if name != self.site and len(column.values) <= MOST_CODED_LEVELS and not is_quiet():
+                    column.text.require_known(name, frame.iloc[is_new, j], is_there[:, j].sum())
+                is_there[:, j] |= is_new
+        return self._known(self.known_cells(features.values), is_there, features.index)
 
     def _known(self, cells: Floats, is_there: Bools, index: pd.Index) -> Features:
         unseen = is_there & np.isnan(cells) & [column.has_levels for column in self.coding.columns]
         return Features(cells, self.features, index, [], unseen if unseen.any() else None)
-
-    def _require_known(self, name: str, column: Column, unseen: pd.Series, n_cells: int) -> None:
-        """Refuse a category that is written in another way than in training, such as by its codes."""
-        if (
-            is_quiet()
-            or name == self.site
-            or len(column.values) > MOST_CODED_LEVELS
-            or len(unseen) <= 0.9 * n_cells
-        ):
-            return
-        are_numbers = [
-            pd.to_numeric(pd.Series(each, dtype=object), errors="coerce").notna()
-            for each in (unseen, column.labels)
-        ]
-        if unseen.nunique() > 1 or (are_numbers[0].all() and not are_numbers[1].any()):
-            raise InputError(
-                f"Column {name!r} has {quoted(unseen.unique().tolist(), 5)}, but its levels in training were "
-                f"{quoted(column.labels, 5)}. Write them alike, or leave the cells empty."
-            )
 
     def translate(self, cells: Floats, names: list[str], levels: Mapping[str, Levels]) -> Floats:
         """The cells of the model's columns, from those of another reading of the table, with its `levels`."""
@@ -280,7 +251,9 @@ class Schema:
     def _as_features(self, frame: pd.DataFrame) -> Features:
         """A frame of the model's columns, in order."""
         readers: dict[int, Reader] = {}
-        for j, (column, dtype) in enumerate(zip(self.coding.columns, frame.dtypes, strict=True)):
+        # A name that is there twice is refused below.
+        columns = zip(self.coding.columns, frame.dtypes, strict=True) if frame.columns.is_unique else ()
+        for j, (column, dtype) in enumerate(columns):
             is_amount = column.had_words or column.limits or (column.low >= 0 and not column.has_levels)
             if column.text or (is_amount and dtype.kind not in "fiub"):
                 # Any amount may turn out to be beyond a limit, even if none was in training.

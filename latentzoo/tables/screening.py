@@ -184,7 +184,9 @@ def _too_few_distinct_rows(values: Floats) -> bool:
 
 def _dependent_columns(moments: ColumnSums, candidates: list[int]) -> dict[int, dict[int, float]]:
     """Columns that others determine, each with its coefficients on the standardised columns that stay."""
-    if not moments.products.size or not can_judge_dependence(moments.n_complete, len(candidates)):
+    if not (candidates and moments.products.size) or not can_judge_dependence(
+        moments.n_complete, len(candidates)
+    ):
         return {}
     mean = moments.products[0, 1:] / moments.products[0, 0]
     covariance = moments.products[1:, 1:] / moments.products[0, 0] - np.outer(mean, mean)

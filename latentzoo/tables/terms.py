@@ -40,10 +40,8 @@ class Terms:
     def of(formula: Formula, schema: Schema, sample: Rows) -> "Terms":
         """Without the terms of a column that is left out. A column with a table has a part of its own."""
         assert sample.cells is not None
-        coding, terms = (
-            schema.coding,
-            [term for term in formula.terms if _is_kept(term, formula, schema.coding)],
-        )
+        coding = schema.coding
+        terms = [term for term in formula.terms if _is_kept(term, formula, coding)]
         source = FactorSource(schema.described, _by_name(coding, sample.cells), sample.weight, schema.is_part)
         names = dict.fromkeys(name for term in terms for name in term)
         factors = {name: source.factor(name, formula.factors[name]) for name in names}

@@ -51,6 +51,17 @@ class Levels:
         ]
         return np.array([*found, blank], float)[which], unseen
 
+    def require_known(self, name: str, unseen: pd.Series, n_known: int) -> None:
+        """Refuse a column that is written in another way than in training, such as by its codes."""
+        if len(unseen) <= 9 * n_known:
+            return
+        are_words = all(isinstance(_value(label), str) for label in self.labels)
+        if unseen.nunique() > 1 or (are_words and not isinstance(_value(unseen.iloc[0]), str)):
+            raise InputError(
+                f"Column {name!r} has {quoted(unseen.unique().tolist(), 5)}, but its levels in training were "
+                f"{quoted(self.labels, 5)}. Write them alike, or leave the cells empty."
+            )
+
     def among(self, numbers: Floats, weight: Floats) -> "Levels":
         """The levels that these rows have, in the order that they alone would give."""
         which, present = pd.factorize(numbers)
@@ -90,12 +101,8 @@ def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Reader
     """A column's levels, or its limits if it has censored cells, or else what it holds."""
     is_blank = np.array([isinstance(cell, str) and not tidy(cell) for cell in counts.index], bool)
     blanks, counts = counts[is_blank].sum(), counts[~is_blank]
-    if (
-        is_blank.any()
-        and len(set(map(_key, counts.index))) == 1
-        and asked in (None, "auto", "categorical")
-        and _is_tick(counts.index[0])
-    ):
+    has_one_value = is_blank.any() and len(counts) <= _FEW and len(set(map(_key, counts.index))) == 1
+    if has_one_value and asked in (None, "auto", "categorical") and _is_tick(counts.index[0]):
         return _levels(name, pd.concat([counts, blanks.to_frame(BLANK).T]), False, None)
     is_categorical = isinstance(dtype, pd.CategoricalDtype)
     if asked == "categorical" or isinstance(asked, list):

@@ -76,11 +76,8 @@ def learn_schema(
     described = describe(names, sample, cells.asked, cells.readers, kept, as_given=style == "given")
     columns = dict(zip(names, described, strict=True))
     used = {names[j]: columns.pop(names[j]) for j in kept}
-    for j, (name, column) in zip(kept, used.items(), strict=True):
-        if style == "probit" and column.stated and column.power:  # a normal that is cut off looks skewed
-            used[name] = max(
-                column, replace(column, power=None), key=lambda each: each.straightness(sample.x[:, j])
-            )
+    if style == "probit":
+        used = {names[j]: used[names[j]].straightened(sample.x[:, j]) for j in kept}
     used = _with_references(used, data, cells) if style == "given" else used
     site, sample = cells.site if cells.site in used else None, replace(sample, x=sample.x[:, kept])
     graded = style == "tables" and scores_predict_better(list(used.values()), sample)

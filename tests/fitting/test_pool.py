@@ -82,7 +82,7 @@ def test_members_on_ranks_take_grades_and_floors_as_numbers():
     assert list(pool.members_["lda"].kinds_.values()) == ["ordinal", "floored", "categorical"]
     assert list(pool.members_["lda on ranks"].kinds_.values()) == ["continuous", "continuous", "categorical"]
     at_floor, under = (pool.predict_proba(X.assign(dose=dose)) for dose in (5.0, 3.0))
-    np.testing.assert_allclose(under, at_floor)
+    assert not np.allclose(under, at_floor)  # a pile is no stated limit
 
 
 def test_the_weight_goes_to_the_model_that_suits_the_data():

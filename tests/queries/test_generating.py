@@ -10,6 +10,7 @@ from scipy import integrate, stats
 from sklearn.base import clone
 
 import latentzoo as lz
+from latentzoo.tables.coding import floor_value
 from tests.tables.mixed import MIXED, MIXED_GENERATIVE, mixed_table
 
 pytestmark = pytest.mark.filterwarnings(
@@ -62,7 +63,8 @@ def test_the_density_in_the_users_units_sums_to_one(name, column):
     spread = np.geomspace(1e-3, 30 * X[column].max(), 4000)
     if column == "lead":
         at_floor, above = density([0.0])[0], density(spread)
-        measured = ~np.isclose(above, at_floor, rtol=1e-9, atol=0)  # the latent model censors a stretch
+        own = point.schema_.described[column]  # the latent model's floor stands for a stretch
+        measured = own.bend(spread) > (floor_value(own) if name == "lcm" else -np.inf)
         total = at_floor + integrate.trapezoid(above[measured], spread[measured])
     else:
         grid = np.r_[-spread[::-1], spread]

@@ -111,10 +111,8 @@ class RegressionSpec(ModelSpec):
 
     def _marked(self, schema: Schema, data: Data) -> dict[str, list[int]]:
         """The columns that get a missingness indicator, as in `RegressionModel`."""
-        source, gaps = (
-            schema.coding.source,
-            _count_gaps(data) if isinstance(data, Rows) else data.add_up(_count_gaps),
-        )
+        source = schema.coding.source
+        gaps = _count_gaps(data) if isinstance(data, Rows) else data.add_up(_count_gaps)
         return {
             schema.features[j]: np.flatnonzero(source == j).tolist()
             for j in np.unique(source[gaps >= _GAPS_FOR_A_MARK])

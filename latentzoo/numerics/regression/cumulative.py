@@ -83,10 +83,8 @@ class CumulativeDensity(Grouped):
 
     def _tails(self, points: Floats) -> tuple[Floats, Floats, Floats]:
         """The chances (chain, row) of a lower and of a higher class, and a factor for each class's width."""
-        ends, shift = (
-            _ends(self._log_shares(points)),
-            points[:, : len(self.design)] @ self.design + self.offset,
-        )
+        ends = _ends(self._log_shares(points))
+        shift = points[:, : len(self.design)] @ self.design + self.offset
         inside = np.maximum(-np.expm1(-np.diff(ends)), _TINY)
         return expit(ends[:, self.y] - shift), expit(shift - ends[:, self.y + 1]), inside
 
