@@ -138,7 +138,7 @@ models = {
 lz.compare(models, X, y, cv=FOLDS)[["log_loss", "difference", "difference_se"]].round(3)
 
 # %% [markdown]
-# The model with hospitals comes first, but every difference is under two standard errors. With 79 cases,
+# The two models with hospitals come first, but every difference is under two standard errors. With 79 cases,
 # held-out rows can hardly tell any of these from the average risk. The process finds nothing to add, so we
 # keep the regression.
 #

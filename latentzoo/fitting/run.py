@@ -221,7 +221,7 @@ class ModelFit(Setup, Fit):
                 found[at[share < _FAR_BEYOND]] = 0.0
             return found
         is_regression = isinstance(self.model, RegressionModel)
-        return self.model.filling.typicality(rows.x) if is_regression else super().typicality(rows)
+        return self.model.typicality(rows) if is_regression else super().typicality(rows)
 
     @property
     def engine(self) -> str:

@@ -327,6 +327,15 @@ class RegressionModel(RegressionFitting):
 
         return predict
 
+    def typicality(self, rows: Rows) -> Floats:
+        """By Mahalanobis distance, which alone would miss a number well past a sharp end of its column."""
+        found = self.filling.typicality(rows.x)
+        if self.imputer is None:
+            return found
+        low, high = self.imputer.ends[:, : rows.n_features]
+        is_past = ((rows.x < low - 1) | (rows.x > high + 1)).any(axis=1)
+        return np.where(is_past, np.minimum(found, 1 / (1 + len(self.filling.ordinary))), found)
+
     def _scattered(self, rows: Rows) -> Completed:
         """An indicator has learnt what a missing cell means. Any other one is integrated out."""
         x, gaps = self.filling.fill(rows.x), np.isnan(rows.x)

@@ -158,19 +158,24 @@ class Schema:
                 f"X has {frame.shape[1]} features, but {owner} is expecting {len(self.columns)} "
                 "features as input."
             )
-        features = self._as_features(frame := frame.iloc[:, used])
+        is_new, features = self._new_levels(frame := frame.iloc[:, used]), self._as_features(frame)
         if text := [features.name(j) for j in features.not_numeric]:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
             raise InputError("X has no rows.")
-        is_there = ~np.isnan(features.values)
-        for j, (name, column) in enumerate(self.described.items()):
-            if column.text is not None and not is_there[:, j].all():
-                is_new = frame.iloc[:, j].isin(column.text.numbers(frame.iloc[:, j])[1]).to_numpy()
+        return self._known(
+            self.known_cells(features.values), is_new | ~np.isnan(features.values), features.index
+        )
+
+    def _new_levels(self, frame: pd.DataFrame) -> Bools:
+        """Of a frame of the model's columns: the cells of a category that are none of its levels."""
+        is_new = np.zeros(frame.shape, bool)
+        for j, (name, column) in enumerate(self.described.items() if frame.columns.is_unique else ()):
+            if column.text is not None and (found := column.text.numbers(frame.iloc[:, j]))[1]:
+                is_new[:, j] = frame.iloc[:, j].isin(found[1])
                 if name != self.site and len(column.values) <= MOST_CODED_LEVELS and not is_quiet():
-                    column.text.require_known(name, frame.iloc[is_new, j], is_there[:, j].sum())
-                is_there[:, j] |= is_new
-        return self._known(self.known_cells(features.values), is_there, features.index)
+                    column.text.require_known(name, frame.iloc[is_new[:, j], j], int(np.sum(found[0] >= 0)))
+        return is_new
 
     def _known(self, cells: Floats, is_there: Bools, index: pd.Index) -> Features:
         unseen = is_there & np.isnan(cells) & [column.has_levels for column in self.coding.columns]

@@ -104,7 +104,7 @@ def test_simulated_and_imputed_cells_keep_to_an_upper_limit(name):
 @every_model
 def test_a_value_under_a_mere_pile_is_novel(model):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"age": np.maximum(rng.normal(22, 6, 800), 18).round(), "x": rng.normal(size=800)})
+    X = pd.DataFrame({"age": np.maximum(rng.normal(26, 12, 800), 18).round(), "x": rng.normal(size=800)})
     fitted = clone(model).fit(X, rng.random(800) < expit(0.1 * (X["age"] - 24)))
     assert fitted.predict_table(pd.DataFrame({"age": [18, 1], "x": 0.0}))["novel"].tolist() == [False, True]
 
