@@ -20,6 +20,7 @@ from latentzoo.files import write_table
 from latentzoo.predictive.decisions import read_class_prior, read_loss
 from latentzoo.storage.netcdf import load
 from latentzoo.tables.score_columns import spelling
+from latentzoo.tables.text import BLANK
 from latentzoo.words import counted
 
 # A name may hold commas and equals signs, so a pair ends only after its number.
@@ -61,7 +62,8 @@ def run(
     if table.index.name in table.columns:
         table = table.rename_axis(f"{table.index.name}_id")
     write_table(table, out)
-    if gaps := int(X.drop(columns=model.schema_.implied, errors="ignore").isna().to_numpy().sum()):
+    ticks = [name for name, own in model.schema_.described.items() if BLANK in own.labels]
+    if gaps := int(X.drop(columns=[*model.schema_.implied, *ticks], errors="ignore").isna().sum(axis=None)):
         say(f"Note: Missing cells: {gaps:,}. Their rows are classified without them.")
     if novel := int(table["novel"].sum()):
         say(f"Note: Rows unlike any class, and marked novel: {novel:,} of {len(table):,}.")

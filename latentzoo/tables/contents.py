@@ -37,7 +37,7 @@ _SUBJECT = rf"{_IDENTIFIER_IF_MANY}|(.* )?({_PERSON}|child|mother|family|househo
 _MANY_CODES, _MANY_NAMES = 5, 20
 _LOOKUP_VALUES = 12  # with so few, a column such as gender_id is a category
 _UNIT = "(.* )?(visit|wave|site|hospital|cent(re|er)|clinic|school|batch|cage|plate|sample|specimen) id"
-_CODE = r"(.* )?(zip|zip ?code|post(al)? ?code|plz|fips|icd ?(9|10)?( code)?|naics)( ?[0-9])?"
+_CODE = r"((?!n |num )\w+ )?(zip|zip ?code|post(al)? ?code|plz|fips|icd ?(9|10)?( code)?|naics)( ?[0-9])?"
 _IDENTIFIER_IF_UNIQUE = (
     r"(.* )?(no|nr|code|key)|#|number|(row|obs|observation|case|record|sample|specimen|subject|patient"
     r"|participant|serial|tag|ref|seqn?|account|accession|barcode"
@@ -76,7 +76,8 @@ def text_content(name: str, counts: pd.Series, is_numeric: bool) -> Content:
     cells, all_differ = counts.index.astype(str), len(counts) > 1 and counts.max() <= 1
     if counts.empty:
         return Content.EMPTY
-    if is_numeric and cells.str.fullmatch(r"\s*[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*\s*").any():
+    is_amount = is_numeric and not _is_called(name, _CODE)
+    if is_amount and cells.str.fullmatch(r"\s*[+-]?[0-9]*[.,][0-9]*[1-9][0-9]*\s*").any():
         return Content.NUMBER
     is_padded = is_numeric and cells.str.fullmatch(r"\s*0[0-9]+\s*").any()
     if is_lookup(name, len(cells), counts.sum()):
@@ -87,12 +88,14 @@ def text_content(name: str, counts: pd.Series, is_numeric: bool) -> Content:
         are_codes = cells.str.fullmatch(r"\s*\S*[0-9]\S*\s*|[^0-9]*[0-9]+\s*").all()
         if len(cells) >= (_MANY_CODES if are_codes else _MANY_NAMES):
             return Content.IDENTIFIER
-    if is_numeric and not (is_padded or _is_called(name, _CODE)):
+    if is_amount and not is_padded:
         return Content.NUMBER
     if all(isinstance(cell, date) or _ANY_DATE.fullmatch(str(cell)) for cell in counts.index[:100]):
         return Content.DATE
     n_levels = len(cells) if len(cells) > 10 * MOST_LEVELS else len(set(map(spelling_key, cells)))
-    return Content.TEXT if n_levels > min(MOST_LEVELS, 0.8 * counts.sum()) else Content.CATEGORY
+    if n_levels > min(MOST_LEVELS, 0.8 * counts.sum()):
+        return Content.IDENTIFIER if is_numeric else Content.TEXT
+    return Content.CATEGORY
 
 
 def number_content(name: str, values: Floats, positions: Ints | None = None) -> Content:

@@ -54,7 +54,7 @@ class Factor:
         if function not in ("C", "cr"):
             return _evaluate(self.expression, cells)[:, None]
         x = _evaluate(inner, cells)
-        values = x[:, None] == np.array(rest[0]) if function == "C" else _spline(np.nan_to_num(x), rest[0])
+        values = (_indicators if function == "C" else _spline)(np.nan_to_num(x), rest[0])
         return np.where(np.isnan(x[:, None]), np.nan, values)
 
 
@@ -147,6 +147,12 @@ def _knots(name: str, distinct: Floats, options: dict[str, Any], is_part: bool) 
     if len(state["knots"]) < _FEWEST_KNOTS:
         raise InputError(f"The formula's {name} is a straight line. Give it df={_FEWEST_KNOTS} or more.")
     return state["knots"]
+
+
+def _indicators(x: Floats, levels: list[float]) -> Floats:
+    """An ordered level that training did not have is shared between its neighbours."""
+    rising = np.sort(levels)
+    return np.column_stack([np.interp(x, rising, 1.0 * (rising == level)) for level in levels])
 
 
 def _spline(x: Floats, knots: list[float]) -> Floats:

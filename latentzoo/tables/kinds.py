@@ -78,8 +78,8 @@ class Column:
 
     @property
     def is_scale(self) -> bool:
-        """Whether its levels are amounts, so that a new one lies between or beyond them."""
-        return self.has_levels and self.text is None and (self.kind == "ordinal" or self.is_pair)
+        """Whether its levels have an order, so that a new one lies between or beyond them."""
+        return self.has_levels and (self.kind == "ordinal" or self.is_pair)
 
     @property
     def limits(self) -> list[Limit]:
@@ -156,7 +156,8 @@ class Column:
         cells = np.sort(cells[~np.isnan(cells)])
         is_measured = self.censoring(cells) == 0
         scores, cells = ndtri((np.flatnonzero(is_measured) + 0.5) / len(cells)), cells[is_measured]
-        logs = [replace(self.power, exponent=0.0, origin=0.0)] * (self.power.low > 0)
+        origin = 0.0 if self.stated else self.low
+        logs = [replace(self.power, exponent=0.0, origin=origin)] * (self.power.low > origin)
         options = [replace(self, power=power) for power in (self.power, None, *logs)]
         return max(options, key=lambda each: np.corrcoef(each.bend(cells), scores)[0, 1])
 
@@ -240,12 +241,11 @@ def _describe(name: str, cells: Floats, weight: Floats, asked: Any, reader: Any)
     if isinstance(reader, Levels) and not reader.labels:
         return BARE
     if isinstance(reader, Levels):
-        values = np.arange(float(len(reader.labels)))
-        counts = np.bincount(cells.astype(int), weight, len(values))
-        kind = "ordinal" if reader.ordered else "categorical"
-        return Column(
-            kind, 0.0, 0.0, len(values) - 1.0, True, reader, values, shares(counts + 0.5), had_words=True
-        )
+        counts = np.bincount(cells.astype(int), weight, len(reader.labels))
+        present = (counts > 0) | (not (reader.ordered and counts.any()))
+        values, parts = np.flatnonzero(present).astype(float), shares(counts[present] + 0.5)
+        kind, (low, high) = "ordinal" if reader.ordered else "categorical", values[[0, -1]]
+        return Column(kind, low, low, high, True, reader, values, parts, had_words=True)
     if reader and (limits := [each for each in reader if (cells == each.cell).any() or each.is_floor]):
         return _censored(cells, weight, limits)
     values, first, which = np.unique(cells, return_index=True, return_inverse=True)

@@ -25,7 +25,8 @@ class Limit:
     Attributes:
         stated: The limit.
         side: See above.
-        cell: What stands for them, which no measurement of the training table equals.
+        cell: What stands for them, which no measurement of the training table equals. NaN if that had no
+            limit on this side, and a cell stands at its own limit.
         is_floor: Whether no cell of that table lay lower.
     """
 
@@ -49,7 +50,7 @@ def stated_limits(words: Any) -> Floats:
 
 
 def find_limits(measured: Floats, words: Any) -> list[Limit]:
-    """A column's, with any floor first. "ND" is at the floor, or else a little under every other cell."""
+    """A column's, with any floor first. "ND" is below the lowest, or else a little under every other cell."""
     stated = stated_limits(words)
     pairs = sorted({(side, value) for value, side in stated.T.tolist() if np.isfinite(value)})
     cells = np.r_[measured, [value for _, value in pairs]]
@@ -62,7 +63,7 @@ def find_limits(measured: Floats, words: Any) -> list[Limit]:
                 value, int(side), value + (0 if is_apart else side * _NUDGE * (abs(value) or step)), is_floor
             )
         )
-    if np.isinf(stated[0]).any() and not (limits and limits[0].is_floor):
+    if np.isinf(stated[0]).any() and not (limits and limits[0].side < 0):
         floor = least - (min(step, least / 2) if least > 0 else step)
         limits.insert(0, Limit(floor, -1, floor, True))
     return limits
@@ -77,17 +78,29 @@ def nearest_limits(words: Any, limits: list[Limit]) -> list[Limit | None]:
     ]
 
 
+def stand_ins(words: Any, limits: list[Limit]) -> Floats:
+    """The number that each word becomes."""
+    cells = np.full(len(words), np.nan)
+    for at, (value, limit) in enumerate(
+        zip(stated_limits(words)[0], nearest_limits(words, limits), strict=True)
+    ):
+        if limit is not None:
+            cells[at] = next(each for each in (limit.cell, value, limit.stated) if np.isfinite(each))
+    return cells
+
+
+def _fate(limit: Limit | None) -> str:
+    if limit is None or np.isnan(limit.cell):
+        return f"{'their own limit' if limit else 'missing'}, as the model has no such limit"
+    return f"at {'most' if limit.side < 0 else 'least'} {limit.stated:g}"
+
+
 def limit_notes(columns: dict[str, tuple[list[Limit], pd.Series]]) -> list[Notice]:
     """One notice for all the columns, from each one's limits and its number of rows with each cell."""
     parts = []
     for name, (limits, rows) in columns.items():
         rows = rows[~np.isnan(stated_limits(rows.index)[0])]
-        fates = [
-            "missing, as the model has no such limit"
-            if each is None
-            else f"at {'most' if each.side < 0 else 'least'} {each.stated:g}"
-            for each in nearest_limits(rows.index, limits)
-        ]
+        fates = list(map(_fate, nearest_limits(rows.index, limits)))
         parts += [
             f"{int(n):,} in {name!r} count as {fate}"
             for fate, n in rows.groupby(np.array(fates)).sum().items()

@@ -206,7 +206,13 @@ class Schema:
         for j, (name, column) in enumerate(self.described.items()):
             if not (column.has_levels and (strange := column.is_off(cells[:, j])).any()):
                 continue
-            unseen_note(name, np.unique(cells[strange, j]).tolist(), self.site, column.is_scale).issue()
+            found = np.unique(cells[strange, j])
+            unseen_note(
+                name,
+                (column.text.cells(found) if column.text else found).tolist(),
+                self.site,
+                column.is_scale,
+            ).issue()
             if not column.is_scale:
                 cells = np.where(strange[:, None] & (np.arange(cells.shape[1]) == j), np.nan, cells)
         return cells
@@ -259,10 +265,14 @@ class Schema:
         # A name that is there twice is refused below.
         columns = zip(self.coding.columns, frame.dtypes, strict=True) if frame.columns.is_unique else ()
         for j, (column, dtype) in enumerate(columns):
-            is_amount = column.had_words or column.limits or (column.low >= 0 and not column.has_levels)
+            is_amount = (
+                column.had_words
+                or column.limits
+                or (column.low >= 0 and (column.is_scale or not column.has_levels))
+            )
             if column.text or (is_amount and dtype.kind not in "fiub"):
                 # Any amount may turn out to be beyond a limit, even if none was in training.
-                ends = [Limit(column.low, -1, column.low), Limit(column.high, 1, column.high)]
+                ends = [Limit(column.low, -1, np.nan), Limit(column.high, 1, np.nan)]
                 sides = [limit.side for limit in column.limits]
                 readers[j] = column.text or [*column.limits, *(end for end in ends if end.side not in sides)]
         frame, notices = as_numbers(frame, readers, self.site)

@@ -16,7 +16,7 @@ from latentzoo.tables.contents import (
     text_content,
     words_are_strays,
 )
-from latentzoo.tables.limits import Limit, find_limits, limit_notes, nearest_limits, stated_limits
+from latentzoo.tables.limits import Limit, find_limits, limit_notes, stand_ins, stated_limits
 from latentzoo.tables.missing_codes import find_codes
 from latentzoo.tables.spellings import find, spelling_key, tidy
 from latentzoo.words import counted, quoted
@@ -63,10 +63,12 @@ class Levels:
             )
 
     def among(self, numbers: Floats, weight: Floats) -> "Levels":
-        """The levels that these rows have, in the order that they alone would give."""
+        """The levels that these rows have, in the order that they alone would give; or all of an order."""
+        if self.ordered:
+            return self
         which, present = pd.factorize(numbers)
         sizes = np.bincount(which + 1, weight, len(present) + 1)[1:]
-        order = np.argsort(present if self.ordered else -sizes.round(9), kind="stable")
+        order = np.argsort(-sizes.round(9), kind="stable")
         return replace(self, labels=[self.labels[int(number)] for number in present[order]], merged=[])
 
     def renumber(self, numbers: Floats, source: "Levels | None") -> Floats:
@@ -101,8 +103,9 @@ def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Reader
     """A column's levels, or its limits if it has censored cells, or else what it holds."""
     is_blank = np.array([isinstance(cell, str) and not tidy(cell) for cell in counts.index], bool)
     blanks, counts = counts[is_blank].sum(), counts[~is_blank]
+    is_undeclared = asked in (None, "auto", "categorical") and len(getattr(dtype, "categories", ())) < 2
     has_one_value = is_blank.any() and len(counts) <= _FEW and len(set(map(_key, counts.index))) == 1
-    if has_one_value and asked in (None, "auto", "categorical") and _is_tick(counts.index[0]):
+    if has_one_value and is_undeclared and _is_tick(counts.index[0]):
         return _levels(name, pd.concat([counts, blanks.to_frame(BLANK).T]), False, None)
     is_categorical = isinstance(dtype, pd.CategoricalDtype)
     if asked == "categorical" or isinstance(asked, list):
@@ -116,7 +119,9 @@ def read_text(name: str, counts: pd.DataFrame, dtype: Any, asked: Any) -> Reader
             raise InputError(f"Column {name!r} has cells beyond a limit, so its kind must be 'floored'.")
         measured = rows[is_number].set_axis(counts.index[is_number].astype(float))
         codes = (
-            find_codes(np.repeat(measured.index.to_numpy(), measured.to_numpy(int))) if len(measured) else []
+            find_codes(np.repeat(measured.index.to_numpy(), measured.to_numpy(int)))
+            if len(measured) and asked == "auto"
+            else []
         )
         return find_limits(measured.drop(codes).index.to_numpy(), counts.index[~is_number])
     if asked not in (None, "auto"):
@@ -149,7 +154,7 @@ def as_numbers(
             cells = column.astype(object)
             rows = count_cells(cells[pd.to_numeric(cells, errors="coerce").isna()])["rows"]
             words, censored[name] = rows.index[~np.isnan(stated_limits(rows.index)[0])], (reader, rows)
-            own = [np.nan if each is None else each.cell for each in nearest_limits(words, reader)]
+            own = stand_ins(words, reader)
             frame.isetitem(
                 position,
                 cells.mask(cells.isin(words), cells.map(dict(zip(words, own, strict=True)))).to_numpy(),
@@ -213,6 +218,8 @@ def _levels(name: str, counts: pd.DataFrame, is_declared: bool, order: list[Any]
             f"Column {name!r} has {len(spelt):,} levels, and at most {MOST_LEVELS:,} are taken. "
             "Merge its rare levels, or give it another kind."
         )
-    labels = [cells[at].item() if isinstance(cells[at], np.generic) else cells[at] for at in spelt]
+    seen = {ranks[at]: cells[at] for at in spelt}
+    every = dict(enumerate(dict.fromkeys(order or ()))) | seen  # a level that no row has keeps its place
+    labels = [label.item() if isinstance(label, np.generic) else label for label in every.values()]
     labels = [label if isinstance(label, str | int | float) else str(label) for label in labels]
     return Levels(labels, order is not None, list(map(str, counts.index.delete(spelt))))

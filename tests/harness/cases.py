@@ -258,7 +258,9 @@ CASES = {
     "linear-more-factors-than-features": Case(lz.LatentClassifier(4), n_features=2),
     "linear-gaps": Case(lz.LatentClassifier(2), gaps=True),
     "non-linear-tied": Case(lz.LatentClassifier(5, 2, prior=lz.LatentPrior(concentration=[4.0, 1.5, 2.5]))),
-    "non-linear-untied-gaps": Case(lz.LatentClassifier(1, 2, noise="untied"), gaps=True, nuts=True),
+    "non-linear-untied-gaps": Case(
+        lz.LatentClassifier(1, 2, noise="untied"), gaps=True, nuts=True, draws=1600
+    ),
     "pooled": Case(lz.GaussianClassifier(prior=BY_CLASS)),
     "pooled-ties": Case(lz.GaussianClassifier(), ties=True, nuts=True),
     "lda": Case(lz.GaussianClassifier("tied"), nuts=True),

@@ -109,6 +109,36 @@ def test_a_value_under_a_mere_pile_is_novel(model):
     assert fitted.predict_table(pd.DataFrame({"age": [18, 1], "x": 0.0}))["novel"].tolist() == [False, True]
 
 
+@pytest.mark.parametrize("name", ["logistic", "lda"])
+def test_a_limit_that_training_lacked_is_not_moved_to_the_training_range(name):
+    value = np.random.default_rng(0).normal(50, 5, 300).round(1)
+    found = risk(MODELS[name], value, expit((value - 50) / 10), [">90", 90, "<10", 10])
+    np.testing.assert_allclose(found[::2], found[1::2])
+
+
+def test_not_detected_is_below_the_lowest_limit_and_a_declared_code_is_a_measurement():
+    X, y = risks()
+    X["noise"] = np.resize(["ND", "<8", "0", "9", "12", "15", "21", "30"], 200)
+    assert "50 in 'noise' count as at most 8" in notices(quick_fit(X, y), "limits")[0].text
+    fitted = quick_fit(X.replace("0", "-99"), y, kinds={"noise": "floored"})
+    assert len(set(fitted.predict_proba(pd.DataFrame({"score": 0, "noise": ["-99", "<8"]}))[:, 1])) == 2
+
+
+@pytest.mark.parametrize(
+    "model", [*MODELS.values(), lz.LogisticClassifier(formula="v", **POINT)], ids=[*MODELS, "formula"]
+)
+def test_a_declared_stage_that_training_lacked_keeps_its_place(model):
+    order, stage = ["I", "II", "III", "IV"], np.resize([0, 1, 3], 600)
+    found = risk(model, pd.Categorical.from_codes(stage, order, ordered=True), 0.2 + 0.2 * stage, order[1:])
+    assert found[0] + 0.08 < found[1] < found[2] - 0.08
+
+
+@pytest.mark.parametrize("name", ["median_income_zip", "n_icd10"])
+def test_a_measurement_about_a_code_is_no_code(name):
+    X, y = risks()
+    assert quick_fit(X.assign(**{name: X.index % 30}), y).kinds_[name] == "continuous"
+
+
 NUMBERS = st.integers(-400, 400).map(lambda each: each / 4)
 COLUMNS = st.one_of(
     st.lists(NUMBERS, min_size=2, max_size=7, unique=True).map(lambda few: few * 30),
