@@ -31,7 +31,7 @@ class Reading:
         kinds: The argument.
         rest: The kind of the columns that it does not name, unless it is None.
         site: The column that names each row's site, if there is one.
-        text: Whether the model takes categories and cells below a limit.
+        text: Whether the model takes categories and censored cells.
         missing_codes: Whether a number such as -99 may stand for a missing cell.
         formula: The argument. The columns that it does not name are not read.
     """

@@ -128,9 +128,10 @@ def read_partitioned(given: Partitioned, reading: Reading, style: Style) -> tupl
         counts = _compute([task(_count, block, columns=columns) for block in blocks]) if columns else []
         return [pd.concat(parts).groupby(level=0, sort=False).sum() for parts in zip(*counts, strict=True)]
 
-    head = table._meta if named else any_frame(np.empty((0, table.shape[1])))
-    if any(isinstance(dtype, pd.CategoricalDtype) for dtype in head.dtypes):
-        head = table.head(0)  # Dask may not know the order of the levels until it has read a partition
+    # Some real rows, since Dask's types show neither the order of a category's levels nor a tick box.
+    head = (
+        table.partitions[0].compute()[:_JUDGED_WHOLE] if named else any_frame(np.empty((0, table.shape[1])))
+    )
     cells = outline(head, named, reading, count)
     design = [j for j, name in enumerate(head) if may_identify(str(name)) or str(name) == cells.site]
     outlines = [task(_design, block, columns=design, weighted=sample_weight is not None) for block in blocks]

@@ -269,6 +269,13 @@ def test_one_row_in_any_form_gives_one_answer():
         np.testing.assert_array_equal(fitted.predict_proba(form), fitted.predict_proba(pd.DataFrame([row])))
 
 
+def test_a_tick_box_of_ones_is_kept_on_dask_too():
+    X, y = risks()
+    X["noise"] = np.where(X["noise"] > 0, 1, np.nan)
+    parts = dd.from_pandas(X.assign(y=y), npartitions=2)
+    np.testing.assert_allclose(quick_fit(parts[list(X)], parts["y"]).coef_, quick_fit(X, y).coef_, atol=1e-6)
+
+
 def test_a_lazy_frame_names_the_remedy_and_a_dask_column_may_be_called_chunks():
     X, y = risks()
     with pytest.raises(lz.InputError, match="collect"):
