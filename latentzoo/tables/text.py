@@ -56,7 +56,9 @@ class Levels:
         if len(unseen) <= 9 * n_known:
             return
         are_words = all(isinstance(_value(label), str) for label in self.labels)
-        if unseen.nunique() > 1 or (are_words and not isinstance(_value(unseen.iloc[0]), str)):
+        first = _value(unseen.iloc[0])
+        is_code = not isinstance(first, str) and first != 0  # MAPIE probes a classifier with a row of zeros
+        if unseen.nunique() > 1 or (are_words and is_code):
             raise InputError(
                 f"Column {name!r} has {quoted(unseen.unique().tolist(), 5)}, but its levels in training were "
                 f"{quoted(self.labels, 5)}. Write them alike, or leave the cells empty."
