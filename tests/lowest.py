@@ -27,5 +27,8 @@ lz.CalibratedClassifier(RandomForestClassifier(5), lz.LogLinearCalibrator(infere
     "forest.nc"
 )
 assert lz.load("forest.nc").score(X, y) > 0.9
+assert (
+    lz.LogisticClassifier(formula=f"cr(`{X.columns[2]}`, df=3)", inference="em").fit(X, y).score(X, y) > 0.9
+)
 assert lz.GaussianClassifier("tied", inference="em").fit(dd.from_pandas(X, 2), y).score(X, y) > 0.9
 assert lz.GaussianClassifier("diag", inference="nuts", draws=100, tune=100).fit(X, y).score(X, y) > 0.9

@@ -97,6 +97,7 @@ def test_the_lowest_versions_that_are_allowed_work(wheel, tmp_path):
     uv("venv", "--python", sys.executable, environment)
     options = ("--no-config", "--python", environment, "--resolution", "lowest-direct")
     uv("pip", "install", *options, "--requirements", stated, wheel)
+    uv("pip", "install", "--no-config", "--python", environment, "odfpy")  # it only writes a file to read
     variables = os.environ | {"LATENTZOO_CACHE": str(tmp_path / "cache")}
     run(environment / "bin" / "python", "-P", ROOT / "tests" / "lowest.py", cwd=tmp_path, env=variables)
     assert (tmp_path / "labels.csv").read_text().count("\n") == 151
