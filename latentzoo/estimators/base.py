@@ -27,6 +27,7 @@ from latentzoo.metrics.gathering import gathered
 from latentzoo.predictive import tabulation
 from latentzoo.queries import effects, explaining, predictions
 from latentzoo.queries.estimate import Estimate
+from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.storage import netcdf
 from latentzoo.tables import lazy
 from latentzoo.tables.dataset import Dataset
@@ -287,6 +288,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if isinstance(first, str) != isinstance(classes[0], str):
             raise InputError(f"y has labels such as {first!r}, but the classes are {classes}.")
         return float(np.average(predicted[known] == truth[known], weights=weight))
+
+    def summary(self, ci_prob: float = 0.9) -> pd.DataFrame:
+        """The parameters that a paper would print, in the user's units.
+
+        Each row has its `kind`, its `estimate` (the posterior mean), `sd`, `lower` and `upper`, and where
+        they apply its class `label`, `component`, `feature` and `detail`. `chains_agree` says whether its
+        own `r_hat` is at most 1.05, since `diagnose` judges only the class probabilities.
+        """
+        return summary(self._fit, ci_prob)
 
     def diagnose(self) -> Diagnosis:
         """Whether the fit converged, with a verdict in plain words."""

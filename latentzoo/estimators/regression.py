@@ -15,6 +15,7 @@ from latentzoo.models.regression_priors import GPPrior, LogisticPrior
 from latentzoo.numerics.regression.bases import Additive, Radial
 from latentzoo.queries import coefficients, predictions
 from latentzoo.queries.estimate import Estimate
+from latentzoo.queries.summaries import regression
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
 
@@ -103,9 +104,10 @@ class LogisticClassifier(ModelClassifier):
         Each has its `kind`, the class `label` whose log odds against the `reference` class it adds to, and
         its `estimate` (the posterior mean), `sd`, `lower` and `upper`. A coefficient also has its
         `odds_ratio` with that interval, the probability `p_positive` that it is above zero, and its `prior`.
-        The last rows are the constants of the terms, such as a spline's knots.
+        `r_hat` and `chains_agree` judge its draws. The last rows are the constants of the terms, such as a
+        spline's knots.
         """
-        return coefficients.summary(self._fit, ci_prob, reference)
+        return regression.summary(self._fit, ci_prob, reference)
 
     def site_effects(self, ci_prob: float = 0.9) -> Estimate:
         """What each site adds to the log odds, in the columns that `coef_` has as rows.

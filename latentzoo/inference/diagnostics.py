@@ -7,7 +7,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.advice import Advice, rounded_up
-from latentzoo.inference.mixing import mc_error, mixing
+from latentzoo.inference.mixing import by_run, mc_error, mixing
 from latentzoo.inference.pace import FEWEST_RUNS
 from latentzoo.storage.registry import storable
 
@@ -143,8 +143,7 @@ def diagnose_draws(
     if per_chain < _FEWEST_DRAWS:
         return Diagnosis(False, f"Not checked: {per_chain} draws a chain are too few to judge. Raise draws.")
     runs = np.repeat(np.arange(chains), per_chain) if runs is None else runs
-    sizes = np.bincount(runs)
-    at = (np.cumsum(sizes) - sizes.min())[:, None] + np.arange(sizes.min())  # (run, draw), of one length
+    at = by_run(runs)
     leading = probability.mean(axis=0).argmax(axis=0)
     traces = probability[:, leading, np.arange(len(leading))].T[:, at]
     run_means = traces.mean(axis=2)
@@ -155,7 +154,7 @@ def diagnose_draws(
 
     batches = runs
     # If they mix, their parts are independent too.
-    if max(rows.r_hat, density.r_hat) <= R_HAT_LIMIT and len(sizes) == chains:
+    if max(rows.r_hat, density.r_hat) <= R_HAT_LIMIT and len(at) == chains:
         batches = np.arange(len(runs)) * (chains * _BATCHES_A_CHAIN) // len(runs)
     found = Diagnosis(
         converged=False,
@@ -166,7 +165,7 @@ def diagnose_draws(
         chain_gap=float(np.ptp(run_means, axis=1).max()),
         divergences=divergences,
         mc_error=max(mc_error(each, batches) for each in (probability, unseen) if each is not None),
-        runs=len(sizes),
+        runs=len(at),
     )
     return _with_verdict(found, chains, len(runs), advice)
 

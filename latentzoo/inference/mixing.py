@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 from latentzoo.arrays import Floats, Ints, evenly_spaced
 
 SHARE_OF_ROWS = 0.95
+FEWEST_FOR_R_HAT = 4
 _WORST_R_HAT = 10.0  # chains that each sit on their own value would give infinity
 _SUSPECTS, _ORDINARY, _BATCHES, _TAILS = 3, 7, (2, 10), (0.05, 0.95)
 _SHORTEST = 12  # in fewer draws ArviZ finds no correlation, so a whole run counts as one draw
@@ -49,6 +50,25 @@ def mixing(traces: Floats) -> Mixing:
     sizes = np.array([ess.min(), tail_ess.min(), np.median(ess[: len(ordinary)])])
     most = traces.shape[1] if traces.shape[2] < _SHORTEST else np.inf
     return Mixing(min(float(r_hat), _WORST_R_HAT), *np.minimum(sizes, most).tolist())
+
+
+def by_run(runs: Ints) -> Ints:
+    """The positions (run, draw) of each run's last draws, as many as the shortest run has."""
+    sizes = np.bincount(runs)
+    return np.asarray((np.cumsum(sizes) - sizes.min())[:, None] + np.arange(sizes.min()))
+
+
+def r_hats(traces: Floats) -> Floats:
+    """Each trace's rank-normalised split R-hat (Vehtari and others 2021), for thousands at once."""
+    if traces.shape[2] < FEWEST_FOR_R_HAT:
+        return np.full(len(traces), np.nan)
+    half = traces.shape[2] // 2
+    bulk = np.concatenate([traces[..., :half], traces[..., -half:]], axis=1).reshape(len(traces), -1)
+    ranks = rankdata([bulk, np.abs(bulk - np.median(bulk, axis=1, keepdims=True))], axis=2)
+    scores = special.ndtri((ranks - 3 / 8) / (bulk.shape[1] + 1 / 4)).reshape(2, len(traces), -1, half)
+    between, within = scores.mean(axis=3).var(axis=2, ddof=1), scores.var(axis=3, ddof=1).mean(axis=2)
+    found = np.sqrt(1 - 1 / half + (between + 1e-20 / half) / (within + 1e-20)).max(axis=0)
+    return np.asarray(np.minimum(found, _WORST_R_HAT))
 
 
 def _suspects(scores: Floats) -> Ints:

@@ -155,10 +155,15 @@ class Factored:
     def dense(self) -> Dense:
         return Dense(self.mean, np.linalg.inv(self.covariance()))
 
-    def covariance(self) -> Floats:
+    def covariance(self, components: Any = slice(None)) -> Floats:
         """(draw, component, feature, feature)."""
-        spread, noise = self._spelled_out(slice(None))
+        spread, noise = self._spelled_out(slice(None), components)
         return np.asarray(spread @ spread.swapaxes(2, 3) + noise[..., None] * np.eye(noise.shape[2]))
+
+    def variance(self, components: Any) -> Floats:
+        """Its diagonal."""
+        spread, noise = self._spelled_out(slice(None), components)
+        return np.asarray((spread**2).sum(axis=3) + noise)
 
     def noise(self, draw: int, component: int, size: int, rng: np.random.Generator) -> Floats:
         """Rows from one component, about zero."""
@@ -198,12 +203,12 @@ class Factored:
 
         return geometry
 
-    def _spelled_out(self, draws: slice) -> tuple[Floats, Floats]:
+    def _spelled_out(self, draws: slice, among: Any = slice(None)) -> tuple[Floats, Floats]:
         """Each component's own scaled loadings and noise."""
-        components = np.arange(self.mean.shape[1])
+        components = np.arange(self.mean.shape[1])[among]
         loadings = self.loadings[draws][:, components % self.loadings.shape[1]]
         noise = self.noise_variance[draws][:, components % self.noise_variance.shape[1]]
-        return loadings * np.sqrt(self.factor_variance[draws, :, None]), noise
+        return loadings * np.sqrt(self.factor_variance[draws][:, among, None]), noise
 
 
 def times(stack: Floats, matrix: Floats) -> Floats:

@@ -16,6 +16,7 @@ from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec
 from latentzoo.plots import style
 from latentzoo.plots.inputs import most_separating_pair, require
 from latentzoo.queries import axes as model_axes
+from latentzoo.queries.summaries.latent import factor_name, rotated_loadings
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import UNLABELLED, Rows
 
@@ -67,19 +68,21 @@ def loadings(
     factors: Any = None,
     *,
     component: int = 0,
+    rotate: bool = False,
     standardize: bool = True,
     ci_prob: float = 0.9,
     ax: Axes | None = None,
 ) -> Figure:
     """Draw each feature's loading on each factor, with its interval. A hollow point's interval holds zero.
 
-    The factors are those of `idata_`. Of more than 60 features, the 60 with the largest loadings are shown.
+    Of more than 60 features, the 60 with the largest loadings are shown.
     A category has a line, such as "sex=male", for each level but its last.
 
     Args:
         classifier: A fitted `LatentClassifier`.
         factors: The factors to show, by number. By default the six strongest.
         component: Which factor analyser, if the model has several.
+        rotate: Show the varimax factors of `summary`, and not those of `idata_` and `transform`.
         standardize: Show loadings in standard deviations of each feature, and not in its own units.
         ci_prob: The probability in an interval.
         ax: Where to draw, if there is one factor.
@@ -88,12 +91,16 @@ def loadings(
     levels, schema = interval_levels(ci_prob), fit.schema
     if not schema.axes:
         raise InputError("No feature loads on the factors: each has too many levels, and so has a table.")
-    default = list(range(min(fit.model.n_factors, _MOST_FACTORS)))
-    shown = default if factors is None else _read_numbers("factors", factors, fit.model.n_factors)
     check_count("component", component, 0)
     _read_numbers("component", component, fit.model.n_components)
-    draws = fit.idata["posterior"]["loadings"].isel(component=component, missing_dims="ignore").to_numpy()
-    estimate = summarise(draws.reshape(-1, *draws.shape[2:])[..., shown], levels)
+    if rotate:
+        draws = rotated_loadings(fit, component, standardize) * schema.scale[:, None]
+    else:
+        loaded = fit.idata["posterior"]["loadings"].isel(component=component, missing_dims="ignore")
+        draws = loaded.to_numpy().reshape(-1, *loaded.shape[2:])
+    default = list(range(min(draws.shape[2], _MOST_FACTORS)))
+    shown = default if factors is None else _read_numbers("factors", factors, draws.shape[2])
+    estimate = summarise(draws[..., shown], levels)
     relative = estimate / schema.scale[:, None]
     kept = np.sort(np.argsort(-np.abs(relative[0]).max(axis=1))[:_MOST_FEATURES])
     mean, lower, upper = (relative if standardize else estimate)[:, kept]
@@ -112,7 +119,10 @@ def loadings(
         axes.tick_params(labelleft=a == 0)
         axes.grid(axis="y", color="0.93")
         axes.set_axisbelow(True)
-        axes.set_title(f"Factor {shown[a]}", fontsize="medium")
+        axes.set_title(
+            factor_name(shown[a]).replace("_", " ").capitalize() if rotate else f"Factor {shown[a]}",
+            fontsize="medium",
+        )
         axes.xaxis.set_major_locator(MaxNLocator(3))
     unit = "standard deviations" if standardize else "own units"
     interval = "" if np.isnan(lower).all() else f", with {100 * ci_prob:g}% interval"

@@ -32,6 +32,7 @@ from latentzoo.reporting.sections import (
     features,
     fit,
     model,
+    parameters,
     performance,
     record,
     reliability,
@@ -146,6 +147,7 @@ def report(
     plan: _Plan = [
         ("data", "The data", data.describe),
         ("model", "The model and its priors", model.describe),
+        ("parameters", "What the model found", parameters.describe),
         ("diagnostics", "Diagnostics", partial(fit.diagnose, held=held)),
         ("performance", "Held-out performance", partial(performance.measure, contest=contest)),
         ("decisions", "Discrimination and decisions", partial(decisions.weigh, contest=contest)),

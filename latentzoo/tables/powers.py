@@ -49,6 +49,18 @@ class Power:
         values = self.origin + self._unit * inv_boxcox((inside - self.middle) / self._unit, self.exponent)
         return np.asarray(values + (bent - inside) / self.slope(values))
 
+    def formula(self, name: str) -> tuple[str, float, float]:
+        """The curve as a paper writes it, such as "log(age - 17)"; and its value and slope at `middle`."""
+        side, reach, power = math.copysign(1, self._unit), abs(self._unit), self.exponent
+        margin = min(abs(self.low - self.origin), abs(self.high - self.origin))
+        origin = round(float(self.origin), 3 - math.floor(math.log10(margin))) + 0.0
+        shifted = f"{name} {'-' if origin > 0 else '+'} {abs(origin):.15g}" if origin else name
+        distance = shifted if side > 0 else f"{origin:.15g} - {name}"
+        sign = side * (-1 if power < 0 else 1)  # so that it rises with the column
+        text = "-" * (sign < 0) + (f"({distance})^{power:g}" if power else f"log({distance})")
+        value = sign * (reach**power if power else math.log(reach))
+        return text, value, abs(power or 1) * reach ** (power - 1)
+
     @property
     def _unit(self) -> float:
         return self.middle - self.origin

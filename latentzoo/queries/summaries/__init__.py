@@ -1,0 +1,1 @@
+"""`summary()`: each model's parameters as a paper prints them."""
