@@ -36,8 +36,9 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
             `(name, dims)` that makes it, in the table's units. It may make other variables too.
         class_prior: The class shares to predict under, if not those of the training rows.
         init: "kmeans", "random", or a starting component for each row.
-        select_by: "log_loss" chooses sizes by held-out log loss, and restarts by EM's objective.
-            "accuracy" chooses them by held-out and by training accuracy, as the method's authors did.
+        select_by: "log_loss" chooses sizes by held-out log loss and then density, and restarts by EM's
+            objective. "accuracy" chooses them by held-out and by training accuracy, as the method's
+            authors did.
         n_init: EM's restarts. Each chain also starts from the best of this many short runs of its own.
         max_iter: The most iterations of one EM run.
         tol: EM stops when an iteration gains less than this per row.
@@ -53,7 +54,7 @@ class LatentClassifier(TransformerMixin, GenerativeClassifier):
     Attributes:
         n_factors_: The number of factors used.
         n_components_: The number of components used.
-        search_: The cross-validated score of every size tried, if a size was "auto".
+        search_: The held-out log loss and log density of every size tried, if a size was "auto".
     """
 
     _spec_type = LatentSpec

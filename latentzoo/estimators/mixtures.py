@@ -6,12 +6,8 @@ from sklearn.base import TransformerMixin
 
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.estimators.generative import GenerativeClassifier
-from latentzoo.fitting.specs.mixtures import (
-    CommonComponentsSpec,
-    DiscriminantSpec,
-    GaussianSpec,
-    HierarchicalSpec,
-)
+from latentzoo.fitting.specs.gaussian import GaussianSpec
+from latentzoo.fitting.specs.mixtures import CommonComponentsSpec, DiscriminantSpec, HierarchicalSpec
 from latentzoo.inference.graphs import OwnPriors
 from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.queries import axes
@@ -56,15 +52,21 @@ class GaussianClassifier(Discriminating):
     The arguments not listed here are as in `LatentClassifier`, with a `MixturePrior` as the prior.
 
     Args:
-        covariance_type: "pooled", "tied" for LDA, "full" for QDA, or "diag" for naive Bayes.
+        covariance_type: "pooled", "tied" for LDA, "full" for QDA, or "diag" for naive Bayes. All but "tied"
+            take each categorical column as independent of the rest within a class. So "auto" is "pooled" on
+            numbers, and with categories chooses between that and "tied" by cross-validation.
         df: Degrees of freedom for Student-t classes, which resist outliers. None for Gaussian ones.
+
+    Attributes:
+        covariance_type_: The one in use.
+        search_: The cross-validated score of each, if "auto" had to choose.
     """
 
     _spec_type = GaussianSpec
 
     def __init__(
         self,
-        covariance_type: str = "pooled",
+        covariance_type: str = "auto",
         *,
         df: float | None = None,
         kinds: Kinds = "auto",
@@ -97,14 +99,14 @@ class CommonComponentsClassifier(GenerativeClassifier):
     The arguments not listed here are as in `LatentClassifier`, with a `MixturePrior` as the prior.
 
     Args:
-        n_components: The number of components, or "auto", which tries multiples of the number of classes.
+        n_components: The number of components, or "auto" to choose it by cross-validation.
             With fewer components than classes, the model cannot tell them all apart.
         covariance_type: "pooled", "tied", "full" or "diag", as in `GaussianClassifier`.
         df: Degrees of freedom for Student-t components, which resist outliers. None for Gaussian ones.
 
     Attributes:
         n_components_: The number of components used.
-        search_: The cross-validated score of every size tried, under "auto".
+        search_: The held-out log loss and log density of every size tried, under "auto".
     """
 
     _spec_type = CommonComponentsSpec
@@ -159,7 +161,7 @@ class HierarchicalMixtureClassifier(GenerativeClassifier):
 
     Attributes:
         n_components_: The number of groups used.
-        search_: The cross-validated score of the joint model at every size tried, under "auto".
+        search_: The held-out log loss and log density of the joint model at every size tried, under "auto".
     """
 
     _spec_type = HierarchicalSpec
@@ -214,7 +216,7 @@ class MixtureDiscriminantClassifier(Discriminating):
 
     Attributes:
         n_components_: The number of subclasses used.
-        search_: The cross-validated score of every size tried, under "auto".
+        search_: The held-out log loss and log density of every size tried, under "auto".
     """
 
     _spec_type = DiscriminantSpec

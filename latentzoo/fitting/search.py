@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import SingularFitError
 from latentzoo.inference.em import fit_em, passes_for
 from latentzoo.inference.gibbs import sample_gibbs
-from latentzoo.inference.protocol import HasGibbs, Parameters
+from latentzoo.inference.protocol import KnowsCost, Parameters
 from latentzoo.inference.settings import Settings
 from latentzoo.metrics.intervals import Units
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.folds import tuning_folds
 from latentzoo.tables.rows import Data, Rows, spread_over_classes
 
-type Sizes = dict[str, int]
-type QuickFit = Callable[[HasGibbs, Rows, np.random.Generator], Parameters]
+type Sizes = dict[str, Any]
+type QuickFit = Callable[[KnowsCost, Rows, np.random.Generator], Parameters]
 """Gives a few draws, or point estimates, to average over."""
 
 # Sizes that score alike may still predict a row differently, so the choice must not move with random_state.
@@ -27,23 +29,40 @@ _MOST_ROWS = 6000
 # So that one hopeless row cannot choose the size. A point estimate has such rows by accident, but where a
 # sampler has them, the model is too simple.
 _FLOOR_OF_POINTS, _FLOOR_OF_DRAWS = 1e-3, 1e-6
+_CHAIN_DRAWS = 12
+_SHORT_TABLE = 1000
+_COLUMNS = ("log_loss", "standard_error", "accuracy", "log_density")
+_PATIENCE, _PROGRESS = 3, np.array([1e-3, 0.02])
+
+# These are in nats per row. A gap under the first never matters, and one over the second always does.
+_EQUAL_LOSSES = (0.005, 0.02)
+LEAST_DENSITY = 0.05
+# Real clusters bring most of the gain over the smallest size. The rest is from bending their shapes.
+_SHARE_OF_GAIN = 0.3
 
 
-def short_chain(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
+def short_chain(model: KnowsCost, rows: Rows, rng: np.random.Generator) -> Parameters:
     """A few draws, to judge a size by."""
-    start = partial(model.initial, rows)
-    return sample_gibbs(model, rows, rng, start, chains=1, draws=12, tune=6, thin=2).draws
+    start, chains = partial(model.initial, rows), _starts(model, rows)
+    return sample_gibbs(model, rows, rng, start, chains=chains, draws=_CHAIN_DRAWS, tune=6, thin=2).draws
 
 
-def short_em(settings: Settings, restarts: int, max_iter: int) -> QuickFit:
-    """Averaging restarts steadies a size's score, and is nearer to what a posterior would predict."""
+def short_em(settings: Settings, max_iter: int) -> QuickFit:
+    """A rough point estimate, likewise."""
 
-    def fit(model: HasGibbs, rows: Rows, rng: np.random.Generator) -> Parameters:
+    def fit(model: KnowsCost, rows: Rows, rng: np.random.Generator) -> Parameters:
         most, tol = passes_for(model, min(settings.max_iter, max_iter)), max(settings.tol, 1e-3)
-        fits = [fit_em(model, rows, rng, n_init=1, max_iter=most, tol=tol).draws for _ in range(restarts)]
-        return {name: np.concatenate([each[name] for each in fits]) for name in fits[0]}
+        return fit_em(model, rows, rng, n_init=_starts(model, rows), max_iter=most, tol=tol).draws
 
     return fit
+
+
+class _Trial(NamedTuple):
+    """One size, with each held-out row's cost of classifying and its negative log density."""
+
+    sizes: Sizes
+    record: dict[str, float]
+    scores: Floats | None = None
 
 
 class SizeSearch:
@@ -51,7 +70,7 @@ class SizeSearch:
 
     def __init__(
         self,
-        build: Callable[[Rows, Sizes], HasGibbs],
+        build: Callable[[Rows, Sizes], KnowsCost],
         fit: QuickFit,
         data: Data,
         *,
@@ -60,68 +79,97 @@ class SizeSearch:
         bar: Progress,
     ) -> None:
         self.build, self.fit, self.select_by, self.n_jobs, self.bar = build, fit, select_by, n_jobs, bar
-        self.rows = data.sample.take(spread_over_classes(data.sample.y, _MOST_ROWS))
-        self.folds = tuning_folds(self.rows, random_state=_SEED).enough()
-        self.parts = [fold.parts(self.rows) for fold in self.folds.each]  # kept, with their cached statistics
-        self.units = Units(self.rows.weight, self.folds.groups).among(self.folds.tested)
-        self.records: list[dict[str, float]] = []
-        self.tried: list[Sizes] = []
-        self.costs: dict[int, Floats] = {}
+        self.folds = tuning_folds(rows := _sample(data), random_state=_SEED).enough()
+        self.units = Units(rows.weight, self.folds.groups).among(self.folds.tested)
+        self.trials: list[_Trial] = []
+        self.use(data)
 
-    def climb(self, ladder: Iterable[Sizes], patience: int = 2) -> float:
-        """Try sizes in order until `patience` in a row fail to improve. Gives the best score among them."""
-        best, failures = np.inf, 0
+    def use(self, data: Data) -> None:
+        """Score what follows on this coding of the rows."""
+        rows = _sample(data)
+        self.parts = [fold.parts(rows) for fold in self.folds.each]  # kept, with their cached statistics
+
+    def climb(self, ladder: Iterable[Sizes]) -> Floats:
+        """Try sizes in order until three in a row improve neither score. Gives the best of each."""
+        best, failures = np.full(2, np.inf), 0
         for sizes in ladder:
-            score = self._score(sizes)
-            failures = 0 if score < best - 1e-3 else failures + 1
-            best = min(best, score)
-            if failures >= patience:
+            self.trials.append(trial := self._try(sizes))
+            self.bar.advance()
+            scores = best if trial.scores is None else np.array([*map(self.units.mean, trial.scores)])
+            best, failures = np.minimum(best, scores), 0 if improves(scores, best) else failures + 1
+            if failures == _PATIENCE:
                 break
         return best
 
-    def choose(self, margin: float, slack: float) -> tuple[Sizes, pd.DataFrame]:
-        """The first sizes tried within `margin` standard errors of the best, or `slack`; and the table.
+    def choose(self, most_density: float | None) -> tuple[Sizes, pd.DataFrame]:
+        """The first size that classifies as well as any, and among those has as high a density as any.
 
-        The standard error is that of the difference between the two, paired by row or by group.
+        Args:
+            most_density: The most log density per row that a smaller size may give up. None where the
+                densities cannot be compared.
+
+        Returns:
+            That size, and the table of all.
         """
-        scores = np.array([record["score"] for record in self.records])
-        if not np.isfinite(scores).any():
+        scored = [(trial, *trial.scores) for trial in self.trials if trial.scores is not None]
+        if self.folds and not scored:
             raise SingularFitError
-        best = int(np.round(scores, 4).argmin())
-        for earlier in range(best):
-            if earlier in self.costs:
-                gap = self.costs[earlier] - self.costs[best]
-                if scores[earlier] - scores[best] < max(margin * self.units.standard_error(gap), slack):
-                    best = earlier
-                    break
-        table = pd.DataFrame([sizes | record for sizes, record in zip(self.tried, self.records, strict=True)])
-        return self.tried[best], table.drop(columns="score").assign(chosen=table.index == best)
+        chosen = self.trials[0]
+        if scored:
+            trials, costs, misfits = zip(*scored, strict=True)
+            by_accuracy = self.select_by == "accuracy"  # as the latent model's authors chose
+            equal = self._near_best(np.array(costs), *((0.0, 0.0) if by_accuracy else _EQUAL_LOSSES))
+            if most_density is not None and not by_accuracy:
+                gain = self.units.mean(misfits[0]) - min(self.units.mean(misfits[at]) for at in equal)
+                least = min(max(LEAST_DENSITY, _SHARE_OF_GAIN * gain), most_density)
+                equal = equal[self._near_best(np.array(misfits)[equal], least, most_density)]
+            chosen = trials[equal[0]]
+        table = [trial.sizes | trial.record | {"chosen": trial is chosen} for trial in self.trials]
+        return chosen.sizes, pd.DataFrame(table).drop(columns=["log_density"] * (most_density is None))
 
-    def _score(self, sizes: Sizes) -> float:
-        record = {"log_loss": np.nan, "standard_error": np.nan, "accuracy": np.nan, "score": 0.0}
+    def _near_best(self, scores: Floats, least: float, most: float) -> Ints:
+        """Which of (size, row) are within two paired standard errors of the lowest, held to these limits."""
+        gaps = scores - min(scores, key=self.units.mean)
+        errors = np.nan_to_num([self.units.standard_error(gap) for gap in gaps])
+        return np.flatnonzero([*map(self.units.mean, gaps)] <= np.clip(2 * errors, least, most) + 1e-9)
+
+    def _try(self, sizes: Sizes) -> _Trial:
+        unscored = _Trial(sizes, dict.fromkeys(_COLUMNS, np.nan))
         try:
-            if self.folds:
-                results = parallel_map(partial(self._held_out, sizes), range(len(self.parts)), self.n_jobs)
-                loss, hit = self.folds.gather(results).T
-                cost = self.costs[len(self.tried)] = 1 - hit if self.select_by == "accuracy" else loss
-                record["log_loss"], record["accuracy"], record["score"] = map(
-                    self.units.mean, (loss, hit, cost)
-                )
-                record["standard_error"] = self.units.standard_error(loss)
+            results = parallel_map(partial(self._held_out, sizes), range(len(self.parts)), self.n_jobs)
         except SingularFitError:
-            record["score"] = np.inf
-        self.tried.append(sizes)
-        self.records.append(record)
-        self.bar.advance()
-        return record["score"]
+            return unscored
+        if not results:
+            return unscored
+        loss, hit, density = self.folds.gather(results).T
+        mean = self.units.mean
+        figures = mean(loss), self.units.standard_error(loss), mean(hit), mean(density)
+        cost = 1 - hit if self.select_by == "accuracy" else loss
+        return _Trial(sizes, dict(zip(_COLUMNS, figures, strict=True)), np.array([cost, -density]))
 
     def _held_out(self, sizes: Sizes, fold: int) -> Floats:
         train, test = self.parts[fold]
         model, rng = self.build(train, sizes), np.random.default_rng([_SEED, fold])
-        probability = model.predictor(self.fit(model, train, rng))(test).probability.mean(axis=0)
-        truth = probability[test.y, np.arange(len(test))]
-        floor = _FLOOR_OF_DRAWS if self.fit is short_chain else _FLOOR_OF_POINTS
-        return np.column_stack([-np.log(np.maximum(truth, floor)), probability.argmax(axis=0) == test.y])
+        scores = model.predictor(self.fit(model, train, rng))(test)
+        truth = scores.probability[:, test.y, np.arange(len(test))]
+        joint = logsumexp(scores.log_density + np.log(np.maximum(truth, 1e-300)), axis=0, b=1 / len(truth))
+        floor = _FLOOR_OF_DRAWS if len(truth) >= _CHAIN_DRAWS else _FLOOR_OF_POINTS
+        hit = scores.probability.mean(axis=0).argmax(axis=0) == test.y
+        return np.column_stack([-np.log(np.maximum(truth.mean(axis=0), floor)), hit, joint])
+
+
+def improves(scores: Floats, best: Floats) -> bool:
+    """Whether the cost of classifying, or the negative log density, is lower by enough to matter."""
+    return bool((scores < best - _PROGRESS).any())
+
+
+def _starts(model: KnowsCost, rows: Rows) -> int:
+    """One start may find a poor mode, and a short table can afford more."""
+    return 3 if model.has_modes and rows.total_weight <= _SHORT_TABLE else 1
+
+
+def _sample(data: Data) -> Rows:
+    return data.sample.take(spread_over_classes(data.sample.y, _MOST_ROWS))
 
 
 def ladder(start: int, stop: int) -> Iterator[int]:

@@ -9,12 +9,13 @@ from latentzoo.inference.protocol import Parameters, Variable
 _ROUNDS = 4
 
 
-def match(signature: Floats, *, signed: bool = False) -> tuple[Ints, Floats]:
+def match(signature: Floats, *, signed: bool = False, reference: Floats | None = None) -> tuple[Ints, Floats]:
     """The order, and if `signed` the signs, that bring each draw's items nearest to their average.
 
     `signature` is (draw, item, trait). Both results are (draw, item), and the signs apply after the order.
+    The first `reference` is by default the last draw.
     """
-    reference = signature[-1]
+    reference = signature[-1] if reference is None else reference
     for _ in range(_ROUNDS):
         similarity = reference @ signature.transpose(0, 2, 1)
         gains = np.abs(similarity) if signed else similarity

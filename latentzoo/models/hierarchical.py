@@ -104,3 +104,14 @@ class HierarchicalModel(BlockModel):
         traits = self.traits(draws)
         by_group = traits.reshape(len(traits), len(self.sizes), self.n_groups, -1).swapaxes(1, 2)
         return reorder(draws, self.variables, "group", match(by_group.reshape(*by_group.shape[:2], -1))[0])
+
+    def align_components(self, aligned: Parameters) -> Parameters:
+        """The draws may agree on each class's subclasses, and not on which of them share a group."""
+        shape = (len(aligned["group_prob"]), len(self.sizes), self.n_groups)
+        by_class = self.traits(aligned).reshape(*shape, -1).swapaxes(0, 1)
+        order = np.stack([match(own, reference=own.mean(axis=0))[0] for own in by_class], axis=1)
+        each = np.arange(shape[0])[:, None, None], np.arange(shape[1])[:, None], order
+        own = [name for name, variable in self.variables.items() if variable.dims[:2] == self.component_dims]
+        joint = self.masses(aligned).reshape(shape)[each].swapaxes(1, 2)
+        weights = {"group_prob": joint.sum(axis=2), "class_given_group": shares(joint)}
+        return aligned | {name: aligned[name][each] for name in own} | weights

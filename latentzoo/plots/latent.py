@@ -10,9 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import summarise
 from latentzoo.errors import InputError
+from latentzoo.fitting.specs.gaussian import GaussianSpec
 from latentzoo.fitting.specs.generative import GenerativeSpec
 from latentzoo.fitting.specs.latent import LatentSpec
-from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec
+from latentzoo.fitting.specs.mixtures import DiscriminantSpec
 from latentzoo.plots import style
 from latentzoo.plots.inputs import most_separating_pair, require
 from latentzoo.queries import axes as model_axes

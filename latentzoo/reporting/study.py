@@ -19,7 +19,8 @@ from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit, Part
 from latentzoo.fitting.foreign import Learner, fit_of, is_zoo
 from latentzoo.fitting.run import ModelFit
-from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec
+from latentzoo.fitting.specs.gaussian import GaussianSpec
+from latentzoo.fitting.specs.mixtures import DiscriminantSpec
 from latentzoo.metrics.intervals import Units
 from latentzoo.plots import replicates
 from latentzoo.queries import predictions
@@ -124,7 +125,7 @@ class Study:
     @property
     def has_linear_axes(self) -> bool:
         """Whether the classifier's discriminant axes hold all that it knows of the numbers."""
-        spec = self.fit.spec
+        spec = self.fit.settled()
         is_tied = isinstance(spec, GaussianSpec | DiscriminantSpec) and spec.covariance_type == "tied"
         return is_tied and bool(self.fit.schema.axes)
 

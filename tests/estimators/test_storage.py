@@ -69,6 +69,7 @@ def test_a_round_trip_changes_no_result(case, path):
     assert repr(copy.diagnose()) == repr(classifier.diagnose())
     assert copy.feature_names_in_.tolist() == X.columns.tolist()
     pd.testing.assert_frame_equal(copy.predict_table(X), classifier.predict_table(X), check_exact=True)
+    pd.testing.assert_frame_equal(copy.summary(), classifier.summary())
     if hasattr(classifier, "idata_"):
         xr.testing.assert_identical(copy.idata_["posterior"], classifier.idata_["posterior"])
     if hasattr(classifier, "simulate"):

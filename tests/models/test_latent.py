@@ -76,7 +76,7 @@ def test_the_search_finds_the_number_of_factors_that_separates_the_classes():
     fitted = lz.LatentClassifier(inference="em", random_state=0).fit(X, y)
     scores = fitted.search_.set_index("n_factors")
     assert scores.loc[1, "log_loss"] > scores.loc[2, "log_loss"] + 0.1
-    assert fitted.n_factors_ == scores["log_loss"].idxmin() == scores["chosen"].idxmax()
+    assert fitted.n_factors_ == 2 == scores["chosen"].idxmax()
     by_accuracy = lz.LatentClassifier(inference="em", select_by="accuracy", random_state=0).fit(X, y)
     assert by_accuracy.n_factors_ == by_accuracy.search_.set_index("n_factors")["accuracy"].idxmax()
 

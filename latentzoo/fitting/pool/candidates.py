@@ -12,8 +12,9 @@ from latentzoo.fitting.fit import Fit, Spec
 from latentzoo.fitting.localized import LocalFit, LocalSpec
 from latentzoo.fitting.pool.screening import MOST_COLUMNS, best_columns
 from latentzoo.fitting.run import ModelSpec
+from latentzoo.fitting.specs.gaussian import GaussianSpec
 from latentzoo.fitting.specs.linear import LogisticSpec
-from latentzoo.fitting.specs.mixtures import DiscriminantSpec, GaussianSpec, HierarchicalSpec
+from latentzoo.fitting.specs.mixtures import DiscriminantSpec, HierarchicalSpec
 from latentzoo.fitting.specs.regression import ProcessSpec
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset

@@ -12,7 +12,7 @@ from latentzoo.arguments import check_choice
 from latentzoo.errors import InputError
 from latentzoo.fitting.run import ModelSpec
 from latentzoo.fitting.search import QuickFit, Sizes, SizeSearch
-from latentzoo.inference.protocol import HasGibbs, Parameters, Start, as_draws
+from latentzoo.inference.protocol import KnowsCost, Parameters, Start, as_draws
 from latentzoo.memory import require_memory
 from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.numerics.statistics import class_statistics
@@ -69,14 +69,12 @@ class GenerativeSpec(ModelSpec):
     def choose_sizes(
         self,
         data: Data,
-        build: Callable[[Rows, Sizes], HasGibbs],
+        build: Callable[[Rows, Sizes], KnowsCost],
         fit: QuickFit,
         explore: Callable[[SizeSearch], object],
-        *,
-        margin: float = 0.0,
-        slack: float = 0.0,
+        most_density: float | None,
     ) -> tuple[Sizes, pd.DataFrame]:
-        """Let `explore` try sizes by cross-validation. Gives the best, and the scores of all."""
+        """Let `explore` try sizes by cross-validation, and then choose as `SizeSearch.choose` does."""
         if not isinstance(self.init, str):
             raise InputError(
                 "A starting partition in init needs every size given as a number, not as 'auto'."
@@ -84,7 +82,7 @@ class GenerativeSpec(ModelSpec):
         with progress("Choosing sizes", None, self.progressbar) as bar:
             search = SizeSearch(build, fit, data, select_by=self.select_by, n_jobs=self.n_jobs, bar=bar)
             explore(search)
-        return search.choose(margin, slack)
+        return search.choose(most_density)
 
 
 def require_room(data: Data, has_matrices: bool, **sizes: Any) -> None:

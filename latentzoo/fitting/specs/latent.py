@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, is_auto
-from latentzoo.fitting.search import Sizes, SizeSearch, ladder, short_chain, short_em
+from latentzoo.fitting.search import LEAST_DENSITY, Sizes, SizeSearch, improves, ladder, short_chain, short_em
 from latentzoo.fitting.setup import Setup
 from latentzoo.fitting.specs.generative import GenerativeSpec, require_room
 from latentzoo.models.latent import LatentModel, LatentPrior
@@ -14,7 +14,7 @@ from latentzoo.tables.coding import Style
 from latentzoo.tables.rows import Data
 from latentzoo.tables.schema import Schema
 
-_MOST_FACTORS = 40
+_MOST_FACTORS, _ROWS_A_FACTOR = 40, 4
 _MOST_COMPONENTS = 8
 
 
@@ -46,7 +46,7 @@ class LatentSpec(GenerativeSpec):
         def build(rows: Data, sizes: Sizes) -> LatentModel:
             return LatentModel.for_data(rows, sizes["n_factors"], sizes["n_components"], tied, prior)
 
-        most = min(2 * data.n_features, _MOST_FACTORS)
+        most = min(2 * data.n_features, int(data.total_weight / _ROWS_A_FACTOR), _MOST_FACTORS)
         factors = list(ladder(1, most)) if is_auto(self.n_factors) else [int(self.n_factors)]
         components = (
             list(ladder(1, _MOST_COMPONENTS)) if is_auto(self.n_components) else [int(self.n_components)]
@@ -54,10 +54,10 @@ class LatentSpec(GenerativeSpec):
 
         def explore(search: SizeSearch) -> None:
             # For each number of components, add factors while that helps; add components while that helps.
-            best, failures = np.inf, 0
+            best, failures = np.full(2, np.inf), 0
             for m in components:
-                score = search.climb(({"n_factors": q, "n_components": m} for q in factors), patience=3)
-                best, failures = min(best, score), 0 if score < best else failures + 1
+                scores = search.climb({"n_factors": q, "n_components": m} for q in factors)
+                best, failures = np.minimum(best, scores), 0 if improves(scores, best) else failures + 1
                 if failures == 2:
                     break
 
@@ -65,8 +65,8 @@ class LatentSpec(GenerativeSpec):
         if is_auto(self.n_factors) or is_auto(self.n_components):
             # Under a probit link, a sweep costs far less than an iteration of EM.
             samples = data.layout.has_probit and self.inference != "em"
-            fit = short_chain if samples else short_em(self, 1 if components == [1] else 2, max_iter=40)
-            sizes, search = self.choose_sizes(data, build, fit, explore)
+            fit = short_chain if samples else short_em(self, max_iter=40)
+            sizes, search = self.choose_sizes(data, build, fit, explore, LEAST_DENSITY)
         return Setup(spec=self, schema=schema, model=build(data, sizes), sizes=sizes, search=search)
 
     def statement(self, model: LatentModel) -> tuple[str, list[str]]:

@@ -1,4 +1,4 @@
-"""The Gaussian classifier and the three mixtures, which are all made of the conjugate Gaussian block."""
+"""The three mixtures, and what they share with the Gaussian classifier: the conjugate Gaussian block."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -8,14 +8,13 @@ import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, check_flag, check_positive, is_auto
 from latentzoo.errors import InputError
-from latentzoo.fitting.search import Sizes, short_chain, short_em
+from latentzoo.fitting.search import QuickFit, Sizes, short_chain, short_em
 from latentzoo.fitting.setup import Setup
 from latentzoo.fitting.specs.generative import GenerativeSpec, require_room
 from latentzoo.inference.engines import ENGINES, Engine, Job, run_em
 from latentzoo.inference.protocol import Parameters, Posterior, as_draws
 from latentzoo.models.common_components import CommonComponentsModel
 from latentzoo.models.discriminant import DiscriminantModel, ReducedRankModel
-from latentzoo.models.gaussian import GaussianModel
 from latentzoo.models.hierarchical import HierarchicalModel
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import COVARIANCE_TYPES, MixturePrior
@@ -27,21 +26,16 @@ from latentzoo.tables.order import refuse_by_position
 from latentzoo.tables.rows import Data
 from latentzoo.tables.schema import Schema
 
-_SIZES_PER_CLASS, _SUBCLASSES = (1, 2, 3, 5, 8), (1, 2, 4, 8, 16)
-_SIZES_FOR_SAMPLING, _SIZE_FOR_LONG_TABLES = (1, 2, 12), 20
+_SIZES_PER_CLASS, _SUBCLASSES = (1, 2, 3, 5, 8), (1, 2, 3, 4, 8, 16)
+_SIZES_FOR_SAMPLING, _SIZE_FOR_LONG_TABLES = (1, 2, 3, 12), 20
 _ROWS_A_COMPONENT = 25
+_MOST_DENSITY = 0.25  # in nats per row: what splitting each class into clusters 4.5 SD apart gains
 _MOST_NUMBERS_PER_DRAW = 60_000
 _COVARIANCES = {
     "pooled": "{}^-1 ~ Wishart(nu, shared / nu), with nu and the shared matrix learnt",
     "tied": "{} is one covariance for all",
     "full": "each {} is a covariance of its own",
     "diag": "each {} is diagonal",
-}
-_GAUSSIANS = {
-    "pooled": "A model that learns its own place between LDA and QDA.",
-    "tied": "Linear discriminant analysis (LDA).",
-    "full": "Quadratic discriminant analysis (QDA).",
-    "diag": "Naive Bayes.",
 }
 
 
@@ -51,6 +45,7 @@ class BlockSpec(GenerativeSpec):
 
     prior_type = MixturePrior
     model_type: ClassVar[type[BlockModel]]
+    covariance_types: ClassVar[tuple[str, ...]] = COVARIANCE_TYPES
 
     n_components: Any = 1
     covariance_type: str = "pooled"
@@ -58,7 +53,7 @@ class BlockSpec(GenerativeSpec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        check_choice("covariance_type", self.covariance_type, self.covariance_types)
         if self.df is not None:
             check_positive("df", self.df)
         self._check_size()
@@ -71,17 +66,15 @@ class BlockSpec(GenerativeSpec):
         sizes, search = {"n_components": self.n_components}, None
         if is_auto(self.n_components):
             ladder = [{"n_components": size} for size in self._ladder(data)]
-            # Spare components hurt a point estimate and help a posterior, so each is judged by its own kind.
-            fit = short_em(self, restarts=1, max_iter=8) if self.inference == "em" else short_chain
             sizes, search = self.choose_sizes(
-                data, build, fit, lambda s: s.climb(ladder, 3), **self._tolerance
+                data, build, self._quick_fit, lambda s: s.climb(ladder), _MOST_DENSITY
             )
         return Setup(spec=self, schema=schema, model=build(data, sizes), sizes=sizes, search=search)
 
     @property
-    def _tolerance(self) -> dict[str, float]:
-        """By how much a larger size must win, since more components slow the chains."""
-        return {"margin": 1}
+    def _quick_fit(self) -> QuickFit:
+        """Spare components hurt a point estimate and help a posterior, so each is judged by its own kind."""
+        return short_em(self, max_iter=16) if self.inference == "em" else short_chain
 
     def _ladder(self, data: Data) -> Iterable[int]:
         """The sizes that "auto" tries, in order."""
@@ -95,32 +88,13 @@ class BlockSpec(GenerativeSpec):
 
     def _features(self, model: BlockModel, given: str, index: str) -> list[str]:
         """The equations of the numeric features, if there are any."""
-        sigma = "Sigma" if self.covariance_type == "tied" else f"Sigma_{index}"
+        sigma = "Sigma" if model.covariance_type == "tied" else f"Sigma_{index}"
         family = "Normal(" if self.df is None else f"StudentT({self.df:g}, "
         lines = [
             f"x | {given} ~ {family}mu_{index}, {sigma})",
-            _COVARIANCES[self.covariance_type].format(sigma),
+            _COVARIANCES[model.covariance_type].format(sigma),
         ]
         return lines if model.n_features else []
-
-
-@storable("GaussianSpec")
-@dataclass(frozen=True, eq=False, kw_only=True)
-class GaussianSpec(BlockSpec):
-    title = "GaussianClassifier"
-    model_type = GaussianModel
-
-    @property
-    def style(self) -> Style:
-        # Tables would count related columns twice, where one covariance of 0/1 codes allows for them.
-        return "linear" if self.covariance_type == "tied" else "tables"
-
-    def settle(self, schema: Schema, data: Data, rng: np.random.Generator) -> Setup:
-        require_room(data, self.covariance_type != "diag" or self.df is not None)
-        return Setup(spec=self, schema=schema, model=self._model(schema, data, 1))
-
-    def statement(self, model: BlockModel) -> tuple[str, list[str]]:
-        return _GAUSSIANS[self.covariance_type], ["y ~ Categorical(pi)", *self._features(model, "y=k", "k")]
 
 
 @storable("CommonComponentsSpec")
@@ -134,20 +108,16 @@ class CommonComponentsSpec(BlockSpec):
         weights = ["y ~ Categorical(pi)", "m | y=k ~ Categorical(w_k)"]
         return summary, [*weights, *self._features(model, "m=j", "j")]
 
-    @property
-    def _tolerance(self) -> dict[str, float]:
-        # Quick fits flatter few components, which the classes have not begun to share.
-        return super()._tolerance if self.inference == "em" else {"slack": 0.008}
-
     def _ladder(self, data: Data) -> Iterable[int]:
+        sizes = {size * data.n_classes for size in _SIZES_PER_CLASS}
         # EM keeps the classes on components of their own, so it is content with few. A sampler lets them
-        # share, and most tables then need plenty to spare; but each draw keeps a matrix for every one.
-        if self.inference == "em":
-            return [size * data.n_classes for size in _SIZES_PER_CLASS]
-        room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * max(data.n_features, 1) ** 2)
-        is_long = data.total_weight >= _ROWS_A_COMPONENT * _SIZE_FOR_LONG_TABLES * data.n_classes
-        sizes = [*_SIZES_FOR_SAMPLING, *[_SIZE_FOR_LONG_TABLES] * is_long]
-        return sorted({data.n_classes * min(size, max(room, 3)) for size in sizes})
+        # share, and many tables then need plenty to spare; but each draw keeps a matrix for every one.
+        if self.inference != "em":
+            room = _MOST_NUMBERS_PER_DRAW // (data.n_classes * max(data.n_features, 1) ** 2)
+            is_long = data.total_weight >= _ROWS_A_COMPONENT * _SIZE_FOR_LONG_TABLES * data.n_classes
+            each = [*_SIZES_FOR_SAMPLING, *[_SIZE_FOR_LONG_TABLES] * is_long]
+            sizes = {data.n_classes * min(size, max(room, 3)) for size in each}
+        return sorted(sizes | {data.n_classes + 1})
 
 
 @storable("HierarchicalSpec")

@@ -25,6 +25,10 @@ class GenerativeModel(GenerativeStructure):
         """For each thing that a row can belong to: its names, and which one owns each mixture component."""
         raise NotImplementedError
 
+    def align_components(self, aligned: Parameters) -> Parameters:
+        """From the draws of `idata_`, those in which each component of the mixture form stays one thing."""
+        return aligned
+
     def partition(self, rows: Rows, method: str, rng: np.random.Generator) -> Ints:
         """A starting component for each row, numbered within its class."""
         raise NotImplementedError

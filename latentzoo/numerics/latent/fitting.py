@@ -26,6 +26,9 @@ from latentzoo.numerics.statistics import (
 from latentzoo.numerics.structures import LatentStructure
 from latentzoo.tables.rows import Data, Rows
 
+_CLASS_STRETCH = 3.0
+_CLEAR_GAIN = 0.02  # in nats per row
+
 
 class LatentFitter(Fitter[LatentStructure]):
     """Works on each cell's compressed rows, so a sweep's cost does not grow with the table."""
@@ -35,18 +38,27 @@ class LatentFitter(Fitter[LatentStructure]):
         self.kernel_prior = kernel_prior
 
     def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
-        """Start from the principal axes, turned at random."""
+        """Start from the principal axes, turned at random.
+
+        EM seldom leaves a start that misses the classes, so axes that favour them are tried too.
+        """
         n_cells, q = self.model.n_classes * self.model.n_components, self.model.n_factors
         cell = rows.y * self.model.n_components + partition
-        cells = _cells(rows, cell, n_cells)
+        cells, turn = _cells(rows, cell, n_cells), np.linalg.qr(rng.standard_normal((q, q)))[0]
         if "axes" not in rows.cache:
-            rows.cache["axes"] = _principal_axes(rows)
-        variances, axes = rows.cache["axes"]
-        leading = (axes * np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, :q]
+            rows.cache["axes"] = [_principal_axes(rows, stretch) for stretch in (0, _CLASS_STRETCH)]
+        plain, by_class = starts = [self._from_axes(cells, turn, *each) for each in rows.cache["axes"]]
+        gain = np.diff([log_likelihood(self.state(each), cells) for each in starts]) / rows.total_weight
+        start = by_class if gain > _CLEAR_GAIN else plain
+        levels = self.by_class(level_statistics(rows, cell, n_cells).levels)
+        return start | self.model.tables.maximize(levels, start, False)
+
+    def _from_axes(self, cells: Cells, turn: Floats, variances: Floats, axes: Floats) -> Parameters:
+        leading = (axes * np.sqrt(np.maximum(variances, 1e-6)))[:, ::-1][:, : len(turn)]
         leading = leading * np.sign(leading.T @ np.arange(1.0, len(axes) + 1) + 1e-6)
-        loadings = leading @ np.linalg.qr(rng.standard_normal((q, q)))[0][: leading.shape[1]]
+        loadings = leading @ turn[: leading.shape[1]]
         noise = np.maximum(1 - (leading**2).sum(axis=1), 0.1 * variances[-leading.shape[1] :][:1] + 1e-3)
-        start = {"factor_variance": 1.0, "loadings": loadings, "noise_variance": noise}
+        start: dict[str, Any] = {"factor_variance": 1.0, "loadings": loadings, "noise_variance": noise}
         parameters = {
             name: np.zeros(shape) + start.get(name, 0.0)
             for name, shape in self.model.shapes.items()
@@ -56,8 +68,7 @@ class LatentFitter(Fitter[LatentStructure]):
             counts = cells.counts.reshape(self.model.n_classes, -1, 1)
             totals = (counts * cells.mean.reshape(*counts.shape[:2], -1)).sum(axis=0)
             parameters["offset"] = totals / (counts.sum(axis=0) + 1e-9)
-        levels = self.by_class(level_statistics(rows, cell, n_cells).levels)
-        return self._maximize(cells, parameters) | self.model.tables.maximize(levels, parameters, False)
+        return self._maximize(cells, parameters)
 
     def reads_rows_once(self, data: Data) -> bool:
         """Whether the factors are the rows' only latent variables."""
@@ -150,13 +161,20 @@ def _cells(rows: Rows, cell: Ints, n_cells: int) -> Cells:
     return Cells(counts, mean, root, rank)
 
 
-def _principal_axes(rows: Rows) -> tuple[Floats, Floats]:
-    """Variances about the origin, the smallest first, and their axes (feature, axis)."""
-    scaled = rows.x * np.sqrt(rows.weight / rows.total_weight)[:, None]
-    if not rows.is_wide:
-        return np.linalg.eigh(scaled.T @ scaled)
-    sizes, axes = principal_axes(scaled, len(rows))
-    return sizes[::-1] ** 2, axes[:, ::-1]
+def _principal_axes(rows: Rows, stretch: float) -> tuple[Floats, Floats]:
+    """Variances about the origin, and their axes (feature, axis), the leading one last.
+
+    The axes are those of the rows with `stretch` times their class's mean added.
+    """
+    counts, totals = rows.sums(rows.y, rows.n_classes)
+    root = np.sqrt(rows.weight / rows.total_weight)[:, None]
+    scaled = root * (rows.x + stretch * totals[rows.y] / np.maximum(counts, 1e-300)[rows.y, None])
+    axes = (
+        principal_axes(scaled, len(rows))[1][:, ::-1]
+        if rows.is_wide
+        else np.linalg.eigh(scaled.T @ scaled)[1]
+    )
+    return ((root * rows.x @ axes) ** 2).sum(axis=0), axes
 
 
 def _class_cells(data: Data) -> Cells:

@@ -87,7 +87,7 @@ def _chances(parts: Factored, component: int, at: Any, cuts: Floats | None) -> F
     )
     mean, root = own.mean[:, component], np.linalg.cholesky(own.covariance([component])[:, 0])
     if cuts is not None:
-        return np.diff(ndtr((cuts - mean) / root[:, 0]), prepend=0, append=1)
+        return np.asarray(np.diff(ndtr((cuts - mean) / root[:, 0]), prepend=0, append=1))
     # Each level is the first whose latent value is above 0, which the GHK simulator follows in one pass.
     points = qmc.Sobol(len(at), rng=0).random(_POINTS if len(at) > 1 else 1)
     left, normals = (
@@ -97,4 +97,4 @@ def _chances(parts: Factored, component: int, at: Any, cuts: Floats | None) -> F
     for i in range(len(at)):
         below = ndtr(-(mean[:, i, None] + (root[:, i, None] @ normals)[:, 0]) / root[:, i, i, None])
         left[i + 1], normals[:, i] = left[i] * below, ndtri(np.maximum(points[:, i] * below, 1e-300))
-    return -np.diff(left.mean(axis=2).T, append=0)
+    return np.asarray(-np.diff(left.mean(axis=2).T, append=0))

@@ -1,5 +1,7 @@
 """The summary of the Gaussian classifier and of the mixtures."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from latentzoo.fitting.run import ModelFit
@@ -14,7 +16,8 @@ def listing_of(fit: ModelFit, ci_prob: float) -> Listing:
     """The shares, and then each cluster's features. A covariance that all of them share is given once."""
     model, features, classes = fit.model, Features(fit.schema), fit.classes.tolist()
     width = model.n_features if model.covariance_type == "diag" else model.n_features**2 // 2
-    listing = Listing(fit.aligned, ci_prob, model.n_scales * width)
+    aligned = replace(fit.posterior, draws=model.align_components(fit.aligned.draws))
+    listing = Listing(aligned, ci_prob, model.n_scales * width)
     mixture = model.mixture(listing.draws)
     class_shares = (mixture.split @ mixture.mass[..., None])[..., 0]
     listing.add("share", class_shares, label=classes)
@@ -38,5 +41,5 @@ def listing_of(fit: ModelFit, ci_prob: float) -> Listing:
 
 
 def _name(members: Members, first: int) -> str:
-    """By their numbers within the class, as in `idata_`."""
+    """By their numbers within the class, as in `memberships`."""
     return "+".join(str(member - first) for member in members)

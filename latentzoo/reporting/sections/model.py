@@ -17,7 +17,8 @@ from latentzoo.fitting.calibrated import CalibratedFit
 from latentzoo.fitting.fit import Fit, Part
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
-from latentzoo.fitting.specs.mixtures import BlockSpec, GaussianSpec
+from latentzoo.fitting.specs.gaussian import GaussianSpec
+from latentzoo.fitting.specs.mixtures import BlockSpec
 from latentzoo.fitting.specs.regression import RegressionSpec
 from latentzoo.models.ordinal import HIGHER
 from latentzoo.models.regression import RegressionModel
@@ -151,7 +152,7 @@ def _idle_settings(fit: Fit) -> set[str]:
             "slope_shape": model.slopes.shrinkage == "ridge",
         }
         return {name for name, used in acts.items() if not used}
-    is_pooled = isinstance(fit.spec, BlockSpec) and fit.spec.covariance_type == "pooled"
+    is_pooled = isinstance(spec := fit.settled(), BlockSpec) and spec.covariance_type == "pooled"
     idle = set() if is_pooled else {"pooling", "pooling_log_sd"}
     return idle if fit.schema.coding.layout.tables else idle | {"level_rows"}
 
@@ -251,7 +252,7 @@ def _prior_of_parameters(twin: ModelFit, model: ModelFit, study: Study) -> Table
 
 def _picture(content: Content, part: Part, study: Study) -> None:
     training = "These are training rows, so the classes may look better separated than new rows would."
-    spec = part.fit.spec
+    spec = part.fit.settled()
     if part.fit.schema.coding.layout.tables:
         training = f"The tables of level probabilities also bear on the class, and are not shown. {training}"
     is_curved = isinstance(spec, GaussianSpec) and spec.covariance_type != "tied"
