@@ -23,6 +23,7 @@ nav:
       - predictions.md
       - decisions.md
       - effects.md
+      - summary.md
       - inference.md
       - pymc.md
       - input.md

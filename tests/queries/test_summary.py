@@ -8,11 +8,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.special import expit, logsumexp
+from sklearn.base import clone
 
 import latentzoo as lz
 from latentzoo.tables.powers import Power
 from tests.models.test_mixtures import COVARIANCE, FLAT, LIKELIHOODS, REFERENCE
+from tests.tables.mixed import KINDS, MIXED, mixed_table
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::latentzoo.DataNotice"
+)
 QUICK = {"chains": 2, "draws": 150, "tune": 40, "thin": 2, "random_state": 0, "n_jobs": 1}
 LOADINGS = np.array([[2, 0], [1.5, 0.3], [1, 0], [1.2, -0.4], [0, 1.5], [0.3, 1], [0, 0.8], [-0.4, 1.0]])
 FACTOR_MEANS = np.array([[0, 0], [1, 0], [0, 1.5]])
@@ -226,6 +231,24 @@ def test_a_couplers_slope_is_per_unit_of_the_margin():
     slope, intercept = (of(table, kind)["estimate"].to_numpy() for kind in ("slope", "intercept"))
     residuals = np.eye(3)[y] - expit(slope * margins + intercept)
     assert_allclose([residuals.mean(axis=0), (residuals * margins).mean(axis=0)], 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("inference", ["em", "gibbs"])
+@pytest.mark.parametrize("columns", [list(KINDS), ["colour", "smoker"], ["lead"]], ids=" ".join)
+@pytest.mark.parametrize("name", MIXED)
+def test_every_kind_of_column_has_a_whole_summary(name, columns, inference):
+    X, y = mixed_table(120, gaps=0.05)
+    estimator = clone(MIXED[name]).set_params(inference=inference)
+    if name == "mda-rank" and "lead" not in columns:
+        estimator.set_params(rank=None)  # a rank counts dimensions of the numbers
+    if name not in ("llda", "auto"):
+        estimator.set_params(max_iter=10)
+    table = estimator.fit(X[columns], y).summary()
+    drawn = table[table["kind"] != "constant"]
+    assert np.isfinite(table["estimate"]).all()
+    assert (drawn["lower"] <= drawn["upper"]).eq(inference == "gibbs").all()
+    assert drawn["chains_agree"].notna().eq(inference == "gibbs").all()
+    assert of(table, "probability")["estimate"].between(0, 1).all()
 
 
 @pytest.mark.slow
