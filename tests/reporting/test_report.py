@@ -36,8 +36,8 @@ FOLDS = KFold(3, shuffle=True, random_state=0)
 QUICK = {"cv": 2, "n_jobs": 1}
 LDA = lz.GaussianClassifier("tied", inference="em", prior="flat", n_jobs=1)
 SECTIONS = [
-    "conclusion", "data", "model", "diagnostics", "performance", "reliability", "features", "adequacy",
-    "checks", "rows",
+    "conclusion", "data", "model", "parameters", "diagnostics", "performance", "reliability", "features",
+    "adequacy", "checks", "rows",
 ]  # fmt: skip
 
 
@@ -304,6 +304,7 @@ def check_complete(classifier, X, y, folder):
     page = Page(lz.report(classifier.fit(X, y), X, y, folder / "r.html", X[:3], **QUICK))
     is_pool, takes_scores = isinstance(classifier, lz.AutoClassifier), classifier.fit_.spec.takes_scores
     absent = {"adequacy": is_pool, "features": takes_scores or np.ndim(X) == 1}
+    absent["parameters"] = is_pool or (classifier.summary()["kind"] == "constant").all()
     sections = [name for name in SECTIONS if not absent.get(name)]
     made = [name for name in page.sections if name != "decisions"]  # only two classes have those unasked
     assert made == [*sections, "sensitivity", "predictions", "record"]

@@ -10,6 +10,7 @@ from latentzoo.queries.summaries.listing import Listing
 from latentzoo.tables.schema import Schema
 
 _NUMBERS = ("number", "score", "hurdle", "censored")
+_IF_MEASURED = {"hurdle": "if measured"}  # and not at a limit
 
 
 class Features:
@@ -40,7 +41,8 @@ class Features:
         ):
             own = bent[:, coding.source == j] if column.power or form == "codes" else bent
             if column.power:
-                listing.add("back-transformed mean", column.power.inverse(own), **place, feature=name)
+                cells: dict[str, Any] = {"feature": name, "detail": _IF_MEASURED.get(form)}
+                listing.add("back-transformed mean", column.power.inverse(own), **place, **cells)
             if form == "codes":  # a dummy variable's mean is its level's chance, but nothing bounds it
                 self.add_levels(listing, j, np.clip(np.c_[1 - own.sum(axis=1), own], 0, 1), **place)
         tables = np.split(cluster.tables, coding.layout.starts[1:-1], axis=1)
@@ -48,7 +50,7 @@ class Features:
             if coding.forms[j] == "table":
                 self.add_levels(listing, j, chances, **place)
             else:
-                limits = [f"at its {name}" if name == "floor" else name for name in table.labels[1:]]
+                limits = ["at its floor" if name == "floor" else name for name in table.labels[1:]]
                 listing.add("probability", chances[:, 1:], **place, feature=coding.names[j], detail=limits)
 
     def add_levels(self, listing: Listing, j: int, chances: Floats, **place: Any) -> None:
@@ -68,5 +70,5 @@ class Features:
 
     def _add(self, listing: Listing, kind: str, draws: Floats, **place: Any) -> None:
         forms = [self.coding.forms[j] for j in self.coding.source[self.numbers]]
-        detail = ["if measured" if form == "hurdle" else None for form in forms]
+        detail = list(map(_IF_MEASURED.get, forms))
         listing.add(kind, draws, **place, feature=[self.names[j] for j in self.numbers], detail=detail)

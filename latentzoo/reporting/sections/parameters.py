@@ -1,6 +1,6 @@
 """What the model found: its `summary()`."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Callable, Iterator, Sized
 from functools import partial
 from itertools import batched
 
@@ -12,12 +12,25 @@ from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.reporting.blocks import Content, Download, Table, data_address
 from latentzoo.reporting.study import Study
-from latentzoo.reporting.wording import estimate, measurement
+from latentzoo.reporting.wording import brief, chance, estimate, measurement
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_TABLES = 40, 5, 4
 _MOST_EMBEDDED = 5000
 _PLACES = ("class", "component")
 _OPTIONAL = ("component", "feature", "detail")
+_BY_FEATURE = {
+    "mean": "Means",
+    "location": "Locations",
+    "back-transformed mean": "Back-transformed means",
+    "SD": "Standard deviations",
+    "scale": "Scales",
+    "probability": "Category probabilities",
+    "correlation": "Correlations",
+}
+_WITHOUT_UNIT: dict[str, Callable[[float], str]] = {
+    **dict.fromkeys(["share", "weight", "probability", "communality"], chance),
+    **dict.fromkeys(["loading", "correlation"], brief),
+}
 _MARK = "\N{DAGGER}"
 
 
@@ -29,6 +42,11 @@ def describe(study: Study) -> Content:
         return content
     if study.has_intervals:
         content.say(f"Each figure is a posterior mean, with its {study.interval}.")
+    if unsure := int((~table["chains_agree"]).sum()):
+        content.note(
+            f"{_MARK} marks where the chains disagree (R-hat above 1.05): on {unsure:,} of "
+            f"{len(table):,} parameters. Do not quote those. Diagnostics judges the class probabilities."
+        )
     if fit.models_features:
         _generative(content, study, table.assign(**{name: table.get(name) for name in _OPTIONAL}))
     else:
@@ -37,11 +55,6 @@ def describe(study: Study) -> Content:
             {"Parameter": name, "Estimate": cell} for name, cell in zip(names, _cells(table), strict=True)
         ]
         content.fold("The parameters").add(Table.of(_counted("The parameters", rows), rows[:_MOST_ROWS]))
-    if unsure := int((~table["chains_agree"]).sum()):
-        content.note(
-            f"{_MARK} The chains disagree on {unsure:,} of the {len(table):,} parameters (R-hat above 1.05). "
-            "Do not quote those. The class probabilities are judged apart, under Diagnostics."
-        )
     if len(table) > _MOST_EMBEDDED:
         content.note(f"summary() gives all {len(table):,} parameters.")
     else:
@@ -52,7 +65,11 @@ def describe(study: Study) -> Content:
 
 def _generative(content: Content, study: Study, table: pd.DataFrame) -> None:
     places = [
-        ", ".join(f"{word} {cell}" for word, cell in zip(_PLACES, row, strict=True) if not pd.isna(cell))
+        ", ".join(
+            f"{word}\N{NO-BREAK SPACE}{cell}"
+            for word, cell in zip(_PLACES, row, strict=True)
+            if not pd.isna(cell)
+        )
         for row in zip(table["label"], table["component"], strict=True)
     ]
     table = table.assign(cell=_cells(table), place=[own[:1].upper() + own[1:] or "All" for own in places])
@@ -80,13 +97,10 @@ def _generative(content: Content, study: Study, table: pd.DataFrame) -> None:
             "is the share of its variance that the factors explain. A hollow point's interval holds zero.",
         )
     detail = content.fold("The features in each class or component")
-    for name, own in table[table["feature"].notna()].groupby("kind", sort=False):
-        if name not in ("loading", "communality", "correlation"):
-            features = own["feature"] + ["" if pd.isna(each) else f": {each}" for each in own["detail"]]
-            detail.add(*_crossed(f"The {name}", features, own["place"], own["cell"]))
-    for name, own in table[(kind == "correlation")].groupby("place", sort=False):
-        if own["feature"].nunique() <= _MOST_COLUMNS and table["place"].nunique() <= 2 * _MOST_TABLES:
-            detail.add(*_crossed(f"The correlations: {name}", own["detail"], own["feature"], own["cell"]))
+    for name, caption in _BY_FEATURE.items():
+        if len(own := table[kind == name]):
+            features = own["feature"] + ["" if pd.isna(each) else f", {each}" for each in own["detail"]]
+            detail.add(*_crossed(caption, features, own["place"], own["cell"]))
 
 
 def _crossed(caption: str, rows: pd.Series, columns: pd.Series, cells: pd.Series) -> Iterator[Table]:
@@ -102,13 +116,13 @@ def _crossed(caption: str, rows: pd.Series, columns: pd.Series, cells: pd.Series
 
 
 def _cells(table: pd.DataFrame) -> list[str]:
-    """To about two digits of the interval's width."""
+    """To about two digits of the interval's width, or to two decimals where there is no unit."""
     figures = table[["estimate", "lower", "upper"]].to_numpy()
-    spread = np.where(
-        np.isnan(figures[:, 1]), np.abs(figures[:, 0]) / 50, 2 * (figures[:, 2] - figures[:, 1])
-    )
+    value, lower, upper = figures.T
+    spread = np.where(np.isnan(lower), np.abs(value) / 50, 2 * (upper - lower))
     cells = (
-        estimate(row, partial(measurement, spread=own)) for row, own in zip(figures, spread, strict=True)
+        estimate(row, _WITHOUT_UNIT.get(kind, partial(measurement, spread=own)))
+        for row, kind, own in zip(figures, table["kind"], spread, strict=True)
     )
     agree = table["chains_agree"].fillna(True)
     return [cell if ok else cell.replace("\n", f"{_MARK}\n") for cell, ok in zip(cells, agree, strict=True)]
