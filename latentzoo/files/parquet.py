@@ -2,8 +2,10 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
@@ -11,6 +13,7 @@ import pyarrow.parquet as pq
 from latentzoo.errors import InputError
 from latentzoo.files.grid import TEXT, Grid, parsing, require_room, simplified
 from latentzoo.files.names import named_column
+from latentzoo.tables.distributed import import_dask
 from latentzoo.words import quoted
 
 _SUFFIXES = (".parquet", ".pq", ".parq")
@@ -50,6 +53,29 @@ def read_parquet(path: Path) -> Grid:
             roles = {"is_index": at < len(index), "is_partition": name in data.partitioning.schema.names}
             columns.append(named_column(name, at, simplified(cells), **roles, **known.get(name, {})))
     return Grid(str(path), columns, locate, usual_decimal=".")
+
+
+def read_in_partitions(folder: Path) -> Any:
+    """A Dask DataFrame. Its categories keep their order only where `read_parquet` would know it."""
+    parts = folder_parts(folder)
+    table = import_dask().dataframe.read_parquet(list(map(str, parts)))
+    fragments = list(dataset(folder, parts).get_fragments())
+    ordered = (one for one in fragments[0].physical_schema if getattr(one.type, "ordered", False))
+    # Dask takes each part's own list of levels, which may be only the order in which its rows came.
+    known = {one.name: _levels(fragments, one) for one in ordered if one.name in table.columns}
+    return (
+        table.map_partitions(_with_levels, known, meta=_with_levels(table._meta, known)) if known else table
+    )
+
+
+def _with_levels(part: pd.DataFrame, known: dict[str, dict[str, Any]]) -> pd.DataFrame:
+    part = part.copy(deep=False)
+    for name, own in known.items():
+        cells = part[name].astype("category").cat
+        part[name] = (
+            cells.set_categories(own["levels"], ordered=True) if own["is_ordered"] else cells.as_unordered()
+        )
+    return part
 
 
 def dataset(root: Path, parts: list[Path]) -> ds.Dataset:
@@ -94,7 +120,7 @@ def bytes_needed(part: Path) -> int:
     return int(16 * metadata.num_rows * metadata.num_columns + encoded)
 
 
-def _levels(parts: list[ds.ParquetFileFragment], field: pa.Field) -> dict[str, object]:
+def _levels(parts: list[ds.ParquetFileFragment], field: pa.Field) -> dict[str, Any]:
     """A category's levels and order. Parts that list them differently, or not at all, leave both unknown."""
     chunks = (chunk for part in parts for chunk in part.to_table(columns=[field.name])[0].chunks)
     stored: list[list[str]] = [c.dictionary.to_pylist() if hasattr(c, "dictionary") else [] for c in chunks]

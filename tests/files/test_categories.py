@@ -11,6 +11,8 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 import latentzoo as lz
 from latentzoo.files import read_features
+from latentzoo.files.parquet import read_in_partitions
+from latentzoo.tables.order import declared_order
 
 MIXED = """\
 id,when,note,smoker,pain,lead,mass,class
@@ -192,6 +194,18 @@ def test_codes_with_leading_zeros_are_categories(saved, either_parser, n_above):
 def test_the_blanks_of_a_tick_box_are_missing(saved):
     X = read(saved(column(["Yes", "", " ", "Yes"])))
     assert_series_equal(X["x"], pd.Series(["Yes", None, None, "Yes"], name="x"))
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_parquet_in_partitions_has_an_order_only_if_it_lists_its_levels(tmp_path, is_listed):
+    words = [["high", "low", "mid"], ["mid", "high", "low"], ["low", "low", "low"]]
+    for number, own in enumerate(words):
+        part = pd.DataFrame({"x": [1.0, 2.0, 3.0], "grade": pd.Series(own, dtype=GRADES)})
+        part.to_parquet(tmp_path / f"{number}.parquet", use_dictionary=is_listed)
+    grade = read_in_partitions(tmp_path)["grade"]
+    assert grade.compute().tolist() == [word for own in words for word in own]
+    assert declared_order(grade) == (GRADES.categories.tolist() if is_listed else None)
+    assert grade.partitions[0].compute().cat.ordered == is_listed
 
 
 def test_parquet_without_its_list_of_levels_has_no_order(tmp_path):
