@@ -12,6 +12,7 @@ from latentzoo.arrays import Floats, Seed, evenly_spaced, row_quantiles, summari
 from latentzoo.errors import InputError
 from latentzoo.fitting.fit import BLOCK_NUMBERS, Fit
 from latentzoo.inference.protocol import Scores
+from latentzoo.inference.results import row_names
 from latentzoo.memory import require_memory
 from latentzoo.predictive import decisions, tabulation
 from latentzoo.queries.estimate import Estimate
@@ -42,7 +43,7 @@ def draws(fit: Fit, X: Any, class_prior: Any = None) -> xr.DataArray:
         "Pass fewer rows, or use predict_table, which works in blocks.",
     )
     blocks = fit.map_scores(rows, lambda scores: scores.probability.transpose(0, 2, 1), class_prior)
-    names = index.to_flat_index().to_numpy()
+    names = row_names(index)
     coords = {"chain": np.arange(n_chains), "draw": np.arange(n_draws), "obs": names, "label": fit.classes}
     values = np.concatenate(blocks, axis=1).reshape(n_chains, n_draws, len(rows), -1)
     return xr.DataArray(values, coords, list(coords), name="probability")

@@ -36,3 +36,7 @@ def test_draws_are_written_and_read_back(name, tmp_path):
         with xr.open_datatree(tmp_path / f"{group}.nc") as back:
             names = back[group]["obs"].to_index()
         assert names[0] == first and names.nunique() == N
+    fitted.predict_draws(X).to_netcdf(tmp_path / "draws.nc")
+    with xr.open_dataarray(tmp_path / "draws.nc") as back:
+        assert back["obs"].to_index().equals(names)
+        np.testing.assert_allclose(back.mean(["chain", "draw"]), fitted.predict_proba(X))
