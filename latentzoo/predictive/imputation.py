@@ -17,6 +17,7 @@ from latentzoo.tables.rows import Rows, patterns
 
 _BLOCK = 100
 _MOST_VARIANTS = 5000
+_FARTHEST = 6.0  # standard deviations
 
 type _Gaps = tuple[Ints, Ints, Floats, Floats, Floats, float | None]
 """Some rows and their gaps; weight, centre and variance (draw, component, gap, row); and any Student's df."""
@@ -43,11 +44,12 @@ def impute(mixture: Mixture, table: Rows, levels: Any, wanted: Bools | None = No
 
 
 def impute_column(
-    mixture: Mixture, coding: Coding, cells: Floats, j: int, ends: list[float]
+    mixture: Mixture, coding: Coding, cells: Floats, j: int, ends: list[float], bound: Floats
 ) -> tuple[Floats, Floats]:
     """For rows that all lack column j: a central value and the interval's ends, and the levels' chances.
 
     The central value is a number's mean, the median of a skewed or floored one, and the likeliest level.
+    `bound` (2, row) has the limit that a cell is known to be beyond, and the side of it; or NaN.
     """
     column, form, own = coding.columns[j], coding.forms[j], coding.source == j
     rows, no_chances = coding.rows(cells, mixture.n_classes), np.empty((len(cells), 0))
@@ -56,12 +58,38 @@ def impute_column(
             chances = level_chances(impute(mixture, rows, [], own)[0][:, own], coding.location[own])
         else:
             chances = _enumerated(mixture, coding, cells, j)
+        is_ruled_out = bound[1, :, None] * (column.values - bound[0, :, None]) <= 0
+        chances = shares(np.where(is_ruled_out, 1e-30 * chances, chances))
         # A category has no order, and so no interval.
         reached = (np.cumsum(chances, axis=1) >= np.reshape(ends, (2, 1, 1))).argmax(axis=2)
         bounds = column.values[reached] if column.kind == "ordinal" else np.full(reached.shape, np.nan)
         return np.vstack([column.values[chances.argmax(axis=1)], bounds]), chances
-    levels: Any = np.array([0.5, *ends])[:, None]
-    beyond = np.zeros((3, len(cells)), np.int64)
+    found = _summaries(mixture, coding, rows, j, np.array([0.5, *ends])[:, None])
+    found = found[[0, 2, 3]] if column.kind == "continuous" else found[1:]
+    if (cut := np.isfinite(bound[0])).any():
+        found[:, cut] = _median_beyond(mixture, coding, rows.take(cut), j, ends, bound[:, cut])
+    return found, no_chances
+
+
+def _median_beyond(
+    mixture: Mixture, coding: Coding, rows: Rows, j: int, ends: list[float], bound: Floats
+) -> Floats:
+    """The median and the interval's ends, once the distribution is cut off at each row's limit."""
+    (limit, side), (low, high) = bound, np.outer([-_FARTHEST, _FARTHEST], np.ones(len(rows)))
+    for _ in range(12):  # bisection, for the normal score of the chance of lying under the limit
+        middle = (low + high) / 2
+        cell = _summaries(mixture, coding, rows, j, special.ndtr(middle)[None])[1]
+        is_under = np.where(side > 0, cell <= limit, cell < limit)
+        low, high = np.where(is_under, middle, low), np.where(is_under, high, middle)
+    levels = np.array([0.5, *ends])[:, None]
+    levels = np.where(side > 0, 1 - (1 - levels) * special.ndtr(-high), levels * special.ndtr(low))
+    return _summaries(mixture, coding, rows, j, levels)[1:]
+
+
+def _summaries(mixture: Mixture, coding: Coding, rows: Rows, j: int, levels: Floats) -> Floats:
+    """A number's cell at its mean on the model's scale, and then at each quantile in `levels` (any, row)."""
+    column, form, own = coding.columns[j], coding.forms[j], coding.source == j
+    beyond = np.zeros((1 + len(levels), len(rows)), np.int64)
     if form == "hurdle":
         sides = np.array([0, *(limit.side for limit in column.limits)])
         variants = [
@@ -69,11 +97,10 @@ def impute_column(
         ]
         chances = _chances([mixture.score(variant).log_density for variant in variants])
         below, above, rows = chances @ (sides < 0), chances @ (sides > 0), variants[0]
-        beyond = np.select([levels <= below, levels > 1 - above], [1, len(sides) - 1], 0)
+        beyond[1:] = np.select([levels <= below, levels > 1 - above], [1, len(sides) - 1], 0)
         levels = np.clip((levels - below) / np.maximum(chances[:, 0], 1e-12), 1e-6, 1 - 1e-6)
     found = coding.location[own] + coding.scale[own] * impute(mixture, rows, levels, own)[:, :, own]
-    found = found[[0, 2, 3]] if column.kind == "continuous" else found[1:]
-    return decode(column, form, found.reshape(-1, 1), beyond.reshape(-1, 1)).reshape(3, -1), no_chances
+    return decode(column, form, found.reshape(-1, 1), beyond.reshape(-1, 1)).reshape(beyond.shape)
 
 
 def _enumerated(mixture: Mixture, coding: Coding, cells: Floats, j: int) -> Floats:

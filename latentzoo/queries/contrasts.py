@@ -47,6 +47,10 @@ def _of_a_number(column: Column, slopes: Floats) -> Contrasts:
     if column.is_pair and column.power is None:
         yield f"{column.high:.5g} against {column.low:.5g}", (column.high - column.low) * slopes[:, 0]
         return
+    if column.states:
+        measured, *words = column.states
+        yield from ((f"{word} against {measured}", slopes[:, at]) for at, word in enumerate(words))
+        return
     near = "" if column.power is None else f" near {column.power.middle:.3g}"
     yield f"+1{near}" if column.text is None else "+1 level", slopes[:, -1]
     for at, limit in enumerate(column.limits):
@@ -107,6 +111,8 @@ def _changes(terms: Terms, j: int, own: list[Factor], cells: Floats) -> Iterator
 def _levels(terms: Terms, j: int) -> list[tuple[str, float]]:
     """Each level's name and cell, from the reference on. A number has some only if it has just two values."""
     column = terms.coding.columns[j]
+    if column.states:
+        return list(column.states.items())
     if column.is_pair:
         return [(f"{cell:.5g}", cell) for cell in (column.low, column.high)]
     return [(str(label), column.values[column.labels.index(label)]) for label in column.reference_first]

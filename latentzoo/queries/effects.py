@@ -47,7 +47,7 @@ def effects(trial: "Trial", features: Any, scale: str = "difference", by: Any = 
     altered: list[pd.DataFrame] = []
     rests_on: list[list[int]] = []
     for name, given in asked.items():
-        values = given or trial.table.levels.get(name) or _contrasted(*trial.seen(name))
+        values = given or trial.table.levels.get(name) or trial.written(name, _contrasted(*trial.seen(name)))
         if len(values) < 2:
             continue
         changes = {group: part.changes(name, values, scale) for group, part in parts.items()}
@@ -89,7 +89,7 @@ def effect_curves(trial: "Trial", features: Any, n_points: int) -> pd.DataFrame:
     check_count("n_points", n_points, 2)
     asked, records = trial.asked(features), []
     for name, given in asked.items():
-        values = given or trial.table.levels.get(name) or _grid(*trial.seen(name), n_points)
+        values = given or trial.table.levels.get(name) or trial.grid(name, n_points)
         for value, outcome in zip(values, trial.outcomes(name, values), strict=True):
             mean, lower, upper = trial.average(outcome)
             records += trial.records(
@@ -98,7 +98,8 @@ def effect_curves(trial: "Trial", features: Any, n_points: int) -> pd.DataFrame:
     if not records:
         raise InputError("X has no cell of these features. Give their values in features.")
     curves = _frame(records, trial.ci_prob)
-    curves.attrs["with_levels"] = [name for name in asked if name in trial.table.levels]
+    worded = {each["feature"] for each in records if isinstance(each["value"], str)}
+    curves.attrs["with_levels"] = [name for name in asked if name in trial.table.levels or name in worded]
     return curves
 
 
@@ -165,6 +166,19 @@ class Trial:
         known = ~np.isnan(cells) & (self.weight > 0)
         return cells[known], self.weight[known]
 
+    def written(self, name: Any, values: list[Any]) -> list[Any]:
+        """A numeric feature's values, with each limit as a cell such as ">50"."""
+        words = self.table.words(name)
+        return [words.get(value, value) for value in values]
+
+    def grid(self, name: Any, n_points: int) -> list[Any]:
+        """Where a number's curve is drawn. That is among its measurements, if they differ."""
+        seen, weight = self.seen(name)
+        measured = ~np.isin(seen, list(self.table.words(name)))
+        if len(np.unique(seen[measured])) < 2:
+            return self.written(name, np.unique(seen).tolist())
+        return _grid(seen[measured], weight[measured], n_points)
+
     def asked(self, features: Any) -> dict[Any, list[Any] | None]:
         """The features by name, each with the values that the user gave it, if any."""
         if not isinstance(features, Mapping):
@@ -181,13 +195,16 @@ class Trial:
         for value in values:
             if levels is not None and value not in levels:
                 raise InputError(f"{name!r} has no level {value!r}. Its levels are {quoted(levels)}.")
-            if levels is None and not (pd.api.types.is_number(value) and np.isfinite(value)):
-                raise InputError(f"The values of {name!r} must be numbers, not {value!r}.")
+            if levels is None:
+                self.table.number(name, value)
         return values
 
     def altered(self, name: Any, value: Any) -> pd.DataFrame:
         rows = self.sample.rows.copy()
-        rows[name] = pd.Series(value, rows.index, rows[name].dtype if name in self.table.levels else float)
+        if name in self.table.levels:
+            rows[name] = pd.Series(value, rows.index, rows[name].dtype)
+        else:
+            rows[name] = self.table.number(name, value)
         return rows
 
     def outcomes(self, name: Any, values: list[Any]) -> Iterator[Floats]:

@@ -14,6 +14,7 @@ from latentzoo.numerics.form import Mixture
 from latentzoo.predictive import imputation
 from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.tables.dataset import Dataset
+from latentzoo.tables.limits import just_beyond
 from latentzoo.tables.rows import UNLABELLED, Rows
 
 
@@ -46,12 +47,18 @@ def impute(fit: ModelFit, X: Any, y: Any, ci_prob: float) -> Imputed:
             found = schema.location + schema.scale * imputation.impute(mixture, rows.take(own), levels)
         for j in np.flatnonzero(gaps[own].any(axis=0)).tolist():
             at = own[gaps[own, j]]
-            if not coding.changed:
+            if not (coding.changed or j in given.censored):
                 filled[:, at, j] = coding.columns[j].unbend(found[:, gaps[own, j], j])
                 continue
-            filled[:, at, j], chance = imputation.impute_column(mixture, coding, given.values[at], j, levels)
+            bound = given.censored[j][:, at] if j in given.censored else np.full((2, len(at)), np.nan)
+            filled[:, at, j], chance = imputation.impute_column(
+                mixture, coding, given.values[at], j, levels, bound
+            )
             if j in chances:
                 chances[j][at] = chance
+    for j, (limit, side) in given.censored.items():  # the model's own limit may be a looser one
+        is_short = side * (filled[..., j] - limit) < 0
+        filled[..., j] = np.where(is_short, just_beyond(limit, side), filled[..., j])
     result = Imputed(*(schema.frame(part, given.index) for part in filled))
     result.probabilities = {
         coding.names[j]: pd.DataFrame(table, given.index, pd.Index(coding.columns[j].labels))

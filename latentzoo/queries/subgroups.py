@@ -34,7 +34,8 @@ def subgroups(
     if missing := np.count_nonzero(weight) - len(seen):
         text = f"Rows without a value of {name!r} are left out of the subgroups: {missing:,}."
         Notice("missing", text, str(name)).issue()
-    return name, {as_written(value): cells.isin([value]).to_numpy() for value in values}
+    words = table.words(name) if name in table.cells else {}
+    return name, {words.get(value, as_written(value)): cells.isin([value]).to_numpy() for value in values}
 
 
 def as_written(value: Any) -> Any:

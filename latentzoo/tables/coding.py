@@ -7,7 +7,8 @@ Each model has a style, which gives each kind of column one of these forms:
     table      a column of `levels`
     hurdle     a column of `levels` for the floor and any other limit, and a number that is missing there
     codes      a 0/1 column of `x` for each level but the first
-    spike      a 0/1 column for the floor and each other limit, and a number that is at the limit there
+    spike      a 0/1 column for the floor and each other limit, and a number that is at the limit there,
+               unless only one value was measured
     sticks     for each level but the last, whether it is the one, given that no earlier one is
     grades     the level number, which stands for a latent value between two cuts
     censored   a number, which at a limit stands for any latent value beyond it
@@ -210,6 +211,8 @@ def _form(column: Column, style: Style) -> str:
     if style == "cells":
         return "cell"
     form = _FORMS[style].get(column.kind, "number")
+    if form == "censored" and column.only is not None:  # no latent normal value piles up at one point
+        return "hurdle"
     too_many = form in ("codes", "sticks") and len(column.values) > MOST_CODED_LEVELS and style != "local"
     return "table" if too_many else form
 
@@ -220,7 +223,7 @@ def _suffixes(column: Column, form: str) -> list[str]:
         labels = column.labels[1:MOST_CODED_LEVELS] if form == "codes" else column.labels[:-1]
         return [f"={label}" for label in labels]
     flags = ["=floor" if limit.is_floor else limit.name for limit in column.limits]
-    return {"table": [], "spike": [*flags, ""]}.get(form, [""])
+    return {"table": [], "spike": flags + [""] * (column.only is None)}.get(form, [""])
 
 
 def floor_value(column: Column) -> float:
@@ -257,7 +260,8 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
             x, levels = np.where(beyond, np.nan, x), np.where(missing[:, None], UNSEEN, beyond)
         elif form in ("censored", "spike"):
             x = np.where(beyond, _at_limits(column)[beyond - 1], x)
-            x = np.c_[beyond == 1 + np.arange(len(column.limits)), x] if form == "spike" else x
+        if form == "spike":
+            x = np.c_[beyond == 1 + np.arange(len(column.limits)), x][:, : len(_suffixes(column, form))]
     return np.where(missing[:, None], np.nan, x), levels
 
 
@@ -272,6 +276,8 @@ def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
     if column.has_levels:
         level = column.nearest(x[:, 0]) if form == "score" else np.nan_to_num(x[:, 0]).round().astype(int)
         return np.asarray(column.values[level])
+    if form == "spike" and column.only is not None:
+        return np.take([*column.states.values()], np.asarray(np.c_[np.full(len(x), 0.5), x].argmax(axis=1)))
     cells = column.unbend(x[:, -1])
     if form == "number":
         return cells
@@ -289,6 +295,10 @@ def _units(column: Column, form: str, cells: Floats, weight: Floats) -> tuple[An
         return np.zeros(width), np.ones(width)
     if form == "codes":
         return column.shares[1 : 1 + width], np.full(width, CODE_UNIT)
+    if column.only is not None and form == "spike":
+        return column.shares[1:], np.full(width, CODE_UNIT)
+    if column.only is not None:  # there is no spread, but for the millionth between a limit and its cells
+        return column.bend(np.array([column.only]))[0], abs(column.only) or 1.0
     x = _encode(column, "hurdle" if form == "censored" else form, cells)[0][:, -1]
     x, weight = x[~np.isnan(x)], weight[~np.isnan(x)]
     if not len(x):

@@ -74,6 +74,8 @@ class FactorSource:
             values = [float(column.values[column.labels.index(label)]) for label in column.reference_first]
             labels = [f"{first}={label}" for label in column.reference_first]
             return Factor(name, ("C", ("column", first), values), labels)
+        if expression[0] == "column" and (states := column.states):
+            return Factor(name, ("C", expression, [*states.values()]), [f"{first}={word}" for word in states])
         constants: dict[str, float] = {}
         settled = self._settled(expression, name, constants)
         labels = [f"{name}[{k}]" for k in range(2, len(settled[2]) + 1)] if settled[0] == "cr" else [name]

@@ -1,7 +1,7 @@
 """Turning a NumPy, pandas or Polars table into a matrix of numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from os import PathLike
 from typing import Any
@@ -26,6 +26,8 @@ class Features:
     not_numeric: list[int]
     unseen: Bools | None = None
     """Of new rows: the cells that are NaN because the model does not know their level."""
+    censored: dict[int, Floats] = field(default_factory=dict)
+    """Of new rows: for each column with cells such as ">50", their limits and sides (2, row), or NaN."""
 
     def name(self, column: int) -> str:
         return f"x{column}" if self.names is None else self.names[column]

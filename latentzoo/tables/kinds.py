@@ -55,6 +55,7 @@ class Column:
         reference: The level that the others are set against, if a regression has settled it.
         is_pair: Whether it is a number that had only two values.
         stated: The limits of its censored cells, if those were written as such.
+        only: The one value that was measured beside those, if there was no other. It then has no slope.
     """
 
     kind: str
@@ -71,6 +72,7 @@ class Column:
     reference: Any = None
     is_pair: bool = False
     stated: list[Limit] = field(default_factory=list)
+    only: float | None = None
 
     @property
     def has_levels(self) -> bool:
@@ -84,6 +86,22 @@ class Column:
     @property
     def limits(self) -> list[Limit]:
         return self.stated or [Limit(self.low, -1, self.low, True)] * (self.kind == "floored")
+
+    @property
+    def readable_limits(self) -> list[Limit]:
+        """Any amount may turn out to be beyond a limit, even if none was in training."""
+        ends, sides = (
+            [Limit(self.low, -1, np.nan), Limit(self.high, 1, np.nan)],
+            [it.side for it in self.limits],
+        )
+        return [*self.limits, *(end for end in ends if end.side not in sides)]
+
+    @property
+    def states(self) -> dict[str, float]:
+        """For a column with `only` one measurement, the cell of that and of each limit, by name."""
+        if self.only is None:
+            return {}
+        return {f"{self.only:.10g}": self.only} | {limit.word: limit.cell for limit in self.stated}
 
     @property
     def has_floor(self) -> bool:
@@ -144,6 +162,9 @@ class Column:
             reach = self._rounding(self.least - self.low) if limit.is_floor else 1e-7 * abs(limit.cell)
             is_under = limit.is_floor and self.had_words  # a mere pile does not rule out a lower value
             found[(np.abs(cells - limit.cell) <= reach) | ((cells < limit.cell) & is_under)] = number
+        if self.only is not None:  # no slope can place a new number, so its limit does
+            for number, limit in sorted(enumerate(self.limits, 1), key=lambda it: it[1].side * it[1].stated):
+                found[(limit.side * (cells - limit.cell) >= 0) & (cells != self.only)] = number
         return found
 
     def straightened(self, cells: Floats) -> "Column":
@@ -281,7 +302,8 @@ def _censored(cells: Floats, weight: Floats, limits: list[Limit]) -> Column:
     whole, parts = not (values % 1).any(), shares(np.bincount(which, weight, len(limits) + 1) + 0.5)
     lowest, highest = _bounds(low, high, whole, np.r_[0, counts])
     bounds = least if limits[0].is_floor else lowest, highest if high in values else high
-    return replace(column, whole=whole, shares=parts, bounds=bounds)
+    only = float(values[0]) if len(values) == 1 else None
+    return replace(column, whole=whole, shares=parts, bounds=bounds, only=only)
 
 
 def _bounds(low: float, high: float, whole: bool, counts: Floats) -> tuple[float, float]:

@@ -28,16 +28,24 @@ class Limit:
         cell: What stands for them, which no measurement of the training table equals. NaN if that had no
             limit on this side, and a cell stands at its own limit.
         is_floor: Whether no cell of that table lay lower.
+        is_assumed: Whether the cells said only "ND", so that the limit is not the table's own.
     """
 
     stated: float
     side: int
     cell: float
     is_floor: bool = False
+    is_assumed: bool = False
 
     @property
     def name(self) -> str:
         return "floor" if self.is_floor else f"{'<' if self.side < 0 else '>'}{self.stated:.10g}"
+
+    @property
+    def word(self) -> str:
+        """A cell that is read as beyond this limit."""
+        number = repr(float(self.stated)).removesuffix(".0")
+        return "ND" if self.is_assumed else f"{'<' if self.side < 0 else '>'}{number}"
 
 
 def stated_limits(words: Any) -> Floats:
@@ -47,6 +55,11 @@ def stated_limits(words: Any) -> Floats:
         (float(each[2] or -np.inf), 1 if each[1] else -1) if each else (np.nan, np.nan) for each in found
     ]
     return np.reshape(pairs, (-1, 2)).T
+
+
+def just_beyond(limit: Any, side: Any, step: float = 1.0) -> Any:
+    """A number on that side of each limit, and for all other purposes at it."""
+    return limit + side * _NUDGE * (abs(limit) + step * (limit == 0))
 
 
 def find_limits(measured: Floats, words: Any) -> list[Limit]:
@@ -59,13 +72,11 @@ def find_limits(measured: Floats, words: Any) -> list[Limit]:
         is_floor = side < 0 and value == least
         is_apart = is_floor and value not in measured
         limits.append(
-            Limit(
-                value, int(side), value + (0 if is_apart else side * _NUDGE * (abs(value) or step)), is_floor
-            )
+            Limit(value, int(side), value if is_apart else just_beyond(value, side, step), is_floor)
         )
     if np.isinf(stated[0]).any() and not (limits and limits[0].side < 0):
         floor = least - (min(step, least / 2) if least > 0 else step)
-        limits.insert(0, Limit(floor, -1, floor, True))
+        limits.insert(0, Limit(floor, -1, floor, True, True))
     return limits
 
 

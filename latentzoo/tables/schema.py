@@ -16,7 +16,7 @@ from latentzoo.tables.coding import MOST_CODED_LEVELS, Coding
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.features import Features, any_frame, as_features, as_frame, column_names, stated_units
 from latentzoo.tables.kinds import Column
-from latentzoo.tables.limits import Limit
+from latentzoo.tables.limits import stated_limits
 from latentzoo.tables.missing_codes import are_codes, code_note, may_be_codes
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.text import Levels, Reader, as_numbers, unseen_note
@@ -163,9 +163,19 @@ class Schema:
             raise InputError(f"X has text or dates in {_listed(text)}, where {owner} needs numbers.")
         if not len(features.values):
             raise InputError("X has no rows.")
-        return self._known(
-            self.known_cells(features.values), is_new | ~np.isnan(features.values), features.index
-        )
+        values, is_there = self.known_cells(features.values), is_new | ~np.isnan(features.values)
+        return replace(self._known(values, is_there, features.index), censored=self._censored(frame))
+
+    def _censored(self, frame: pd.DataFrame) -> dict[int, Floats]:
+        """As in `Features`, from a frame of the model's columns."""
+        found = {}
+        for j, (column, dtype) in enumerate(zip(self.coding.columns, frame.dtypes, strict=True)):
+            if column.text is None and dtype.kind not in "fiub":
+                cells = frame.iloc[:, j].astype(object)
+                which, words = pd.factorize(cells.where(pd.to_numeric(cells, errors="coerce").isna()))
+                limits = stated_limits([*words, ""])[:, which]
+                found[j] = np.where(np.isfinite(limits[0]), limits, np.nan)
+        return found
 
     def _new_levels(self, frame: pd.DataFrame) -> Bools:
         """Of a frame of the model's columns: the cells of a category that are none of its levels."""
@@ -271,10 +281,7 @@ class Schema:
                 or (column.low >= 0 and (column.is_scale or not column.has_levels))
             )
             if column.text or (is_amount and dtype.kind not in "fiub"):
-                # Any amount may turn out to be beyond a limit, even if none was in training.
-                ends = [Limit(column.low, -1, np.nan), Limit(column.high, 1, np.nan)]
-                sides = [limit.side for limit in column.limits]
-                readers[j] = column.text or [*column.limits, *(end for end in ends if end.side not in sides)]
+                readers[j] = column.text or column.readable_limits
         frame, notices = as_numbers(frame, readers, self.site)
         for notice in notices:
             notice.issue()

@@ -45,7 +45,8 @@ class Terms:
         source = FactorSource(schema.described, _by_name(coding, sample.cells), sample.weight, schema.is_part)
         names = dict.fromkeys(name for term in terms for name in term)
         factors = {name: source.factor(name, formula.factors[name]) for name in names}
-        measured = {name for each in factors.values() if not each.is_comparison for name in each.columns}
+        numbers = (each for each in factors.values() if not (each.is_comparison or each.has_levels))
+        measured = {name for each in numbers for name in each.columns}
         for name, column in schema.described.items():
             for limit in column.limits if name in measured else ():  # a censored cell is not its limit
                 label, test = (f"{name}=floor", "LtE") if limit.is_floor else (name + limit.name, "Eq")
