@@ -1,4 +1,4 @@
-"""What a model of the features gains on real tables: missing cells, unfamiliar rows, honest intervals.
+"""What a model of the features gains on real tables: missing cells, and honest intervals.
 
     python -m benchmarks.real_tables DATA_FOLDER [--parts missing time simulated] [--repeats 20]
 
@@ -37,7 +37,7 @@ TREATMENTS: dict[str, Callable[[Any], Any]] = {
     "mean imputed": lambda model: make_pipeline(SimpleImputer(), model),
     "IterativeImputer": lambda model: make_pipeline(IterativeImputer(random_state=0), model),
 }
-N_CLASSES, N_FEATURES, N_TRAINING, N_NEW, N_FAR, FAR = 3, 5, 300, 500, 100, 8.0
+N_CLASSES, N_FEATURES, N_TRAINING, N_NEW = 3, 5, 300, 500
 
 
 def with_cells_removed(data: DataSet) -> DataSet:
@@ -120,43 +120,24 @@ class Population:
     def probability(self, x: Floats) -> Floats:
         return softmax(-(self.distance(x) ** 2 + np.linalg.slogdet(self.covariance)[1]) / 2, axis=1)
 
-    def far_rows(self, n_rows: int, rng: np.random.Generator) -> Floats:
-        """Rows in random directions, at distance `FAR` from the nearest class: found by bisection."""
-        direction = rng.standard_normal((n_rows, N_FEATURES))
-        inside, outside = np.zeros((n_rows, 1)), np.full((n_rows, 1), 1000.0)
-        for _ in range(50):
-            middle = (inside + outside) / 2
-            beyond = self.distance(middle * direction).min(axis=1, keepdims=True) >= FAR
-            inside, outside = np.where(beyond, inside, middle), np.where(beyond, middle, outside)
-        return outside * direction
 
-
-def simulated_rates(model: Any, populations: str, repeats: int) -> pd.DataFrame:
-    """For each of `repeats` populations: how often `novel` fires, and how often 90% intervals cover."""
-    records = []
+def coverage(model: Any, populations: str, repeats: int) -> Floats:
+    """For each of `repeats` populations, how often the 90% intervals cover."""
+    shares = []
     for seed in range(repeats):
         rng = np.random.default_rng(seed)
         population = getattr(Population, populations)(rng)
         model.set_params(random_state=seed).fit(*population.sample(N_TRAINING, rng))
-        x = population.sample(N_NEW, rng)[0]
-        table = model.predict_table(np.vstack([x, population.far_rows(N_FAR, rng)]))
-        ordinary, far = table[:N_NEW], table[N_NEW:]
-        truth = population.probability(x)[np.arange(N_NEW), ordinary["label"]]
-        records.append(
-            {
-                "novel, ordinary rows": ordinary["novel"].mean(),
-                "novel, far rows": far["novel"].mean(),
-                "coverage": ((ordinary["lower"] <= truth) & (truth <= ordinary["upper"])).mean(),
-            }
-        )
-    return pd.DataFrame(records)
+        table = model.predict_table(x := population.sample(N_NEW, rng)[0])
+        truth = population.probability(x)[np.arange(N_NEW), table["label"]]
+        shares.append(((table["lower"] <= truth) & (truth <= table["upper"])).mean())
+    return np.array(shares)
 
 
-def summarise_rates(kind: type, populations: str, repeats: int) -> dict[str, Any]:
-    rates = simulated_rates(kind(**SETTINGS), populations, repeats)
-    return {"model": kind.__name__, "populations": populations} | {
-        name: f"{rate.mean():.2%} ({rate.sem():.2%})" for name, rate in rates.items()
-    }
+def summarise_coverage(kind: type, populations: str, repeats: int) -> dict[str, Any]:
+    shares = coverage(kind(**SETTINGS), populations, repeats)
+    figure = f"{shares.mean():.2%} ({stats.sem(shares):.2%})"
+    return {"model": kind.__name__, "populations": populations, "coverage": figure}
 
 
 def show(title: str, records: list[dict[str, Any]]) -> None:
@@ -183,7 +164,7 @@ def main() -> None:
         show("Held-out log loss (standard error of the gap to integrating out)", records)
     if "simulated" in options.parts:
         pairs = product(COMPARED, ("at_random", "from_factors"))
-        records = [summarise_rates(*pair, options.repeats) for pair in pairs]
+        records = [summarise_coverage(*pair, options.repeats) for pair in pairs]
         show("Simulated rows (standard error over populations)", records)
 
 

@@ -179,6 +179,10 @@ class Fit:
         """That of encoded rows; NaN where the model cannot judge it."""
         return np.full(len(rows), np.nan)
 
+    def ranking_among(self, rows: Rows) -> Self:
+        """With its training rows for `typicality` to rank by, which a fit to part of a table goes without."""
+        return self
+
     # Predicting.
 
     @property

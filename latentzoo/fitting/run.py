@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from latentzoo.arguments import check_choice, is_auto, read_seed
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError, warn
-from latentzoo.fitting.fit import Fit, Spec
+from latentzoo.fitting.fit import Fit, Spec, by_block
 from latentzoo.fitting.judging import Judged, judge
+from latentzoo.fitting.ordinary import ordinary_rows, remoteness
 from latentzoo.fitting.setup import Setup
 from latentzoo.inference.advice import Advice
 from latentzoo.inference.diagnostics import ESS_LIMIT, MC_ERROR_LIMIT, Diagnosis
@@ -27,9 +28,11 @@ from latentzoo.inference.protocol import Aligns, Parameters, Posterior, Predicto
 from latentzoo.inference.results import by_chain, change_units, named_draws, row_names
 from latentzoo.models.regression import RegressionModel
 from latentzoo.numerics.form import Mixture
-from latentzoo.predictive.typicality import Typicality
+from latentzoo.predictive.simulated_typicality import SimulatedTypicality
+from latentzoo.predictive.typicality import OrdinaryRows
 from latentzoo.prior_settings import check_prior
 from latentzoo.storage.codec import UnsavedFunction, unsaved
+from latentzoo.storage.deferred import Deferred, resolved
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import Style
 from latentzoo.tables.dataset import Dataset
@@ -153,7 +156,8 @@ class ModelSpec(Spec):
             return latest[posterior]
 
         posterior = engine.run(replace(job, judge=lambda trial: judged(trial).diagnosis))
-        return ModelFit.of(setup, judged(posterior), None if isinstance(data, Partitioned) else data)
+        fit = ModelFit.of(setup, judged(posterior), None if isinstance(data, Partitioned) else data)
+        return fit if setup.schema.is_part else fit.ranking_among(job.table.data.sample)
 
     def roughly(self) -> Self:
         """With the `rough` settings, if it samples."""
@@ -183,11 +187,13 @@ class ModelFit(Setup, Fit):
         posterior: The draws, on the standardised scale.
         pointwise: A small table's log likelihoods (draw, row), and its rows' names. They are never saved,
             since a row can be worked out from its log likelihood under many draws.
+        ordinary: What `typicality` ranks a row among. Until its first use, it holds some training rows.
     """
 
     spec: ModelSpec
     posterior: Posterior
     pointwise: tuple[Floats, pd.Index] | None = field(default=None, metadata=unsaved)
+    ordinary: OrdinaryRows | Deferred[OrdinaryRows | None] | None = None
 
     @staticmethod
     def of(setup: Setup, judged: Judged, data: Dataset | None = None) -> "ModelFit":
@@ -214,14 +220,28 @@ class ModelFit(Setup, Fit):
     def statement(self) -> tuple[str, list[str]]:
         return self.spec.statement(self.model)
 
+    def ranking_among(self, rows: Rows) -> Self:
+        if not (self.models_features or isinstance(self.model, RegressionModel)):
+            return self
+        # A copy, without the sums that the engine cached on the rows.
+        return replace(self, ordinary=Deferred(partial(ordinary_rows, self, self.posterior, replace(rows))))
+
     def typicality(self, rows: Rows) -> Floats:
+        ordinary: OrdinaryRows | None = resolved(self.ordinary)
+        if ordinary is not None:
+            blocks = by_block(rows, remoteness(self, self.posterior), 1, self.spec.n_jobs)
+            found = ordinary.typicality(np.concatenate(blocks), self.schema.coding.seen(rows).sum(axis=1))
+        elif self.models_features:
+            found = SimulatedTypicality(self.mixture(64), self.schema)(rows)
+        else:
+            return super().typicality(rows)
         if self.models_features:
-            found = Typicality(self.mixture(64), self.schema, self.spec.n_jobs)(rows)
             for at, _, share in self.schema.coding.neighbours(rows):
                 found[at[share < _FAR_BEYOND]] = 0.0
-            return found
-        is_regression = isinstance(self.model, RegressionModel)
-        return self.model.typicality(rows) if is_regression else super().typicality(rows)
+        elif ordinary is not None:
+            last = 1 / (1 + ordinary.remoteness.shape[1])
+            np.minimum(found, last, out=found, where=self.model.is_past_an_end(rows))
+        return found
 
     @property
     def engine(self) -> str:

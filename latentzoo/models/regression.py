@@ -31,8 +31,10 @@ from operator import iadd
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import InputError
 from latentzoo.inference.graphs import Table, is_replaced, weigh
 from latentzoo.inference.priors import Derived
@@ -47,9 +49,10 @@ from latentzoo.numerics.regression.density import BEND, SoftmaxDensity, contrast
 from latentzoo.numerics.regression.filling import Filling
 from latentzoo.numerics.regression.fitting import RegressionFitting
 from latentzoo.numerics.regression.imputer import Completed, Imputer
+from latentzoo.numerics.scales import times
 from latentzoo.prior_settings import Flat
 from latentzoo.storage.registry import storable
-from latentzoo.tables.layout import CODE_UNIT
+from latentzoo.tables.layout import CODE_UNIT, UNSEEN
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.terms import Terms
 
@@ -58,6 +61,7 @@ UNIT = np.sqrt(0.5)
 ENOUGH_ROWS = 5
 """To settle one slope."""
 _EXPECTED_TERMS = 5  # that matter, under a horseshoe
+_SITES = 128  # pairs of points, to integrate over a new site's effect
 
 
 @storable("RegressionModel")
@@ -300,13 +304,20 @@ class RegressionModel(RegressionFitting):
         shape = (len(draws["intercept"]), len(self.contrasts))
         coef = np.empty((*shape, sum(table.shape[1] for table in tables)))
         np.concatenate([coef.mT[:, :0], *tables], axis=1, out=coef.mT)
-        flat = coef.reshape(shape[0] * shape[1], -1)
+        spread = self._new_sites(draws)
+        site = None if spread is None else list(self.levels).index("site")
 
-        def probability(rows: Rows, x: Floats) -> Floats:
-            effect = (flat @ np.hstack([x[:, :0], *self.bases(rows, x).values()]).T).reshape(*shape, len(x))
+        def probability(rows: Rows, x: Floats, some: slice = slice(None)) -> Floats:
+            own = {name: draws[name][some] for name in ("intercept", "weights") if name in draws}
+            effect = times(coef[some], np.hstack([x[:, :0], *self.bases(rows, x).values()]).T)
             if rows.evidence is not None:
-                effect += self.log_share[:, None] + np.tensordot(draws["weights"], rows.evidence, (1, 1)).mT
-            return self.link(draws["intercept"], effect)
+                effect += self.log_share[:, None] + np.tensordot(own["weights"], rows.evidence, (1, 1)).mT
+            if spread is None or not (is_new := rows.levels[:, site] == UNSEEN).any():
+                return self.link(own["intercept"], effect)
+            at_each_site = self.link(own["intercept"], effect[..., is_new] + spread)
+            result = self.link(own["intercept"], effect)
+            result[..., is_new] = at_each_site.mean(axis=0)
+            return result
 
         def predict(rows: Rows) -> Scores:
             completed, x, versions = self._scattered(rows) if self.imputer is None else self.complete(rows)
@@ -314,27 +325,34 @@ class RegressionModel(RegressionFitting):
             if len(lacking := np.flatnonzero(versions[:, 0] != versions[:, -1])):
                 others = (probability(completed.take(at), x[at]) for at in versions[lacking, 1:].T)
                 result[..., lacking] = reduce(iadd, others, result[..., lacking]) / versions.shape[1]
-            is_new = np.zeros(len(rows), bool) if rows.has_new_level is None else rows.has_new_level
-            if shape[0] >= versions.shape[1] and len(new := lacking[is_new[lacking]]):
+            n_versions = versions.shape[1]
+            if shape[0] >= n_versions and len(new := lacking[rows.with_new_level[lacking]]):
                 # A new level is like one of the known ones, and which is a matter of doubt.
                 own = np.empty_like(result[..., new])
                 for turn, at in enumerate(versions[new].T):
-                    own[turn :: versions.shape[1]] = probability(completed.take(at), x[at])[
-                        turn :: versions.shape[1]
-                    ]
+                    some = slice(turn, None, n_versions)
+                    own[some] = probability(completed.take(at), x[at], some)
                 result[..., new] = with_mean(own.T, result[..., new].mean(axis=0).T[..., None]).T
             return Scores(result)
 
         return predict
 
-    def typicality(self, rows: Rows) -> Floats:
-        """By Mahalanobis distance, which alone would miss a number well past a sharp end of its column."""
-        found = self.filling.typicality(rows.x)
+    def _new_sites(self, draws: Parameters) -> Floats | None:
+        """Equally likely effects (point, class, 1) of a new site, if it has none of its own.
+
+        Each draw of a posterior has one, but at the mode that is 0, which would leave out the sites' spread.
+        """
+        if "site" not in self.levels or len(draws["site_z"]) > 1 or abs(draws["site_z"][0, -1]).max() > 1e-6:
+            return None
+        half = ndtri(qmc.Sobol(self.contrasts.shape[1], scramble=False).random(_SITES) + 0.5 / _SITES)
+        return np.asarray(draws["site_scale"][0] * np.r_[half, -half] @ self.contrasts.T)[..., None]
+
+    def is_past_an_end(self, rows: Rows) -> Bools:
+        """Whether a row has a number well past a sharp end of its column, which a distance would miss."""
         if self.imputer is None:
-            return found
+            return np.zeros(len(rows), bool)
         low, high = self.imputer.ends[:, : rows.n_features]
-        is_past = ((rows.x < low - 1) | (rows.x > high + 1)).any(axis=1)
-        return np.where(is_past, np.minimum(found, 1 / (1 + len(self.filling.ordinary))), found)
+        return np.asarray(((rows.x < low - 1) | (rows.x > high + 1)).any(axis=1))
 
     def _scattered(self, rows: Rows) -> Completed:
         """An indicator has learnt what a missing cell means. Any other one is integrated out."""
@@ -345,11 +363,10 @@ class RegressionModel(RegressionFitting):
             return Completed(rows, x, np.arange(len(rows))[:, None])
         versions = x[at] + unknown[at] * self.filling.scatter(gaps[at])
         # The mean of the levels may have been learnt as a missing cell, so a new level takes real ones.
-        has_new_level = np.zeros(len(rows), bool) if rows.has_new_level is None else rows.has_new_level
+        turns = (np.arange(len(versions))[:, None] + 0.5) / len(versions)
         for first, shares in rows.layout.codes.items():
-            turns = (np.arange(len(versions))[:, None] + 0.5) / len(versions)
             codes = np.diff(turns < np.cumsum(shares), prepend=False, axis=1) - shares
-            is_new = (unknown[:, first] & has_new_level)[at]
+            is_new = (unknown[:, first] & rows.with_new_level)[at]
             versions[:, is_new, first : first + len(shares)] = codes[:, None] / CODE_UNIT
         return Completed.of(rows, at, x, versions)
 

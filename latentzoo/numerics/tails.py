@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from latentzoo.arrays import Floats
+from latentzoo.arrays import Bools, Floats
 
 _ANCHOR = 3  # the tail starts at the third most isolated row, so that two wild rows cannot stretch it
 _SPACINGS = 20
+
+
+def as_if_complete(distance: Floats, seen: Bools) -> Floats:
+    """Mahalanobis distances, moved to where they would lie if no cell were missing. NaN if all are."""
+    n_seen = seen.sum(axis=1)
+    return np.where(n_seen > 0, distance - np.sqrt(n_seen) + np.sqrt(seen.shape[1]), np.nan)
 
 
 def share_beyond(isolation: Floats, ordinary: Floats, count: Floats) -> Floats:

@@ -1,73 +1,86 @@
-"""How ordinary a row is under the fitted classes."""
+"""How ordinary a row is: the rank of its remoteness among real held-out rows, a conformal p-value."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
-from latentzoo.arrays import Floats, evenly_spaced
+from latentzoo.arrays import Floats, Ints
 from latentzoo.numerics.form import Mixture, summing_levels
-from latentzoo.parallel import parallel_map
+from latentzoo.numerics.tails import as_if_complete, share_beyond
+from latentzoo.storage.registry import storable
+from latentzoo.tables.coding import Coding
 from latentzoo.tables.rows import Rows
-from latentzoo.tables.schema import Schema
 
-_DRAWS = 16
-_REFERENCE_ROWS = 6000
+type Remoteness = Callable[[Rows], Floats]
+"""How far out each row lies; NaN if it has no cell to be judged by."""
+
+NOVEL_BELOW = 0.01
 _BLOCK_NUMBERS = 200_000  # draws x components x rows
+_MOST_RANKS = 2000
 
 
-class Typicality:
-    """The chance that a new row from the fitted model is at least as far out as a given row.
+@storable("OrdinaryRows")
+@dataclass(frozen=True, eq=False)
+class OrdinaryRows:
+    """How remote the training rows were to fits that had not seen them. Nothing else of a row is kept.
 
-    A row's raw score is the tail probability of its distance from each component, averaged over the
-    components that may have made it and over draws. Overlap and averaging make that score only roughly
-    uniform, so it is ranked among rows simulated from the model with as many cells seen. A level adds to
-    the distance twice the log of how much likelier the component's commonest level is.
+    Attributes:
+        n_seen: For each version of the rows, from the emptiest, the mean number of cells that they had.
+        remoteness: (version, rank): equally likely values, in order.
     """
 
-    def __init__(self, mixture: Mixture, schema: Schema, n_jobs: int | None) -> None:
-        self.schema, self.n_jobs = schema, n_jobs
-        chosen = evenly_spaced(mixture.n_draws, _DRAWS)
-        self.judges = mixture.take(chosen)
-        # Other draws make the reference, since a row looks too ordinary to the draw that made it.
-        others = np.setdiff1d(evenly_spaced(mixture.n_draws, 40), chosen)
-        makers = mixture.take(others if len(others) else chosen)
-        draws = np.arange(_REFERENCE_ROWS) % makers.n_draws
-        self.simulated = makers.simulate(draws, np.random.default_rng(0))
-        self.references: dict[int, Floats] = {}
+    n_seen: Floats
+    remoteness: Floats
 
-    def __call__(self, rows: Rows) -> Floats:
-        raw, n_seen = self._raw(rows), self.schema.coding.seen(rows).sum(axis=1)
-        result = np.ones(len(rows))  # a wholly empty row is as ordinary as can be
-        for count in np.unique(n_seen[n_seen > 0]):
-            own, reference = n_seen == count, np.r_[0, self._reference(int(count)), 1]
-            result[own] = np.interp(raw[own], reference, np.linspace(0, 1, len(reference)))
+    @staticmethod
+    def of(n_seen: Floats, remoteness: Floats, weight: Floats) -> "OrdinaryRows | None":
+        """From each row's figures (version, row). The weights are folded into quantiles."""
+        versions = [
+            (np.average(seen[known], weights=weight[known]), own[known], weight[known])
+            for seen, own, known in zip(n_seen, remoteness, ~np.isnan(remoteness), strict=True)
+            if known.any()
+        ]
+        if not versions:
+            return None
+        versions.sort(key=lambda version: version[0])
+        counts = versions[-1][2]
+        size = min(round(max(counts.sum(), counts.sum() ** 2 / (counts @ counts))), _MOST_RANKS)
+        levels = (np.arange(size) + 0.5) / size
+        ranked = [np.quantile(own, levels, method="inverted_cdf", weights=w) for _, own, w in versions]
+        # Rounded, so that a saved file cannot confirm that a given row was in training.
+        return OrdinaryRows(
+            np.array([seen for seen, *_ in versions]), np.ceil(np.multiply(ranked, 200)) / 200
+        )
+
+    def typicality(self, remoteness: Floats, n_seen: Ints) -> Floats:
+        """The share of ordinary rows with as many cells that are at least as remote. An empty row has 1."""
+        result, known = np.ones(len(remoteness)), ~np.isnan(remoteness)
+        for count in np.unique(n_seen[known]):
+            blend = [np.interp(count**0.5, self.n_seen**0.5, each) for each in np.eye(len(self.n_seen))]
+            own, ordinary = known & (n_seen == count), blend @ self.remoteness
+            result[own] = share_beyond(remoteness[own], ordinary, np.ones(len(ordinary)))
         return result
 
-    def _reference(self, n_seen: int) -> Floats:
-        if n_seen not in self.references:
-            hidden = np.zeros((_REFERENCE_ROWS, len(self.schema.kept)), bool)
-            rng = np.random.default_rng(n_seen)
-            for block in np.array_split(hidden, 24):
-                block[:, rng.permutation(hidden.shape[1])[n_seen:]] = True
-            self.references[n_seen] = np.sort(self._raw(self.schema.hide(self.simulated, hidden)))
-        return self.references[n_seen]
 
-    def _raw(self, rows: Rows) -> Floats:
-        df, tables, layout = self.judges.df, self.judges.tables, rows.layout
+def remoteness_from(mixture: Mixture, coding: Coding, rows: Rows) -> Floats:
+    """A row's Mahalanobis distance, averaged over the components that may have made it and over draws."""
+    each = [(share * np.sqrt(squared)).sum(axis=1).mean(axis=0) for _, share, squared in gaps(mixture, rows)]
+    return as_if_complete(np.concatenate(each), coding.seen(rows))
+
+
+def gaps(mixture: Mixture, rows: Rows) -> Iterator[tuple[Rows, Floats, Floats]]:
+    """Each block of rows, with the responsibilities and the squared distances (draw, component, row).
+
+    A level adds to the distance twice the log of how much likelier the component's commonest level is.
+    """
+    tables, layout = mixture.tables, rows.layout
+    if tables is not None:
+        tables = tables / np.maximum.reduceat(tables, layout.starts[:-1], axis=2)[..., layout.table_of_level]
+    size = int(np.clip(_BLOCK_NUMBERS // mixture.mass.size, 64, 2000))
+    for start in range(0, len(rows), size):
+        block = rows.take(slice(start, start + size))
+        responsibility, distance = mixture.memberships(block)
         if tables is not None:
-            commonest = np.maximum.reduceat(tables, layout.starts[:-1], axis=2)
-            tables = tables / commonest[..., layout.table_of_level]
-        size = int(np.clip(_BLOCK_NUMBERS // self.judges.mass.size, 64, 2000))
-
-        def raw(start: int) -> Floats:
-            block = rows.take(slice(start, start + size))
-            responsibility, distance = self.judges.memberships(block)
-            if tables is not None:
-                distance -= 2 * summing_levels(block.positions)(tables)
-            matters = responsibility > 1e-3
-            row = np.nonzero(matters)[2]
-            seen = np.maximum(self.schema.coding.seen(block).sum(axis=1), 1)[row]
-            distance = distance[matters]
-            tail = special.chdtrc(seen, distance) if df is None else special.fdtrc(seen, df, distance / seen)
-            return np.bincount(row, responsibility[matters] * tail, len(block)) / self.judges.n_draws
-
-        return np.concatenate(parallel_map(raw, range(0, len(rows), size), self.n_jobs))
+            distance -= 2 * summing_levels(block.positions)(tables)
+        yield block, responsibility, distance

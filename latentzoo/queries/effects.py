@@ -14,6 +14,7 @@ from latentzoo.arrays import Floats, is_whole, summarise
 from latentzoo.errors import InputError, quietly
 from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.fit import Fit
+from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.queries import predictions
 from latentzoo.queries.subgroups import as_written, subgroups
 from latentzoo.tables.labels import check_same_index, read_weights
@@ -26,7 +27,7 @@ FEW_VALUES = 10
 _MOST_DRAWS = 400
 _VALUES_AT_ONCE = 8
 _CONTRAST, _CURVE = [0.1, 0.9], [0.025, 0.975]  # quantiles, since few rows stand behind the very ends
-_NOVEL_BELOW, _JUDGED_ROWS = 0.01, 20
+_JUDGED_ROWS = 20
 
 
 def effects(trial: "Trial", features: Any, scale: str = "difference", by: Any = None) -> pd.DataFrame:
@@ -78,9 +79,9 @@ def effects(trial: "Trial", features: Any, scale: str = "difference", by: Any = 
 
 
 def _novel_shares(fit: Fit, tables: list[pd.DataFrame]) -> Floats:
-    with quietly():  # in one call, since typicality first simulates ordinary rows
+    with quietly():
         typicality = fit.typicality_of(pd.concat(tables, ignore_index=True))
-    novel = np.where(np.isnan(typicality), np.nan, typicality < _NOVEL_BELOW)
+    novel = np.where(np.isnan(typicality), np.nan, typicality < NOVEL_BELOW)
     return np.array([own.mean() for own in np.split(novel, np.cumsum([len(own) for own in tables[:-1]]))])
 
 

@@ -90,7 +90,7 @@ def from_draws(
     draws = standardise(posterior.draws, variables, schema.location, schema.scale)
     posterior = replace(posterior, draws=draws, prior_is_known=False)
     _require_this_likelihood(setup, posterior, rows, idata)
-    return ModelFit.of(setup, judge(setup, posterior, rows.sample), data)
+    return ModelFit.of(setup, judge(setup, posterior, rows.sample), data).ranking_among(rows.sample)
 
 
 def _require_this_likelihood(setup: Setup, posterior: Posterior, rows: Rows, idata: xr.DataTree) -> None:

@@ -15,6 +15,7 @@ from latentzoo.inference.protocol import Scores
 from latentzoo.inference.results import row_names
 from latentzoo.memory import require_memory
 from latentzoo.predictive import decisions, tabulation
+from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.queries.estimate import Estimate
 
 AVERAGES = ("probability", "density")
@@ -57,7 +58,7 @@ def table(
     class_prior: Any = None,
     loss: Any = None,
     average: str = "probability",
-    novel_below: float = 0.01,
+    novel_below: float = NOVEL_BELOW,
     intervals: str = "label",
 ) -> pd.DataFrame:
     """One row of results for each row of `X`."""

@@ -12,6 +12,7 @@ import xarray as xr
 from sklearn.base import BaseEstimator
 
 from latentzoo.storage import foreign
+from latentzoo.storage.deferred import resolved
 from latentzoo.storage.registry import CLASSES, NAMES, storable
 
 type Arrays = dict[str, Any]
@@ -124,7 +125,7 @@ def decode(
 def _state(value: Any) -> State:
     if dataclasses.is_dataclass(value):
         saved = (field for field in dataclasses.fields(value) if field.metadata.get("saved", True))
-        state = {field.name: getattr(value, field.name) for field in saved}
+        state = {field.name: resolved(getattr(value, field.name)) for field in saved}
     else:  # private attributes are caches, and the others follow from a fit if there is one
         fitted = {name: item for name, item in vars(value).items() if name[0] != "_" and name[-1] == "_"}
         state = value.get_params(deep=False) | ({"fit_": value.fit_} if "fit_" in fitted else fitted)

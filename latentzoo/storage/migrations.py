@@ -4,19 +4,29 @@ A migration takes an object's registered name and its state, in which the object
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from latentzoo.catalogue import named_models
 from latentzoo.storage.codec import State, build
+from latentzoo.storage.registry import storable
 
 _SIZES = ("n_factors", "n_components", "n_basis", "n_neighbors", "gamma")
 _CLASSIFIERS_OF_FEATURES = (
     *("LatentClassifier", "GaussianClassifier", "CommonComponentsClassifier", "LocalizedLDA"),
     *("HierarchicalMixtureClassifier", "MixtureDiscriminantClassifier", "LogisticClassifier", "GPClassifier"),
 )
+
+
+@storable("FillingOfVersion2")
+@dataclass(frozen=True)
+class _OldFilling:
+    """A regression's filling once held the ordinary rows. This carries both as far as the fit."""
+
+    filling: Any
+    ordinary: Any
 
 
 def _make(name: str, /, **state: Any) -> Any:
@@ -34,6 +44,9 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
     """An estimator's fitted attributes become one fit, and every schema has a coding."""
     if name in ("Schema", "ScoreSchema"):
         return name, _schema(state)
+    if name == "Filling":
+        ordinary = _make("OrdinaryRows", n_seen=np.ones(1), remoteness=state.pop("ordinary")[None])
+        return "FillingOfVersion2", {"filling": build(name, state), "ordinary": ordinary}
     if name == "Levels":
         return name, state | {"any_case": True}
     if name.endswith("Model") and state.get("covariance_type") == "diag" and state["scatter"].ndim == 2:
@@ -130,7 +143,10 @@ def _model_fit(fitted: State) -> State:
     model, draws = fitted["model"], fitted["posterior"].draws
     if (span := getattr(model, "span", None)) is not None:  # a wide table's slopes were kept within it
         draws = draws | {"slope_z": span @ draws["slope_z"]}
-    return {"model": model, "posterior": replace(fitted["posterior"], draws=draws, thin=fitted.get("thin"))}
+    own = {"model": model, "posterior": replace(fitted["posterior"], draws=draws, thin=fitted.get("thin"))}
+    if isinstance(old := getattr(model, "filling", None), _OldFilling):
+        own |= {"model": replace(model, filling=old.filling), "ordinary": old.ordinary}
+    return own
 
 
 def _pool_fit(fitted: State, spec: Any) -> State:
@@ -154,9 +170,7 @@ def _only_weights(fitted: State, spec: Any) -> Any:
     """A pool of version 1 had no correction, which is a regression with no part but its members."""
     schema, weights, names = fitted["schema"], fitted["weight_draws"], list(fitted["members"])
     n_classes, ones = len(schema.classes), np.ones(len(schema.kept))
-    filling = _make(
-        "Filling", mean=0 * ones, loadings=np.empty((len(ones), 0)), noise=ones, ordinary=np.zeros(1)
-    )
+    filling = _make("Filling", mean=0 * ones, loadings=np.empty((len(ones), 0)), noise=ones)
     model = _make(
         "RegressionModel", n_classes=n_classes, prior=spec.prior or _make("PoolPrior"), filling=filling,
         linear=False, span=None, marked={}, levels={}, smooth={}, members=names,

@@ -142,6 +142,11 @@ class Rows:
         gaps: Bools = np.c_[np.isnan(self.x), self.levels == UNSEEN]
         return gaps if self.withheld is None else gaps & ~self.withheld
 
+    @property
+    def with_new_level(self) -> Bools:
+        """`has_new_level` for each row."""
+        return np.zeros(len(self), bool) if self.has_new_level is None else self.has_new_level
+
     @cached_property
     def n_complete(self) -> int:
         """The number of rows with no missing cell in `x`."""

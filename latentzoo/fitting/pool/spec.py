@@ -137,7 +137,9 @@ class PoolSpec(Spec):
         def on_all_rows(name: str) -> tuple[Fit, Candidate, Dataset]:
             seeded = replace(candidates[name], spec=candidates[name].spec.seeded(seed))
             candidate, view = seeded.settled_on(data, schema, scores)
-            member = candidate.fit(view.take(view.weight > 0).with_own_classes())
+            member = candidate.fit(own := view.take(view.weight > 0).with_own_classes())
+            if not data.is_part:
+                member = member.ranking_among(member.spec.labelled(member.schema, own).sample)
             return member, candidate.for_folds(member), view
 
         def on_fold(name: str, fold: Fold) -> Trial:

@@ -1,6 +1,6 @@
 """How ordinary a row is, judged by the distance to its nearest training rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -34,14 +34,18 @@ class Isolation:
     rows: CompletedRows
     """Distinct training rows, labelled or not."""
     count: Floats
+    groups: Ints | None = None
+    """A new row comes from a new group, so a training row is judged without its own."""
 
     @classmethod
     def of(cls, rows: Rows, scale: Floats, max_iter: int, tol: float) -> Self:
         """Keep a sample of the training rows, in which no class is left out."""
-        rows = merge_repeats(replace(rows, groups=None).take(~np.isnan(rows.x).all(axis=1)))
+        rows = merge_repeats(rows.take(~np.isnan(rows.x).all(axis=1)))
         kept = spread_over_classes(rows.y, _MOST_ROWS)
-        x, count = rows.x[kept], rows.weight[kept]
-        return cls(complete(x, np.zeros(len(x), np.int64), count, scale, max_iter, tol), count)
+        x, count, groups = rows.x[kept], rows.weight[kept], None if rows.groups is None else rows.groups[kept]
+        if groups is not None and len(x) - np.bincount(groups).max() < _NEIGHBOURS:
+            groups = None
+        return cls(complete(x, np.zeros(len(x), np.int64), count, scale, max_iter, tol), count, groups)
 
     def typicality(self, queries: Floats) -> Floats:
         """A tail probability for each query. A wholly empty one is as ordinary as can be."""
@@ -76,7 +80,7 @@ class Isolation:
                 own = np.arange(len(squared)), own_row[start : start + _BLOCK]
                 # A row's distance from itself is the variance of its missing cells, which every pair shares.
                 squared += squared[own][:, None]
-                squared[own] = np.inf
+                squared[own if self.groups is None else self.groups[own[1], None] == self.groups] = np.inf
             squared.partition(n_nearest - 1, axis=1)
             parts.append(np.sqrt(squared[:, :n_nearest]).mean(axis=1))
         return np.concatenate(parts)

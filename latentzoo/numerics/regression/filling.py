@@ -1,22 +1,21 @@
 """A rough Gaussian for the standardised features, since a regression has no model of them.
 
-It fills in missing cells, and says how ordinary a row is. Its covariance is of low rank plus a diagonal,
+It fills in missing cells, and says how remote a row is. Its covariance is of low rank plus a diagonal,
 so its cost is linear in the columns.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from latentzoo.arrays import Floats
 from latentzoo.numerics.regression.sample import principal_axes
-from latentzoo.numerics.tails import share_beyond
+from latentzoo.numerics.tails import as_if_complete
 from latentzoo.storage.registry import storable
 
 _MOST_FACTORS = 24
-_REFITS = 4
-_FOLDS = 5
+_REFITS, _MOST_ROWS = 4, 2000
 _PAIRS = 6
 
 
@@ -28,16 +27,19 @@ class Filling:
     mean: Floats
     loadings: Floats
     noise: Floats
-    ordinary: Floats
-    """How far out the training rows were, each judged without its own fold."""
 
     @staticmethod
     def of(x: Floats) -> "Filling":
-        filling, fold = _fit(x), np.arange(len(x)) % _FOLDS
+        filling = _fit(x)
         for _ in range(_REFITS if np.isnan(x).any() else 0):
             filling = _fit(x, filling)
-        distances = [_fit(x[fold != f], filling)._remoteness(x[fold == f]) for f in np.unique(fold)]
-        return replace(filling, ordinary=np.sort(np.concatenate(distances)))
+        return filling
+
+    def refitted(self, x: Floats) -> "Filling":
+        """That of other rows, whose missing cells this one fills in. Like the first, it takes each once."""
+        distinct = np.unique(np.nan_to_num(x, nan=np.inf), axis=0)
+        distinct = distinct[:: 1 + len(distinct) // _MOST_ROWS]
+        return _fit(np.where(np.isinf(distinct), np.nan, distinct), self)
 
     def fill(self, x: Floats) -> Floats:
         """Each missing cell at its mean given the rest of its row."""
@@ -55,22 +57,17 @@ class Filling:
         half = [each - self.fill(np.where(gaps, np.nan, each)) for each in self._donors]
         return np.concatenate([half, np.negative(half)])
 
-    def typicality(self, x: Floats) -> Floats:
-        """The share of ordinary rows that lie at least as far out, in the columns that each row has."""
-        share = share_beyond(self._remoteness(x), self.ordinary, np.ones(len(self.ordinary)))
-        return np.where(np.isnan(x).all(axis=1), 1.0, share)
+    def remoteness(self, x: Floats) -> Floats:
+        """Each row's Mahalanobis distance, `as_if_complete`."""
+        factors = self._factors(x)
+        left = np.nansum((x - self.mean - factors @ self.loadings.T) ** 2 / self.noise, axis=1)
+        return as_if_complete(np.sqrt(left + (factors**2).sum(axis=1)), ~np.isnan(x))
 
     def _factors(self, x: Floats) -> Floats:
         rank, seen = self.loadings.shape[1], ~np.isnan(x)
         precision = np.eye(rank) + (seen @ self._products).reshape(len(x), rank, rank)
         pull = np.where(seen, (x - self.mean) / self.noise, 0) @ self.loadings
         return np.asarray(np.linalg.solve(precision, pull[..., None])[..., 0])
-
-    def _remoteness(self, x: Floats) -> Floats:
-        """The Mahalanobis distance, moved to where it would lie if no cell were missing."""
-        factors, n_seen = self._factors(x), (~np.isnan(x)).sum(axis=1)
-        left = np.nansum((x - self.mean - factors @ self.loadings.T) ** 2 / self.noise, axis=1)
-        return np.asarray(np.sqrt(left + (factors**2).sum(axis=1)) - np.sqrt(n_seen) + np.sqrt(x.shape[1]))
 
     @cached_property
     def _products(self) -> Floats:
@@ -93,6 +90,4 @@ def _fit(x: Floats, earlier: Filling | None = None) -> Filling:
     values, axes = principal_axes((filled - mean) / np.sqrt(variance * (n_rows + 1)), _MOST_FACTORS)
     trust = n_rows / (n_rows + np.clip(n_columns, 1, _MOST_FACTORS))
     loadings = axes * values * np.sqrt(trust * variance)[:, None]
-    return Filling(
-        mean, loadings, np.maximum(variance - (loadings**2).sum(axis=1), 1e-3 * variance), np.empty(0)
-    )
+    return Filling(mean, loadings, np.maximum(variance - (loadings**2).sum(axis=1), 1e-3 * variance))

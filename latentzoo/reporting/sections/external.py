@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from latentzoo import plots
+from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Picture, Status
 from latentzoo.reporting.rivals import Contest
 from latentzoo.reporting.sections import by_class, decisions, performance, reliability, subgroups
-from latentzoo.reporting.sections.rows import UNFAMILIAR_BELOW
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import percent, span
 from latentzoo.tables.dataset import Dataset
@@ -84,6 +84,6 @@ def _compare_features(content: Content, study: Study, test: Dataset) -> None:
     if (copied := new.isin(known).mean()) > known.duplicated(keep=False).mean() + _COPIED_SHARE:
         detail = f"{percent(copied)} of its rows have the same features as a training row."
         content.conclude("caution", "The external table does not look external.", detail)
-    if (novel := np.mean(study.fit.typicality_of(test.table) < UNFAMILIAR_BELOW)) > _NOTABLE_SHARE:
+    if (novel := np.mean(study.fit.typicality_of(test.table) < NOVEL_BELOW)) > _NOTABLE_SHARE:
         headline = f"{percent(novel)} of the external rows are unlike the training rows."
         content.conclude("neutral", headline, "About 1% would be expected.")

@@ -11,6 +11,7 @@ from latentzoo.arrays import Floats, Ints, Labels, shares
 from latentzoo.evaluation import HeldOut
 from latentzoo.files import write_table
 from latentzoo.predictive.tabulation import class_columns, is_outside
+from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.reporting.blocks import Content, Download, Status, data_address
 from latentzoo.reporting.sections.data import SMALL_CLASS
 from latentzoo.reporting.study import Study
@@ -22,7 +23,6 @@ from latentzoo.words import counted, listed
 DOUBTFUL_BELOW = 0.6
 _DOUBT = DOUBTFUL_BELOW / (1 - DOUBTFUL_BELOW)
 MISLABELLED_BELOW = 0.05
-UNFAMILIAR_BELOW = 0.01
 MOST_ROWS = 12
 _MOST_UNFOLDED = 5
 _MOST_NAMES = 200
@@ -123,7 +123,7 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
 
 def _unfamiliar(content: Content, study: Study) -> Ints:
     typicality = study.fit.typicality_of(study.X)
-    found = _below(np.where(study.data.weight > 0, typicality, 1), UNFAMILIAR_BELOW)
+    found = _below(np.where(study.data.weight > 0, typicality, 1), NOVEL_BELOW)
     if np.isnan(typicality).all():
         content.heading("Unfamiliar: not checked")
         content.say("That needs a model of the features.")
@@ -131,7 +131,7 @@ def _unfamiliar(content: Content, study: Study) -> Ints:
     content.heading(f"Unfamiliar: {len(found):,}")
     content.say(
         "The row resembles no class: its typicality, the chance that an ordinary row lies as far out, "
-        f"is under {UNFAMILIAR_BELOW}. Up to about {UNFAMILIAR_BELOW * study.fit.schema.n_rows:.1f} such "
+        f"is under {NOVEL_BELOW}. Up to about {NOVEL_BELOW * study.fit.schema.n_rows:.1f} such "
         "rows would be expected by chance. These are training rows, which look more familiar to the fit "
         "than new ones would."
     )
