@@ -63,10 +63,10 @@ def _refitted(setup: Setup, posterior: Posterior, train: Rows, rng: np.random.Ge
         return lambda rows: filling.remoteness(rows.x)
     # The engines know only the default priors. Without those, or without an answer, the fit stays as it is.
     if posterior.prior_is_known and not posterior.replaced:
-        with suppress(SingularFitError):
+        with suppress(SingularFitError), np.errstate(divide="ignore", invalid="ignore"):
             if start.size > 1:
-                start = sample_gibbs(model, train, rng, start, bar=None, **_CHAINS)
-            else:
+                start = sample_gibbs(model, train, rng, start, **_CHAINS)
+            else:  # the first objective is not finite if a component was pruned
                 point = start.at(0)
                 start = fit_em(model, train, rng, n_init=1, max_iter=_PASSES, tol=1e-3, start=lambda _: point)
     return remoteness(setup, start)

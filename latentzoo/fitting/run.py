@@ -239,7 +239,7 @@ class ModelFit(Setup, Fit):
             for at, _, share in self.schema.coding.neighbours(rows):
                 found[at[share < _FAR_BEYOND]] = 0.0
         elif ordinary is not None:
-            last = 1 / (1 + ordinary.remoteness.shape[1])
+            last = 1 / (1 + ordinary.ranks[-1])
             np.minimum(found, last, out=found, where=self.model.is_past_an_end(rows))
         return found
 

@@ -17,48 +17,51 @@ type Remoteness = Callable[[Rows], Floats]
 
 NOVEL_BELOW = 0.01
 _BLOCK_NUMBERS = 200_000  # draws x components x rows
-_MOST_RANKS = 2000
+_MOST_ROWS, _QUANTILES = 2000, 128
 
 
 @storable("OrdinaryRows")
 @dataclass(frozen=True, eq=False)
 class OrdinaryRows:
-    """How remote the training rows were to fits that had not seen them. Nothing else of a row is kept.
+    """Quantiles of how remote the training rows were to fits that had not seen them.
 
     Attributes:
         n_seen: For each version of the rows, from the emptiest, the mean number of cells that they had.
-        remoteness: (version, rank): equally likely values, in order.
+        ranks: From 1 for the most remote row to the number of rows. They crowd in the tail.
+        remoteness: (version, rank).
     """
 
     n_seen: Floats
+    ranks: Floats
     remoteness: Floats
 
     @staticmethod
-    def of(n_seen: Floats, remoteness: Floats, weight: Floats) -> "OrdinaryRows | None":
-        """From each row's figures (version, row). The weights are folded into quantiles."""
+    def of(n_seen: Floats, remoteness: Floats, weight: Floats) -> "OrdinaryRows":
+        """From each row's figures (version, row)."""
         versions = [
             (np.average(seen[known], weights=weight[known]), own[known], weight[known])
             for seen, own, known in zip(n_seen, remoteness, ~np.isnan(remoteness), strict=True)
             if known.any()
         ]
         if not versions:
-            return None
+            return OrdinaryRows(np.ones(1), np.ones(1), np.zeros((1, 1)))
         versions.sort(key=lambda version: version[0])
         counts = versions[-1][2]
-        size = min(round(max(counts.sum(), counts.sum() ** 2 / (counts @ counts))), _MOST_RANKS)
-        levels = (np.arange(size) + 0.5) / size
-        ranked = [np.quantile(own, levels, method="inverted_cdf", weights=w) for _, own, w in versions]
+        size = min(round(max(counts.sum(), counts.sum() ** 2 / (counts @ counts))), _MOST_ROWS)
+        ranks = np.geomspace(1, size, _QUANTILES).round().clip(np.arange(_QUANTILES) + 1, size)
+        levels = 1 - (ranks - 0.5) / size
+        found = [np.quantile(own, levels, method="inverted_cdf", weights=w) for _, own, w in versions]
         # Rounded, so that a saved file cannot confirm that a given row was in training.
-        return OrdinaryRows(
-            np.array([seen for seen, *_ in versions]), np.ceil(np.multiply(ranked, 200)) / 200
-        )
+        rounded = np.ceil(np.multiply(found, 200)) / 200
+        return OrdinaryRows(np.array([seen for seen, *_ in versions]), ranks, rounded)
 
     def typicality(self, remoteness: Floats, n_seen: Ints) -> Floats:
         """The share of ordinary rows with as many cells that are at least as remote. An empty row has 1."""
         result, known = np.ones(len(remoteness)), ~np.isnan(remoteness)
         for count in np.unique(n_seen[known]):
             blend = [np.interp(count**0.5, self.n_seen**0.5, each) for each in np.eye(len(self.n_seen))]
-            own, ordinary = known & (n_seen == count), blend @ self.remoteness
+            ordinary = np.interp(np.arange(self.ranks[-1]) + 1, self.ranks, blend @ self.remoteness)
+            own = known & (n_seen == count)
             result[own] = share_beyond(remoteness[own], ordinary, np.ones(len(ordinary)))
         return result
 

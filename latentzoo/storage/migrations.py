@@ -45,7 +45,8 @@ def _from_version_2(name: str, state: State) -> tuple[str, State]:
     if name in ("Schema", "ScoreSchema"):
         return name, _schema(state)
     if name == "Filling":
-        ordinary = _make("OrdinaryRows", n_seen=np.ones(1), remoteness=state.pop("ordinary")[None])
+        each = state.pop("ordinary")[None, ::-1]
+        ordinary = _make("OrdinaryRows", n_seen=np.ones(1), ranks=np.arange(each.size) + 1.0, remoteness=each)
         return "FillingOfVersion2", {"filling": build(name, state), "ordinary": ordinary}
     if name == "Levels":
         return name, state | {"any_case": True}

@@ -99,7 +99,8 @@ def test_any_index_is_carried_through(index):
         *classifier.impute(X),
     ]
     assert all(table.index.equals(X.index) for table in tables)
-    assert classifier.predict_draws(X).indexes["obs"].tolist() == X.index.tolist()
+    names = [f"{a}, {b}" for a, b in X.index] if X.index.nlevels > 1 else X.index.tolist()  # for NetCDF
+    assert classifier.predict_draws(X).indexes["obs"].tolist() == names
 
 
 def test_draws_densities_and_likelihoods_match_scipy(generative):
