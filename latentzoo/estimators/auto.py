@@ -17,7 +17,7 @@ from latentzoo.fitting.pool.candidates import Candidate
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.pool.spec import PoolSpec
 from latentzoo.models.regression_priors import PoolPrior
-from latentzoo.queries import coefficients, generating, graphs, workflow
+from latentzoo.queries import coefficients, generating, graphs, measuring, workflow
 from latentzoo.queries.estimate import Estimate, Imputed
 from latentzoo.storage.registry import storable
 from latentzoo.tables.kinds import Kinds
@@ -128,6 +128,16 @@ class AutoClassifier(Classifier):
     def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Imputed:
         """The missing cells, by the heaviest generative member."""
         return generating.impute(self._fit.generative, self._fit.feature_table(X).cells, y, ci_prob)
+
+    def next_measurement(
+        self, X: Any, loss: Any = None, ci_prob: float = 0.9, *, class_prior: Any = None
+    ) -> Estimate:
+        """As in `GenerativeClassifier`, for the pool's own probabilities under 32 of its draws.
+
+        The heaviest generative member says which values each class would show. An empty cell in a column
+        that this member does not see, such as the site, gets NaN.
+        """
+        return measuring.next_measurement(self._fit, X, loss, ci_prob, class_prior)
 
     @property
     def _fit(self) -> PoolFit:

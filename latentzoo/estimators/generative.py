@@ -6,7 +6,7 @@ import pandas as pd
 
 from latentzoo.arrays import Seed
 from latentzoo.estimators.fitted_model import ModelClassifier
-from latentzoo.queries import generating
+from latentzoo.queries import generating, measuring
 from latentzoo.queries.estimate import Estimate, Imputed
 
 
@@ -27,6 +27,17 @@ class GenerativeClassifier(ModelClassifier):
         A categorical or ordinal one gets its likeliest level, and `probabilities` has every level's chance.
         """
         return generating.impute(self._fit, X, y, ci_prob)
+
+    def next_measurement(
+        self, X: Any, loss: Any = None, ci_prob: float = 0.9, *, class_prior: Any = None
+    ) -> Estimate:
+        """For each row and feature: what it is worth to measure that empty cell next.
+
+        That is the information about the class in nats, I(class; cell | the row's other cells); or with
+        `loss`, as in `decide`, the fall in expected cost. It is worked out under each of up to 100 draws.
+        A cell that is there is worth 0, and a column that the fit left out is not in the result.
+        """
+        return measuring.next_measurement(self._fit, X, loss, ci_prob, class_prior)
 
     def memberships(
         self, X: Any, y: Any = None, *, level: str = "component", ci_prob: float = 0.9

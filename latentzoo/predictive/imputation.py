@@ -14,6 +14,7 @@ from latentzoo.numerics.form import Mixture
 from latentzoo.numerics.scales import Factored
 from latentzoo.tables.coding import Coding, decode
 from latentzoo.tables.rows import Rows, patterns
+from latentzoo.tables.schema import Schema
 
 _BLOCK = 100
 _MOST_VARIANTS = 5000
@@ -22,21 +23,32 @@ type _Gaps = tuple[Ints, Ints, Floats, Floats, Floats, float | None]
 """Some rows and their gaps; weight, centre and variance (draw, component, gap, row); and any Student's df."""
 
 
+def affordable_draws(schema: Schema) -> int:
+    """How many draws to condition on a row, since each needs matrices over the features."""
+    return int(np.clip(2e7 // (len(schema.classes) * max(len(schema.axes), 1) ** 2), 4, 100))
+
+
+def conditionals(mixture: Mixture, table: Rows, wanted: Bools | None = None) -> Iterator[_Gaps]:
+    """Each component's distribution of the gaps in the `wanted` columns of `x`, given the rest of the row."""
+    wanted = np.ones(table.n_features, bool) if wanted is None else wanted
+    return (_latent_gaps if mixture.layout.has_probit else _gaussian_gaps)(mixture, table, wanted)
+
+
 def impute(mixture: Mixture, table: Rows, levels: Any, wanted: Bools | None = None) -> Floats:
     """`x` with each gap at its mean, and then at each quantile in `levels`, which may differ by row.
 
     Only the `wanted` columns are filled. Under a probit link a gap gets its latent value.
     """
     result = np.repeat(table.x[None], 1 + len(levels), axis=0)
-    wanted = np.ones(table.n_features, bool) if wanted is None else wanted
-    find = _latent_gaps if mixture.layout.has_probit else _gaussian_gaps
-    for rows, gaps, responsibility, centre, variance, df in find(mixture, table, wanted):
+    for rows, gaps, responsibility, centre, variance, df in conditionals(mixture, table, wanted):
         # One mixture for each cell, over draws and components: (part, gap, row).
         weight, centre, sd = (
             part.reshape(-1, len(gaps), len(rows))
             for part in np.broadcast_arrays(responsibility / mixture.n_draws, centre, np.sqrt(variance))
         )
-        quantiles = (_quantile(weight, centre, sd, df, np.broadcast_to(q, len(table))[rows]) for q in levels)
+        quantiles = (
+            mixture_quantile(weight, centre, sd, df, np.broadcast_to(q, len(table))[rows]) for q in levels
+        )
         summaries = [(weight * centre).sum(axis=0), *quantiles]
         result[np.ix_(range(len(result)), rows, gaps)] = np.transpose(summaries, (0, 2, 1))
     return np.where(np.isnan(table.x), result, table.x)
@@ -55,7 +67,8 @@ def impute_column(
         if form == "codes":
             chances = level_chances(impute(mixture, rows, [], own)[0][:, own], coding.location[own])
         else:
-            chances = _enumerated(mixture, coding, cells, j)
+            blocks = with_each_level(mixture, coding, cells, j)
+            chances = shares(np.vstack([each.mean(axis=1) for each, _ in blocks]))
         # A category has no order, and so no interval.
         reached = (np.cumsum(chances, axis=1) >= np.reshape(ends, (2, 1, 1))).argmax(axis=2)
         bounds = column.values[reached] if column.kind == "ordinal" else np.full(reached.shape, np.nan)
@@ -76,15 +89,23 @@ def impute_column(
     return decode(column, form, found.reshape(-1, 1), beyond.reshape(-1, 1)).reshape(3, -1), no_chances
 
 
-def _enumerated(mixture: Mixture, coding: Coding, cells: Floats, j: int) -> Floats:
-    """(row, level), from the density of each row with each level in its place."""
-    values, blocks = coding.columns[j].values, []
+def with_each_level(
+    mixture: Mixture, coding: Coding, cells: Floats, j: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """Blocks of the rows, scored with each level in column j.
+
+    Gives the levels' chances (row, draw, level), and the classes' given each (row, draw, class, level).
+    """
+    values = coding.columns[j].values
     for block in np.array_split(cells, min(len(cells), 1 + len(cells) * len(values) // _MOST_VARIANTS)):
         variants = np.tile(block, (len(values), 1))
         variants[:, j] = np.repeat(values, len(block))
-        log_density = mixture.score(coding.rows(variants, mixture.n_classes)).log_density
-        blocks.append(_chances(np.split(np.asarray(log_density), len(values), axis=1)))
-    return shares(np.vstack(blocks))
+        scores = mixture.score(coding.rows(variants, mixture.n_classes))
+        log_density, probability = (
+            np.moveaxis(part.reshape(*part.shape[:-1], len(values), -1), -1, 0)
+            for part in (np.asarray(scores.log_density), scores.probability)
+        )
+        yield special.softmax(log_density, axis=2), probability
 
 
 def _chances(log_densities: Any) -> Floats:
@@ -127,7 +148,7 @@ def _latent_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Gaps
         yield rows, gaps, mixture.memberships(table.take(rows))[0][:, :, None], centre, variance, None
 
 
-def _quantile(weight: Floats, centre: Floats, sd: Floats, df: float | None, level: Floats) -> Floats:
+def mixture_quantile(weight: Floats, centre: Floats, sd: Floats, df: float | None, level: Floats) -> Floats:
     """By bisection: a mixture's quantile lies between the least and the greatest of its parts'."""
     matters = weight > 1e-7
     own = centre + sd * (special.ndtri(level) if df is None else special.stdtrit(df, level))
