@@ -95,6 +95,9 @@ def predict(
     intervals: Annotated[
         str, option("WHICH", "label for the predicted class's interval, or all for every class's.")
     ] = "label",
+    next_measurement: Annotated[
+        bool, Option("--next-measurement", help="Add each row's empty cell that is most worth measuring.")
+    ] = False,
     jobs: shared.Jobs = -1,
     delimiter: shared.Delimiter = None,
     decimal: shared.Decimal = None,
@@ -113,7 +116,7 @@ def predict(
     from latentzoo.cli.predicting import run
 
     choices = {"ci_prob": ci_prob, "average": average, "novel_below": novel_below, "intervals": intervals}
-    run(model, Source.of(locals()), out, jobs, class_prior or [], loss or [], choices)
+    run(model, Source.of(locals()), out, jobs, class_prior or [], loss or [], choices, next_measurement)
 
 
 @app.command()

@@ -15,7 +15,7 @@ from latentzoo.cli.building import check_jobs
 from latentzoo.cli.console import say
 from latentzoo.cli.options import Source
 from latentzoo.cli.sources import check_out, new_rows
-from latentzoo.errors import InputError
+from latentzoo.errors import InputError, quietly
 from latentzoo.files import write_table
 from latentzoo.predictive.decisions import read_class_prior, read_loss
 from latentzoo.storage.netcdf import load
@@ -35,6 +35,7 @@ def run(
     shares: list[str],
     costs: list[str],
     choices: dict[str, Any],
+    next_measurement: bool,
 ) -> None:
     """Write the prediction table."""
     check_jobs(jobs)
@@ -43,10 +44,17 @@ def run(
     check_choice("--average", choices["average"], ("probability", "density"))
     check_choice("--intervals", choices["intervals"], ("label", "all"))
     on_dask = partitioned.uses_dask(source)
+    if next_measurement and on_dask:
+        raise InputError("--next-measurement needs the rows in memory. Give a file, not a folder for Dask.")
     out = partitioned.check_out_folder(out) if on_dask else out and check_out(out, source.data, path)
     model = load(path.expanduser())
     if not hasattr(model, "predict_table"):
         raise InputError(f"{path} holds a {type(model).__name__}, which makes no prediction table.")
+    if next_measurement and not hasattr(model, "next_measurement"):
+        raise InputError(
+            f"--next-measurement needs a model of the features, and {path} holds a {type(model).__name__}. "
+            "Fit auto, gaussian, lcm or a mixture."
+        )
     model.n_jobs = jobs
     classes = model.schema_.classes
     choices = choices | {"class_prior": _class_prior(shares, classes), "loss": read_costs(costs, classes)}
@@ -59,6 +67,10 @@ def run(
         return
     X = new_rows(source, model)
     table = model.predict_table(X, **choices)
+    if next_measurement:
+        with quietly():  # the table has given the notices
+            worth = model.next_measurement(X, choices["loss"], class_prior=choices["class_prior"]).mean
+        table = table.assign(**_best_cells(worth))
     if table.index.name in table.columns:
         table = table.rename_axis(f"{table.index.name}_id")
     write_table(table, out)
@@ -69,6 +81,13 @@ def run(
         say(f"Note: Rows unlike any class, and marked novel: {novel:,} of {len(table):,}.")
     if out is not None:
         say(f"Wrote {counted(len(table), 'row')} to {out}.")
+
+
+def _best_cells(worth: pd.DataFrame) -> dict[str, Any]:
+    """Each row's best measurement, which is blank if none would help, and its worth."""
+    values = worth.fillna(0).to_numpy()
+    best, most = worth.columns.to_numpy(object)[values.argmax(axis=1)], values.max(axis=1)
+    return {"next_measurement": np.where(most > 0, best, None), worth.attrs["measure"]: most}
 
 
 def _pairs(option: str, given: list[str], example: str) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from latentzoo.plots.checks import posterior_predictive, prior_predictive
 from latentzoo.plots.convergence import chains, em_history
 from latentzoo.plots.events import decision_curve, precision_recall, risk_calibration, roc
-from latentzoo.plots.features import effect_curves, effects, importance
+from latentzoo.plots.features import effect_curves, effects, importance, next_measurement
 from latentzoo.plots.latent import loadings, projection
 from latentzoo.plots.plane import components, decision_regions
 from latentzoo.plots.predictions import confusion_matrix, probability_intervals
@@ -20,6 +20,7 @@ __all__ = [
     "em_history",
     "importance",
     "loadings",
+    "next_measurement",
     "posterior_predictive",
     "precision_recall",
     "prior_predictive",

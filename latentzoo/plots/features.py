@@ -1,4 +1,4 @@
-"""What each feature does: the tables of `effects`, `effect_curves` and `importance`, drawn."""
+"""What each feature does: `effects`, `effect_curves`, `importance` and `next_measurement`, drawn."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from latentzoo.arguments import check_count
 from latentzoo.errors import InputError
 from latentzoo.plots import style
+from latentzoo.queries.estimate import Estimate
 from latentzoo.words import quoted
 
 EXTRAPOLATED_ABOVE = 0.25
@@ -20,6 +21,7 @@ EXTRAPOLATED_ABOVE = 0.25
 _MOST_CLASSES = 5
 _MOST_PANELS = 24
 _CONTRAST = ["feature", "reference", "value"]
+_WORTH = {"information": "Information about the class (nats)", "cost_saved": "Fall in expected cost"}
 _MEASURES = {"difference": "Change in", "ratio": "Ratio of", "odds_ratio": "Odds ratio of"}
 
 
@@ -118,6 +120,41 @@ def importance(table: pd.DataFrame, *, max_rows: int = 25, ax: Axes | None = Non
         _forest(axes, shown.where(own), "importance", 0, look, np.zeros(len(shown), bool))
     _name(axes, [_brief(str(name), count) for name, count in shown["n_features"].items()])
     axes.set_xlabel(f"Rise in held-out log loss{_interval(table)}")
+    return figure
+
+
+def next_measurement(
+    worth: Estimate, row: Any = None, *, max_rows: int = 25, ax: Axes | None = None
+) -> Figure:
+    """Draw what one case's empty cells are worth, the most first.
+
+    Args:
+        worth: The result of a classifier's `next_measurement`.
+        row: The case's name in the index, if there are several.
+        max_rows: Of more empty cells than this, show the best.
+        ax: Where to draw.
+    """
+    check_count("max_rows", max_rows)
+    if not (isinstance(worth, Estimate) and "measure" in worth.mean.attrs):
+        raise InputError("This plot takes the Estimate that a classifier's next_measurement returns.")
+    names = worth.mean.index.tolist()
+    at = [i for i, name in enumerate(names) if row is None or name == row]
+    if len(at) != 1:
+        raise InputError(f"This plot shows one case, so row must name just one of {quoted(names)}.")
+    table = pd.DataFrame({end: part.iloc[at[0]] for end, part in worth._asdict().items()})
+    table.attrs = worth.mean.attrs
+    useful = table[table["mean"] > 0].sort_values("mean", ascending=False, kind="stable")
+    shown = useful.head(max_rows)
+    figure, axes = style.one_panel(ax, 6.0, 1.1 + max(0.24 * len(shown), 0.9))
+    if len(shown):
+        _forest(axes, shown, "mean", 0, 0, np.zeros(len(shown), bool))
+        _name(axes, [style.shorten(name, 40) for name in shown.index])
+    else:
+        axes.text(0.5, 0.5, "No measurement would help", ha="center", va="center", color=style.GREY)
+        axes.set(xticks=[], yticks=[])
+    axes.set_xlabel(f"{_WORTH[table.attrs['measure']]}{_interval(table)}")
+    best = f": the best {len(shown)} of {len(useful):,}" * (len(shown) < len(useful))
+    style.subtitle(axes, f"What to measure next in row {style.shorten(names[at[0]])}{best}")
     return figure
 
 

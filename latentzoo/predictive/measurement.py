@@ -18,7 +18,7 @@ from latentzoo.tables.coding import Coding
 from latentzoo.tables.rows import Rows
 
 N_INTERVALS = 48
-_GRID_DRAWS = 3
+_GRID_DRAWS = 2
 _KNOTS = np.sinh(np.linspace(-10, 10, 1001))
 
 
@@ -56,12 +56,23 @@ class _Conditional(NamedTuple):
 
     def below(self, edges: Floats) -> Floats:
         """Each component's distribution function (row, draw, component, edge)."""
-        z = (edges[:, None, None] - self.centre[..., None]) / self.sd[..., None]
+        z = self._standardised(edges)
         if self.df is None:
             return np.asarray(special.ndtr(z))
         for df in np.unique(self.df):  # a table is ten times as fast as Student's own function
             z[self.df == df] = np.interp(z[self.df == df], _KNOTS, special.stdtr(df, _KNOTS), 0, 1)
-        return np.asarray(z)
+        return z
+
+    def log_density(self, x: Floats) -> Floats:
+        """Likewise, up to a constant for each row."""
+        squares = self._standardised(x) ** 2
+        if self.df is not None:
+            df = self.df[:, None, None, None]
+            squares = (df + 1) * np.log1p(squares / df)
+        return np.asarray(-squares / 2 - np.log(self.sd[..., None]))
+
+    def _standardised(self, x: Floats) -> Floats:
+        return np.asarray((x[:, None, None] - self.centre[..., None]) / self.sd[..., None])
 
 
 def worth(joint: Floats, costs: Floats | None) -> Floats:
@@ -81,10 +92,10 @@ def outcomes(mixture: Mixture, coding: Coding, cells: Floats, wanted: Bools) -> 
     weight, centre, sd, df = _condition(mixture, rows)
     for j in np.flatnonzero(wanted.any(axis=0)).tolist():
         at, column, own = np.flatnonzero(wanted[:, j]), coding.columns[j], np.flatnonzero(coding.source == j)
-        if not column.has_levels:
+        if not column.has_levels or coding.forms[j] == "score":
             given = _Conditional(weight[at], centre[own[0], at], sd[own[0], at], df if df is None else df[at])
             values, chances = _intervals(mixture, coding, j, given)
-            yield Outcomes(j, at, values, mixture.split * weight[at, :, None] @ chances)
+            yield Outcomes(j, at, values, mixture.split @ chances)
             continue
         scores = list(with_each_level(mixture, coding, cells[at], j))
         chances, probability = (np.concatenate(part) for part in zip(*scores, strict=True))
@@ -109,26 +120,34 @@ def _condition(mixture: Mixture, rows: Rows) -> tuple[Floats, Floats, Floats, Fl
 
 
 def _intervals(mixture: Mixture, coding: Coding, j: int, given: _Conditional) -> tuple[Floats, Floats]:
-    """A number's outcomes (row, outcome), and their chances (row, draw, component, outcome)."""
-    column, form, axis = coding.columns[j], coding.forms[j], int(np.argmax(coding.source == j))
-    location, scale, layout = coding.location[axis], coding.scale[axis], coding.layout
+    """A number's values (row, outcome), and their joint chances (row, draw, component, outcome)."""
+    column, axis, layout = coding.columns[j], int(np.argmax(coding.source == j)), coding.layout
+    location, scale = coding.location[axis], coding.scale[axis]
+    if column.has_levels:
+        values = np.tile(np.sort(column.values), (len(given.weight), 1))
+    else:
+        values = column.unbend(location + scale * given.grid())
     # Points that round or are clipped to one cell share one interval, since nobody could tell them apart.
-    values = column.unbend(location + scale * given.grid())
     middles = (column.bend(values[:, 1:] / 2 + values[:, :-1] / 2) - location) / scale
     edges = np.maximum.accumulate(np.where(np.diff(values) > 0, middles, -np.inf), axis=1)
     edges = np.pad(edges, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
-    limits = np.array([limit.cell for limit in column.limits])
-    beyond = np.zeros((*given.weight.shape, len(limits)))
-    if form == "censored":  # as `Layout.coarsen` has it, only the outermost limits censor
-        tops = [value for value, side in layout.limits.get(axis, np.empty((2, 0))).T.tolist() if side > 0]
-        below = given.below(edges.clip(layout.floors.get(axis, -np.inf), max(tops, default=np.inf)))
-        beyond[..., 0] += below[..., 0]
-        beyond[..., -1] += 1 - below[..., -1]
-    else:
-        below = given.below(edges)
-    chances = np.maximum(np.diff(below), 0)
-    if form == "hurdle":
+    # Under a probit link only the outermost limits censor, as in `Layout.coarsen`.
+    tops = [value for value, side in layout.limits.get(axis, np.empty((2, 0))).T if side > 0]
+    below = given.below(edges.clip(layout.floors.get(axis, -np.inf), max(tops, default=np.inf)))
+
+    weight = given.weight[..., None]
+    beyond = np.zeros((*given.weight.shape, len(column.limits)))
+    if coding.forms[j] == "censored":
+        beyond[..., :1] += weight * below[..., :1]
+        beyond[..., -1:] += weight * (1 - below[..., -1:])
+    elif coding.forms[j] == "hurdle":
         assert mixture.tables is not None
-        states = mixture.tables[..., layout.table_of_level == np.argmax(coding.tabled == j)]
-        chances, beyond = chances * states[..., :1], beyond + states[..., 1:]
-    return np.c_[values, np.tile(limits, (len(values), 1))], np.concatenate([chances, beyond], axis=-1)
+        states = weight * mixture.tables[..., layout.table_of_level == np.argmax(coding.tabled == j)]
+        weight, beyond = states[..., :1], states[..., 1:]
+    chances = weight * np.maximum(np.diff(below), 0)
+    if column.whole or column.has_levels:  # the classifier will judge the number itself, not its interval
+        at_value = given.log_density((column.bend(values) - location) / scale)
+        at_value += np.log(np.maximum(weight, 1e-300))
+        chances = special.softmax(at_value, axis=2) * chances.sum(axis=2, keepdims=True)
+    limits = np.tile([limit.cell for limit in column.limits], (len(values), 1))
+    return np.c_[values, limits], np.concatenate([chances, beyond], axis=-1)

@@ -1,16 +1,17 @@
 """Which empty cell of a row is most worth measuring. See `GenerativeClassifier.next_measurement`."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import PchipInterpolator
+from scipy.special import softmax
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import Bools, Floats, Ints, evenly_spaced, shares, summarise
+from latentzoo.arrays import Bools, Floats, Ints, shares, summarise
 from latentzoo.errors import quietly
-from latentzoo.fitting.fit import BLOCK_NUMBERS, by_block
+from latentzoo.fitting.fit import BLOCK_NUMBERS
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
 from latentzoo.numerics.form import Mixture
@@ -22,14 +23,15 @@ from latentzoo.queries.estimate import Estimate
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 
-_MOST_DRAWS, _MOST_POOL_DRAWS = 100, 32
-_ASKED = evenly_spaced(N_INTERVALS, 7)  # the intervals of a number at which a pool predicts
+_POOL_DRAWS = 24
+_FEWEST_POINTS = 5
+_NEVER = 1e-12  # a floor under probabilities, lest a spline through their logs swing widely
 
 
 def next_measurement(
     fit: ModelFit | PoolFit, X: Any, loss: Any, ci_prob: float, class_prior: Any
 ) -> Estimate:
-    """The worth of each empty cell, draw by draw."""
+    """The worth of each empty cell, summarised over the draws."""
     levels, schema = interval_levels(ci_prob), fit.schema
     costs = None if loss is None else read_loss(loss, fit.classes)
     prior = fit.spec.shares_among(fit.classes, class_prior)
@@ -38,84 +40,96 @@ def next_measurement(
         given = schema.select(X)
     # A level that training lacked is unknown to the model, but measuring it again would show the same.
     empty = np.isnan(given.values) & (True if given.unseen is None else ~given.unseen)
-
-    pool = fit.thin(_MOST_POOL_DRAWS) if isinstance(fit, PoolFit) else None
-    model = fit if pool is None else pool.generative
-    assert isinstance(model, ModelFit)
-    mixture = model.mixture(min(_MOST_DRAWS, affordable_draws(model.schema)))
-    if pool is None:
-        mixture = mixture if prior is None else mixture.with_class_prior(prior)
-
-        def find(at: Ints) -> Iterator[Outcomes]:
-            return outcomes(mixture, schema.coding, given.values[at], empty[at])
-    else:
-        predict = pool.predictor(prior)
-
-        def probabilities(table: Rows) -> Floats:
-            blocks = by_block(table, lambda block: predict(block).probability, pool.n_draws, 1)
-            return np.concatenate(blocks, axis=2).transpose(2, 0, 1)
-
-        def find(at: Ints) -> Iterator[Outcomes]:
-            return _pooled(schema, probabilities, model.schema, mixture, rows.take(at), empty[at])
-
-    # A cell that is there is worth nothing more. A pool's model of the features may lack some columns.
+    # A cell that is there is worth nothing more. NaN stays where a pool has no model of the column.
     result = np.where(empty, np.nan, np.zeros((3, 1, 1)))
     result[1:] += 0 if fit.n_draws > 1 else np.nan
 
+    if isinstance(fit, PoolFit):
+        fit = fit.thin(_POOL_DRAWS)
+    model = fit.generative if isinstance(fit, PoolFit) else fit
+    mixture = model.mixture(affordable_draws(model.schema))
+    if prior is not None and model is fit:
+        mixture = mixture.with_class_prior(prior)
+
     def fill(at: Ints) -> Floats:
         block = result[:, at]
-        for found in find(at):
+        if isinstance(fit, PoolFit):
+            found = _pooled(fit, class_prior, mixture, rows.take(at), empty[at])
+        else:
+            found = outcomes(mixture, schema.coding, given.values[at], empty[at])
+        for each in found:
             checkpoint()
-            block[:, found.rows, found.column] = summarise(worth(found.joint, costs).T, levels)
+            block[:, each.rows, each.column] = summarise(worth(each.joint, costs).T, levels)
         return block
 
-    width = max(N_INTERVALS, len(model.schema.axes), *(len(c.values) for c in model.schema.coding.columns))
-    size = max(1, BLOCK_NUMBERS // (mixture.n_draws * max(mixture.split.shape[1:]) * width))
-    lacking = np.flatnonzero(empty.any(axis=1))
+    widths = [len(column.values) or N_INTERVALS for column in model.schema.coding.columns]
+    per_row = mixture.n_draws * max(mixture.split.shape[1:]) * max(*widths, len(model.schema.axes))
+    per_row = per_row if model is fit else max(per_row, sum(widths) * max(_POOL_DRAWS, rows.n_features))
+    size = max(1, BLOCK_NUMBERS // per_row)
+    # Rows with few cells are often alike, and then one stands for all.
+    keys = np.c_[np.nan_to_num(given.values, nan=np.inf), empty]
+    _, first, copy_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    lacking = first[empty[first].any(axis=1)]
     blocks = [lacking[start : start + size] for start in range(0, len(lacking), size)]
     for at, block in zip(blocks, parallel_map(fill, blocks, fit.spec.n_jobs), strict=True):
         result[:, at] = block
-    return Estimate(*(pd.DataFrame(part, index, schema.features) for part in result))
+    estimate = Estimate(*(pd.DataFrame(part, index, schema.features) for part in result[:, first[copy_of]]))
+    estimate.mean.attrs = {"measure": "information" if loss is None else "cost_saved", "ci_prob": ci_prob}
+    return estimate
 
 
-def _pooled(
-    schema: Schema,
-    probabilities: Callable[[Rows], Floats],
-    member: Schema,
-    mixture: Mixture,
-    rows: Rows,
-    empty: Bools,
-) -> Iterator[Outcomes]:
-    """A pool's outcomes. The member says what each class would show, and the pool all that is of the class."""
-    now = probabilities(rows)[..., pd.Index(schema.classes).get_indexer(pd.Index(member.classes))]
-    paired = np.arange(now.shape[1]) * mixture.n_draws // now.shape[1]
+def _pooled(pool: PoolFit, prior: Any, mixture: Mixture, rows: Rows, empty: Bools) -> Iterator[Outcomes]:
+    """A pool's outcomes. Its generative member says only what each class would show.
+
+    A pool is slow to predict, so a number is tried at a few points, with a spline through the log odds.
+    """
+
+    def predict(table: Rows) -> Floats:
+        return np.concatenate(pool.map_scores(table, lambda s: s.probability.transpose(2, 0, 1), prior))
+
+    schema, member = pool.schema, pool.generative.schema
+    now = predict(rows)[..., pd.Index(pool.classes).get_indexer(pd.Index(member.classes))]
+    paired = np.arange(pool.n_draws) * mixture.n_draws // pool.n_draws
     columns = pd.Index(schema.features).get_indexer(pd.Index(member.features))
-    with quietly():
-        cells = member.translate(rows.x, schema.features, _texts(schema))
+    # One column may set every class apart, and then each needs about two points.
+    n_points = np.clip(2 * len(pool.classes) - 3, _FEWEST_POINTS, N_INTERVALS - 4)
+    points = np.linspace(2, N_INTERVALS - 3, n_points).round().astype(int)
+    cells, asked, found = _translated(rows.x, schema.features, schema, member), [], []
     for own, at, values, joint in outcomes(mixture, member.coding, cells, empty[:, columns]):
-        j, column = int(columns[own]), member.coding.columns[own]
+        kind = member.coding.columns[own]
+        tried = values if kind.has_levels else np.c_[values[:, points], values[:, N_INTERVALS:]]
+        asked.append((at.repeat(tried.shape[1]), np.full(tried.size, columns[own]), tried.ravel()))
         chances = shares(now[at, :, None] @ shares(joint[:, paired]))
-        asked = np.arange(values.shape[1])
-        asked = asked if column.has_levels else np.r_[_ASKED, asked[N_INTERVALS:]]
-        variants = rows.take(at.repeat(len(asked)))
-        alone = np.full(variants.x.shape, np.nan)
-        alone[:, j] = values[:, asked].ravel()
-        with quietly():  # the member may number the levels in its own way
-            variants.x[:, j] = schema.translate(alone, schema.features, _texts(member))[:, j]
-        after = probabilities(variants).reshape(len(at), len(asked), now.shape[1], -1)
-        if not column.has_levels:
-            between = _interpolated(after[:, : len(_ASKED)], column.bend(values[:, :N_INTERVALS]))
-            after = np.concatenate([between, after[:, len(_ASKED) :]], axis=1)
-        yield Outcomes(j, at, values, chances * after.transpose(0, 2, 3, 1))
+        found.append((int(columns[own]), at, values, chances, kind))
+    if not found:
+        return
+
+    # All the columns go at once, since each call has a fixed cost.
+    row, column, value = map(np.concatenate, zip(*asked, strict=True))
+    is_tried, variants = column[:, None] == np.arange(rows.n_features), rows.take(row)
+    alone = np.where(is_tried, value[:, None], np.nan)
+    variants.x[is_tried] = _translated(alone, schema.features, member, schema)[is_tried]
+    predicted = predict(variants)
+    for j, at, values, chances, kind in found:
+        after = predicted[column == j].reshape(len(at), -1, *predicted.shape[1:]).transpose(0, 2, 3, 1)
+        if not kind.has_levels:
+            each = zip(kind.bend(values[:, :N_INTERVALS]), after[..., :n_points], strict=True)
+            between = np.array([_interpolated(x, points, known) for x, known in each])
+            after = np.concatenate([between, after[..., n_points:]], axis=3)
+        yield Outcomes(j, at, values, after * chances)
 
 
-def _interpolated(probability: Floats, x: Floats) -> Floats:
-    """Probabilities (row, point, draw, class) at all of `x`, from those at `_ASKED`: linear in their logs."""
-    left = np.searchsorted(_ASKED[1:-1], np.arange(N_INTERVALS), side="right")
-    start, stop = x[:, _ASKED[left]], x[:, _ASKED[left + 1]]
-    along = ((x - start) / np.where(stop > start, stop - start, 1))[..., None, None]
-    return shares(probability[:, left] ** (1 - along) * probability[:, left + 1] ** along)
+def _interpolated(x: Floats, points: Ints, known: Floats) -> Floats:
+    """Probabilities (draw, class, x), from those at some of the points, which may coincide."""
+    knots, first = np.unique(x[points], return_index=True)
+    if len(knots) == 1:
+        return known[..., :1].repeat(len(x), axis=2)
+    logs = np.log(np.maximum(known[..., first], _NEVER))
+    spline = PchipInterpolator(knots, logs - logs.mean(axis=1, keepdims=True), axis=2)
+    return np.asarray(softmax(spline(x.clip(knots[0], knots[-1])), axis=1))
 
 
-def _texts(schema: Schema) -> dict[str, Any]:
-    return {name: column.text for name, column in schema.described.items() if column.text}
+def _translated(cells: Floats, names: list[str], old: Schema, new: Schema) -> Floats:
+    """Cells of the columns `names`, as another schema numbers their levels."""
+    with quietly():
+        return new.translate(cells, names, {name: c.text for name, c in old.described.items() if c.text})

@@ -115,6 +115,25 @@ def test_predict_writes_the_prediction_table(run, iris):
     assert found.index[3] == "P3"
 
 
+def test_predict_names_the_next_measurement(run, iris):
+    X = iris[0].iloc[[60, 120, 0]].reset_index(drop=True)
+    X.iloc[0, 2:], X.iloc[1, 1:] = np.nan, np.nan
+    X.to_csv("few.csv", index=False)
+    words = ["predict", "model.nc", "few.csv", "--next-measurement"]
+    costs = ["--loss", "versicolor:virginica=5", "--class-prior", "setosa=0.1,versicolor=0.2,virginica=0.7"]
+    same = {"loss": [[0, 1, 1], [1, 0, 5], [1, 1, 0]], "class_prior": [0.1, 0.2, 0.7]}
+    for options, arguments, column in (([], {}, "information"), (costs, same, "cost_saved")):
+        found = pd.read_csv(io.StringIO(run(*words, *options).out))
+        worth = lz.load("model.nc").next_measurement(X, **arguments).mean
+        assert found["next_measurement"].fillna("").tolist() == [*worth[:2].idxmax(axis=1), ""]
+        np.testing.assert_allclose(found[column], worth.max(axis=1))
+
+    lz.LogisticClassifier(inference="em").fit(*iris).save("model.nc")
+    assert "needs a model of the features" in run(*words, expected=1).err
+    Path("parts").mkdir()
+    assert "in memory" in run("predict", "model.nc", "parts", "--dask", words[-1], expected=1).err
+
+
 def test_the_readers_options_reach_it(run, iris):
     X = iris[0].iloc[::10, ::-1].assign(note="é")
     Path("odd.txt").write_text("Survey\n" + X.to_csv(sep="|", decimal=",", index=False), encoding="cp850")

@@ -69,6 +69,7 @@ EVERY_PLOT = {
     "projection": lambda c, X, y, **more: plots.projection(c, X, y, 0, **more),
     "loadings": lambda c, X, y, **more: plots.loadings(c, 0, **more),
     "probability_intervals": lambda c, X, y, **more: plots.probability_intervals(c, X, max_rows=5, **more),
+    "next_measurement": lambda c, X, y, **more: plots.next_measurement(c.next_measurement(X[:1]), **more),
     "confusion_matrix": lambda c, X, y, **more: plots.confusion_matrix(y, c.predict_proba(X), **more),
     "posterior_predictive": lambda c, X, y, **more: plots.posterior_predictive(c, X, y, 0, **more),
     "prior_predictive": lambda c, X, y, **more: plots.prior_predictive(c, X, y, 0, **more),
@@ -83,6 +84,21 @@ def test_a_plot_uses_the_given_axes_and_keeps_names_literal(name, eleven_classes
     assert any(FORMULA in text for text in texts(figure))
     assert axes.has_data() and not other.has_data()
     assert plt.get_fignums() == [figure.number]
+
+
+def test_the_next_measurement_shows_one_cases_empty_cells_best_first(latent):
+    X = pd.DataFrame({"noise": [np.nan, 0], "a": [np.nan, 1000], "b": [0.0, 0]}, ["Ann", "Bo"])
+    worth = latent.next_measurement(X, [[0, 1], [3, 0]], 0.8)
+    axes = plots.next_measurement(worth, "Ann").axes[0]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["a", "noise"]
+    assert axes.get_xlabel() == "Fall in expected cost, 80% interval"
+    mean, lower, upper = (part.loc["Ann", ["a", "noise"]] for part in worth)
+    assert_allclose(artists(axes, PathCollection)[0].get_offsets()[:, 0], mean)
+    assert_allclose(np.array(artists(axes, LineCollection)[0].get_segments())[..., 0], np.c_[lower, upper])
+    assert "No measurement would help" in texts(plots.next_measurement(worth, "Bo"))
+    for arguments, cause in (([worth], "one of 'Ann', 'Bo'"), ([worth.mean], "Estimate")):
+        with pytest.raises(lz.InputError, match=cause):
+            plots.next_measurement(*arguments)
 
 
 def test_eleven_classes_differ_in_both_colour_and_marker(eleven_classes):
