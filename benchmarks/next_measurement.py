@@ -11,6 +11,7 @@ the best three on the training rows, by forward selection and then exchanges. Th
 """
 
 import argparse
+import copy
 import time
 import warnings
 from functools import cache
@@ -25,7 +26,7 @@ from benchmarks.scaling import SIZES, factor_table, in_new_processes, mixed_tabl
 from latentzoo.catalogue import make_model
 
 TABLES = {"wine": "", "vehicle": "", "heart_cleveland": "mixed"}
-N_CELLS, N_RANDOM = 3, 10
+N_CELLS, N_RANDOM = 3, 5
 TIMED = [("gaussian", False), ("hm", False), ("lcm", False), ("lcm", True), ("auto", False), ("auto", True)]
 
 
@@ -44,7 +45,8 @@ def in_turn(model: Any, X: pd.DataFrame) -> np.ndarray:
 
 
 def best_fixed(model: Any, X: pd.DataFrame, y: pd.Series) -> np.ndarray:
-    columns = np.arange(X.shape[1])
+    columns, model = np.arange(X.shape[1]), copy.copy(model)
+    model.fit_ = model.fit_.thin(16)  # a hundred sets or more are scored
     score = cache(lambda chosen: log_loss(model, X, y, np.isin(columns, list(chosen))))
 
     def with_one_more(chosen: frozenset[int]) -> frozenset[int]:

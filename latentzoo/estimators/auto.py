@@ -132,7 +132,7 @@ class AutoClassifier(Classifier):
     def next_measurement(
         self, X: Any, loss: Any = None, ci_prob: float = 0.9, *, class_prior: Any = None
     ) -> Estimate:
-        """As in `GenerativeClassifier`, for the pool's own probabilities under 32 of its draws.
+        """As in `GenerativeClassifier`, for the pool's own probabilities under 24 of its draws.
 
         The heaviest generative member says which values each class would show. An empty cell in a column
         that this member does not see, such as the site, gets NaN.

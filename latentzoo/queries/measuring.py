@@ -56,7 +56,9 @@ def next_measurement(
         if isinstance(fit, PoolFit):
             found = _pooled(fit, class_prior, mixture, rows.take(at), empty[at])
         else:
-            found = outcomes(mixture, schema.coding, given.values[at], empty[at])
+            mean, sd = schema.moments  # held as `rows_of` holds them, lest their squares overflow
+            cells = given.values[at].clip(mean - schema.farthest * sd, mean + schema.farthest * sd)
+            found = outcomes(mixture, schema.coding, cells, empty[at])
         for each in found:
             checkpoint()
             block[:, each.rows, each.column] = summarise(worth(each.joint, costs).T, levels)

@@ -172,8 +172,8 @@ def test_cells_that_need_no_measuring():
     classifier = clone(MIXED["gaussian"]).set_params(inference="em").fit(X, y)
     X = X.head(20)
     assert (classifier.next_measurement(X).mean == 0).all(axis=None)
-    X = X.assign(constant=np.nan, colour=["mauve", None, *X["colour"][2:]], height=1e6, income=np.nan)
-    found = classifier.next_measurement(X.assign(height=np.where(X.index == 5, 1e6, 170)))
+    X = X.assign(constant=np.nan, colour=["mauve", None, *X["colour"][2:]], income=np.nan)
+    found = classifier.next_measurement(X.assign(height=np.where(X.index == 5, 1e200, 170)))
     assert "constant" not in found.mean and np.isfinite(found.mean).all(axis=None)
     assert found.mean["colour"][0] == 0 < found.mean["colour"][1]
     assert found.lower.isna().all(axis=None)  # a point estimate
