@@ -1,6 +1,6 @@
 """Whether `next_measurement` chooses well, and what it costs.
 
-    python -m benchmarks.next_measurement choices DATA [--models gaussian auto] [--folds 0 1]
+    python -m benchmarks.next_measurement choices DATA [--models gaussian auto] [--sets wine] [--folds 0 1]
     python -m benchmarks.next_measurement speed
 
 DATA holds wine.csv, vehicle.csv and mixed/heart_cleveland.csv. Each held-out row starts empty and is shown
@@ -91,6 +91,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["choices", "speed"])
     parser.add_argument("data", nargs="?", type=Path, default=Path())
     parser.add_argument("--models", nargs="+", default=["gaussian", "auto"])
+    parser.add_argument("--sets", nargs="+", choices=list(TABLES), default=list(TABLES))
     parser.add_argument("--folds", nargs="+", type=int)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -99,7 +100,7 @@ if __name__ == "__main__":
             print(line, flush=True)
     else:
         for name in given.models:
-            for table, folder in TABLES.items():
-                splits = load_set(given.data / folder, table).splits(given.folds)
+            for table in given.sets:
+                splits = load_set(given.data / TABLES[table], table).splits(given.folds)
                 means = pd.DataFrame([choices(name, split) for split in splits]).mean()
                 print(f"{name} on {table}:", ", ".join(f"{k} {v:.3f}" for k, v in means.items()), flush=True)
