@@ -39,3 +39,20 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_page(path: str | os.PathLike[str], what: str) -> Path:
+    """As `check_writable`, for an HTML file."""
+    target = check_writable(path)
+    if target.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"{what} is HTML, so it cannot be written as {target.name}. End the name in .html.")
+    return target
+
+
+def write_page(target: Path, page: str) -> None:
+    """Write it whole, or not at all."""
+    try:
+        with atomic_path(target) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="replace", newline="\n")
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error

@@ -82,7 +82,7 @@ def predict(
     id: shared.Id = None,
     ignore: shared.Ignore = None,
     out: shared.SavedTable = None,
-    ci_prob: Annotated[float, option("P", "The probability inside each interval.")] = 0.9,
+    ci_prob: shared.CiProb = 0.9,
     class_prior: Annotated[
         list[str] | None,
         option("CLASS=SHARE", "The class shares among these rows, as in a=0.9,b=0.1; or uniform."),
@@ -202,6 +202,7 @@ def report(
     baseline: Annotated[
         list[str] | None, option("NAME", "A model to compare with, or none; by default logistic.")
     ] = None,
+    ci_prob: shared.CiProb = 0.9,
     cv: shared.Folds = None,
     groups: shared.Groups = None,
     weights: shared.Weights = None,
@@ -217,8 +218,24 @@ def report(
     """Fit a classifier, and write an HTML report on it."""
     from latentzoo.cli.reporting import Questions, run
 
-    questions = Questions(new, positive, threshold, loss or [], by or [], test, baseline or [], cv)
+    questions = Questions(new, positive, threshold, loss or [], by or [], test, baseline or [], cv, ci_prob)
     run(Source.of(locals()), model, Recipe(inference, settings or [], seed, jobs), out, questions)
+
+
+@app.command()
+def calculator(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file saved by fit or Python's save.")],
+    out: Annotated[Path, option("FILE", "The HTML file to write.")] = Path("calculator.html"),
+    title: Annotated[str | None, option("TEXT", "The page's heading.")] = None,
+    ci_prob: shared.CiProb = 0.9,
+) -> None:
+    """Write a saved model as one HTML file that predicts offline, without Python."""
+    import latentzoo
+    from latentzoo.cli.console import show
+    from latentzoo.cli.sources import check_out
+
+    target = check_out(out, model, holds="an HTML page")
+    show(latentzoo.calculator(latentzoo.load(model.expanduser()), target, title=title, ci_prob=ci_prob))
 
 
 @app.command()

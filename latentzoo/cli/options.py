@@ -71,6 +71,7 @@ Settings = Annotated[
     list[str] | None,
     option("NAME=VALUE", "Any argument of the model, such as n_factors=4. Repeat it for more.", "--set"),
 ]
+CiProb = Annotated[float, option("P", "The probability inside each interval.")]
 Seed = Annotated[int, Option(metavar="N", min=0, help="One seed gives one result.")]
 Jobs = Annotated[int, option("N", "The number of threads; -1 for all cores.")]
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Cross-validate with this many folds.")]

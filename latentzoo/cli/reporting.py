@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 import latentzoo
+from latentzoo.arguments import check_fraction
 from latentzoo.cli.building import build_model
 from latentzoo.cli.choosing import POOL, default_model, model_for_formula
 from latentzoo.cli.console import say, show
@@ -33,10 +34,12 @@ class Questions:
     test: str | None
     baseline: list[str]
     cv: int | None
+    ci_prob: float
 
 
 def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Questions) -> None:
     """Fit, write the report, and print where it is."""
+    check_fraction("--ci-prob", asked.ci_prob)
     name = name or model_for_formula(source)
     build_model(name or POOL, recipe)  # bad settings are refused before the data is read
     source = for_models(source, [name or POOL])
@@ -65,7 +68,7 @@ def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Ques
     model.fit(X, y, **design)
     rows = None if asked.new is None else new_rows(replace(source, data=asked.new, ignore=None), model)
     say("Writing the report.")
-    common: dict[str, Any] = {"random_state": recipe.seed, "n_jobs": recipe.jobs}
+    common: dict[str, Any] = {"random_state": recipe.seed, "n_jobs": recipe.jobs, "ci_prob": asked.ci_prob}
     latentzoo.report(model, X, y, out, new=rows, cv=asked.cv, **design, **common, **request)
     show(out)
 

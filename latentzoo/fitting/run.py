@@ -274,9 +274,14 @@ class ModelFit(Setup, Fit):
             return replace(posterior, draws=model.align(posterior.draws))
         return posterior
 
-    def mixture(self, most: int | None = None, *, aligned: bool = False) -> Mixture:
+    @property
+    def by_component(self) -> Posterior:
+        """A generative model's `aligned` draws, in which each component of its mixture stays one thing."""
+        return replace(self.posterior, draws=self.model.align_components(self.aligned.draws))
+
+    def mixture(self, most: int | None = None, *, posterior: Posterior | None = None) -> Mixture:
         """A generative model's draws, or at most so many, in the predictive form."""
-        posterior = self.aligned if aligned else self.posterior
+        posterior = posterior or self.posterior
         mixture: Mixture = self.model.mixture(posterior.draws if most is None else posterior.thinned(most))
         return mixture
 

@@ -304,7 +304,7 @@ class RegressionModel(RegressionFitting):
         shape = (len(draws["intercept"]), len(self.contrasts))
         coef = np.empty((*shape, sum(table.shape[1] for table in tables)))
         np.concatenate([coef.mT[:, :0], *tables], axis=1, out=coef.mT)
-        spread = self._new_sites(draws)
+        spread = self.new_sites(draws)
         site = None if spread is None else list(self.levels).index("site")
 
         def probability(rows: Rows, x: Floats, some: slice = slice(None)) -> Floats:
@@ -337,7 +337,7 @@ class RegressionModel(RegressionFitting):
 
         return predict
 
-    def _new_sites(self, draws: Parameters) -> Floats | None:
+    def new_sites(self, draws: Parameters) -> Floats | None:
         """Equally likely effects (point, class, 1) of a new site, if it has none of its own.
 
         Each draw of a posterior has one, but at the mode that is 0, which would leave out the sites' spread.

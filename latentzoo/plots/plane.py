@@ -169,7 +169,10 @@ def components(
     check_fraction("mass", mass)
     schema = fit.schema
     plane = _Plane.of(schema, X, y, features, gaussian=True)
-    mixture, along = fit.mixture(50, aligned=True), np.searchsorted(schema.coding.source, plane.pair).tolist()
+    mixture, along = (
+        fit.mixture(50, posterior=fit.by_component),
+        np.searchsorted(schema.coding.source, plane.pair).tolist(),
+    )
     powers = [schema.coding.columns[j].power for j in plane.pair]
     location, scale = schema.location[along], schema.scale[along]
     centres = location + scale * mixture.components.mean[..., along]

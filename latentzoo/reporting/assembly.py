@@ -14,7 +14,7 @@ import numpy as np
 
 from latentzoo.arguments import check_count, check_fraction, check_n_jobs, read_seed
 from latentzoo.arrays import Seed
-from latentzoo.atomic import atomic_path, check_writable
+from latentzoo.atomic import check_page, write_page
 from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import read_for
 from latentzoo.fitting.fit import Fit
@@ -120,11 +120,7 @@ def report(
     Returns:
         The path of the file.
     """
-    target = check_writable(path)
-    if target.suffix.lower() not in (".html", ".htm", ""):
-        raise InputError(
-            f"A report is HTML, so it cannot be written as {target.name}. End the name in .html."
-        )
+    target = check_page(path, "A report")
     check_fraction("ci_prob", ci_prob)
     check_n_jobs(n_jobs)
     seed = _read_seed(random_state)
@@ -167,12 +163,7 @@ def report(
         ("record", "Seed and versions", record.describe),
     ]
     sections = _write(plan, study, progressbar)
-    page = _render(study, title, [section for section in sections if section.content.blocks])
-    try:
-        with atomic_path(target) as scratch:
-            scratch.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+    write_page(target, _render(study, title, [section for section in sections if section.content.blocks]))
     return target
 
 

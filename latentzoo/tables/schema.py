@@ -38,6 +38,7 @@ class Schema:
         kept: Positions of the columns that the model uses.
         coding: How their cells become the model's rows.
         moments: The mean and the standard deviation of their cells.
+        ranges: Their least and greatest cell. A file of format 1 or 2 has none.
         left_out: Why each of the other columns is not used.
         rebuild: (1 + kept, left out): gives those columns from (1, cells); NaN for text.
         rebuilt: Their kinds and levels.
@@ -56,6 +57,7 @@ class Schema:
     kept: Ints
     coding: Coding
     moments: Floats
+    ranges: Floats | None = None
     left_out: dict[str, str]
     rebuild: Floats
     rebuilt: dict[str, Column] = field(default_factory=dict)

@@ -104,6 +104,7 @@ class Screened(NamedTuple):
     moments: Floats
     rebuild: Floats
     left_out: dict[str, str]
+    ranges: Floats
 
 
 def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats, screen: bool) -> Screened:
@@ -161,7 +162,8 @@ def choose_columns(cells: Cells, sums: ColumnSums, origin: Floats, unit: Floats,
         centre = origin + unit * sums.products[0, 1:] / sums.products[0, 0]
         own[0] = centre[j] - centre[kept] @ own[1:]
     moments = np.array([location[kept], scale[kept]])
-    return Screened(np.array(kept), moments, rebuild, {names[j]: reasons[j] for j in absent})
+    ranges = (origin + unit * np.array([sums.low, sums.high]))[:, kept]
+    return Screened(np.array(kept), moments, rebuild, {names[j]: reasons[j] for j in absent}, ranges)
 
 
 def _why_left_out(name: str, content: Content, is_text: bool) -> str:

@@ -97,6 +97,7 @@ def learn_schema(
         kept=kept,
         coding=coding,
         moments=screened.moments,
+        ranges=screened.ranges,
         rebuild=screened.rebuild,
         rebuilt=columns,
         left_out=screened.left_out,

@@ -23,27 +23,28 @@ def numbers(cell):
     return [float(number) for number in re.findall(r"-?[\d.]+", cell.replace("\N{MINUS SIGN}", "-"))]
 
 
+def chromium(folder, *arguments):
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking hide-scrollbars"
+    flags += " disable-component-update disable-sync allow-file-access-from-files"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += " no-sandbox"  # Chromium will not start as root without it
+    command = [shutil.which("chromium"), f"--user-data-dir={folder / 'profile'}"]
+    command += [*(f"--{flag}" for flag in flags.split()), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
+
+
 def check_in_a_browser(page, folder):
     """Every picture shows, nothing overflows a phone or a desktop, and what is folded is still printed."""
 
-    def chromium(*arguments):
-        flags = "headless disable-gpu disable-quic no-first-run disable-background-networking hide-scrollbars"
-        flags += " disable-component-update disable-sync allow-file-access-from-files"
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            flags += " no-sandbox"  # Chromium will not start as root without it
-        command = [shutil.which("chromium"), f"--user-data-dir={folder / 'profile'}"]
-        command += [*(f"--{flag}" for flag in flags.split()), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
-
     def printed_pages(source):
         (folder / "print.html").write_text(source, encoding="utf-8")
-        chromium(f"--print-to-pdf={folder / 'report.pdf'}", (folder / "print.html").as_uri())
+        chromium(folder, f"--print-to-pdf={folder / 'report.pdf'}", (folder / "print.html").as_uri())
         return len(re.findall(rb"/Type /Page\b", (folder / "report.pdf").read_bytes()))
 
     shutil.copy(page.path, folder)
     for width in (360, 1280):
         (folder / "frame.html").write_text(MEASURE.format(width=width))
-        document = chromium("--dump-dom", (folder / "frame.html").as_uri())
+        document = chromium(folder, "--dump-dom", (folder / "frame.html").as_uri())
         assert f"<title>overflow 0, pictures {page.source.count('<img')}, folds true</title>" in document
     assert (
         3

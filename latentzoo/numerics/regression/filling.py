@@ -54,7 +54,7 @@ class Filling:
 
         Every row takes the same random numbers, so its answer does not depend on its batch.
         """
-        half = [each - self.fill(np.where(gaps, np.nan, each)) for each in self._donors]
+        half = [each - self.fill(np.where(gaps, np.nan, each)) for each in self.donors]
         return np.concatenate([half, np.negative(half)])
 
     def remoteness(self, x: Floats) -> Floats:
@@ -75,7 +75,8 @@ class Filling:
         return each.reshape(len(self.noise), self.loadings.shape[1] ** 2)
 
     @cached_property
-    def _donors(self) -> Floats:
+    def donors(self) -> Floats:
+        """A few rows from this Gaussian, the same each time."""
         rng, sizes = np.random.default_rng(0), self.loadings.shape
         own, shared = (rng.standard_normal((_PAIRS, size)) for size in sizes)
         own, shared = (each / np.sqrt((each**2).mean(axis=0)) for each in (own, shared))

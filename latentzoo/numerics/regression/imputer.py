@@ -37,10 +37,11 @@ class Choice:
 
     def chances(self, mean: Floats) -> Floats:
         """The mixture of the levels that has this mean, without any negative weight."""
-        return np.asarray(np.maximum(mean @ self._inverse[:-1] + self._inverse[-1], _LEAST_CHANCE))
+        return np.asarray(np.maximum(mean @ self.inverse[:-1] + self.inverse[-1], _LEAST_CHANCE))
 
     @cached_property
-    def _inverse(self) -> Floats:
+    def inverse(self) -> Floats:
+        """From a mean, with a 1 after it, to the levels' chances."""
         return np.linalg.pinv(np.c_[self.points, np.ones(len(self.points))])
 
 
@@ -145,7 +146,8 @@ class Imputer:
         columns, n_versions = np.r_[codes, np.flatnonzero(~seen & ~self._is_code)], len(self.strata)
         away = np.where(seen, x - self.mean, 0)
         by_all = _Conditional(self._precision, self.mean, away, columns, n_versions)
-        strata = self.strata.take(np.arange(len(choices) + len(columns) - len(codes)), axis=1, mode="wrap")
+        turns = np.arange(len(choices) + len(columns) - len(codes))
+        strata = self.strata.take(turns, axis=1, mode="wrap")
         by_codes = _Conditional(self._code_precision, self.mean, away, codes, n_versions)
         for choice, stratum in zip(choices, strata.T, strict=False):
             (_, fit), (mean, earlier_fit) = by_all.weigh(choice.points), by_codes.weigh(choice.points)
@@ -154,7 +156,12 @@ class Imputer:
             level = (ladder < ladder[..., -1:] * (stratum[:, None, None] + 0.5) / n_versions).sum(axis=2)
             by_all.settle(choice.points[level])
             by_codes.settle(choice.points[level])
-        return columns, by_all.finish(_normal_points(n_versions)[strata[:, len(choices) :]])
+        return columns, by_all.finish(self.normals.take(turns[len(choices) :], axis=1, mode="wrap"))
+
+    @cached_property
+    def normals(self) -> Floats:
+        """The standard normal value that stands for each of the `strata`."""
+        return np.asarray(_normal_points(len(self.strata))[self.strata])
 
     @cached_property
     def _precision(self) -> Floats:

@@ -24,7 +24,9 @@ class Features:
     def __init__(self, schema: Schema) -> None:
         self.coding = coding = schema.coding
         self.names, self._shift, self._unit = list(schema.axes), schema.location.copy(), schema.scale.copy()
-        self.numbers = np.flatnonzero([coding.forms[j] in _NUMBERS for j in coding.source])
+        self.numbers = np.flatnonzero(
+            [coding.forms[j] in _NUMBERS and coding.columns[j].only is None for j in coding.source]
+        )
         for at in self.numbers:
             if power := coding.columns[coding.source[at]].power:
                 self.names[at], value, slope = power.formula(self.names[at])

@@ -1,7 +1,5 @@
 """The summary of the Gaussian classifier and of the mixtures."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from latentzoo.fitting.run import ModelFit
@@ -16,8 +14,7 @@ def listing_of(fit: ModelFit, ci_prob: float) -> Listing:
     """The shares, and then each cluster's features. A covariance that all of them share is given once."""
     model, features, classes = fit.model, Features(fit.schema), fit.classes.tolist()
     width = model.n_features if model.covariance_type == "diag" else model.n_features**2 // 2
-    aligned = replace(fit.posterior, draws=model.align_components(fit.aligned.draws))
-    listing = Listing(aligned, ci_prob, model.n_scales * width)
+    listing = Listing(fit.by_component, ci_prob, model.n_scales * width)
     mixture = model.mixture(listing.draws)
     class_shares = (mixture.split @ mixture.mass[..., None])[..., 0]
     listing.add("share", class_shares, label=classes)
