@@ -19,12 +19,6 @@ from latentzoo.tables.schema import Schema
 
 _FOLDS = 10  # a fit to fewer rows finds a new one more remote, which would cost a small table its power
 _DRAWS, _PASSES = 8, 10
-_CHAINS = {
-    "chains": 4,
-    "draws": 2,
-    "tune": 6,
-    "thin": 2,
-}  # a pooled covariance takes a dozen sweeps to forget
 _PATTERNS = 12  # of hidden cells in each fold, since each is prepared on its own
 
 
@@ -64,8 +58,8 @@ def _refitted(setup: Setup, posterior: Posterior, train: Rows, rng: np.random.Ge
     # The engines know only the default priors. Without those, or without an answer, the fit stays as it is.
     if posterior.prior_is_known and not posterior.replaced:
         with suppress(SingularFitError), np.errstate(divide="ignore", invalid="ignore"):
-            if start.size > 1:
-                start = sample_gibbs(model, train, rng, start, **_CHAINS)
+            if start.size > 1:  # a pooled covariance of many columns takes a dozen sweeps to forget
+                start = sample_gibbs(model, train, rng, start, chains=4, draws=_DRAWS // 4, tune=6, thin=2)
             else:  # the first objective is not finite if a component was pruned
                 point = start.at(0)
                 start = fit_em(model, train, rng, n_init=1, max_iter=_PASSES, tol=1e-3, start=lambda _: point)
