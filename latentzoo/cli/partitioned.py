@@ -24,9 +24,8 @@ from latentzoo.cli.sources import (
 )
 from latentzoo.errors import InputError
 from latentzoo.files.labels import ordered_type, relabelled, retyped, spelt_labels
-from latentzoo.files.parquet import bytes_needed, dataset, folder_parts
+from latentzoo.files.parquet import bytes_needed, dataset, folder_parts, read_in_partitions
 from latentzoo.memory import available_bytes
-from latentzoo.tables.distributed import import_dask
 from latentzoo.tables.lazy import needed_columns
 from latentzoo.tables.order import declared_order
 
@@ -51,11 +50,9 @@ def open_folder(source: Source) -> Iterator[Any]:
     if source.format:
         option = next(iter(source.format)).replace("_", "-")
         raise InputError(f"--{option} does not apply to a Parquet folder.")
-    dask, folder = import_dask(), Path(source.data).expanduser().resolve()
-    parts = [str(part) for part in folder_parts(folder)]
     with _client(source.scheduler):
         try:
-            table = dask.dataframe.read_parquet(parts)
+            table = read_in_partitions(Path(source.data).expanduser().resolve())
             say(f"Reading {source.data} with Dask, in {table.npartitions:,} partitions.")
             yield table
         except pa.ArrowException as error:

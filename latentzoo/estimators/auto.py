@@ -127,7 +127,7 @@ class AutoClassifier(Classifier):
 
     def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Imputed:
         """The missing cells, by the heaviest generative member."""
-        return generating.impute(self._fit.generative, self._fit.feature_table(X).cells, y, ci_prob)
+        return generating.impute(self._fit.generative, self._fit.feature_table(X).written, y, ci_prob)
 
     def next_measurement(
         self, X: Any, loss: Any = None, ci_prob: float = 0.9, *, class_prior: Any = None

@@ -25,6 +25,7 @@ from latentzoo.fitting.specs.own import OwnSpec
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.metrics.gathering import gathered
 from latentzoo.predictive import tabulation
+from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.queries import effects, explaining, predictions
 from latentzoo.queries.estimate import Estimate
 from latentzoo.queries.summaries.dispatch import summary
@@ -118,7 +119,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         class_prior: Any = None,
         loss: Any = None,
         average: str = "probability",
-        novel_below: float = 0.01,
+        novel_below: float = NOVEL_BELOW,
         intervals: str = "label",
     ) -> Any:
         """One row of results for each row of `X`, on its index.
@@ -266,11 +267,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @available_if(_takes_gaps)
     def typicality(self, X: Any) -> Floats:
-        """For each row, the chance that an ordinary row lies at least as far out.
+        """For each row, the share of held-out training rows that lie at least as far out.
 
         It is uniform between 0 and 1 for rows like those in training, and near 0 for one unlike any class.
-        A generative model judges by its density, a regression by the Mahalanobis distance, localized LDA by
-        the nearest training rows, and a pool by its heaviest generative member.
+        A generative model judges by the distance from its components, a regression by the Mahalanobis
+        distance, localized LDA by the nearest training rows, and a pool by its heaviest generative member.
         """
         return self._fit.typicality_of(X)
 

@@ -64,7 +64,7 @@ def calculator(
 
     def render(n_draws: int, carried: dict[str, Any]) -> str:
         return template.render(
-            title=f"Calculator for {fit.schema.target}" if title is None else title,
+            title=f"Predicting {fit.schema.target}" if title is None else title,
             target=fit.schema.target,
             source=f"{fit.spec.title}, fitted to {counted(fit.schema.n_rows, 'row')}.",
             interval=f"{100 * ci_prob:g}% interval" if n_draws > 1 else None,

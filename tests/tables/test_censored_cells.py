@@ -8,7 +8,6 @@ from scipy.special import expit
 from sklearn.base import clone
 
 import latentzoo as lz
-from latentzoo.queries import generating
 from tests.tables.test_cells_are_kept import every_model, risk
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice", "ignore:Not converged")
@@ -75,11 +74,10 @@ def test_a_limit_on_a_scale_rules_out_the_other_levels():
     assert found.mean["v"][0] == 3 and found.probabilities["v"].iloc[0, :2].sum() < 1e-12
 
 
-def test_a_pool_s_member_can_be_told_the_limits():
+def test_a_pool_heeds_the_limits_too():
     X, y, _ = assay(200)
-    fit = lz.AutoClassifier(["gaussian"], cv=2, **POINT).fit(X, y).fit_
-    table = fit.feature_table(pd.DataFrame({"v": [">200", ">40", 20], "noise": 0.0}))
-    found = generating.impute(fit.generative, table.written, None, 0.9).lower["v"]
+    pool = lz.AutoClassifier(["gaussian"], cv=2, **POINT).fit(X, y)
+    found = pool.impute(pd.DataFrame({"v": [">200", ">40", 20], "noise": 0.0})).lower["v"]
     assert (found[:2] > [200, 40]).all() and found[2] == 20
 
 

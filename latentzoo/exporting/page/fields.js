@@ -28,7 +28,7 @@ function read(field, typed) {
   }
   if (field.codes.includes(cell)) return { note: `${text} stood for a missing value, and is taken as one.`, kind: "warning" };
   const entry = limitOf(field, cell) ?? measurement(field, cell);
-  const isOutside = low !== null && (cell < brief(low) && cell < low || cell > brief(high) && cell > high);
+  const isOutside = low !== null && (cell < Math.min(low, brief(low)) || cell > Math.max(high, brief(high)));
   return isOutside ? { entry, note: `Outside the training range, ${note}.`, kind: "warning" } : { entry, note };
 }
 

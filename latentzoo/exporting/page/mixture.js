@@ -84,7 +84,7 @@ function factored({ lower, upper }, exact, bounded) {
   };
   return (s, c, found) => {
     const own = s * nComponents + c;
-    found.fill(0), mean.fill(0), covariance.fill(0);
+    for (const array of [found, mean, covariance]) array.fill(0);
     for (let a = 0; a < q; a++) covariance[a * q + a] = factorVariance[own * q + a];
     for (let at = 0; at < order.length; at++) {
       const j = order[at], first = ((s * nLoadings + (c % nLoadings)) * nAxes + j) * q;
@@ -109,13 +109,16 @@ function factored({ lower, upper }, exact, bounded) {
         found[1] += shift * shift;
       } else {
         boundedMoments(shift, (upper[j] - origin) * unit, moments);
-        (found[0] += moments[0]), (shift = moments[1]), (shrink = moments[2]);
+        found[0] += moments[0];
+        shift = moments[1];
+        shrink = moments[2];
       }
       const precision = shrink / (ownNoise + ownSpread * (1 - shrink));
       const linear = shift * unit * (1 + precision * ownSpread) + precision * ownCentre;
       if (at >= exact.length && !again) {
         terms[3 * j] = moments[0] - termMass(ownCentre, ownSpread, linear, precision);
-        (terms[3 * j + 1] = linear), (terms[3 * j + 2] = precision);
+        terms[3 * j + 1] = linear;
+        terms[3 * j + 2] = precision;
       }
       const change = precision - oldPrecision, damping = 1 / (1 + change * spread);
       const pull = (linear - oldLinear - change * centre) * damping;
@@ -137,7 +140,9 @@ function boundedMoments(from, to, moments) {
   let slope = -atHigh, bend = atHigh * high;
   if (low > -Infinity) {
     const atLow = Math.exp((peak * peak - low * low) / 2);
-    (mass -= atLow * millsRatio(-low)), (slope += atLow), (bend -= atLow * low);
+    mass -= atLow * millsRatio(-low);
+    slope += atLow;
+    bend -= atLow * low;
   }
   mass = Math.max(mass, 1e-300);
   moments[0] = Math.log(mass) - (peak * peak) / 2 - HALF_LOG_TWO_PI;

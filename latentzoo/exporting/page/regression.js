@@ -3,25 +3,13 @@
 const width = model.isOrdinal ? 1 : nClasses - 1;
 
 function predict(row) {
-  const probability = byClass(), completions = complete(row), chances = new Float64Array(nClasses);
-  const site = model.fields.find(field => field.isSite), effect = new Float64Array(width), { slope } = draws;
+  const probability = byClass(), site = model.fields.find(field => field.isSite);
   const shifts = model.newSites && row.levels[site.table] < 0 ? model.newSites : [new Array(width).fill(0)];
-  for (const completion of completions) {
-    const terms = Float64Array.from(model.terms ? termsOf(completion) : completion.x);
+  for (const completion of complete(row)) {
+    const effects = effectsOf(Float64Array.from(model.terms ? termsOf(completion) : completion.x));
     // A level that is still missing takes the last of its part's effects.
-    const parts = model.nLevels.map((size, at) => [draws[`part${at}`], size, (completion.levels[at] + size) % size]);
-    for (let s = 0; s < model.nDraws; s++) {
-      for (let k = 0; k < width; k++) {
-        let total = 0;
-        for (let j = 0; j < terms.length; j++) total += terms[j] * slope[(s * terms.length + j) * width + k];
-        for (const part of parts) total += part[0][(s * part[1] + part[2]) * width + k];
-        effect[k] = total;
-      }
-      for (const shift of shifts) {
-        link(s * (nClasses - 1), effect, shift, chances);
-        for (let k = 0; k < nClasses; k++) probability[k][s] += chances[k];
-      }
-    }
+    model.nLevels.forEach((size, at) => addLevel(effects, draws[`part${at}`], size, (completion.levels[at] + size) % size));
+    for (const shift of shifts) addChances(probability, effects, Float64Array.from(shift));
   }
   rescale(probability, model.shift);
   // With nothing known, the mean is the classes' shares.
@@ -31,15 +19,37 @@ function predict(row) {
   return probability;
 }
 
-function link(first, effect, shift, chances) {
-  if (!model.isOrdinal) {
-    chances[0] = 0;
-    for (let k = 0; k < width; k++) chances[k + 1] = draws.base[first + k] + effect[k] + shift[k];
-    return softmax(chances);
+// What the terms add to each draw's log odds.
+function effectsOf(terms) {
+  const effects = new Float64Array(model.nDraws * width), { slope } = draws;
+  for (let first = 0, at = 0; first < effects.length; first += width) {
+    for (let j = 0; j < terms.length; j++) {
+      for (let k = 0; k < width; k++) effects[first + k] += terms[j] * slope[at++];
+    }
   }
-  for (let k = 0, below = 0; k < nClasses; below += chances[k++]) {
-    const upTo = k < nClasses - 1 ? 1 / (1 + Math.exp(effect[0] + shift[0] - draws.base[first + k])) : 1;
-    chances[k] = Math.max(upTo - below, 0);
+  return effects;
+}
+
+function addLevel(effects, part, size, level) {
+  for (let s = 0; s < model.nDraws; s++) {
+    for (let k = 0; k < width; k++) effects[s * width + k] += part[(s * size + level) * width + k];
+  }
+}
+
+function addChances(probability, effects, shift) {
+  const chances = new Float64Array(nClasses), { base } = draws, last = nClasses - 1;
+  for (let s = 0; s < model.nDraws; s++) {
+    if (model.isOrdinal) {
+      for (let k = 0, below = 0; k <= last; below += chances[k++]) {
+        const upTo = k < last ? 1 / (1 + Math.exp(effects[s] + shift[0] - base[s * last + k])) : 1;
+        chances[k] = Math.max(upTo - below, 0);
+      }
+    } else {
+      chances[0] = 0;
+      for (let k = 0; k < last; k++) chances[k + 1] = base[s * last + k] + effects[s * last + k] + shift[k];
+      softmax(chances);
+    }
+    for (let k = 0; k <= last; k++) probability[k][s] += chances[k];
   }
 }
 
