@@ -26,7 +26,8 @@ CARRIED = MIXED_GENERATIVE | {
     "logistic": MIXED["logistic"],
     "logistic with kinds": lz.LogisticClassifier(kinds={"income": "skewed", "lead": "floored"}, **SHORT),
     "logistic formula": lz.LogisticClassifier(
-        formula="cr(height, df=4) + log(income) * smoker + colour + stage + I(rating**2) + dose + I(lead > 1)",
+        formula="cr(height, df=4) + log(income) * smoker + colour + stage "
+        "+ I(rating**2) + dose + I(lead > 1)",
         **SHORT,
     ),
     "student hm": lz.HierarchicalMixtureClassifier(2, df=4, **SHORT),

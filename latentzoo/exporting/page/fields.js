@@ -11,25 +11,35 @@ function read(field, typed) {
     const entry = field.options.find(option => option.text === typed);
     return entry || !typed ? { entry } : refuse(`"${typed}" is not one of this field's choices.`);
   }
-  const [low, high] = field.range, brief = value => Number(value.toPrecision(6));
+  const [low, high] = field.range,
+    brief = value => Number(value.toPrecision(6));
   const words = field.isCensored ? field.limits.map(limit => limit.text).join(" or ") : "";
   const note = low === null ? "" : `${brief(low)} to ${brief(high)}${words && `, or ${words}`}`;
   if (!text) return { note };
-  const [, sign, rest] = text.match(/^([<>]?)=?\s*(.*)$/s), isUndetected = /^n\.?d\.?$/i.test(text);
+  const [, sign, rest] = text.match(/^([<>]?)=?\s*(.*)$/s),
+    isUndetected = /^n\.?d\.?$/i.test(text);
   if ((sign && NUMBER.test(rest)) || isUndetected) {
-    const side = sign === ">" ? 1 : -1, value = isUndetected ? -Infinity : Number(rest);
+    const side = sign === ">" ? 1 : -1,
+      value = isUndetected ? -Infinity : Number(rest);
     const beyond = field.limits.filter(limit => limit.side === side && side * (value - limit.stated) >= 0);
     const entry = beyond.sort((a, b) => side * (b.stated - a.stated))[0];
-    return entry ? { entry, note } : refuse(`The model has no such limit. Enter a number${words && `, or ${words}`}.`);
+    return entry
+      ? { entry, note }
+      : refuse(`The model has no such limit. Enter a number${words && `, or ${words}`}.`);
   }
   const cell = Number(text);
   if (!NUMBER.test(text) || !Number.isFinite(cell)) {
-    return refuse(`"${text}" is not a number.${text.includes(",") ? " Use a point for decimals, and no commas." : ""}`);
+    return refuse(
+      `"${text}" is not a number.${text.includes(",") ? " Use a point for decimals, and no commas." : ""}`,
+    );
   }
-  if (field.codes.includes(cell)) return { note: `${text} stood for a missing value, and is taken as one.`, kind: "warning" };
+  if (field.codes.includes(cell))
+    return { note: `${text} stood for a missing value, and is taken as one.`, kind: "warning" };
   const entry = limitOf(field, cell) ?? measurement(field, cell);
   const isOutside = low !== null && (cell < Math.min(low, brief(low)) || cell > Math.max(high, brief(high)));
-  return isOutside ? { entry, note: `Outside the training range, ${note}.`, kind: "warning" } : { entry, note };
+  return isOutside
+    ? { entry, note: `Outside the training range, ${note}.`, kind: "warning" }
+    : { entry, note };
 }
 
 // As Column.censoring.
@@ -54,7 +64,8 @@ function measurement(field, cell) {
 function bend(power, cell) {
   if (!power) return cell;
   const { exponent, origin, middle, low, high } = power;
-  const inside = clip(cell, low, high), ratio = (inside - origin) / (middle - origin);
+  const inside = clip(cell, low, high),
+    ratio = (inside - origin) / (middle - origin);
   const curve = exponent ? (ratio ** exponent - 1) / exponent : Math.log(ratio);
   return middle + (middle - origin) * curve + (cell - inside) * ratio ** (exponent - 1);
 }
@@ -62,7 +73,12 @@ function bend(power, cell) {
 // Each axis lies between `lower` and `upper`, and is in `x` if those are equal. A missing level is -1.
 function rowOf(entries) {
   const filled = value => new Array(model.nAxes).fill(value);
-  const row = { lower: filled(-Infinity), upper: filled(Infinity), levels: [], cells: entries.map(entry => entry?.cell ?? NaN) };
+  const row = {
+    lower: filled(-Infinity),
+    upper: filled(Infinity),
+    levels: [],
+    cells: entries.map(entry => entry?.cell ?? NaN),
+  };
   model.fields.forEach((field, j) => {
     field.axes.forEach((axis, at) => {
       row.lower[axis] = entries[j]?.lower[at] ?? -Infinity;

@@ -1,15 +1,23 @@
 // Class probabilities from the mixture form, as in numerics/form.py.
 
-const nAxes = model.nAxes, nComponents = draws.mass.length / model.nDraws, nPairs = (nAxes * (nAxes + 1)) / 2;
+const nAxes = model.nAxes,
+  nComponents = draws.mass.length / model.nDraws,
+  nPairs = (nAxes * (nAxes + 1)) / 2;
 const HALF_LOG_TWO_PI = Math.log(2 * Math.PI) / 2;
 const covariances = draws.roots && squared(draws.roots);
 
 function predict(row) {
-  const probability = byClass(), logs = new Float64Array(nComponents), nLevels = model.starts.at(-1);
-  const axes = [...row.x.keys()], exact = axes.filter(j => !Number.isNaN(row.x[j]));
-  const bounded = axes.filter(j => Number.isNaN(row.x[j]) && (row.lower[j] > -Infinity || row.upper[j] < Infinity));
+  const probability = byClass(),
+    logs = new Float64Array(nComponents),
+    nLevels = model.starts.at(-1);
+  const axes = [...row.x.keys()],
+    exact = axes.filter(j => !Number.isNaN(row.x[j]));
+  const bounded = axes.filter(
+    j => Number.isNaN(row.x[j]) && (row.lower[j] > -Infinity || row.upper[j] < Infinity),
+  );
   const levels = row.levels.flatMap((level, table) => (level < 0 ? [] : [model.starts[table] + level]));
-  const measure = covariances ? dense(row.x, exact) : factored(row, exact, bounded), found = new Float64Array(2);
+  const measure = covariances ? dense(row.x, exact) : factored(row, exact, bounded),
+    found = new Float64Array(2);
   for (let s = 0; s < model.nDraws; s++) {
     for (let c = 0; c < nComponents; c++) {
       const at = s * nComponents + c;
@@ -22,7 +30,9 @@ function predict(row) {
     softmax(logs);
     for (let c = 0; c < nComponents; c++) {
       if (model.owners) probability[model.owners[c]][s] += logs[c];
-      else for (let k = 0; k < nClasses; k++) probability[k][s] += logs[c] * draws.split[(s * nComponents + c) * nClasses + k];
+      else
+        for (let k = 0; k < nClasses; k++)
+          probability[k][s] += logs[c] * draws.split[(s * nComponents + c) * nClasses + k];
     }
   }
   return probability;
@@ -44,7 +54,9 @@ function squared(roots) {
 // Each of these gives a function that finds a component's normal log density, and its squared distance.
 
 function dense(x, seen) {
-  const n = seen.length, root = new Float64Array(n * n), gap = new Float64Array(n);
+  const n = seen.length,
+    root = new Float64Array(n * n),
+    gap = new Float64Array(n);
   const nScales = nPairs ? covariances.length / nPairs / model.nDraws : 1;
   let logSize = 0;
   return (s, c, found) => {
@@ -74,22 +86,33 @@ function dense(x, seen) {
 
 // The factors are integrated out a cell at a time, by expectation propagation as in numerics/probit.py.
 function factored({ lower, upper }, exact, bounded) {
-  const { mean: centres, loadings, noise, factorVariance } = draws, q = factorVariance.length / draws.mass.length;
-  const nLoadings = q ? loadings.length / (model.nDraws * nAxes * q) : 1, nNoises = noise.length / (model.nDraws * nAxes);
-  const [mean, gain, covariance, terms, moments] = [q, q, q * q, 3 * nAxes, 3].map(size => new Float64Array(size));
-  const order = [...exact, ...bounded, ...(bounded.length > 1 ? bounded : [])], nSeen = exact.length + bounded.length;
+  const { mean: centres, loadings, noise, factorVariance } = draws,
+    q = factorVariance.length / draws.mass.length;
+  const nLoadings = q ? loadings.length / (model.nDraws * nAxes * q) : 1,
+    nNoises = noise.length / (model.nDraws * nAxes);
+  const [mean, gain, covariance, terms, moments] = [q, q, q * q, 3 * nAxes, 3].map(
+    size => new Float64Array(size),
+  );
+  const order = [...exact, ...bounded, ...(bounded.length > 1 ? bounded : [])],
+    nSeen = exact.length + bounded.length;
   const termMass = (centre, variance, linear, precision) => {
     const stretch = 1 + precision * variance;
-    return ((2 * centre * linear + linear * linear * variance - centre * centre * precision) / stretch - Math.log(stretch)) / 2;
+    return (
+      ((2 * centre * linear + linear * linear * variance - centre * centre * precision) / stretch -
+        Math.log(stretch)) /
+      2
+    );
   };
   return (s, c, found) => {
     const own = s * nComponents + c;
     for (const array of [found, mean, covariance]) array.fill(0);
     for (let a = 0; a < q; a++) covariance[a * q + a] = factorVariance[own * q + a];
     for (let at = 0; at < order.length; at++) {
-      const j = order[at], first = ((s * nLoadings + (c % nLoadings)) * nAxes + j) * q;
+      const j = order[at],
+        first = ((s * nLoadings + (c % nLoadings)) * nAxes + j) * q;
       const ownNoise = noise[(s * nNoises + (c % nNoises)) * nAxes + j];
-      let centre = 0, spread = 0;
+      let centre = 0,
+        spread = 0;
       for (let a = 0; a < q; a++) {
         let total = 0;
         for (let b = 0; b < q; b++) total += covariance[a * q + b] * loadings[first + b];
@@ -98,12 +121,17 @@ function factored({ lower, upper }, exact, bounded) {
         spread += loadings[first + a] * total;
       }
       // A second visit takes the cell's own term out first.
-      const again = at >= nSeen, oldLinear = again ? terms[3 * j + 1] : 0, oldPrecision = again ? terms[3 * j + 2] : 0;
+      const again = at >= nSeen,
+        oldLinear = again ? terms[3 * j + 1] : 0,
+        oldPrecision = again ? terms[3 * j + 2] : 0;
       const left = Math.max(1 - oldPrecision * spread, 1e-12);
-      const ownCentre = (centre - oldLinear * spread) / left, ownSpread = spread / left;
+      const ownCentre = (centre - oldLinear * spread) / left,
+        ownSpread = spread / left;
       if (again) found[0] -= terms[3 * j] + termMass(ownCentre, ownSpread, oldLinear, oldPrecision);
-      const unit = 1 / Math.sqrt(ownSpread + ownNoise), origin = centres[own * nAxes + j] + ownCentre;
-      let shift = (lower[j] - origin) * unit, shrink = 1;
+      const unit = 1 / Math.sqrt(ownSpread + ownNoise),
+        origin = centres[own * nAxes + j] + ownCentre;
+      let shift = (lower[j] - origin) * unit,
+        shrink = 1;
       if (at < exact.length) {
         found[0] += Math.log(unit) - (shift * shift) / 2;
         found[1] += shift * shift;
@@ -120,7 +148,8 @@ function factored({ lower, upper }, exact, bounded) {
         terms[3 * j + 1] = linear;
         terms[3 * j + 2] = precision;
       }
-      const change = precision - oldPrecision, damping = 1 / (1 + change * spread);
+      const change = precision - oldPrecision,
+        damping = 1 / (1 + change * spread);
       const pull = (linear - oldLinear - change * centre) * damping;
       for (let a = 0; a < q; a++) {
         const step = change * damping * gain[a];
@@ -133,11 +162,15 @@ function factored({ lower, upper }, exact, bounded) {
 
 // For a standard normal between two bounds: the log of its mass, its mean, and one less its variance.
 function boundedMoments(from, to, moments) {
-  const sign = from + to > 0 ? -1 : 1, low = sign > 0 ? from : -to, high = sign > 0 ? to : -from;
+  const sign = from + to > 0 ? -1 : 1,
+    low = sign > 0 ? from : -to,
+    high = sign > 0 ? to : -from;
   // All is relative to the density at the upper bound, or at 0, so that nothing underflows.
-  const peak = Math.min(high, 0), atHigh = high < 0 ? 1 : Math.exp((-high * high) / 2);
+  const peak = Math.min(high, 0),
+    atHigh = high < 0 ? 1 : Math.exp((-high * high) / 2);
   let mass = high < 0 ? millsRatio(-high) : Math.sqrt(2 * Math.PI) - atHigh * millsRatio(high);
-  let slope = -atHigh, bend = atHigh * high;
+  let slope = -atHigh,
+    bend = atHigh * high;
   if (low > -Infinity) {
     const atLow = Math.exp((peak * peak - low * low) / 2);
     mass -= atLow * millsRatio(-low);

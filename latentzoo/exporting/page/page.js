@@ -5,10 +5,15 @@ let linkFaults = [];
 
 function update() {
   const readings = model.fields.map((field, j) => read(field, inputs[j].value));
-  const named = kind => model.fields.filter((_, j) => readings[j].kind === kind).map(field => field.name).join(", ");
+  const named = kind =>
+    model.fields
+      .filter((_, j) => readings[j].kind === kind)
+      .map(field => field.name)
+      .join(", ");
   let probability = null;
   try {
-    if (!named("error") && !linkFaults.length) probability = predict(rowOf(readings.map(reading => reading.entry)));
+    if (!named("error") && !linkFaults.length)
+      probability = predict(rowOf(readings.map(reading => reading.entry)));
   } catch (fault) {
     if (!fault.fields) throw fault;
     for (const j of fault.fields) readings[j] = { note: fault.message, kind: "error" };
@@ -19,9 +24,11 @@ function update() {
   });
   const nEmpty = readings.filter(reading => !reading.entry).length;
   const empty = nEmpty ? `${nEmpty} of ${inputs.length} fields unknown, and averaged over.` : "";
-  if (linkFaults.length) say("status", `${linkFaults.join(" ")} Change any field to go on without it.`, "error");
+  if (linkFaults.length)
+    say("status", `${linkFaults.join(" ")} Change any field to go on without it.`, "error");
   else if (!probability) say("status", `Correct ${named("error")} to see a result.`, "error");
-  else if (named("warning")) say("status", `Check ${named("warning")}: the result may be unreliable. ${empty}`, "warning");
+  else if (named("warning"))
+    say("status", `Check ${named("warning")}: the result may be unreliable. ${empty}`, "warning");
   else say("status", empty, "note");
   document.querySelectorAll("#result tbody tr").forEach((line, k) => show(line, probability?.[k]));
 }
@@ -31,9 +38,12 @@ function say(id, text, kind) {
 }
 
 function show(line, own) {
-  const mean = own ? sum(own) / own.length : NaN, hasResult = !Number.isNaN(mean), sorted = own?.sort() ?? [];
+  const mean = own ? sum(own) / own.length : NaN,
+    hasResult = !Number.isNaN(mean),
+    sorted = own?.sort() ?? [];
   const [lower, upper] = model.levels.map(level => {
-    const at = level * (sorted.length - 1), below = sorted[Math.floor(at)];
+    const at = level * (sorted.length - 1),
+      below = sorted[Math.floor(at)];
     return below + (at % 1) * (sorted[Math.ceil(at)] - below);
   });
   const texts = [percent(mean), `${percent(lower)} to ${percent(upper)}`];
@@ -50,7 +60,8 @@ function percent(share) {
 }
 
 function followLink() {
-  const given = new URLSearchParams(location.hash.slice(1)), names = model.fields.map(field => field.name);
+  const given = new URLSearchParams(location.hash.slice(1)),
+    names = model.fields.map(field => field.name);
   linkFaults = [...new Set(given.keys())].flatMap(name => {
     if (!names.includes(name)) return `The link names "${name}", which this model does not use.`;
     return given.getAll(name).length > 1 ? `The link gives "${name}" twice.` : [];

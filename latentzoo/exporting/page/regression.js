@@ -3,25 +3,32 @@
 const width = model.isOrdinal ? 1 : nClasses - 1;
 
 function predict(row) {
-  const probability = byClass(), site = model.fields.find(field => field.isSite);
+  const probability = byClass(),
+    site = model.fields.find(field => field.isSite);
   const shifts = model.newSites && row.levels[site.table] < 0 ? model.newSites : [new Array(width).fill(0)];
   for (const completion of complete(row)) {
     const effects = effectsOf(Float64Array.from(model.terms ? termsOf(completion) : completion.x));
     // A level that is still missing takes the last of its part's effects.
-    model.nLevels.forEach((size, at) => addLevel(effects, draws[`part${at}`], size, (completion.levels[at] + size) % size));
+    model.nLevels.forEach((size, at) =>
+      addLevel(effects, draws[`part${at}`], size, (completion.levels[at] + size) % size),
+    );
     for (const shift of shifts) addChances(probability, effects, Float64Array.from(shift));
   }
   rescale(probability, model.shift);
   // With nothing known, the mean is the classes' shares.
   for (let step = 0; step < 20 && row.cells.every(Number.isNaN); step++) {
-    rescale(probability, probability.map((own, k) => model.shares[k] / sum(own)));
+    rescale(
+      probability,
+      probability.map((own, k) => model.shares[k] / sum(own)),
+    );
   }
   return probability;
 }
 
 // What the terms add to each draw's log odds.
 function effectsOf(terms) {
-  const effects = new Float64Array(model.nDraws * width), { slope } = draws;
+  const effects = new Float64Array(model.nDraws * width),
+    { slope } = draws;
   for (let first = 0, at = 0; first < effects.length; first += width) {
     for (let j = 0; j < terms.length; j++) {
       for (let k = 0; k < width; k++) effects[first + k] += terms[j] * slope[at++];
@@ -37,7 +44,9 @@ function addLevel(effects, part, size, level) {
 }
 
 function addChances(probability, effects, shift) {
-  const chances = new Float64Array(nClasses), { base } = draws, last = nClasses - 1;
+  const chances = new Float64Array(nClasses),
+    { base } = draws,
+    last = nClasses - 1;
   for (let s = 0; s < model.nDraws; s++) {
     if (model.isOrdinal) {
       for (let k = 0, below = 0; k <= last; below += chances[k++]) {
