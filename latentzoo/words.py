@@ -21,9 +21,9 @@ def quoted(names: Iterable[object], most: int = 12) -> str:
     return listed(map(repr, names), most, last=", ")
 
 
-def grouped(texts: Iterable[str], key: Callable[[str], str]) -> list[list[str]]:
-    """The texts that share each key, in their order of appearance."""
-    groups: dict[str, list[str]] = {}
-    for text in texts:
-        groups.setdefault(key(text), []).append(text)
+def grouped[T](items: Iterable[T], key: Callable[[T], object]) -> list[list[T]]:
+    """The items that share each key, in their order of appearance."""
+    groups: dict[object, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())

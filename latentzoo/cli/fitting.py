@@ -11,7 +11,6 @@ from latentzoo.cli import partitioned
 from latentzoo.cli.building import build_model
 from latentzoo.cli.choosing import POOL, default_model, model_for_formula
 from latentzoo.cli.console import omit_notices, say, show, show_facts, show_table
-from latentzoo.cli.describing import describe
 from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source
 from latentzoo.cli.sources import check_out, labelled_table
@@ -25,6 +24,7 @@ from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.linear import LogisticSpec, OrdinalSpec
 from latentzoo.queries.coefficients import odds_ratios
+from latentzoo.queries.describing import describe
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import N_FOLDS, scoring_folds
 from latentzoo.words import counted
@@ -89,7 +89,9 @@ def fit_and_show(
     if out is not None:
         model.save(out)
         say(f"Saved the model to {out}.")
-    show_facts(describe(source.data, name, fit))
+    facts = describe(fit)
+    model = f"{name} ({fit.spec.title}), fitted by {fit.engine}"
+    show_facts(facts | {"Data": f"{source.data}: {facts['Data']}", "Model": model})
     return fit
 
 

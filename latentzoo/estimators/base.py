@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, estimator_html_repr
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,7 +27,9 @@ from latentzoo.metrics.gathering import gathered
 from latentzoo.predictive import tabulation
 from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.queries import effects, explaining, predictions
+from latentzoo.queries.describing import as_html
 from latentzoo.queries.estimate import Estimate
+from latentzoo.queries.more_rows import more_rows
 from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.storage import netcdf
 from latentzoo.tables import lazy
@@ -299,6 +301,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         return summary(self._fit, ci_prob)
 
+    def more_rows(self, X: Any, *, threshold: float | None = None, positive: Any = None) -> pd.DataFrame:
+        """What twice, four times and unlimited training rows should gain on rows like `X`, by the model.
+
+        `log_loss_gain` is the expected fall in log loss. With a `threshold` on the risk of the class
+        `positive`, `net_benefit_gain` is the expected rise in net benefit per row.
+        """
+        return more_rows(self._fit, X, threshold, positive)
+
     def diagnose(self) -> Diagnosis:
         """Whether the fit converged, with a verdict in plain words."""
         return self._fit.diagnosis
@@ -362,6 +372,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = _takes_gaps(self)
         return tags
+
+    def _html_repr(self) -> str:
+        """scikit-learn's hook for a notebook, which shows its diagram until the classifier is fitted."""
+        fit = fit_of(self)
+        return estimator_html_repr(self) if fit is None else as_html(fit, " ".join(repr(self).split()))
 
     def __dir__(self) -> list[str]:
         # scikit-learn's notebook display reads every fitted attribute, and these take time to build.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arrays import Seed
+from latentzoo.display import card
 from latentzoo.errors import InputError, quietly
 from latentzoo.evaluation.assessment import assess
 from latentzoo.evaluation.cross_validation import cross_validate, read_for, refittable
@@ -101,6 +102,15 @@ class FitCheck:
 
     def __str__(self) -> str:
         return self.verdict
+
+    def _repr_html_(self) -> str:
+        figures = {
+            "Held-out log loss": self.log_loss,
+            "With a smooth correction": self.corrected_log_loss,
+            "Standard error of the difference": self.standard_error,
+        }
+        table = {name: f"{value:.3f}" for name, value in figures.items()}
+        return card("good" if self.adequate else "caution", self.verdict, table)
 
 
 def check_fit(

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentzoo.display import card
 from latentzoo.metrics.forecasts import row_briers, row_losses, row_rps
 from latentzoo.metrics.intervals import Units
 from latentzoo.storage.registry import storable
+from latentzoo.words import counted
 
 
 @storable("HeldOut")
@@ -119,3 +121,24 @@ class HeldOut:
             f"HeldOut({len(self.labels):,} rows by {self.method}: accuracy {self.accuracy:.3f}, "
             f"log loss {self.log_loss:.3f}, Brier score {self.brier:.3f}{ranked})"
         )
+
+    def _repr_html_(self) -> str:
+        rows = self.pointwise
+        each = {
+            "Accuracy": rows["correct"],
+            "Log loss": -rows["log_probability"],
+            "Brier score": rows["brier"],
+        }
+        each |= {"Ranked probability score": rows["rps"]} if self.ordered else {}
+        table = pd.DataFrame(
+            [(self.units.mean(own), self.standard_error(own)) for own in each.values()],
+            list(each),
+            ["Estimate", "Standard error"],
+        )
+        n_failed = int(np.sum(~np.asarray(self.repeatable, bool)))
+        verdict = f"Held out: {counted(len(self.labels), 'row')}, by {self.method}."
+        if len(self.repeatable):
+            verdict += (
+                f" {n_failed} of the fits did not converge." if n_failed else " Every fit is repeatable."
+            )
+        return card("caution" if n_failed else "neutral", verdict, table.map("{:.3f}".format))

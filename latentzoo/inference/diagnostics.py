@@ -1,11 +1,11 @@
 """Whether a fit can be trusted, judged on quantities that ignore component labels and factor rotation."""
 
-import html
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
+from latentzoo.display import card
 from latentzoo.inference.advice import Advice, rounded_up
 from latentzoo.inference.mixing import by_run, mc_error, mixing
 from latentzoo.inference.pace import FEWEST_RUNS
@@ -73,6 +73,11 @@ class Diagnosis:
         """One of "converged", "repeatable" and "neither"."""
         return "converged" if self.converged else "repeatable" if self.repeatable else "neither"
 
+    @property
+    def status(self) -> str:
+        """The outcome as a display marks it."""
+        return {"converged": "good", "repeatable": "neutral", "neither": "caution"}[self.outcome]
+
     def shortfall(self) -> float:
         """How many times longer the chains must be to converge, if they mix at all; infinite if unknown."""
         needs = [
@@ -96,11 +101,8 @@ class Diagnosis:
             "Largest gap between runs": f"{self.chain_gap:.3f}",
             "Monte Carlo error of a probability": f"{self.mc_error:.3f}",
         }
-        rows = "".join(f"<tr><th>{k}</th><td>{v}</td></tr>" for k, v in figures.items() if v != "nan")
-        colour = {"converged": "#0072B2", "repeatable": "#56B4E9", "neither": "#D55E00"}[self.outcome]
-        return (
-            f'<div style="border-left: 4px solid {colour}; padding-left: 0.8em">'
-            f"<p>{html.escape(self.verdict)}</p><table>{rows}</table></div>"
+        return card(
+            self.status, self.verdict, {name: text for name, text in figures.items() if text != "nan"}
         )
 
 

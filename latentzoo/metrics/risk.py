@@ -13,6 +13,10 @@ from latentzoo.arrays import Floats, shares
 from latentzoo.errors import Notice
 from latentzoo.metrics.events import Event, read_event
 from latentzoo.metrics.intervals import UNKNOWN, Interval
+from latentzoo.tables.factors import spline_basis
+
+_SUREST = 1e-4
+_FEWEST_EVENTS, _FOR_FOUR_KNOTS = 10, 100
 
 
 def calibration(
@@ -59,6 +63,29 @@ def calibration(
     return table
 
 
+def calibration_curve(event: Event, levels: list[float]) -> Floats:
+    """(4, point): risks, and the event's smoothed share at each with its band. Empty if too few rows differ.
+
+    It is a logistic regression on a natural cubic spline of the logit of the risk, as Harrell advises.
+    """
+    odds, units = logit(np.clip(event.risk, _SUREST, 1 - _SUREST)), event.units
+    rarer = units.size * min(share := units.mean(event.happened), 1 - share)
+    knots = np.unique(
+        units.quantile(odds, [0.1, 0.5, 0.9] if rarer < _FOR_FOUR_KNOTS else [0.05, 0.35, 0.65, 0.95])
+    )
+    if len(knots) < 3 or rarer < _FEWEST_EVENTS:
+        return np.empty((4, 0))
+    low, high = units.quantile(odds, [0.01, 0.99])
+    grid = np.linspace(low, high, 60)
+    design, at_grid = (np.c_[np.ones(len(x)), spline_basis(x, knots.tolist())] for x in (odds, grid))
+    # The trace of a penalty keeps the curve finite where the risks part the outcomes.
+    curve = LogisticRegression(alpha=1e-3 / units.size, tol=1e-10, max_iter=500)
+    curve.fit(design[:, 1:], event.happened, sample_weight=units.weight)
+    fitted, values = curve.predict_proba(design[:, 1:])[:, 1], curve.decision_function(at_grid[:, 1:])
+    band = _wald(values, at_grid, design, fitted, event, levels)
+    return np.asarray(expit([grid, *band]))
+
+
 def _line(event: Event, levels: list[float]) -> dict[str, Interval]:
     """The intercept and the slope, from risks between 0 and 1."""
     odds, happened, units = logit(event.risk), event.happened, event.units
@@ -67,23 +94,25 @@ def _line(event: Event, levels: list[float]) -> dict[str, Interval]:
         return figures
     reach = np.abs(odds).max() + 80
     shift = brentq(lambda shift: units.mean(expit(odds + shift) - happened), -reach, reach)
-    figures["intercept"] = _wald(shift, ones, expit(odds + shift), event, levels)
+    figures["intercept"] = _wald(shift, np.ones(1), ones, expit(odds + shift), event, levels)
     if odds[happened].min() < odds[~happened].max() and odds[~happened].min() < odds[happened].max():
         line = LogisticRegression(alpha=0, tol=1e-10, max_iter=500)
         line.fit(odds[:, None], happened, sample_weight=units.weight)
         fitted = line.predict_proba(odds[:, None])[:, 1]
-        figures["slope"] = _wald(line.coef_[0, 0], np.c_[ones, odds], fitted, event, levels)
+        figures["slope"] = _wald(line.coef_[0, 0], np.eye(2)[1], np.c_[ones, odds], fitted, event, levels)
     return figures
 
 
-def _wald(value: float, design: Floats, fitted: Floats, event: Event, levels: list[float]) -> Interval:
-    """For the last coefficient of a logistic regression. Groups and sampling weights get the sandwich."""
+def _wald(
+    value: Any, contrast: Floats, design: Floats, fitted: Floats, event: Event, levels: list[float]
+) -> Any:
+    """For sums of a logistic regression's coefficients. Groups and sampling weights get the sandwich."""
     units = event.units
     information = (design.T * shares(units.weight) * fitted * (1 - fitted)) @ design  # of one row
-    covariance = np.linalg.pinv(information)
+    lever = contrast @ np.linalg.pinv(information)
     if units.is_simple:
-        error = np.sqrt(covariance[-1, -1] / units.size)
+        error = np.sqrt(np.vecdot(lever, contrast) / units.size)
     else:
-        error = units.standard_error((event.happened - fitted) * (design @ covariance[-1]))
+        error = np.apply_along_axis(units.standard_error, -1, (event.happened - fitted) * (lever @ design.T))
     reach = units.critical_value(levels) * error
     return value, value - reach, value + reach

@@ -14,6 +14,7 @@ from latentzoo.arguments import check_count, check_fraction, interval_levels
 from latentzoo.arrays import evenly_spaced
 from latentzoo.errors import InputError
 from latentzoo.metrics.events import Event, read_event
+from latentzoo.metrics.risk import calibration_curve
 from latentzoo.plots import style
 
 _MOST_POINTS = 400
@@ -80,10 +81,11 @@ def decision_curve(
 def risk_calibration(
     y: Any, probabilities: Any, *, n_bins: int = 10, ax: Axes | None = None, **event: Any
 ) -> Figure:
-    """Draw the event's observed share against its mean risk, in groups of equal size by risk.
+    """Draw the event's share against its risk: as a smooth curve, and in groups of equal size by risk.
 
-    A small table gets fewer than `n_bins` groups, so that each has about 20 rows. Grey bars show how the
-    first table's risks are spread. The other arguments are those of `roc`.
+    Only the first table's curve has its band, and a curve needs 10 rows of each outcome. A small table gets
+    fewer than `n_bins` groups, so that each has about 20 rows. Grey bars show how the first table's risks are
+    spread. The other arguments are those of `roc`.
     """
     check_count("n_bins", n_bins)
     plot, top = _Plot(y, probabilities, ax, **event), 0.0
@@ -93,9 +95,17 @@ def risk_calibration(
         members = [bins == b for b in np.unique(bins)]
         risk = [own.units.among(among).mean(own.risk[among]) for among in members]
         share, lower, upper = np.transpose([own.share(own.happened, among, plot.levels) for among in members])
-        look: dict[str, Any] = {"color": style.colour(number), "marker": style.marker(number), "linewidth": 1}
-        plot.axes.vlines(risk, lower, upper, color=look["color"], alpha=0.5, linewidth=1.2)
+        look: dict[str, Any] = {
+            "color": style.colour(number),
+            "marker": style.marker(number),
+            "linestyle": "",
+        }
+        plot.axes.vlines(risk, lower, upper, color=look["color"], alpha=0.4, linewidth=0.8)
         plot.entries.append((plot.axes.plot(risk, share, markersize=4.5, **look)[0], name))
+        across, smooth, *band = calibration_curve(own, plot.levels)
+        plot.axes.plot(across, smooth, color=look["color"], linewidth=1.1 if number else 1.8)
+        if not number:
+            plot.axes.fill_between(across, *band, alpha=0.15, fc=look["color"])
         top = max(top, *risk, *upper, float(own.units.quantile(own.risk, 0.99)))
     top = min(1.05 * top, 1)
     risks = np.minimum(plot.first.risk, top)

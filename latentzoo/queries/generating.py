@@ -35,14 +35,13 @@ def impute(fit: ModelFit, X: Any, y: Any, ci_prob: float) -> Imputed:
     """The model's columns, with the missing cells filled in."""
     levels, schema, coding = interval_levels(ci_prob), fit.schema, fit.schema.coding
     given, rows = schema.select(X), fit.spec.labelled(schema, Dataset.read(X, y, classes=fit.classes))
-    affordable = int(np.clip(2e7 // (len(fit.classes) * max(rows.n_features, 1) ** 2), 4, 100))
     filled, gaps = np.repeat(given.values[None], 3, axis=0), np.isnan(given.values)
     chances = {
         j: 1.0 * (column.level(given.values[:, j])[:, None] == np.arange(len(column.values)))
         for j, column in enumerate(coding.columns)
         if column.has_levels
     }
-    for mixture, own in _given_labels(fit, fit.mixture(affordable), rows):
+    for mixture, own in _given_labels(fit, fit.mixture(imputation.affordable_draws(schema)), rows):
         if not coding.changed:  # one pass serves all the columns
             found = schema.location + schema.scale * imputation.impute(mixture, rows.take(own), levels)
         for j in np.flatnonzero(gaps[own].any(axis=0)).tolist():
@@ -60,6 +59,7 @@ def impute(fit: ModelFit, X: Any, y: Any, ci_prob: float) -> Imputed:
         is_short = side * (filled[..., j] - limit) < 0
         filled[..., j] = np.where(is_short, just_beyond(limit, side), filled[..., j])
     result = Imputed(*(schema.frame(part, given.index) for part in filled))
+    result.filled = pd.DataFrame(np.isnan(given.values), given.index, schema.features)
     result.probabilities = {
         coding.names[j]: pd.DataFrame(table, given.index, pd.Index(coding.columns[j].labels))
         for j, table in chances.items()

@@ -23,6 +23,7 @@ from latentzoo.parallel import parallel_map, progress
 from latentzoo.plots.style import detached
 from latentzoo.reporting import rivals
 from latentzoo.reporting.blocks import Content
+from latentzoo.reporting.opening import arrange
 from latentzoo.reporting.request import Request
 from latentzoo.reporting.sections import (
     checks,
@@ -32,6 +33,7 @@ from latentzoo.reporting.sections import (
     features,
     fit,
     model,
+    more_rows,
     parameters,
     performance,
     record,
@@ -47,7 +49,6 @@ from latentzoo.words import counted
 
 # The page looks the same whatever style the caller has set. Text stays text, for the browser to set.
 _FIGURE_STYLE: list[Any] = ["default", {"svg.fonttype": "none", "svg.hashsalt": "latentzoo"}]
-_CARD_ORDER = ("performance", "diagnostics", "rows")
 _REFITTING = ("adequacy", "sensitivity")
 
 type _Plan = list[tuple[str, str, Callable[[Study], Content]]]
@@ -143,7 +144,7 @@ def report(
     plan: _Plan = [
         ("data", "The data", data.describe),
         ("model", "The model and its priors", model.describe),
-        ("parameters", "What the model found", parameters.describe),
+        ("parameters", "The fitted model", partial(parameters.describe, contest=contest)),
         ("diagnostics", "Diagnostics", partial(fit.diagnose, held=held)),
         ("performance", "Held-out performance", partial(performance.measure, contest=contest)),
         ("decisions", "Discrimination and decisions", partial(decisions.weigh, contest=contest)),
@@ -159,6 +160,7 @@ def report(
         ("checks", "Predictive checks", partial(checks.check, held=held)),
         ("rows", "Rows for a second look", partial(rows.flag, held=held)),
         ("sensitivity", "Sensitivity to the prior", partial(sensitivity.vary, new=new_predictions)),
+        ("more-rows", "Would more rows help?", partial(more_rows.weigh, contest=contest)),
         ("predictions", "Predictions", partial(rows.predict, new=new_predictions)),
         ("record", "Seed and versions", record.describe),
     ]
@@ -232,9 +234,9 @@ def _render(study: Study, title: str | None, sections: list[Section]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["kind"] = lambda block: type(block).__name__
-    findings = [(section, finding) for section in sections for finding in section.content.findings]
-    cards = [pair for pair in findings if pair[1].question]
-    remarks = [pair for pair in findings if not pair[1].question]
+    cards, remarks = arrange(
+        [(each.anchor, finding) for each in sections for finding in each.content.findings]
+    )
     facts = [
         study.fit.spec.title,
         counted(len(study.data.index), "row"),
@@ -244,7 +246,7 @@ def _render(study: Study, title: str | None, sections: list[Section]) -> str:
     return environment.get_template("report.html").render(
         title="Classification report" if title is None else title,
         facts=facts,
-        cards=sorted(cards, key=lambda pair: _CARD_ORDER.index(pair[0].anchor)),
-        remarks=sorted(remarks, key=lambda pair: pair[1].status != "caution"),
+        cards=cards,
+        remarks=remarks,
         sections=sections,
     )

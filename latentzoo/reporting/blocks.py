@@ -108,12 +108,20 @@ type Block = Heading | Paragraph | Note | Code | Bullets | Table | Gallery | Dow
 
 @dataclass(frozen=True)
 class Finding:
-    """A section's contribution to the conclusion. One that answers a `question` gets a card of its own."""
+    """A section's contribution to the conclusion.
+
+    Attributes:
+        question: If it answers one, it gets a card of its own.
+        topic: The findings on one topic become one verdict.
+        aside: How it reads after a worse finding on its topic, if not as its headline.
+    """
 
     status: Status
     headline: str
     detail: str = ""
     question: str = ""
+    topic: str = ""
+    aside: str = ""
 
 
 @dataclass

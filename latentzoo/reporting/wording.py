@@ -29,6 +29,11 @@ def coefficient(figures: Sequence[float]) -> str:
     return estimate(figures, partial(measurement, spread=np.fmin(upper - lower, 0.5 * abs(value) + 0.1)))
 
 
+def setting(value: object) -> str:
+    """An argument's value."""
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
 def points(change: float) -> str:
     """A change in probability as percentage points, with its sign."""
     text = decimal(100 * change, 1)

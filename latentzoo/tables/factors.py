@@ -54,7 +54,7 @@ class Factor:
         if function not in ("C", "cr"):
             return _evaluate(self.expression, cells)[:, None]
         x = _evaluate(inner, cells)
-        values = (_indicators if function == "C" else _spline)(np.nan_to_num(x), rest[0])
+        values = (_indicators if function == "C" else spline_basis)(np.nan_to_num(x), rest[0])
         return np.where(np.isnan(x[:, None]), np.nan, values)
 
 
@@ -157,7 +157,7 @@ def _indicators(x: Floats, levels: list[float]) -> Floats:
     return np.column_stack([np.interp(x, rising, 1.0 * (rising == level)) for level in levels])
 
 
-def _spline(x: Floats, knots: list[float]) -> Floats:
+def spline_basis(x: Floats, knots: list[float]) -> Floats:
     """For each knot but the first, the natural cubic spline that is 1 there and 0 at the other knots."""
     from formulaic.transforms import natural_cubic_spline
 

@@ -13,6 +13,8 @@ from sklearn.model_selection import cross_val_score
 
 import latentzoo as lz
 from latentzoo import metrics, plots
+from latentzoo.metrics.events import read_event
+from latentzoo.metrics.risk import calibration_curve
 
 Z = stats.norm.ppf(0.95)
 
@@ -203,3 +205,14 @@ def test_the_plots_draw_the_measures(trial):
     halves = [risk <= np.median(risk), risk > np.median(risk)]
     assert_allclose(points, [[risk[own].mean(), y[own].mean()] for own in halves])
     plt.close("all")
+
+
+def test_the_smooth_calibration_curves_band_holds_the_true_share():
+    rng, hits = np.random.default_rng(0), []
+    for _ in range(150):
+        odds = rng.normal(-1, 1.2, 600)
+        event = read_event(rng.logistic(size=600) < 0.6 * odds + 0.3, expit(odds), None, None, None, None)
+        risk, _, lower, upper = calibration_curve(event, [0.05, 0.95])
+        truth = expit(0.6 * logit(risk) + 0.3)
+        hits.append(np.mean((lower < truth) & (truth < upper)))
+    assert np.mean(hits) == pytest.approx(0.9, abs=3 * np.std(hits) / np.sqrt(len(hits)))

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import latentzoo as lz
 from latentzoo import catalogue, plots
 from latentzoo.plots import replicates
-from latentzoo.reporting.sections import kinds, model
+from latentzoo.reporting.sections import kinds, prior
 from latentzoo.tables import coding
 from tests.reporting.page import Page
 
@@ -97,7 +97,7 @@ def test_components_and_class_moments_are_in_the_users_units(table, name):
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("size", "height")
     for k, patch in enumerate(axes.patches):
         assert 0.8 < patch.get_path().contains_points(X.loc[y == k, ["size", "height"]]).mean() < 0.98
-    mean = model.class_moments(fitted.fit_, np.random.default_rng(0))[0].mean(axis=0)
+    mean = prior.class_moments(fitted.fit_, np.random.default_rng(0))[0].mean(axis=0)
     assert_allclose(mean[:, 0], (X["colour"] == MARKUP).groupby(y).mean(), atol=0.12)
     assert_allclose(mean[:, 5], X["height"].groupby(y).mean(), atol=6)
     if name == "latent":

@@ -83,7 +83,7 @@ def plain(tmp_path_factory):
 
 def test_the_conclusion_comes_first_and_answers_three_questions(planted):
     page = planted[0]
-    assert list(page.sections) == [*SECTIONS, "sensitivity", "predictions", "record"]
+    assert list(page.sections) == [*SECTIONS, "sensitivity", "more-rows", "predictions", "record"]
     questions = ["".join(heading.itertext()) for heading in page.sections["conclusion"].iter("h2")]
     assert questions == ["How good is it?", "Can the sampler be trusted?", "Which rows need a second look?"]
     assert "Yes, it converged" in page.text("conclusion")
@@ -304,10 +304,11 @@ def check_complete(classifier, X, y, folder):
     page = Page(lz.report(classifier.fit(X, y), X, y, folder / "r.html", X[:3], **QUICK))
     is_pool, takes_scores = isinstance(classifier, lz.AutoClassifier), classifier.fit_.spec.takes_scores
     absent = {"adequacy": is_pool, "features": takes_scores or np.ndim(X) == 1}
-    absent["parameters"] = is_pool or (classifier.summary()["kind"] == "constant").all()
+    absent["parameters"] = (classifier.summary()["kind"] == "constant").all()
     sections = [name for name in SECTIONS if not absent.get(name)]
     made = [name for name in page.sections if name != "decisions"]  # only two classes have those unasked
-    assert made == [*sections, "sensitivity", "predictions", "record"]
+    more_rows = ["more-rows"] * (classifier.fit_.n_draws > 1)
+    assert made == [*sections, "sensitivity", *more_rows, "predictions", "record"]
     assert len(page.sections["conclusion"].findall(".//article")) == 3
     assert "fitted to other rows" not in page.source
     assert not re.search(r"\b(nan|inf)\b", "".join(map(page.text, page.sections)))

@@ -61,6 +61,12 @@ class Slopes:
         slope = self.mean + (self.sd * width)[:, None] * z
         return slope if self.mixing is None else pt.dot(self.mixing, slope)
 
+    def moments(self, scale: Floats) -> tuple[Floats, Floats]:
+        """The mean (term, class), and the SD at width 1, per unit of features that have this scale."""
+        if self.mixing is None:
+            return self.mean / scale[:, None], self.sd / scale
+        return self.mixing @ self.mean, np.linalg.norm(self.mixing * self.sd, axis=1)
+
     def widths(self, values: Parameters) -> Floats:
         """(term, 1), for a point or for each draw."""
         learnt = np.asarray(1.0 if self.shrinkage == "none" else values["slope_scale"])[..., None]

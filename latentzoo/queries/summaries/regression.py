@@ -82,11 +82,8 @@ def _priors(fit: ModelFit) -> list[str]:
     slopes, model = fit.model.slopes, fit.model
     if isinstance(model.prior, str) or "slope" in fit.posterior.replaced or not fit.posterior.prior_is_known:
         return ["flat" if isinstance(model.prior, str) else "own"] * len(term_names(fit))
-    mixing, mean = slopes.mixing, slopes.mean[:, -1] * (1 if is_ordinal(fit) else 2)
-    if mixing is None:
-        mean, sd = mean / fit.schema.scale, slopes.sd / fit.schema.scale
-    else:
-        mean, sd = mixing @ mean, np.linalg.norm(mixing * slopes.sd, axis=1)
+    means, sd = slopes.moments(fit.schema.scale)
+    mean = means[:, -1] * (1 if is_ordinal(fit) else 2)
     is_fixed = slopes.is_given | (slopes.shrinkage == "none")
     return [
         f"Normal({m + 0:.3g}, {s:.3g})" if own else slopes.shrinkage

@@ -32,12 +32,15 @@ def judge_model(study: Study, held: HeldOut, on_folds: bool) -> Content:
     except InputError as error:
         return Content([Paragraph(f"This could not be checked. {error}")])
     if result.adequate:
-        finding = Finding("good", "No pattern was found that the model misses.")
+        aside = "But no correction to its class probabilities predicts better."
+        finding = Finding("good", "No pattern was found that the model misses.", topic="model", aside=aside)
     else:
         headline = "The intervals are too narrow: the model misses a pattern."
         if not study.has_intervals:
             headline = "The model misses a pattern."
-        finding = Finding("caution", result.unequal_odds or headline, f"{result.evidence} {result.advice}")
+        finding = Finding(
+            "caution", result.unequal_odds or headline, f"{result.evidence} {result.advice}", topic="model"
+        )
     content.findings.append(finding)
     content.say(f"{finding.headline} {result.evidence} {result.advice}")
     content.note(
@@ -92,16 +95,20 @@ def _check_features(content: Content, study: Study, part: Part) -> tuple[list[in
     missed, subject = [names[j] for j in order if rarity[j] < _RARE], part.name or "the model"
     subject = subject[0].upper() + subject[1:]
     # Among many features, a few fail by chance.
+    is_pool = isinstance(study.fit, PoolFit)
     if len(missed) > _RARE * len(names):
+        leaning = "imputed cells" if is_pool else "parameters, imputed cells and intervals"
         finding = Finding(
             "caution",
             f"{subject} misses the shape of {len(missed)} of {counted(len(names), 'feature')}.",
-            f"It fails on {listed(missed, 3)}. The held-out figures still stand, but typicality and the "
-            "intervals of single rows lean on that shape. More components may fit better.",
+            f"It fails on {listed(missed, 3)}. The held-out figures still stand, but its {leaning} lean on "
+            "that shape.",
+            topic="model",
         )
     else:
-        finding = Finding("good", f"{subject} reproduces the distribution of each feature.")
-    content.findings.append(finding)
+        finding = Finding("good", f"{subject} reproduces the distribution of each feature.", topic="model")
+    if not is_pool:  # a pool's probabilities do not rest on one member's shape
+        content.findings.append(finding)
     content.say(
         f"The fitted model simulated {len(tables.simulated)} tables with the same labels as the real "
         f"one. A feature fails if under {_RARE:.0%} of them stray as far from their common distribution "

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo import plots
+from latentzoo.evaluation import HeldOut
 from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content, Finding, Gallery, Picture, Status
@@ -26,10 +27,10 @@ def validate(study: Study, contest: Contest | None) -> Content:
     held, classes = contest.ours, study.data.classes
     counts = held.labels.value_counts().reindex(classes, fill_value=0).to_numpy()
     finding = _finding(study, contest)
-    content.findings.append(finding)
+    content.findings += [finding, *_calibration(study, held)]
     content.say(
         f"The fit to all rows classified {counted(len(held.labels), 'labelled row')} of another table. "
-        f"{finding.headline} {finding.detail}"
+        f"{finding.aside or finding.headline} {finding.detail}"
     )
     detail = content
     if study.request.target is not None and not figures.is_too_small(held, study):
@@ -70,7 +71,21 @@ def _finding(study: Study, contest: Contest) -> Finding:
         headline = f"{percent(accuracy)} correct"
         opening = f"The {study.interval} is {span(lower, upper, percent)}. {calibration.sentence}"
     status: Status = "caution" if is_poor or calibration.status == "caution" else "neutral"
-    return Finding(status, f"On the external table: {headline}.", " ".join([opening, *sentences]))
+    headline = f"On the external table: {headline}"
+    return Finding(
+        status, headline, " ".join([opening, *sentences]), topic="performance", aside=f"{headline}."
+    )
+
+
+def _calibration(study: Study, held: HeldOut) -> list[Finding]:
+    """It joins the verdict on the held-out rows."""
+    if figures.is_too_small(held, study):
+        return []
+    found = reliability.verdict(study, held)
+    headline = f"On the external table, {found.sentence[0].lower()}{found.sentence[1:]}"
+    detail = "" if study.request.target is None else reliability.events_foretold(study, held)
+    aside = f"On the external table: {found.phrase}."
+    return [Finding(found.status, headline, detail, topic="calibration", aside=aside)]
 
 
 def _compare_features(content: Content, study: Study, test: Dataset) -> None:

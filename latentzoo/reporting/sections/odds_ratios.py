@@ -8,7 +8,7 @@ import pandas as pd
 from latentzoo.errors import quietly
 from latentzoo.fitting.specs.linear import OrdinalSpec
 from latentzoo.queries.coefficients import odds_ratios
-from latentzoo.reporting.blocks import Content
+from latentzoo.reporting.blocks import Content, Finding
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import coefficient
 
@@ -17,16 +17,21 @@ _NOTABLE_FACTOR = 1.1
 _NOTABLE_SHARE = 0.15  # of the interval's width, which is about half a standard deviation
 
 
-def of(study: Study, fit: Any) -> tuple[pd.DataFrame, str]:
-    """Those of the event if there is one, against the largest other class; and that in words."""
+def reference_class(study: Study) -> Any:
+    """The largest class but the event. An ordinal model has none."""
     classes, target = study.data.classes.tolist(), study.request.target
     others = [at for at, name in enumerate(classes) if target is None or name != target.label]
-    reference = classes[max(others, key=lambda at: study.data.class_counts[at])]
-    is_ordinal = isinstance(fit.spec, OrdinalSpec)
+    largest = classes[max(others, key=lambda at: study.data.class_counts[at])]
+    return None if isinstance(study.fit.spec, OrdinalSpec) else largest
+
+
+def of(study: Study, fit: Any) -> tuple[pd.DataFrame, str]:
+    """Those of the event if there is one, against the largest other class; and that in words."""
+    target, reference = study.request.target, reference_class(study)
     with quietly():
-        found = odds_ratios(fit, study.ci_prob, None if is_ordinal else reference)
+        found = odds_ratios(fit, study.ci_prob, reference)
     found = found[found["feature"] != fit.schema.site]  # the sites have a table of their own
-    if is_ordinal:
+    if reference is None:
         return found, "a higher class"
     if target is None:
         return found, f"each class against {reference}"
@@ -58,9 +63,12 @@ def compare(content: Content, study: Study, fits: dict[str, Any]) -> None:
     content.table(caption, named(base.iloc[order]) | columns, ["Contrast", "Class"])
     worst, under = base.iloc[order[0]], list(fits)[moves[:, order[0]].argmax()]
     if excess[order[0]] <= 1:
-        content.conclude("good", "No odds ratio depends much on the prior.")
+        content.findings.append(Finding("good", "No odds ratio depends much on the prior.", topic="prior"))
         return
     before, after = (columns[name][0].partition("\n")[0] for name in (next(iter(fits)), under))
     detail = f"That of {worst['feature']} ({worst['contrast']}) goes from {before} to {after}"
-    headline = f"{(excess > 1).sum():,} of {len(base):,} odds ratios depend on the prior."
-    content.conclude("caution", headline, f"{detail} under a {under.lower()} prior.")
+    n_moved = int((excess > 1).sum())
+    headline = f"{n_moved:,} of {len(base):,} odds ratios depend{'s' * (n_moved == 1)} on the prior."
+    content.findings.append(
+        Finding("caution", headline, f"{detail} under a {under.lower()} prior.", topic="prior")
+    )

@@ -102,7 +102,9 @@ def event_summary(study: Study, held: HeldOut) -> tuple[str, str]:
         f"For {study.event}, the AUC's {study.interval} is {span(lower, upper, brief)}. Calibration has "
         f"{listed(parts) if parts else 'no slope or intercept'}{f', without {left_out}' * bool(left_out)}."
     )
-    return f"AUC {brief(auc)}, {reliability.verdict(study, held).phrase}", detail
+    verdict = reliability.verdict(study, held)
+    scope = " overall" * bool(study.request.by and verdict.status == "good")
+    return f"AUC {brief(auc)}, {verdict.phrase}{scope}", detail
 
 
 def _answer(study: Study, contest: Contest) -> Finding:
@@ -121,11 +123,17 @@ def _answer(study: Study, contest: Contest) -> Finding:
         opening = f"That is on held-out rows, with a {study.interval} of {span(lower, upper, percent)}."
         commonest = percent(contest.results[SHARES].accuracy)
         sentences.append(f"Always naming the commonest class gets {commonest}.")
+        if held.ordered:
+            alone = decimal(contest.results[SHARES].rps)
+            sentences[-1] = (
+                f"Its ranked probability score is {decimal(held.rps)}, and {alone} without features."
+            )
     if study.leaks:
         names = listed(in_quotes(str(leak.column)) for leak in study.leaks)
         opening = f"Do not rely on this until a leak through {names} is ruled out. {opening}"
     status: Status = "caution" if is_poor or study.leaks else "neutral"
-    return Finding(status, headline, " ".join([opening, *sentences]), "How good is it?")
+    aside = f"On held-out training rows: {headline}."
+    return Finding(status, headline, " ".join([opening, *sentences]), "How good is it?", "performance", aside)
 
 
 def _by_class(content: Content, study: Study, held: HeldOut) -> None:
@@ -155,7 +163,9 @@ def _by_class(content: Content, study: Study, held: HeldOut) -> None:
         ungrouped = " These intervals ignore the groups." * (held.groups is not None)
         detail.show(figure, "The confusion matrix", f"Held-out rows by true and likeliest class.{ungrouped}")
     # A good overall accuracy can hide a class that is hardly ever found.
-    if missed := [k for k, (_, _, upper) in enumerate(recall) if upper < 0.5]:
+    # But a middle class of an ordered label is seldom the likeliest, even under the true model.
+    judged = [0, len(classes) - 1] if held.ordered else range(len(classes))
+    if missed := [k for k in judged if recall[k][2] < 0.5]:
         headline = f"Most rows of {listed([classes[k] for k in missed])} are given another class."
         found = f"Found when held out: {listed([percent(recall[k][0]) for k in missed])}."
         content.conclude("caution", headline, found)

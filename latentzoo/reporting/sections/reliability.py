@@ -10,7 +10,7 @@ from latentzoo.arrays import Floats
 from latentzoo.evaluation import HeldOut
 from latentzoo.plots.style import one_panel
 from latentzoo.reporting import figures
-from latentzoo.reporting.blocks import Content, Status, Table
+from latentzoo.reporting.blocks import Content, Finding, Status, Table
 from latentzoo.reporting.study import Study
 from latentzoo.tables.weights import Settled
 from latentzoo.words import counted
@@ -45,11 +45,9 @@ def judge(study: Study, held: HeldOut) -> Content:
         f"{figures.tally(held, ~held.pointwise['correct']):,} and {held.log_loss:.3f}."
     )
     if _has_event(study, held):
-        expected = figures.tally(held, held.probabilities[study.target.label])
-        n_events = figures.event_counts(held, study)[0]
-        summary = f"The risks foretell {counted(expected, 'event')}, and there were {n_events:,}."
+        summary = events_foretold(study, held)
         is_enough = study.leads_with_event and found.status == "good"
-        content.conclude(found.status, found.sentence, summary if is_enough else f"{summary} {detail}")
+        content.findings.append(_finding(found, summary if is_enough else f"{summary} {detail}"))
         content.say(f"{found.sentence} {summary}")
         _event(content, study, held)
         if len(study.data.classes) == 2:
@@ -57,7 +55,7 @@ def judge(study: Study, held: HeldOut) -> Content:
             return content
         rest = content.fold("The reliability of each row's likeliest class")
     else:
-        content.conclude(found.status, found.sentence, detail)
+        content.findings.append(_finding(found, detail))
         rest, detail = content, f"{found.sentence} {detail}"
     rows: dict[str, Any] = {"classes": study.data.classes, "sample_weight": held.weights.view(Settled)}
     error = metrics.ece(held.labels, held.probabilities, **rows)
@@ -72,6 +70,19 @@ def judge(study: Study, held: HeldOut) -> Content:
         * (held.groups is not None),
     )
     return content
+
+
+def _finding(found: Verdict, detail: str) -> Finding:
+    """The verdict on held-out rows."""
+    aside = f"On held-out training rows as a whole: {found.phrase}."
+    return Finding(found.status, found.sentence, detail, topic="calibration", aside=aside)
+
+
+def events_foretold(study: Study, held: HeldOut) -> str:
+    """A sentence on the expected and the observed number."""
+    expected = figures.tally(held, held.probabilities[study.target.label])
+    n_events = figures.event_counts(held, study)[0]
+    return f"The risks foretell {counted(expected, 'event')}, and there were {n_events:,}."
 
 
 def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict:
@@ -147,7 +158,8 @@ def _event(content: Content, study: Study, held: HeldOut) -> None:
     content.show(
         calibration_plot(study, held),
         "The calibration of the event's risk",
-        "Held-out rows in groups of equal size. Grey bars show how the risks are spread.",
+        "A smooth curve through the held-out rows, with its band. The points are groups of equal size, and "
+        "the grey bars show how the risks are spread.",
     )
 
 

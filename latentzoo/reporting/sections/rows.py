@@ -24,6 +24,7 @@ DOUBTFUL_BELOW = 0.6
 _DOUBT = DOUBTFUL_BELOW / (1 - DOUBTFUL_BELOW)
 MISLABELLED_BELOW = 0.05
 MOST_ROWS = 12
+_SURE_OF_MOST = 0.9  # the mean probability of a row's likeliest class
 _MOST_UNFOLDED = 5
 _MOST_NAMES = 200
 _MOST_PREDICTIONS = 50
@@ -34,26 +35,29 @@ def flag(study: Study, held: HeldOut) -> Content:
     """Possibly mislabelled, unfamiliar and doubtful rows, the most pressing first."""
     content = Content()
     content.note("Rows are named by the table's index, or else by their position counted from 0.")
-    mislabelled = _mislabelled(content, study, held)
-    unfamiliar = _unfamiliar(content, study)
-    doubtful = _doubtful(content, study, held, mislabelled)
-    kinds = {"possibly mislabelled": mislabelled, "unfamiliar": unfamiliar, "doubtful": doubtful}
-    suspect = len(np.union1d(mislabelled, unfamiliar))
-    detail = "\n".join(
+    # Where the features leave the outcome open, an unlikely one is no sign of a wrong label.
+    is_risk = study.leads_with_event or held.units.mean(held.probabilities.max(axis=1)) < _SURE_OF_MOST
+    unlikely = _unlikely(content, study, held, is_risk)
+    mislabelled = unlikely[:0] if is_risk else unlikely
+    unfamiliar, doubtful = _unfamiliar(content, study), _doubtful(content, study, held, unlikely)
+    named = doubtful if len(doubtful) <= MOST_ROWS else doubtful[:0]
+    kinds = {"possibly mislabelled": mislabelled, "unfamiliar": unfamiliar, "doubtful": named}
+    lines = [
         f"{len(rows):,} {kind}: {rows_named(study.data.index[rows].tolist())}."
         for kind, rows in kinds.items()
         if len(rows)
+    ]
+    if (by_chance := NOVEL_BELOW * study.fit.schema.n_rows) >= 1 and len(unfamiliar):
+        lines[bool(len(mislabelled))] += f" Chance gives {by_chance:.0f}."
+    if len(doubtful) > len(named):
+        lines.append(f"{len(doubtful) / len(held.labels):.0%} of rows are close calls.")
+    suspect = len(np.union1d(mislabelled, unfamiliar))
+    parts = {f"{counted(suspect, 'row')} to check": suspect, counted(len(named), "close call"): len(named)}
+    headline = ", ".join(text for text, count in parts.items() if count)
+    detail = "\n".join(lines) or "No row stands out in any of the checks."
+    content.conclude(
+        "neutral" if lines else "good", headline or "None", detail, "Which rows need a second look?"
     )
-    question = "Which rows need a second look?"
-    if detail:
-        parts = {
-            f"{counted(suspect, 'row')} to check": suspect,
-            counted(len(doubtful), "close call"): len(doubtful),
-        }
-        headline = ", ".join(text for text, count in parts.items() if count)
-        content.conclude("neutral", headline, detail, question)
-    else:
-        content.conclude("good", "None", "No row stands out in any of the checks.", question)
     return content
 
 
@@ -92,7 +96,7 @@ def _below(values: Floats, limit: float) -> Ints:
     return np.argsort(values, kind="stable")[: int((values < limit).sum())]
 
 
-def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
+def _unlikely(content: Content, study: Study, held: HeldOut, is_risk: bool) -> Ints:
     probability, truth = held.probabilities.to_numpy(), study.data.y[held.positions]
     classes, judged = study.data.classes, study.class_sizes[truth] >= SMALL_CLASS
     own = probability[np.arange(len(truth)), truth]
@@ -106,12 +110,14 @@ def _mislabelled(content: Content, study: Study, held: HeldOut) -> Ints:
     found = _below(np.where(judged & rivalled, own / limit[truth], 1.0), 1)
     by_chance = (probability * (probability < limit))[judged & rivalled].sum()
     skipped = "" if judged.all() else f" Classes of under {SMALL_CLASS} rows are not judged."
-    content.heading(f"Possibly mislabelled: {len(found):,}")
+    advice = "The model may be the one at fault, so check the source before changing a label."
+    if is_risk:
+        advice = "Unlikely outcomes do happen, so this alone is no reason to doubt a label."
+    content.heading(f"{'Unexpected outcomes' if is_risk else 'Possibly mislabelled'}: {len(found):,}")
     content.say(
         f"A fit that had not seen the row gave its label a probability under {MISLABELLED_BELOW}{lower}, "
         f"and another class more than half. With every label right, about {by_chance:.1f} such rows "
-        "would be expected. The model may be the one at fault, so check the source before changing a "
-        f"label.{skipped}"
+        f"would be expected. {advice}{skipped}"
     )
     columns = {
         "Label": with_chances(classes[truth[found]], own[found], 3),
@@ -152,9 +158,9 @@ def _certainty(study: Study, probabilities: pd.DataFrame) -> Floats:
     return np.asarray(sides.max(axis=0) / sides.sum(axis=0))
 
 
-def _doubtful(content: Content, study: Study, held: HeldOut, mislabelled: Ints) -> Ints:
+def _doubtful(content: Content, study: Study, held: HeldOut, unlikely: Ints) -> Ints:
     probability, classes = held.probabilities.to_numpy(), study.data.classes
-    listed_already = np.isin(held.positions, mislabelled)
+    listed_already = np.isin(held.positions, unlikely)
     found = _below(np.where(listed_already, 1.0, _certainty(study, held.probabilities)), DOUBTFUL_BELOW)
     first, second = np.argsort(-probability[found], axis=1, kind="stable")[:, :2].T
     columns = {"Label": held.labels.iloc[found].tolist()}
@@ -169,7 +175,8 @@ def _doubtful(content: Content, study: Study, held: HeldOut, mislabelled: Ints) 
         columns["Runner-up"] = with_chances(classes[second], probability[found, second])
     content.heading(f"Doubtful: {len(found):,}")
     content.say(f"A fit that had not seen the row gave {gave}.")
-    add_rows(content, "Held-out probabilities", held.labels.index[found], columns)
+    if len(found) <= MOST_ROWS:  # more are a fact about the features, and not about those rows
+        add_rows(content, "Held-out probabilities", held.labels.index[found], columns)
     return np.asarray(held.positions[found])
 
 

@@ -101,8 +101,12 @@ def _finding(n_changed: int, n_rows: int, largest: float, repeatable: bool) -> F
     if not repeatable:
         detail += " A refit did not converge, so some of that may be noise."
     if not n_changed:
-        return Finding("good", "A weaker or a stronger prior changes no predicted label.", detail)
+        return Finding(
+            "good", "A weaker or a stronger prior changes no predicted label.", detail, topic="prior"
+        )
     verb = "changes" if n_changed == 1 else "change"
     labels = counted(n_rows, "predicted label")
     headline = f"{n_changed:,} of {labels} {verb} under a weaker or a stronger prior."
-    return Finding("caution" if n_changed > _NOTABLE_SHARE * n_rows else "neutral", headline, detail)
+    return Finding(
+        "caution" if n_changed > _NOTABLE_SHARE * n_rows else "neutral", headline, detail, topic="prior"
+    )

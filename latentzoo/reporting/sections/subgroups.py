@@ -50,7 +50,7 @@ def _compare(content: Content, study: Study, held: HeldOut, name: str, levels: p
     findings = []
     if faults:
         headline = f"Calibration fails in some subgroups by {name}."
-        findings.append(Finding("caution", headline, f"{listed(faults)}."))
+        findings.append(Finding("caution", headline, f"{listed(faults)}.", topic="calibration"))
     if small:
         some = f"{len(small)} of {counted(len(parts), 'subgroup')}"
         headline = f"Too few rows to judge {some} by {name} in full."

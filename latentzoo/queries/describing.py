@@ -1,29 +1,55 @@
 """A fitted model in a few lines of plain words."""
 
+import numpy as np
+import pandas as pd
+
 from latentzoo.arguments import is_auto
+from latentzoo.display import MOST_ROWS, card, with_interval
+from latentzoo.errors import quietly
 from latentzoo.fitting.fit import Fit
 from latentzoo.fitting.localized import LocalFit
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.queries.coefficients import site_effects
+from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.words import counted, grouped, listed
 
+_MOST_AXES = 30
 _FORM = ("rank", "covariance_type", "kernel", "df", "code", "method", "coupling")
 
 
-def describe(source: str, name: str, fit: Fit) -> dict[str, str]:
+def describe(fit: Fit) -> dict[str, str]:
     """The data, the model, its structure and the convergence verdict, by heading."""
     schema, structure = fit.schema, _members(fit) if isinstance(fit, PoolFit) else _structure(fit)
     rows = f"{schema.n_rows:,} {'weighted ' * schema.is_weighted}rows"
     rows += f" in {schema.n_groups:,} groups" * bool(schema.n_groups)
     return {
-        "Data": f"{source}: {rows}, {counted(len(schema.kept), 'feature')}, "
+        "Data": f"{rows}, {counted(len(schema.kept), 'feature')}, "
         f"{len(fit.classes)} classes in column {schema.target!r}",
         **_kinds(schema.kinds),
-        "Model": f"{name} ({fit.spec.title}), fitted by {fit.engine}",
+        "Model": fit.spec.title + f", fitted by {fit.engine}" * bool(fit.engine),
         **({"Structure": structure} if structure else {}),
-        **({} if schema.site is None else {"Sites": _sites(fit)}),
+        **({} if schema.site is None or fit.reader is not fit else {"Sites": _sites(fit)}),
         "Convergence": fit.diagnosis.verdict,
     }
+
+
+def as_html(fit: Fit, heading: str) -> str:
+    """The same for a notebook, with the parameters if they are few enough to be quick."""
+    facts, parameters = describe(fit) | {"Model": heading}, pd.DataFrame()
+    verdict = facts.pop("Convergence")
+    if len(fit.schema.axes) <= _MOST_AXES and not isinstance(fit, LocalFit):
+        with quietly():
+            table = summary(fit, 0.9)
+        shown = table[:MOST_ROWS]
+        names = (
+            shown.index if shown.index.is_unique else pd.MultiIndex.from_arrays([shown["label"], shown.index])
+        )
+        cells = [with_interval(*row) for row in shown[["estimate", "lower", "upper"]].to_numpy().tolist()]
+        parameters = pd.DataFrame({"Estimate" + " (90% interval)" * (fit.n_draws > 1): cells}, names)
+        if not shown["chains_agree"].all():
+            parameters["Chains agree"] = np.where(shown["chains_agree"].fillna(True), "", "no")
+        facts["Parameters"] = f"{len(shown)} of the {len(table):,} in summary()"
+    return card(fit.diagnosis.status, verdict, facts, parameters)
 
 
 def _kinds(kinds: dict[str, str]) -> dict[str, str]:
