@@ -6,22 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import entr, logsumexp
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, evenly_spaced, shares
 from latentzoo.errors import SingularFitError
 from latentzoo.inference.em import fit_em, passes_for
 from latentzoo.inference.gibbs import sample_gibbs
-from latentzoo.inference.protocol import KnowsCost, Parameters
+from latentzoo.inference.protocol import Posterior
 from latentzoo.inference.settings import Settings
 from latentzoo.metrics.intervals import Units
+from latentzoo.models.parts.generative import GenerativeModel
+from latentzoo.numerics.form import Mixture
 from latentzoo.parallel import Progress, parallel_map
 from latentzoo.tables.folds import tuning_folds
 from latentzoo.tables.rows import Data, Rows, spread_over_classes
 
 type Sizes = dict[str, Any]
-type QuickFit = Callable[[KnowsCost, Rows, np.random.Generator], Parameters]
-"""Gives a few draws, or point estimates, to average over."""
+type QuickFit = Callable[[GenerativeModel, Rows, np.random.Generator], Posterior]
+"""Gives a few draws, or a point estimate."""
 
 # Sizes that score alike may still predict a row differently, so the choice must not move with random_state.
 _SEED = 0
@@ -29,9 +31,9 @@ _MOST_ROWS = 6000
 # So that one hopeless row cannot choose the size. A point estimate has such rows by accident, but where a
 # sampler has them, the model is too simple.
 _FLOOR_OF_POINTS, _FLOOR_OF_DRAWS = 1e-3, 1e-6
-_CHAIN_DRAWS = 12
+_ENTROPY_DRAWS = 6
 _SHORT_TABLE = 1000
-_COLUMNS = ("log_loss", "standard_error", "accuracy", "log_density")
+_COLUMNS = ["log_loss", "standard_error", "accuracy", "log_density", "entropy"]
 _PATIENCE, _PROGRESS = 3, np.array([1e-3, 0.02])
 
 # These are in nats per row. A gap under the first never matters, and one over the second always does.
@@ -41,18 +43,18 @@ LEAST_DENSITY = 0.05
 _SHARE_OF_GAIN = 0.3
 
 
-def short_chain(model: KnowsCost, rows: Rows, rng: np.random.Generator) -> Parameters:
+def short_chain(model: GenerativeModel, rows: Rows, rng: np.random.Generator) -> Posterior:
     """A few draws, to judge a size by."""
     start, chains = partial(model.initial, rows), _starts(model, rows)
-    return sample_gibbs(model, rows, rng, start, chains=chains, draws=_CHAIN_DRAWS, tune=6, thin=2).draws
+    return sample_gibbs(model, rows, rng, start, chains=chains, draws=12, tune=6, thin=2)
 
 
 def short_em(settings: Settings, max_iter: int) -> QuickFit:
     """A rough point estimate, likewise."""
 
-    def fit(model: KnowsCost, rows: Rows, rng: np.random.Generator) -> Parameters:
+    def fit(model: GenerativeModel, rows: Rows, rng: np.random.Generator) -> Posterior:
         most, tol = passes_for(model, min(settings.max_iter, max_iter)), max(settings.tol, 1e-3)
-        return fit_em(model, rows, rng, n_init=_starts(model, rows), max_iter=most, tol=tol).draws
+        return fit_em(model, rows, rng, n_init=_starts(model, rows), max_iter=most, tol=tol)
 
     return fit
 
@@ -70,7 +72,7 @@ class SizeSearch:
 
     def __init__(
         self,
-        build: Callable[[Rows, Sizes], KnowsCost],
+        build: Callable[[Rows, Sizes], GenerativeModel],
         fit: QuickFit,
         data: Data,
         *,
@@ -125,7 +127,7 @@ class SizeSearch:
                 equal = equal[self._near_best(np.array(misfits)[equal], least, most_density)]
             chosen = trials[equal[0]]
         table = [trial.sizes | trial.record | {"chosen": trial is chosen} for trial in self.trials]
-        return chosen.sizes, pd.DataFrame(table).drop(columns=["log_density"] * (most_density is None))
+        return chosen.sizes, pd.DataFrame(table).drop(columns=_COLUMNS[-2:] * (most_density is None))
 
     def _near_best(self, scores: Floats, least: float, most: float) -> Ints:
         """Which of (size, row) are within two paired standard errors of the lowest, held to these limits."""
@@ -141,21 +143,36 @@ class SizeSearch:
             return unscored
         if not results:
             return unscored
-        loss, hit, density = self.folds.gather(results).T
+        loss, hit, density, entropy = self.folds.gather(results).T
         mean = self.units.mean
-        figures = mean(loss), self.units.standard_error(loss), mean(hit), mean(density)
+        figures = mean(loss), self.units.standard_error(loss), mean(hit), mean(density), mean(entropy)
         cost = 1 - hit if self.select_by == "accuracy" else loss
-        return _Trial(sizes, dict(zip(_COLUMNS, figures, strict=True)), np.array([cost, -density]))
+        # As in the ICL criterion, components that overlap pay for the doubt about which made a row.
+        return _Trial(sizes, dict(zip(_COLUMNS, figures, strict=True)), np.array([cost, entropy - density]))
 
     def _held_out(self, sizes: Sizes, fold: int) -> Floats:
         train, test = self.parts[fold]
         model, rng = self.build(train, sizes), np.random.default_rng([_SEED, fold])
-        scores = model.predictor(self.fit(model, train, rng))(test)
+        posterior = self.fit(model, train, rng)
+        scores = (mixture := model.mixture(posterior.draws)).score(test)
         truth = scores.probability[:, test.y, np.arange(len(test))]
-        joint = logsumexp(scores.log_density + np.log(np.maximum(truth, 1e-300)), axis=0, b=1 / len(truth))
-        floor = _FLOOR_OF_DRAWS if len(truth) >= _CHAIN_DRAWS else _FLOOR_OF_POINTS
+        floor = _FLOOR_OF_DRAWS if posterior.size > 1 else _FLOOR_OF_POINTS
+        loss = -np.log(np.maximum(truth.mean(axis=0), floor))
         hit = scores.probability.mean(axis=0).argmax(axis=0) == test.y
-        return np.column_stack([-np.log(np.maximum(truth.mean(axis=0), floor)), hit, joint])
+        # Each chain counts by itself. Their average would gain from chains that find different clusters.
+        joint = (scores.log_density + np.log(np.maximum(truth, 1e-300))).reshape(
+            posterior.chains, -1, len(test)
+        )
+        density = logsumexp(joint, axis=1, b=1 / joint.shape[1]).mean(axis=0)
+        entropy = _entropy(mixture, test) if model.has_modes else np.zeros(len(test))
+        return np.column_stack([loss, hit, density, entropy])
+
+
+def _entropy(mixture: Mixture, rows: Rows) -> Floats:
+    """That of each row's component, given its features and its class."""
+    few = mixture.take(evenly_spaced(mixture.n_draws, _ENTROPY_DRAWS))
+    chances = few.memberships(rows)[0] * few.split[:, rows.y].swapaxes(1, 2)
+    return np.asarray(entr(shares(chances + 1e-300, axis=1)).sum(axis=1).mean(axis=0))
 
 
 def improves(scores: Floats, best: Floats) -> bool:
@@ -163,7 +180,7 @@ def improves(scores: Floats, best: Floats) -> bool:
     return bool((scores < best - _PROGRESS).any())
 
 
-def _starts(model: KnowsCost, rows: Rows) -> int:
+def _starts(model: GenerativeModel, rows: Rows) -> int:
     """One start may find a poor mode, and a short table can afford more."""
     return 3 if model.has_modes and rows.total_weight <= _SHORT_TABLE else 1
 

@@ -21,6 +21,7 @@ _OPTIMISM = 1.5  # how far beyond its means a fit will try, since the need is on
 _TRIAL_CHAINS = 4
 _TRIALS = ((60, 60), (40, 160))  # warm-up and draws; the second is for a need that is still in doubt
 _PLAINLY_WITHIN, _PLAINLY_BEYOND = 0.3, 1.5
+_NEARER = 1.15  # the last trial should bring the R-hat of chains that are only slow to 1.09
 _MOST_DRAWS_A_RUN = 24
 _AIM = 0.8 * MC_ERROR_LIMIT  # the ends of an interval are about twice as noisy as its middle
 
@@ -72,7 +73,8 @@ class Schedule:
             need = thin * share * diagnosis.shortfall() / (_OPTIMISM * pace.most_thin)
             if not _PLAINLY_WITHIN < need < _PLAINLY_BEYOND:
                 break
-        return need <= 1 and (diagnosis.r_hat <= NEAR_R_HAT or self._chains_come_near(pace, judge))
+        is_near = max(diagnosis.r_hat, diagnosis.log_density_r_hat) <= NEAR_R_HAT
+        return need <= 1 and (is_near or self._chains_come_near(pace, judge))
 
     def _chains_come_near(self, pace: Pace, judge: Judge) -> bool:
         """Tell slow chains from stuck ones, which only a longer trial from good starts can."""
@@ -82,7 +84,7 @@ class Schedule:
         if not 1 < excess < pace.most_thin / thin:
             return excess <= 1
         thin = min(int(3 * excess * thin), pace.most_thin)
-        return judge(self._sample("Trial chains", chains, _TRIAL_CHAINS, 0, draws, thin)).r_hat <= NEAR_R_HAT
+        return judge(self._sample("Trial chains", chains, _TRIAL_CHAINS, 0, draws, thin)).r_hat <= _NEARER
 
     def _long_chains(self, pace: Pace, judge: Judge) -> Posterior:
         """Run on with more sweeps between draws, until the chains converge or the work is spent."""

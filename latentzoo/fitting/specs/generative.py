@@ -12,8 +12,9 @@ from latentzoo.arguments import check_choice
 from latentzoo.errors import InputError
 from latentzoo.fitting.run import ModelSpec
 from latentzoo.fitting.search import QuickFit, Sizes, SizeSearch
-from latentzoo.inference.protocol import KnowsCost, Parameters, Start, as_draws
+from latentzoo.inference.protocol import Parameters, Start, as_draws
 from latentzoo.memory import require_memory
+from latentzoo.models.parts.generative import GenerativeModel
 from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.numerics.statistics import class_statistics
 from latentzoo.parallel import progress
@@ -69,7 +70,7 @@ class GenerativeSpec(ModelSpec):
     def choose_sizes(
         self,
         data: Data,
-        build: Callable[[Rows, Sizes], KnowsCost],
+        build: Callable[[Rows, Sizes], GenerativeModel],
         fit: QuickFit,
         explore: Callable[[SizeSearch], object],
         most_density: float | None,
