@@ -32,6 +32,7 @@ nav:
       - comparing.md
       - plots.md
       - report.md
+      - calculator.md
       - command-line.md
       - dask.md
       - datasets.md
