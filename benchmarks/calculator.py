@@ -2,7 +2,8 @@
 
     python -m benchmarks.calculator
 
-Each model is fitted to 400 rows of waveform's first 20 features, and given 30 rows with 15% of their cells empty.
+Each model is fitted to 400 rows of waveform's first 20 features. It is given 30 rows with 15% of their
+cells empty.
 """
 
 import tempfile

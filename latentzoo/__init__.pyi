@@ -27,6 +27,7 @@ from .evaluation import check_fit as check_fit
 from .evaluation import compare as compare
 from .evaluation import held_out as held_out
 from .evaluation import loo as loo
+from .evaluation.more_rows import more_rows as more_rows
 from .exporting import calculator as calculator
 from .files import read_labelled as read_labelled
 from .files import read_table as read_table

@@ -29,7 +29,6 @@ from latentzoo.predictive.typicality import NOVEL_BELOW
 from latentzoo.queries import effects, explaining, predictions
 from latentzoo.queries.describing import as_html
 from latentzoo.queries.estimate import Estimate
-from latentzoo.queries.more_rows import more_rows
 from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.storage import netcdf
 from latentzoo.tables import lazy
@@ -300,14 +299,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
         own `r_hat` is at most 1.05, since `diagnose` judges only the class probabilities.
         """
         return summary(self._fit, ci_prob)
-
-    def more_rows(self, X: Any, *, threshold: float | None = None, positive: Any = None) -> pd.DataFrame:
-        """What twice, four times and unlimited training rows should gain on rows like `X`, by the model.
-
-        `log_loss_gain` is the expected fall in log loss. With a `threshold` on the risk of the class
-        `positive`, `net_benefit_gain` is the expected rise in net benefit per row.
-        """
-        return more_rows(self._fit, X, threshold, positive)
 
     def diagnose(self) -> Diagnosis:
         """Whether the fit converged, with a verdict in plain words."""

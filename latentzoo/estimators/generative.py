@@ -42,7 +42,7 @@ class GenerativeClassifier(ModelClassifier):
     def memberships(
         self, X: Any, y: Any = None, *, level: str = "component", ci_prob: float = 0.9
     ) -> Estimate:
-        """The probability that each row came from each component, numbered as in `summary`.
+        """The probability that each row came from each component, numbered as in `idata_`.
 
         The hierarchical mixture also takes `level="group"`. Labels in `y` are used where they are known.
         """

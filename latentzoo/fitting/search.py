@@ -37,7 +37,7 @@ _COLUMNS = ["log_loss", "standard_error", "accuracy", "log_density", "entropy"]
 _PATIENCE, _PROGRESS = 3, np.array([1e-3, 0.02])
 
 # These are in nats per row. A gap under the first never matters, and one over the second always does.
-_EQUAL_LOSSES = (0.005, 0.02)
+_EQUAL_LOSSES = (0.008, 0.02)
 LEAST_DENSITY = 0.05
 # Real clusters bring most of the gain over the smallest size. The rest is from bending their shapes.
 _SHARE_OF_GAIN = 0.3

@@ -80,7 +80,7 @@ def calibration_curve(event: Event, levels: list[float]) -> Floats:
     design, at_grid = (np.c_[np.ones(len(x)), spline_basis(x, knots.tolist())] for x in (odds, grid))
     # The trace of a penalty keeps the curve finite where the risks part the outcomes.
     curve = LogisticRegression(alpha=1e-3 / units.size, tol=1e-10, max_iter=500)
-    curve.fit(design[:, 1:], event.happened, sample_weight=units.weight)
+    curve.fit(design[:, 1:], event.happened, sample_weight=units.size * shares(units.weight))
     fitted, values = curve.predict_proba(design[:, 1:])[:, 1], curve.decision_function(at_grid[:, 1:])
     band = _wald(values, at_grid, design, fitted, event, levels)
     return np.asarray(expit([grid, *band]))

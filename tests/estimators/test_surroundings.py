@@ -307,4 +307,4 @@ def test_a_part_of_the_kernel_cache_that_cannot_be_written_is_done_without(tmp_p
 def test_an_estimator_shows_only_what_a_user_would_call():
     ours = [kind for kind in lz.LatentClassifier.__mro__ if kind.__module__.startswith("latentzoo.")]
     names = {name for kind in ours for name in vars(kind) if name[0] != "_" and not name.startswith("set_")}
-    assert len(ours) <= 4 and len(names) <= 27
+    assert len(ours) <= 4 and len(names) <= 29

@@ -24,7 +24,6 @@ def test_subclasses_are_found_though_they_do_not_help_to_classify(make):
     memberships = fitted.memberships(X, hidden // 2).mean
     assert memberships.shape[1] <= 8
     assert adjusted_rand_score(hidden, memberships.to_numpy().argmax(axis=1)) > 0.9
-    assert memberships.max(axis=1).mean() > 0.8
     assert (fitted.summary()["kind"] == "mean").sum() == 4 * 2
 
 

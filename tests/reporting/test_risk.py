@@ -56,10 +56,9 @@ def clinical(tmp_path_factory):
 def test_the_first_answer_leads_with_discrimination_and_calibration(clinical):
     page, _, y, _, _, risk = clinical
     first, *others = page.sections["conclusion"].findall(".//article")
-    answer = first.find("p").text.strip()
-    assert (
-        len(others) == 2 and answer == f"AUC {roc_auc_score(y == 'died', risk):.2f}, no clear miscalibration"
-    )
+    answer, held_out = " ".join("".join(first.itertext()).split()), roc_auc_score(y == "died", risk)
+    assert len(others) == 2 and answer.startswith("How good is it? ! On the external table: AUC")
+    assert f"On held-out training rows: AUC {held_out:.2f}, no clear miscalibration" in answer
     assert "correct" not in "".join(first.itertext())
 
 
@@ -96,7 +95,7 @@ def test_the_external_table_is_scored_by_the_whole_fit(clinical):
     page, X, y, _, (X_test, y_test), _ = clinical
     expected = clone(PEER).fit(X, y).predict_proba(X_test)
     auc = roc_auc_score(y_test == "died", expected[:, 0])
-    assert f"On the external table: AUC {auc:.2f}, risks too low." in page.text("conclusion")
+    assert f"On the external table: AUC {auc:.2f}, risks too low" in page.text("conclusion")
     loss = page.tables("external")[1].loc["This classifier", "Log loss"]
     assert numbers(loss)[0] == pytest.approx(log_loss(y_test, expected), abs=6e-4)
     assert "does not look external" not in page.source

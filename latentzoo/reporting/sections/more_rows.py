@@ -3,9 +3,9 @@
 import numpy as np
 
 from latentzoo.arrays import evenly_spaced
+from latentzoo.evaluation.more_rows import more_rows
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.linear import LogisticSpec
-from latentzoo.queries.more_rows import more_rows
 from latentzoo.reporting import figures
 from latentzoo.reporting.blocks import Content
 from latentzoo.reporting.rivals import SHARES, Contest
@@ -26,8 +26,8 @@ def weigh(study: Study, contest: Contest) -> Content:
     rows = study.as_weighted(study.data.weight)
     X = take_rows(study.X, rows[evenly_spaced(len(rows), 2 * study.effort.rows)])
     target = study.target if study.leads_with_event else None
-    event = (target.threshold, target.label) if target else (None, None)
-    table = more_rows(fit.thin(study.effort.draws // 2), X, *event)
+    event = {"threshold": target.threshold, "positive": target.label} if target else {}
+    table = more_rows(fit.thin(study.effort.draws // 2), X, **event)
     gain, progress = table["log_loss_gain"].iloc[0], contest.results[SHARES].log_loss - held.log_loss
     helps = gain > min(_NOTABLE_SHARE * held.log_loss, _NOTABLE_PROGRESS * max(progress, 0))
     content.say(

@@ -10,14 +10,31 @@ from latentzoo.arguments import check_fraction
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
 from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.foreign import fit_of
 from latentzoo.inference.protocol import Scores
 from latentzoo.metrics.events import event_number
 
 _TIMES = np.array([2, 4, np.inf])
 
 
-def more_rows(fit: Fit, X: Any, threshold: float | None, positive: Any) -> pd.DataFrame:
-    """As `Classifier.more_rows`."""
+def more_rows(
+    classifier: Any, X: Any, *, threshold: float | None = None, positive: Any = None
+) -> pd.DataFrame:
+    """What twice, four times and unlimited training rows should gain, if the model is right.
+
+    Args:
+        classifier: A fitted classifier of the zoo, with a posterior.
+        X: Rows like those that it will be used on, such as its training rows.
+        threshold: The risk from which a row is flagged.
+        positive: The class whose risk that is, as in `report`.
+
+    Returns:
+        The expected fall in log loss, `log_loss_gain`; and with a threshold, the expected rise in net benefit
+        per row, `net_benefit_gain`.
+    """
+    fit = classifier if isinstance(classifier, Fit) else fit_of(classifier)
+    if fit is None:
+        raise InputError("more_rows needs a fitted classifier of the zoo. Call fit first.")
     if fit.n_draws == 1:
         raise InputError(
             'A point estimate holds no doubt for more rows to settle. Fit with inference="gibbs".'

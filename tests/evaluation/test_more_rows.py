@@ -20,7 +20,7 @@ def table(rng, n_rows):
 
 def test_unlimited_rows_gain_half_a_nat_for_each_parameter_over_the_rows():
     X, y, _ = table(np.random.default_rng(0), 2000)
-    found = lz.LogisticClassifier(**QUICK).fit(X, y).more_rows(X)
+    found = lz.more_rows(lz.LogisticClassifier(**QUICK).fit(X, y), X)
     assert found["rows"].tolist() == [4000, 8000, np.inf]
     # The draws estimate a sum of 7 variances.
     assert found["log_loss_gain"].tolist() == pytest.approx(7 / 4000 * np.array([0.5, 0.75, 1]), rel=0.15)
@@ -29,7 +29,7 @@ def test_unlimited_rows_gain_half_a_nat_for_each_parameter_over_the_rows():
 def test_a_point_estimate_is_refused():
     X, y, _ = table(np.random.default_rng(0), 100)
     with pytest.raises(lz.InputError, match="point estimate"):
-        lz.LogisticClassifier(inference="em").fit(X, y).more_rows(X)
+        lz.more_rows(lz.LogisticClassifier(inference="em").fit(X, y), X)
 
 
 @pytest.mark.slow
@@ -47,7 +47,7 @@ def test_twice_the_rows_gain_what_was_foretold(model):
     for _ in range(80):
         X, y, _ = table(rng, 400)
         before = worth(model.fit(X[:200], y[:200]).predict_proba(new)[:, 1])
-        foretold.append(model.more_rows(X[:200], threshold=THRESHOLD).iloc[0, 1:])
+        foretold.append(lz.more_rows(model, X[:200], threshold=THRESHOLD).iloc[0, 1:])
         real.append(worth(model.fit(X, y).predict_proba(new)[:, 1]) - before)
     ratio = np.mean(foretold, axis=0) / np.mean(real, axis=0)
     assert (np.abs(np.log(ratio)) < np.log(1.5)).all()
