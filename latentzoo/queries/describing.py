@@ -9,7 +9,9 @@ from latentzoo.errors import quietly
 from latentzoo.fitting.fit import Fit
 from latentzoo.fitting.localized import LocalFit
 from latentzoo.fitting.pool.fit import PoolFit
-from latentzoo.queries.coefficients import site_effects
+from latentzoo.fitting.run import ModelFit
+from latentzoo.fitting.specs.linear import LogisticSpec
+from latentzoo.queries.coefficients import is_ordinal, site_effects
 from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.words import counted, grouped, listed
 
@@ -49,6 +51,10 @@ def as_html(fit: Fit, heading: str) -> str:
         if not shown["chains_agree"].all():
             parameters["Chains agree"] = np.where(shown["chains_agree"].fillna(True), "", "no")
         facts["Parameters"] = f"{len(shown)} of the {len(table):,} in summary()"
+        if isinstance(fit, ModelFit) and isinstance(fit.spec, LogisticSpec):
+            higher = fit.classes[1] if len(fit.classes) == 2 else "each class"
+            odds = "a higher class" if is_ordinal(fit) else f"{higher} against {fit.classes[0]}"
+            facts["Parameters"] += f"; log odds of {odds}"
     return card(fit.diagnosis.status, verdict, facts, parameters)
 
 

@@ -29,6 +29,7 @@ def test_a_fitted_classifier_shows_its_verdict_and_its_table(name):
     assert "sk-" in classifier._repr_html_()
     shown = text_of(classifier.fit(X, Y)._repr_mimebundle_()["text/html"])
     assert classifier.diagnose().verdict in shown and "120 rows" in shown
+    assert ("log odds of each class against <b>a" in shown) == (name == "logistic")
     assert name == "llda" or classifier.summary().index[0] in shown
 
 

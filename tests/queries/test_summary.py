@@ -284,6 +284,5 @@ def test_intervals_cover_the_simulated_truth():
         for kind, own in found.items():
             hits.setdefault(kind, []).append(np.mean(own))
     for kind, rates in hits.items():
-        print(kind, np.mean(rates))
         error = max(np.std(rates), 0.1) / np.sqrt(n_tables)
         assert np.mean(rates) == pytest.approx(0.9, abs=3.5 * error), kind
