@@ -42,8 +42,9 @@ class GenerativeClassifier(ModelClassifier):
     def memberships(
         self, X: Any, y: Any = None, *, level: str = "component", ci_prob: float = 0.9
     ) -> Estimate:
-        """The probability that each row came from each component, numbered as in `idata_`.
+        """The probability that each row came from each component, numbered as in `summary`.
 
-        The hierarchical mixture also takes `level="group"`. Labels in `y` are used where they are known.
+        The hierarchical mixture also takes `level="group"`, numbered as in `idata_`. Labels in `y` are used
+        where they are known.
         """
         return generating.memberships(self._fit, X, y, level, ci_prob)

@@ -1,17 +1,14 @@
 """From a classifier to the calculator's page."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 
 from latentzoo.arguments import interval_levels
-from latentzoo.arrays import evenly_spaced
 from latentzoo.atomic import check_page, write_page
-from latentzoo.errors import DataWarning, InputError, warn
+from latentzoo.errors import InputError
 from latentzoo.exporting import fields, predictors
 from latentzoo.exporting.packing import Draws, packed, size_of
 from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
@@ -25,8 +22,7 @@ _CARRIED = (
     "LogisticClassifier, OrdinalClassifier, GaussianClassifier, LatentClassifier, "
     "CommonComponentsClassifier, HierarchicalMixtureClassifier or MixtureDiscriminantClassifier"
 )
-_MOST_BYTES = 1_990_000
-_FEWEST_DRAWS = 50
+_SMALL_PAGE, _MOST_BYTES = 1_900_000, 50_000_000
 
 
 def calculator(
@@ -62,18 +58,16 @@ def calculator(
         loader=jinja2.PackageLoader("latentzoo.exporting", "page"), autoescape=True, trim_blocks=True
     ).get_template("calculator.html")
 
-    def render(n_draws: int, carried: dict[str, Any]) -> str:
-        return template.render(
-            title=f"Predicting {fit.schema.target}" if title is None else title,
-            target=fit.schema.target,
-            source=f"{fit.spec.title}, fitted to {counted(fit.schema.n_rows, 'row')}.",
-            interval=f"{100 * ci_prob:g}% interval" if n_draws > 1 else None,
-            cautions=_cautions(fit, n_draws),
-            script=script,
-            model=settings | {"nDraws": n_draws, "draws": carried},
-        )
-
-    write_page(target, _within_size(render, draws, fit.n_draws))
+    page = template.render(
+        title=f"Predicting {fit.schema.target}" if title is None else title,
+        target=fit.schema.target,
+        source=f"{fit.spec.title}, fitted to {counted(fit.schema.n_rows, 'row')}.",
+        interval=f"{100 * ci_prob:g}% interval" if fit.n_draws > 1 else None,
+        cautions=_cautions(fit),
+        script=script,
+        model=settings | {"nDraws": fit.n_draws, "draws": _packed(draws, fit.n_draws)},
+    )
+    write_page(target, page)
     return target
 
 
@@ -86,7 +80,7 @@ def _fit_to_carry(classifier: Any) -> ModelFit:
     return fit
 
 
-def _cautions(fit: ModelFit, n_draws: int) -> list[str]:
+def _cautions(fit: ModelFit) -> list[str]:
     cautions = []
     if not fit.diagnosis.repeatable:
         cautions.append("The fit did not converge, so another run may give other figures.")
@@ -94,24 +88,15 @@ def _cautions(fit: ModelFit, n_draws: int) -> list[str]:
         cautions.append(
             "The probabilities assume stated shares of the classes, and not those of the training rows."
         )
-    if n_draws < fit.n_draws:
-        cautions.append(f"To stay small, this page has {n_draws:,} of the fit's {fit.n_draws:,} draws.")
     return cautions
 
 
-def _within_size(render: Callable[[int, dict[str, Any]], str], draws: dict[str, Draws], n_draws: int) -> str:
-    """Fewer digits cost less than fewer draws, so those go first."""
-    room = _MOST_BYTES - len(render(n_draws - 1, {}).encode())
-    width = 2 if size_of(draws, n_draws, 2) <= room else 1
-    fixed, each = size_of(draws, 0, width), size_of(draws, 1, width) - size_of(draws, 0, width)
-    kept = int(np.clip((room - fixed) // each, 0, n_draws))
-    if kept < min(n_draws, _FEWEST_DRAWS):
-        raise InputError("This model is too large for a calculator. Fit fewer features or components.")
-    if kept < n_draws:
-        warn(
-            f"To stay under 2 MB, the calculator has {kept:,} of the {n_draws:,} draws. Its figures differ "
-            "from predict_table's by the Monte Carlo error of so many.",
-            DataWarning,
+def _packed(draws: dict[str, Draws], n_draws: int) -> dict[str, Any]:
+    """Digits are given up to keep a page small, but never draws: fewer would change its figures."""
+    if size_of(draws, n_draws, 1) > _MOST_BYTES:
+        raise InputError(
+            f"A calculator of this model would take {size_of(draws, n_draws, 1) / 1e6:.0f} MB. Fit it with "
+            "fewer draws, features or components."
         )
-    chosen = evenly_spaced(n_draws, kept)
-    return render(len(chosen), {name: packed(each, chosen, width) for name, each in draws.items()})
+    width = 2 if size_of(draws, n_draws, 2) <= _SMALL_PAGE else 1
+    return {name: packed(each, width) for name, each in draws.items()}

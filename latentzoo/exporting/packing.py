@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats
 
 _OVERHEAD = 100  # the keys of one array
 
@@ -17,9 +17,9 @@ class Draws(NamedTuple):
     root: int = 1
 
 
-def packed(draws: Draws, chosen: Ints, width: int) -> dict[str, Any]:
+def packed(draws: Draws, width: int) -> dict[str, Any]:
     """Each value in `width` bytes, as its place between its parameter's lowest and highest draw."""
-    values = draws.values[chosen].reshape(len(chosen), -1) ** (1 / draws.root)
+    values = draws.values.reshape(len(draws.values), -1) ** (1 / draws.root)
     low = values.min(axis=0)
     step = np.ptp(values, axis=0) / (256**width - 1)
     places = np.round((values - low) / np.where(step > 0, step, 1)).astype(f"<u{width}")

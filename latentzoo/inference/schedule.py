@@ -57,10 +57,13 @@ class Schedule:
             return self._sample("Sampling", start, chains, settings.tune, settings.draws, thin)
         runs = pace.short_runs(settings.chains * settings.draws)
         if not runs:
-            return self._long_chains(pace, judge)
+            return self._long_chains(pace, judge)[0]
         # Chains and short runs can give different answers, so random_state must not decide between them.
         if replace(self, rng=np.random.default_rng(0))._chains_are_in_reach(pace, judge):
-            return self._long_chains(pace, judge)
+            posterior, diagnosis = self._long_chains(pace, judge)
+            # A near miss is kept, since another seed's chains may converge. Stuck ones show the trial wrong.
+            if diagnosis.repeatable or diagnosis.r_hat <= _NEARER:
+                return posterior
         return self._short_runs(runs, judge)
 
     def _chains_are_in_reach(self, pace: Pace, judge: Judge) -> bool:
@@ -86,7 +89,7 @@ class Schedule:
         thin = min(int(3 * excess * thin), pace.most_thin)
         return judge(self._sample("Trial chains", chains, _TRIAL_CHAINS, 0, draws, thin)).r_hat <= _NEARER
 
-    def _long_chains(self, pace: Pace, judge: Judge) -> Posterior:
+    def _long_chains(self, pace: Pace, judge: Judge) -> tuple[Posterior, Diagnosis]:
         """Run on with more sweeps between draws, until the chains converge or the work is spent."""
         settings, thin, allowed = self.settings, pace.usual_thin, pace.most_thin
         start: Start | Posterior = self.searched_start
@@ -96,7 +99,7 @@ class Schedule:
             diagnosis, allowed = judge(start), allowed - thin
             wanted = thin * diagnosis.shortfall()
             if diagnosis.converged or not wanted <= 2 * _OPTIMISM * allowed or allowed < 2 * thin:
-                return start
+                return start, diagnosis
             # Each stage is the warm-up of the next. One that would leave too little for another takes it all.
             thin = int(max(3 * thin, 2 * wanted))
             title, tune, thin = "Sampling longer", 0, allowed if 3 * thin > allowed else thin

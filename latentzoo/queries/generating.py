@@ -74,7 +74,8 @@ def memberships(fit: ModelFit, X: Any, y: Any, level: str, ci_prob: float) -> Es
     check_choice("level", level, kinds)
     names, owner = kinds[level]
     result = np.empty((3, len(rows), len(names)))
-    for mixture, own in _given_labels(fit, fit.mixture(400, posterior=fit.aligned), rows):
+    posterior = fit.by_component if level == "component" else fit.aligned
+    for mixture, own in _given_labels(fit, fit.mixture(400, posterior=posterior), rows):
         for block in np.array_split(own, 1 + len(own) // 250):
             shares = np.eye(len(names))[owner].T @ mixture.memberships(rows.take(block))[0]
             result[:, block] = summarise(shares.swapaxes(1, 2), levels)

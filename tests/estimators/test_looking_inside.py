@@ -93,10 +93,10 @@ def responsibilities(model, X, labels=None):
         )
 
 
-def test_memberships_follow_bayes_rule_in_the_numbering_of_idata(generative):
+def test_memberships_follow_bayes_rule_in_the_numbering_of_the_summary(generative):
     classifier, (X, y) = generative.briefly_fitted, specimens(10, seed=1)
     X.iloc[0, 1] = np.nan
-    model = write_out(classifier)
+    model = write_out(classifier, classifier.fit_.datatree(classifier.fit_.by_component))
     for labels in (None, y):
         mean, lower, upper = classifier.memberships(X, labels, ci_prob=0.5)
         expected = responsibilities(model, X, labels)
@@ -107,10 +107,10 @@ def test_memberships_follow_bayes_rule_in_the_numbering_of_idata(generative):
         assert_same_answers([lower, upper], ends)
 
 
-def test_a_groups_membership_is_the_sum_of_its_subgroups():
-    classifier, X = Case("hm", "gibbs").fitted, new_rows()
-    subgroups = classifier.memberships(X).mean
-    assert_same_answers(classifier.memberships(X, level="group").mean, subgroups.T.groupby(level=1).sum().T)
+def test_a_groups_membership_is_the_sum_of_its_subgroups_in_idata():
+    classifier, X = Case("hm", "gibbs").briefly_fitted, new_rows()
+    subgroups = responsibilities(write_out(classifier), X, None).mean(axis=0).reshape(len(X), 3, -1)
+    assert_same_answers(classifier.memberships(X, level="group").mean, subgroups.sum(axis=1))
     with refused("level='group'", "'component'"):
         Case("cc", "gibbs").fitted.memberships(X, level="group")
 

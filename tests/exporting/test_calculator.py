@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import latentzoo as lz
 from latentzoo.cli import main
+from latentzoo.exporting import assembly
 from tests.exporting.browser import as_typed, figures, gaps_from_python, use
 from tests.models.clinic import FORMULA, QUICK, patients
 from tests.reporting.page import needs_chromium
@@ -174,13 +175,18 @@ def test_the_file_holds_no_row_and_fetches_nothing(name, tmp_path):
     assert (is_held <= ((X.min() == X) | (X.max() == X))).all(axis=None) or is_held.sum(axis=0).max() <= 3
 
 
-def test_too_many_draws_are_thinned_and_the_page_says_so(tmp_path):
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 50))).add_prefix("x")
-    classifier = lz.GaussianClassifier(kinds=None, chains=2, draws=300, tune=5, thin=1).fit(X, X["x0"] > 0)
-    with pytest.warns(lz.DataWarning, match="of the 600 draws"):
-        path = lz.calculator(classifier, tmp_path / "model.html")
-    assert 1_900_000 < path.stat().st_size < 2_000_000
-    assert "of the fit's 600 draws" in path.read_text().replace("&#39;", "'")
+@in_browser
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_large_mixture_keeps_every_draw_and_so_agrees_with_python(tmp_path, monkeypatch):
+    X, y = lz.datasets.make_waveform(310, random_state=0)
+    X = pd.DataFrame(X).add_prefix("x")
+    model = lz.CommonComponentsClassifier(16, kinds=None, tune=10, thin=1, random_state=0)
+    path = lz.calculator(model.fit(X[:300], y[:300]), tmp_path / "model.html")
+    gap, at_ends = gaps_from_python(model, X[300:], use(path, as_typed(X[300:]))["typed"])
+    assert gap < 0.005 and at_ends < 0.01
+    monkeypatch.setattr(assembly, "_MOST_BYTES", 3_000_000)
+    with pytest.raises(lz.InputError, match=r"would take \d MB. Fit it with fewer draws"):
+        lz.calculator(model, path)
 
 
 @pytest.mark.parametrize(

@@ -98,3 +98,16 @@ def test_the_default_gaussian_model_keeps_unequal_covariances_beside_categories(
     )
     assert fitted.covariance_type_ == "pooled"
     assert fitted.search_["covariance_type"].tolist() == ["tied", "pooled"]
+
+
+def test_subclasses_stay_sharp_where_the_draws_disagree_on_which_share_a_group():
+    """The four clusters lie at the corners of a regular tetrahedron, so either pairing is as good."""
+    rng, hidden = np.random.default_rng(0), np.arange(400) % 4
+    X = 4 * np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]])[hidden] + rng.normal(size=(400, 3))
+    settings = QUICK | {"chains": 8, "draws": 20}
+    fitted = lz.HierarchicalMixtureClassifier(2, kinds=None, **settings).fit(X, hidden // 2)
+    assert fitted.memberships(X, level="group").mean.max(axis=1).min() < 0.9
+    memberships = fitted.memberships(X, hidden // 2).mean
+    assert memberships.max(axis=1).min() > 0.99
+    means = fitted.summary().query("kind == 'mean'")["estimate"].to_numpy().reshape(4, 3)
+    np.testing.assert_allclose(memberships.T @ X / 100, means, atol=0.05)

@@ -13,6 +13,7 @@ import latentzoo as lz
 from latentzoo.inference import pace
 from latentzoo.inference.gibbs import deal_runs
 from latentzoo.inference.protocol import Posterior
+from latentzoo.inference.schedule import Schedule
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 
@@ -190,3 +191,10 @@ def test_dealing_gives_each_chain_whole_runs_and_each_run_an_even_share():
     np.testing.assert_array_equal(dealt.draws["number"], dealt.runs)
     assert set(np.bincount(dealt.runs)) == {7, 8} and dealt.runs[49] != dealt.runs[50]
     assert len(set(zip(dealt.runs, dealt.draws["step"], strict=True))) == 100
+
+
+@pytest.mark.slow
+def test_chains_that_a_trial_misjudged_give_way_to_short_runs(monkeypatch):
+    monkeypatch.setattr(Schedule, "_chains_are_in_reach", lambda *_: True)
+    diagnosis = lz.MixtureDiscriminantClassifier(5, random_state=0).fit(*rings(2000, 0)).diagnose()
+    assert diagnosis.outcome == "repeatable" and diagnosis.runs >= 16

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 from sklearn.ensemble import RandomForestClassifier
 
 import latentzoo as lz
@@ -119,3 +119,16 @@ def test_draws_of_another_likelihood_are_refused():
         pm.Categorical("y", logit_p=intercept + X.to_numpy() @ slope + bend, observed=y.to_numpy(int))
     with pytest.raises(lz.InputError, match="not of this model"):
         model.fit_from_draws(X, y, pm.sample(model=own, **settings))
+
+
+@pytest.mark.slow
+def test_a_pool_fitted_to_complete_rows_is_not_overconfident_on_nearly_empty_ones():
+    """The class is the sign of a sum, so a full row settles it and the pool learns to sharpen its members."""
+    X = np.random.default_rng(0).normal(size=(2400, 6))
+    y = X.sum(axis=1) > 0
+    pool = lz.AutoClassifier(random_state=0).fit(X[:400], y[:400])
+    assert pool.weights_["weight"].sum() > 1.2
+    new = np.where(np.arange(6) < 2, X[400:], np.nan)
+    truth = stats.norm.cdf(np.nansum(new, axis=1) / 2)
+    slope = np.polyfit(logit(truth), logit(pool.predict_proba(new)[:, 1]), 1)[0]
+    assert 0.75 < slope < 1.2

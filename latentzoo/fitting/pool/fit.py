@@ -11,6 +11,7 @@ from latentzoo.arrays import Floats, Ints, evenly_spaced
 from latentzoo.errors import InputError, quietly
 from latentzoo.fitting.fit import Fit, Part, Spec
 from latentzoo.fitting.pool.candidates import Candidate, on_ranks
+from latentzoo.fitting.pool.fading import Fading
 from latentzoo.fitting.pool.scoring import FoldFits
 from latentzoo.fitting.results import HeldOut
 from latentzoo.fitting.run import ModelFit
@@ -41,6 +42,7 @@ class PoolFit(Fit):
         failures: The error of each candidate that could not be fitted.
         noise_from: For each draw, the member whose posterior noise it takes.
         noise_share: How much of it. Under 1, since the correction's draws carry some of the same doubt.
+        fading: What holds the correction back on emptier rows. A pool from an old file has none.
         own_score: Its held-out probabilities, by position. A pool in a fold or from an old file has none.
         row_names: The training table's index. It may name people, so a saved file does not hold it.
         fold_fits: The fits behind that score, which a saved file does not hold either.
@@ -54,6 +56,7 @@ class PoolFit(Fit):
     failures: dict[str, str]
     noise_from: Ints
     noise_share: float = 0.85
+    fading: Fading | None = None
     own_score: HeldOut | None = None
     row_names: pd.Index | None = field(default=None, metadata=unsaved)
     fold_fits: FoldFits | None = field(default=None, metadata=unsaved)
@@ -127,14 +130,16 @@ class PoolFit(Fit):
                 deviation[takers] = logs[takers * len(own) // self.n_draws] - logs.mean(axis=0)
             coded = replace(self._as_seen_by(self.correction, rows), evidence=evidence.transpose(2, 0, 1))
             probability = regression(coded).probability
-            if self.n_draws > 1:
-                # The weights were learnt for the mean, which added spread would pull towards equal odds.
-                noisy = probability * np.exp(noise_size * deviation)
-                probability = near_mean(noisy.T, probability.mean(axis=0, keepdims=True).T).T
+            mean = probability.mean(axis=0, keepdims=True)
+            if self.fading is not None:
+                mean = self.fading.faded(mean, rows, self.correction, coded)
+            # The weights were learnt for the mean, which added spread would pull towards equal odds.
+            noisy = probability * np.exp(noise_size * deviation)
+            probability = near_mean(noisy.T, mean.T).T if self.n_draws > 1 else mean
             if class_prior is not None:
                 probability = shift_prior(probability, trained, class_prior)
-            shares = trained if class_prior is None else class_prior
-            return Scores(with_empty_rows_at(shares, probability, np.isnan(rows.x).all(axis=1)))
+            prior = trained if class_prior is None else class_prior
+            return Scores(with_empty_rows_at(prior, probability, np.isnan(rows.x).all(axis=1)))
 
         return predict
 

@@ -1,4 +1,4 @@
-"""The columns of a wide table that best tell the classes apart, each judged alone."""
+"""The columns that best tell the classes apart, each judged alone."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,12 +13,17 @@ _FEWEST_COLUMNS, _ROWS_PER_COLUMN = 60, 3
 
 def best_columns(rows: Rows, is_category: Bools) -> Ints:
     """Call it on each fold's training rows, or the held-out rows would flatter the choice."""
+    size = int(np.clip(rows.labelled().total_weight // _ROWS_PER_COLUMN, _FEWEST_COLUMNS, MOST_COLUMNS))
+    return np.sort(np.argsort(-column_merits(rows, is_category).round(9), kind="stable")[:size])
+
+
+def column_merits(rows: Rows, is_category: Bools) -> Floats:
+    """How well each column alone tells the classes apart, from 0 to 1."""
     rows = rows.labelled()
     explained = _explained(rankdata(rows.x, axis=0, nan_policy="omit"), rows)
     for j in np.flatnonzero(is_category):
         explained[j] = _explained(1.0 * (rows.x[:, [j]] == np.unique(rows.x[:, j])), rows).mean()
-    size = int(np.clip(rows.total_weight // _ROWS_PER_COLUMN, _FEWEST_COLUMNS, MOST_COLUMNS))
-    return np.sort(np.argsort(-explained.round(9), kind="stable")[:size])
+    return explained
 
 
 def _explained(x: Floats, rows: Rows) -> Floats:

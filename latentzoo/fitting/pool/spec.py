@@ -15,6 +15,7 @@ from latentzoo.errors import InputError, quietly, warn
 from latentzoo.fitting.crossfit import FOLD_DRAWS, Trial, collect, hold_out
 from latentzoo.fitting.fit import Fit, Spec, draw_seed
 from latentzoo.fitting.pool.candidates import Candidate, default_candidates, has_ranks
+from latentzoo.fitting.pool.fading import Fading
 from latentzoo.fitting.pool.fit import PoolFit, pick_members
 from latentzoo.fitting.pool.scoring import FoldFits, correction_folds
 from latentzoo.fitting.run import ModelFit
@@ -90,7 +91,7 @@ class PoolSpec(Spec):
             spec=self, schema=schema, diagnosis=diagnosis, candidates={n: candidates[n] for n in members},
             members=members, correction=correction, normal_scores=scores, failures=failures,
             weights=_weights(correction, {name: each.log_loss for name, each in held.items()}),
-            noise_from=pick_members(correction, rng),
+            noise_from=pick_members(correction, rng), fading=Fading.of(schema, rows),
         )  # fmt: skip
         if not scoring:
             return fit
