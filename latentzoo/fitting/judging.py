@@ -31,6 +31,8 @@ def judge(setup: Setup, posterior: Posterior, rows: Rows, advice: Advice | None 
     if posterior.size == 1:
         n_passes = len(posterior.history) and posterior.learning_passes + len(posterior.history)
         return Judged(posterior, diagnostics.diagnose_em(n_passes, posterior.stopped_early))
+    if setup.schema.is_part and (unchecked := diagnostics.too_short(posterior.size // posterior.chains)):
+        return Judged(posterior, unchecked)
     watched = spread_over_classes(rows.y, diagnostics.MONITORED_ROWS)
     whole = len(rows) == setup.schema.n_rows and posterior.size * len(rows) <= _KEPT_LOG_LIKELIHOODS
     if rows.layout.has_probit:  # each row costs many times more

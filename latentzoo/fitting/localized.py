@@ -1,6 +1,7 @@
 """Localized LDA, which tunes its settings and keeps its rows, and has no joint model."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from latentzoo.numerics.localized.typicality import Isolation
 from latentzoo.parallel import progress
 from latentzoo.predictive.decisions import shift_prior
 from latentzoo.prior_settings import check_prior
+from latentzoo.storage.deferred import Deferred, resolved
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import Rows
@@ -35,11 +37,12 @@ NO_JOINT_MODEL = "LocalizedLDA fits a model around each query and has no single 
 @storable("LocalSpec")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LocalSpec(Spec):
-    """The arguments of `LocalizedLDA`, and one that it does not offer.
+    """The arguments of `LocalizedLDA`, and two that it does not offer.
 
     Attributes:
         widen_draws: Whether the draws allow for the error of smoothing. Their mean is the same either way,
             so a fit that gives only means, or whose user has a discrepancy of its own, can save the time.
+        tuning_rows: The most rows that the search leaves out in turn.
     """
 
     title = "LocalizedLDA"
@@ -53,6 +56,7 @@ class LocalSpec(Spec):
     df: float | str | None = "auto"
     temperature: float | str = "auto"
     widen_draws: bool = True
+    tuning_rows: int = 1000
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +92,7 @@ class LocalSpec(Spec):
         return LocalFit(
             spec=self, schema=schema, diagnosis=diagnosis, search=table, reference=reference, rule=rule,
             sizes={"n_neighbors": rule.n_neighbors, "gamma": rule.gamma}, seed=seed, sample_shape=shape,
-            isolation=Isolation.of(rows, scale, self.max_iter, self.tol),
+            isolation=Deferred(partial(Isolation.of, rows, scale, self.max_iter, self.tol)),
         )  # fmt: skip
 
     def brief(self, diagnosis: Diagnosis | None = None) -> Self:
@@ -100,7 +104,7 @@ class LocalSpec(Spec):
         rule, table = grid.middle(), pd.DataFrame(columns=search.COLUMNS)
         if grid.is_settled and not widens:
             return rule, table
-        held_out = search.Search(reference, usable, grid, seed, self.n_jobs)
+        held_out = search.Search(reference, usable, grid, seed, self.tuning_rows, self.n_jobs)
         if not grid.is_settled:
             with progress("Tuning", len(grid.n_neighbors) * len(grid.gamma), self.progressbar) as bar:
                 rule, table = held_out.run(bar)
@@ -135,7 +139,7 @@ class LocalFit(Fit):
     """
 
     reference: Reference
-    isolation: Isolation
+    isolation: Isolation | Deferred[Isolation]
     rule: LocalRule
     seed: int | None
     sample_shape: tuple[int, int]
@@ -180,7 +184,7 @@ class LocalFit(Fit):
         return replace(self, sample_shape=(1, min(most, self.n_draws)))
 
     def typicality(self, rows: Rows) -> Floats:
-        return self.isolation.typicality(rows.x)
+        return resolved(self.isolation).typicality(rows.x)
 
     def statement(self) -> tuple[str, list[str]]:
         family = "Normal(" if self.rule.df is None else f"StudentT({self.rule.df:g}, "

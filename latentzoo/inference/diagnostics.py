@@ -120,6 +120,12 @@ def diagnose_em(n_passes: int, stopped_early: bool) -> Diagnosis:
     return Diagnosis(not stopped_early, verdict)
 
 
+def too_short(per_chain: int) -> Diagnosis | None:
+    """The verdict on chains of so many draws, if they cannot be judged."""
+    verdict = f"Not checked: {per_chain} draws a chain are too few to judge. Raise draws."
+    return Diagnosis(False, verdict) if per_chain < _FEWEST_DRAWS else None
+
+
 def diagnose_draws(
     probability: Floats,
     log_density: Floats,
@@ -142,8 +148,8 @@ def diagnose_draws(
         advice: For a Gibbs fit whose cost is known.
     """
     per_chain = len(probability) // chains
-    if per_chain < _FEWEST_DRAWS:
-        return Diagnosis(False, f"Not checked: {per_chain} draws a chain are too few to judge. Raise draws.")
+    if unchecked := too_short(per_chain):
+        return unchecked
     runs = np.repeat(np.arange(chains), per_chain) if runs is None else runs
     at = by_run(runs)
     leading = probability.mean(axis=0).argmax(axis=0)

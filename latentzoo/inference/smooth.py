@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 
 from latentzoo.arrays import Bools, Floats
 
@@ -142,7 +142,8 @@ def accepts(log_ratio: float | Floats, rng: np.random.Generator) -> Bools:
 def _direction(curvature: Floats, gradient: Floats) -> Floats:
     # Without a prior some directions are flat, so a slight ridge keeps the step finite.
     curvature.flat[:: len(curvature) + 1] += 1e-11 * np.diag(curvature) + 1e-12
-    return np.asarray(np.linalg.solve(curvature, gradient))
+    _, direction, is_indefinite = dposv(curvature.T, gradient)
+    return np.asarray(np.linalg.solve(curvature, gradient) if is_indefinite else direction)
 
 
 def _learn_scales(density: Density, state: State, gradient: Floats, information: Floats) -> Floats:

@@ -10,7 +10,7 @@ The chains move in step, so that one matrix product serves them all.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -27,6 +27,7 @@ _MOST_LEAPS = 24
 _NEWTON_STEPS = 8  # the warm-up does the rest
 _GUIDING_SWEEPS = 12
 _MOST_COUPLED = 800  # coordinates with scales of their own; more are mapped as if they were independent
+_LARGE_MAP, _MOST_RANGE = 500, 3e4
 _LOCAL_SPREAD = 1.2
 _STRETCHES, _LEAST_SLACK = 2, 0.08
 
@@ -39,7 +40,8 @@ class Grouped(Density):
     def likelihoods(self, points: Floats) -> Floats:
         raise NotImplementedError
 
-    def gradients(self, points: Floats) -> Floats:
+    def gradients(self, points: Floats, rough: bool = False) -> Floats:
+        """`rough` ones need only steer a proposal, which the exact likelihood then judges."""
         raise NotImplementedError
 
     def mean_information(self, points: Floats) -> Floats:
@@ -105,7 +107,11 @@ class _Group:
         return _Group(own, np.maximum(pivots**2 - precision, 0), given[:, 0], given[:, 1:], inner=inner)
 
     def along_axes(self, values: Floats) -> Floats:
-        return values if self.axes is None else values @ self.axes
+        return values if self.axes is None else _times(values, self.axes)
+
+    def in_single_precision(self) -> "_Group":
+        axes = None if self.axes is None else self.axes.astype("f4")
+        return replace(self, coupling=self.coupling.astype("f4"), axes=axes)
 
     def solve(self, variance: Floats, pull: Floats, transposed: bool = False) -> Floats:
         """(chain, coordinate): `variance * pull`, where the pull is less that of the other results."""
@@ -117,6 +123,11 @@ class _Group:
             result[chain] = dtrsv(self.inner, pull[chain], lower=True, trans=transposed)
         np.fill_diagonal(self.inner, 0)
         return result
+
+
+def _times(values: Floats, matrix: Floats) -> Floats:
+    """In the matrix's precision."""
+    return values.astype(matrix.dtype, copy=False) @ matrix
 
 
 class Transport:
@@ -143,6 +154,9 @@ class Transport:
             pull = pull[earlier] - (variance * group.pull) @ group.coupling
             self.groups.insert(0, group)
         self.information = np.concatenate([group.information for group in self.groups])
+        # A large map is bound by the memory that it reads. Its rounding must stay far below a standard error.
+        if self.size > _LARGE_MAP and self.information.max() * np.vecdot(points, points).max() < _MOST_RANGE**2:
+            self.groups = [group.in_single_precision() for group in self.groups]
         determined = prior.membership @ (self.information / (self.information + precision)) ** 2
         local = np.full(len(scales) - len(prior.sizes), _LOCAL_SPREAD)
         self.spread = np.r_[1 / np.sqrt(2 * determined + prior.shapes), local]
@@ -175,14 +189,14 @@ class Transport:
             turned[:, group.own] = own = group.solve(
                 variance[:, group.own], self._pull(group, points) + kick[:, group.own]
             )
-            points[:, group.own] = own if group.axes is None else own @ group.axes.T
+            points[:, group.own] = own if group.axes is None else _times(own, group.axes.T)
 
         fixed, held = prior.fixed_precision * points, precision * turned
-        slope = self.density.gradients(points) - fixed
+        slope = self.density.gradients(points, rough=True) - fixed
         for group in reversed(self.groups):
             own = group.along_axes(slope[:, group.own]) - held[:, group.own]
             moved[:, group.own] = own = group.solve(variance[:, group.own], own, transposed=True)
-            slope[:, : group.own.start] -= own @ group.coupling
+            slope[:, : group.own.start] -= _times(own, group.coupling)
         height, up, down = prior.log_prior(scales)
         volume = np.log((precision * variance)[:, : prior.sizes.sum()]).sum(axis=1)
         height = height + (volume - np.vecdot(held, turned) - np.vecdot(fixed, points)) / 2
@@ -192,7 +206,7 @@ class Transport:
 
     @staticmethod
     def _pull(group: _Group, points: Floats) -> Floats:
-        return group.pull - points[:, : group.own.start] @ group.coupling.T
+        return group.pull - _times(points[:, : group.own.start], group.coupling.T)
 
 
 class TransportSampler:

@@ -14,7 +14,7 @@ from latentzoo.arrays import Floats, Ints, Seed
 from latentzoo.errors import DataNotice, DataWarning, InputError, warn
 from latentzoo.parallel import parallel_map
 from latentzoo.tables.dataset import Dataset
-from latentzoo.tables.rows import UNLABELLED, Rows
+from latentzoo.tables.rows import UNLABELLED, Rows, spread_over_classes
 
 N_FOLDS = 5
 TOGETHER = ", with copies of a row held out together"
@@ -62,6 +62,12 @@ class Folds:
             sizes = np.cumsum([len(np.unique(self.groups[fold.test])) for fold in self.each])
             needed = max(needed, np.searchsorted(sizes, _ENOUGH_GROUPS))
         return replace(self, each=self.each[: 1 + needed])
+
+    def testing_at_most(self, n_rows: int, y: Ints) -> "Folds":
+        """Each fold holds out a stratified sample of its test rows, and trains on the same rows as before."""
+        kept = (spread_over_classes(y[fold.test], n_rows // len(self)) for fold in self.each)
+        each = [Fold(f.train, f.test[at], f.held[at]) for f, at in zip(self.each, kept, strict=True)]
+        return replace(self, each=each)
 
     def keeps_whole(self, group: Ints) -> bool:
         """Whether no fold has rows of one group on both sides."""

@@ -5,6 +5,7 @@ No kind depends on a column's unit or origin, so that changing those changes no 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -141,9 +142,15 @@ class Column:
 
     def nearest(self, cells: Floats) -> Ints:
         """The number of the level that is nearest to each cell."""
-        order = np.argsort(self.values)
-        rising = self.values[order]
-        return np.asarray(order[np.searchsorted(rising[1:] / 2 + rising[:-1] / 2, np.nan_to_num(cells))])
+        order, middles, _ = self._ladder
+        return np.asarray(order[middles.searchsorted(np.where(np.isnan(cells), 0.0, cells))])
+
+    @cached_property
+    def _ladder(self) -> tuple[Ints, Floats, float]:
+        """The levels in rising order, the points between them, and how far a cell may be from one."""
+        rising = np.sort(self.values)
+        reach = self._rounding(np.diff(rising).min(initial=1))
+        return np.argsort(self.values), rising[1:] / 2 + rising[:-1] / 2, reach
 
     def level(self, cells: Floats) -> Ints:
         """Each cell's level number, or `UNSEEN`. On a scale that is the nearest."""
@@ -152,8 +159,7 @@ class Column:
 
     def is_off(self, cells: Floats) -> Bools:
         """The cells that are there, and are no level."""
-        reach = self._rounding(np.diff(np.sort(self.values)).min(initial=1))
-        return np.asarray(np.abs(cells - self.values[self.nearest(cells)]) > reach)
+        return np.asarray(np.abs(cells - self.values[self.nearest(cells)]) > self._ladder[2])
 
     def censoring(self, cells: Floats) -> Ints:
         """0 for a measurement, and otherwise which of the `limits` a cell is beyond, from 1."""

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from latentzoo.arrays import Bools, Floats, Ints
@@ -233,6 +234,13 @@ def spread_over_classes(y: Ints, size: int) -> Ints:
         members = order[y[order] == label]
         chosen.append(members[: max(size // 200, 2, round(size * len(members) / len(y)))])
     return np.sort(np.concatenate(chosen))
+
+
+def sparing_small_classes(y: Ints, size: int) -> Ints:
+    """Positions of about `size` rows. The largest classes are cut to one size, and the others kept whole."""
+    order = np.random.default_rng(0).permutation(len(y))
+    rank = pd.Series(y[order]).groupby(y[order]).cumcount().to_numpy()
+    return np.asarray(np.sort(order[rank <= np.sort(rank)[:size][-1]]))
 
 
 def patterns(x: Floats) -> Iterator[tuple[Bools, Ints]]:

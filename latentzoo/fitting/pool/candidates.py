@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from latentzoo.arguments import is_auto
-from latentzoo.arrays import Bools, Floats
+from latentzoo.arrays import Bools, Floats, shares
 from latentzoo.fitting.fit import Fit, Spec
 from latentzoo.fitting.localized import LocalFit, LocalSpec
 from latentzoo.fitting.pool.screening import MOST_COLUMNS, best_columns
@@ -19,11 +20,13 @@ from latentzoo.fitting.specs.regression import ProcessSpec
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.ranks import NormalScores
+from latentzoo.tables.rows import sparing_small_classes
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.text import Levels
 from latentzoo.tables.training import labelled
 
 _TAILS = 5.0
+_MOST_ROWS = 40_000
 
 
 @storable("Candidate")
@@ -35,11 +38,13 @@ class Candidate:
         spec: The model.
         on_ranks: Whether it sees the numbers' normal scores.
         screened: Whether each fit sees only the columns that best tell its classes apart.
+        most_rows: The limit on the rows that each fit sees, if it has one.
     """
 
     spec: Spec
     on_ranks: bool = False
     screened: bool = False
+    most_rows: int | None = None
 
     @property
     def gains_from_ranks(self) -> bool:
@@ -95,10 +100,16 @@ class Candidate:
 
     def fit(self, data: Dataset) -> Fit:
         """The fit to some rows of its view."""
+        spec = self.spec
+        if self.most_rows is not None and len(data) > self.most_rows:
+            spec = replace(
+                spec, class_prior=dict(zip(data.classes.tolist(), shares(data.class_counts), strict=True))
+            )
+            data = data.take(sparing_small_classes(data.y, self.most_rows))
         cells = data.cells
         assert cells is not None
         if not self.screened:
-            return self.spec.fit(data)
+            return spec.fit(data)
         is_category = np.array(
             [kind == "categorical" or j in cells.readers for j, kind in enumerate(cells.asked)]
         )
@@ -106,28 +117,29 @@ class Candidate:
         kinds = {
             name: kind for name, kind in zip(cells.features.names or (), cells.asked, strict=True) if kind
         }
-        return replace(self.spec, kinds=kinds).fit(replace(data, cells=cells))
+        return replace(spec, kinds=kinds).fit(replace(data, cells=cells))
 
 
 def default_candidates(inference: str, n_features: int, n_classes: int) -> dict[str, Candidate]:
     """From rigid to flexible. Sizes are fixed, since the pool does the choosing."""
     common: dict[str, Any] = {"inference": inference, "chains": 4, "draws": 50}
-    short: dict[str, Any] = common | {"tune": 15, "thin": 2, "max_iter": 5 if inference == "gibbs" else 50}
+    short: dict[str, Any] = common | {"tune": 24, "thin": 1, "max_iter": 5 if inference == "gibbs" else 50}
     regression: dict[str, Any] = common | {"tune": 30, "thin": 1, "max_iter": 200, "tol": 1e-4}
-    process = Candidate(ProcessSpec(n_basis=ProcessSpec().basis_size(n_classes) * 3 // 4, **regression))
+    member = partial(Candidate, most_rows=_MOST_ROWS)
+    process = member(ProcessSpec(n_basis=ProcessSpec().basis_size(n_classes) * 3 // 4, **regression))
     if n_features > MOST_COLUMNS:
         return {
-            "screened lda": Candidate(
+            "screened lda": member(
                 GaussianSpec(covariance_type="tied", df=2 * _TAILS, **short), screened=True
             ),
-            "screened logistic": Candidate(LogisticSpec(shrinkage="ridge", **regression), screened=True),
+            "screened logistic": member(LogisticSpec(shrinkage="ridge", **regression), screened=True),
             "gp": process,
         }
     return {
-        "gaussian": Candidate(GaussianSpec(df=2 * _TAILS, **short)),
-        "hm": Candidate(HierarchicalSpec(n_components=4, df=_TAILS, **short)),
-        "mda": Candidate(DiscriminantSpec(n_components=12, covariance_type="tied", df=_TAILS, **short)),
-        "llda": Candidate(LocalSpec(max_iter=500, tol=1e-3, **common)),
+        "gaussian": member(GaussianSpec(df=2 * _TAILS, **short)),
+        "hm": member(HierarchicalSpec(n_components=4, df=_TAILS, **short)),
+        "mda": member(DiscriminantSpec(n_components=12, covariance_type="tied", df=_TAILS, **short)),
+        "llda": member(LocalSpec(max_iter=100, tol=0.02, tuning_rows=400, **common)),
         "gp": process,
     }
 

@@ -112,7 +112,9 @@ class PoolFit(Fit):
         # Given shares are certain, so the members' doubt about the training shares is then left out.
         predictors = {
             name: self.members[name].predictor(
-                None if class_prior is None else trained[at] / trained[at].sum()
+                self.members[name].spec.shares_among(self.classes[at])
+                if class_prior is None
+                else trained[at] / trained[at].sum()
             )
             for name, at in known.items()
         }

@@ -33,6 +33,7 @@ from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import code
 from latentzoo.tables.weights import group_discount
 
+_MOST_HELD_OUT = 20_000
 _SHARED = ("site", "kinds", "inference", "prior", "chains", "draws", "tune", "n_jobs", "progressbar")
 
 
@@ -115,7 +116,7 @@ class PoolSpec(Spec):
     def _folds(self, data: Dataset, rng: np.random.Generator) -> Folds:
         folds = tuning_folds(data, self.cv, rng)
         if isinstance(self.cv, Integral) and self.site is None:  # a site's effect needs all its rows
-            folds = folds.enough()
+            folds = folds.enough().testing_at_most(_MOST_HELD_OUT, data.y)
         folds = replace(
             folds, each=[f for f in folds.each if np.count_nonzero(data.take(f.train).class_counts) > 1]
         )
@@ -190,10 +191,13 @@ class PoolSpec(Spec):
                 return regression.fit(data)
             train, test = fold.parts(data)
             fit = rough.fit(train)  # with every class, even one of no weight, as the evidence has them all
+            bar.advance()
             return Trial(fit.probabilities(test), kept=(fit.thin(FOLD_DRAWS), test))
 
-        with quietly():  # the table's notices were given already
+        # The table's notices were given already.
+        with progress("Weighing the members", 1 + len(folds), self.progressbar) as bar, quietly():
             correction, *trials = parallel_map(run, [None, *folds.each], self.n_jobs)
+            bar.advance()
         return correction, trials
 
 

@@ -29,7 +29,7 @@ class GenerativeSpec(ModelSpec):
     """A `GenerativeModel`."""
 
     takes_dask = True
-    rough: ClassVar = {"chains": 3, "draws": 7, "tune": 5, "thin": 3}
+    rough: ClassVar = {"chains": 3, "draws": 7, "tune": 5, "thin": 2}
 
     init: Any = "kmeans"
     select_by: str = "log_loss"

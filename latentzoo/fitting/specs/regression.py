@@ -33,7 +33,7 @@ from latentzoo.tables.rows import UNLABELLED, Data, Rows
 from latentzoo.tables.schema import Schema
 from latentzoo.tables.training import code
 
-_SAMPLE_ROWS, _RELEVANCE_ROWS, _LANDMARKS = 2000, 400, 800
+_SAMPLE_ROWS = 2000
 _GAPS_FOR_A_MARK = 3
 _FEWEST_FUNCTIONS = 30
 _FLOOR = 1e-4  # so that no member can rule a class out on its own
@@ -132,13 +132,18 @@ class RegressionSpec(ModelSpec):
 @storable("ProcessSpec")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ProcessSpec(RegressionSpec):
+    """The arguments of `GPClassifier`, and the numbers of rows behind its basis and its relevances."""
+
     title = "GPClassifier"
     summary = "A Gaussian process on the log odds."
     prior_type: ClassVar[type | None] = GPPrior
     radial_coefficients: ClassVar = 600
+    rough: ClassVar = RegressionSpec.rough | {"n_landmarks": 400, "relevance_rows": 300}
 
     kernel: Any = None
     n_basis: int | str = "auto"
+    n_landmarks: int = 800
+    relevance_rows: int = 400
 
     def __post_init__(self) -> None:
         if isinstance(self.prior, str):
@@ -180,13 +185,13 @@ class ProcessSpec(RegressionSpec):
 
     def _smooth_parts(self, schema: Schema, sample: Distinct, filling: Filling) -> dict[str, Basis]:
         x, size = filling.fill(sample.x), self.basis_size(len(schema.classes))
-        landmarks = x[: max(_LANDMARKS, size)]
+        landmarks = x[: max(self.n_landmarks, size)]
         if self.kernel is not None:
             given = GivenKernel(self.kernel, schema.location, schema.scale, landmarks)
             if not (basis := Basis.of_kernel(given, size)).width:
                 raise InputError("The kernel tells none of these rows apart. Change its settings.")
             return {"radial": basis}
-        ranks, known = Ranks.of(sample.x), np.flatnonzero(sample.weight)[:_RELEVANCE_ROWS]
+        ranks, known = Ranks.of(sample.x), np.flatnonzero(sample.weight)[: self.relevance_rows]
         additive, radial = learn_relevance(x[known], sample.surprise[known], sample.weight[known], ranks)
         parts = {"radial": Basis.of_kernel(Radial(ranks, radial, landmarks), size)}
         if len(ranks.columns):
@@ -218,6 +223,7 @@ class CorrectionSpec(ProcessSpec):
     held_out: dict[str, Floats]
     discount: Floats | None = None
     learns_trust: bool = False
+    n_landmarks: int = 400
     draws: int = 250
     tune: int = 50
 

@@ -30,7 +30,7 @@ COLUMNS = (
 )
 
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 8, 2048
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 100, 1000
+_FEWEST_HELD_OUT = 100
 _LOG_TEMPERATURE_SD = 0.5  # or classes that the rows happen to separate would call for endless confidence
 _FLOOR = 1e-6  # the flat prior gives exact zeros
 _TUNING_DRAWS = 64
@@ -134,14 +134,20 @@ class Search:
     """
 
     def __init__(
-        self, reference: Reference, usable: Rows, grid: Grid, seed: int | None, n_jobs: int | None
+        self,
+        reference: Reference,
+        usable: Rows,
+        grid: Grid,
+        seed: int | None,
+        most_rows: int,
+        n_jobs: int | None,
     ) -> None:
         self.reference, self.grid, self.n_jobs = reference, grid, n_jobs
         self.numbers = None if seed is None else CommonNumbers(seed, _TUNING_DRAWS, reference.n_classes)
         self.class_sizes = np.bincount(usable.y, usable.weight, usable.n_classes)
         self.units = _Units.of(usable)
         chosen = self.units.eligible[
-            spread_over_classes(usable.y[self.units.eligible], self._affordable_rows())
+            spread_over_classes(usable.y[self.units.eligible], self._affordable_rows(most_rows))
         ]
         self.y, self.weight, self.unit = usable.y[chosen], usable.weight[chosen], self.units.number[chosen]
         if grid.equal_shares:
@@ -189,10 +195,10 @@ class Search:
             return rule
         return replace(rule, widening=widening_factor(chosen, finer, self.weight))
 
-    def _affordable_rows(self) -> int:
+    def _affordable_rows(self, most: int) -> int:
         """Fewer rows are held out where each has very many neighbours to keep, or features to factor."""
         width, p = self.reference.index.width(self.reach), self.reference.rows.x.shape[1]
-        return int(np.clip(min(4e6 / width, 1e9 / p**3), _FEWEST_HELD_OUT, _MOST_HELD_OUT))
+        return int(np.clip(min(4e6 / width, 1e9 / p**3), _FEWEST_HELD_OUT, most))
 
     @property
     def reach(self) -> int:

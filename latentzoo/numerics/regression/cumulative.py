@@ -55,10 +55,10 @@ class CumulativeDensity(Grouped):
     def likelihoods(self, points: Floats) -> Floats:
         return np.asarray(np.log(self.by_row(points)[0]) @ self.weight)
 
-    def gradients(self, points: Floats) -> Floats:
+    def gradients(self, points: Floats, rough: bool = False) -> Floats:
         return self.by_row(points)[1](self.weight)
 
-    def by_row(self, points: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+    def by_row(self, points: Floats, rough: bool = False) -> tuple[Floats, Callable[[Floats], Floats]]:
         """As in `SoftmaxDensity`."""
         lower, upper, inside = self._tails(points)
 

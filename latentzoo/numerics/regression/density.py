@@ -7,22 +7,25 @@ A point is each member's departure from an equal weight, and then a (column, con
 The contrasts are orthonormal and sum to zero over the classes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import helmert
 from scipy.special import expit
+from sklearn.utils import gen_batches
 
-from latentzoo.arrays import Floats, Ints, weights_by_group
+from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.scales import GroupScales
 from latentzoo.inference.transport import Grouped
 from latentzoo.numerics.regression.cumulative import CumulativeDensity
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
-_BLOCK_ROWS = 5_000
+_BLOCK_LOGITS, _BLOCK_DESIGN, _FEWEST_ROWS = 8_000, 250_000, 1_000
+_LARGE = 40_000  # products for each chain's logits
+_REACH = {4: 40.0, 8: 100.0}  # of a logit, by the bytes in a number
 
 BEND = 3.0
 """How sharply a weight bends away from zero. A sharper bend costs the sampler more steps."""
@@ -40,6 +43,50 @@ def pool_weights(departures: Floats) -> tuple[Floats, Floats]:
     return np.logaddexp(0, stretched) / (BEND * n_members), expit(stretched)
 
 
+class _Block(NamedTuple):
+    """As many rows as stay in the processor's cache. Each class is taken against the first."""
+
+    rows: slice
+    design: Floats  # (column, row)
+    evidence: Floats  # (member, class, row)
+    offset: Floats  # (class, row or 1)
+    indicators: Floats  # (class, row)
+    weight: Floats
+
+    def logits(self, weights: Floats, coef: Floats) -> Floats:
+        """(chain, class, row)."""
+        logits = (coef.reshape(-1, len(self.design)) @ self.design).reshape(*coef.shape[:2], -1)
+        if len(self.evidence):
+            logits += (weights @ self.evidence.reshape(len(self.evidence), -1)).reshape(logits.shape)
+        logits += self.offset
+        return np.asarray(logits)
+
+    def gradients(self, residual: Floats) -> Floats:
+        """By the arguments of `logits`, side by side, from those by its result."""
+        by_weight = residual.reshape(len(residual), -1) @ self.evidence.reshape(-1, residual[0].size).T
+        by_coef = residual.reshape(-1, len(self.weight)) @ self.design.T
+        return np.hstack([by_weight, by_coef.reshape(len(residual), -1)])
+
+
+def _odds(logits: Floats) -> tuple[Floats, Floats, Any]:
+    """The odds, in place of the logits; their total with the first class's; and the log of their unit."""
+    reach = _REACH[logits.itemsize]
+    top: Any = 0.0
+    if not logits.max() < reach:
+        top = np.maximum(logits.max(axis=1, keepdims=True), 0)
+        logits -= top
+    if logits.min() < -reach:  # subnormal numbers are slow
+        np.maximum(logits, -reach, out=logits)
+    odds = np.exp(logits, out=logits)
+    total = odds.sum(axis=1, keepdims=True)
+    total += _first_odds(top, reach)
+    return odds, total, top
+
+
+def _first_odds(top: Any, reach: float) -> Any:
+    return np.exp(-np.minimum(top, reach)) if np.ndim(top) else 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class SoftmaxDensity(Grouped):
     """The labelled rows, and the prior's sizes."""
@@ -55,49 +102,56 @@ class SoftmaxDensity(Grouped):
     scales: GroupScales
 
     def likelihoods(self, points: Floats) -> Floats:
-        logits = self._logits(points)
-        return np.asarray(
-            logits.reshape(len(points), -1) @ self._observed.ravel()
-            - np.log(np.exp(logits).sum(axis=1)) @ self.weight
-        )
+        found = np.zeros(len(points))
+        for block, logits in self._each(points):
+            found += logits.reshape(len(points), -1) @ (block.indicators * block.weight).ravel()
+            _, total, top = _odds(logits)
+            found -= (np.log(total) + top)[:, 0] @ block.weight
+        return found
 
-    def gradients(self, points: Floats) -> Floats:
-        return self._gradients(points, self._observed - self._probability(points, weight=self.weight))
+    def gradients(self, points: Floats, rough: bool = False) -> Floats:
+        found = np.zeros(points.shape)
+        for block, logits in self._each(points, rough):
+            odds, total, _ = _odds(logits)
+            odds *= block.weight / total
+            found += block.gradients(np.subtract(block.indicators * block.weight, odds, out=odds))
+        return self._by_point(points, found)
 
-    def by_row(self, points: Floats) -> tuple[Floats, Callable[[Floats], Floats]]:
+    def by_row(self, points: Floats, rough: bool = False) -> tuple[Floats, Callable[[Floats], Floats]]:
         """The labels' probabilities (chain, row), and the gradient of their logs under any such weights."""
-        if len(self.offset) == 2:  # a quarter of the work
-            design, offset = self._towards_label
-            chance = 1 / (1 + np.exp(np.minimum(-(points @ design + offset), 100)))
-            return chance.copy(), lambda weight: (weight * (1 - chance)) @ design.T
-        probability = self._probability(points)
-        chance = probability.reshape(len(points), -1).take(self._own, axis=1)
-        return chance, lambda weight: self._gradients(
-            points, (self._indicators - probability) * weight[:, None]
-        )
+        chance, parts = np.empty((len(points), len(self.y))), []
+        for block, logits in self._each(points, rough):
+            odds, total, top = _odds(logits)
+            first = _first_odds(top, _REACH[odds.itemsize]) * (self.y[block.rows] == 0)
+            own = np.einsum("ckn,kn->cn", odds, block.indicators)[:, None]
+            chance[:, None, block.rows] = (own + first) / total
+            parts.append((block, odds, total))
 
-    def _gradients(self, points: Floats, residual: Floats) -> Floats:
-        by_contrast = (self._contrasts.T @ residual).reshape(-1, len(self.y))
-        table = (by_contrast @ self.design.T).reshape(len(points), -1, len(self.design)).mT
-        by_weight = residual.reshape(len(points), -1) @ self._flat.T
-        return np.hstack([by_weight * self._weights(points)[1], table.reshape(len(points), -1)])
+        def gradients(weight: Floats) -> Floats:
+            found = np.zeros(points.shape)
+            for block, odds, total in parts:
+                residual = block.indicators - odds / total
+                residual *= weight[:, None, block.rows].astype(residual.dtype)
+                found += block.gradients(residual)
+            return self._by_point(points, found)
+
+        return chance, gradients
 
     def mean_information(self, points: Floats) -> Floats:
-        (n_classes, free), width, n_members = self._contrasts.shape, len(self.design), len(self.evidence)
+        (free, _), width, n_members = self._against.shape, len(self.design), len(self.evidence)
         table, cross = np.zeros((width, free, width, free)), np.zeros((width, free, n_members))
         pooled, rate = np.zeros((n_members, n_members)), self._weights(points)[1].mean(axis=0)
-        for start in range(0, len(self.y), _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
-            design, evidence = self.design[:, block], self.evidence[..., block].T * rate
-            probability = self._probability(points, block).T
+        for block, logits in self._each(points):
+            design, evidence, (odds, total, _) = block.design, block.evidence.T * rate, _odds(logits)
+            probability = (odds / total).T
             # (row, class, class): the covariance of the class indicators.
-            spread = probability.sum(axis=2)[..., None] * np.eye(n_classes) - probability @ probability.mT
-            spread *= self.weight[block, None, None] / len(points)
-            curvature, moved = self._contrasts.T @ spread @ self._contrasts, spread @ evidence
+            spread = probability.sum(axis=2)[..., None] * np.eye(free) - probability @ probability.mT
+            spread *= block.weight[:, None, None] / len(points)
+            curvature, moved = self._against.T @ spread @ self._against, spread @ evidence
             for a, b in zip(*np.tril_indices(free), strict=True):
                 table[:, a, :, b] += (design * curvature[:, a, b]) @ design.T
                 table[:, b, :, a] = table[:, a, :, b]
-            cross += np.tensordot(design, self._contrasts.T @ moved, 1)
+            cross += np.tensordot(design, self._against.T @ moved, 1)
             pooled += np.tensordot(evidence, moved, ((0, 1), (0, 1)))
         between = cross.reshape(width * free, n_members)
         return np.block([[pooled, between.T], [between, table.reshape(len(between), -1)]])
@@ -111,10 +165,9 @@ class SoftmaxDensity(Grouped):
         precision = (
             (self.precision(scales) + self.scales.fixed_precision).reshape(tables.shape)[..., 0].copy()
         )
-        logits = np.ascontiguousarray(self._logits(points).mT)
-        redraw_logits(
-            tables, precision, self._row_directions, logits, self._contrasts.copy(), self.y, self.weight, rng
-        )
+        own = contrasts(len(self.offset)).copy()
+        logits = self.design.T @ tables @ own.T + self.offset.T
+        redraw_logits(tables, precision, self._row_directions, logits, own, self.y, self.weight, rng)
         return tables.reshape(points.shape)
 
     @cached_property
@@ -127,50 +180,40 @@ class SoftmaxDensity(Grouped):
     def _weights(self, points: Floats) -> tuple[Floats, Floats]:
         return pool_weights(points[:, : len(self.evidence)])
 
-    def _logits(self, points: Floats, block: slice = slice(None)) -> Floats:
-        """(chain, class, row), with the largest at zero."""
-        design, n_members = self.design[:, block], len(self.evidence)
-        table = points[:, n_members:].reshape(len(points), len(design), -1).mT.reshape(-1, len(design))
-        logits = self._contrasts @ (table @ design).reshape(len(points), -1, design.shape[1])
-        if self.offset.shape[1] > 1:
-            logits += self.offset[:, block]
-        if n_members:
-            logits += self.offset + np.tensordot(self._weights(points)[0], self.evidence[..., block], 1)
-        logits -= logits.max(axis=1, keepdims=True)
-        return np.asarray(logits)
+    def _each(self, points: Floats, rough: bool = False) -> Iterator[tuple[_Block, Floats]]:
+        """Each block with its logits. `rough` ones have single precision, if the table is large."""
+        blocks = self._single if rough and self.design.size * len(self._against) > _LARGE else self._blocks
+        coef = self._against @ points[:, len(self.evidence) :].reshape(len(points), len(self.design), -1).mT
+        arguments = [each.astype(blocks[0].design.dtype) for each in (self._weights(points)[0], coef)]
+        return ((block, block.logits(*arguments)) for block in blocks)
 
-    def _probability(
-        self, points: Floats, block: slice = slice(None), weight: Floats | float = 1.0
-    ) -> Floats:
-        odds = np.exp(np.maximum(self._logits(points, block), -100))  # subnormal numbers are slow
-        odds *= weight / odds.sum(axis=1, keepdims=True)
-        return np.asarray(odds)
+    def _by_point(self, points: Floats, by_argument: Floats) -> Floats:
+        by_weight, by_coef = np.split(by_argument, [len(self.evidence)], axis=1)
+        table = by_coef.reshape(len(points), -1, len(self.design)).mT @ self._against
+        return np.hstack([by_weight * self._weights(points)[1], table.reshape(len(points), -1)])
 
     @cached_property
-    def _contrasts(self) -> Floats:
-        return contrasts(len(self.offset))
+    def _against(self) -> Floats:
+        """(class, contrast)."""
+        own = contrasts(len(self.offset))
+        return np.asarray(own[1:] - own[0])
 
     @cached_property
-    def _flat(self) -> Floats:
-        return self.evidence.reshape(len(self.evidence), self._observed.size)
+    def _blocks(self) -> list[_Block]:
+        size = max(min(_BLOCK_LOGITS // len(self._against), _BLOCK_DESIGN // len(self.design)), _FEWEST_ROWS)
+        offset, later = self.offset[1:] - self.offset[0], np.arange(1, len(self.offset))[:, None]
+        return [
+            _Block(
+                rows, self.design[:, rows], self.evidence[:, 1:, rows] - self.evidence[:, :1, rows],
+                offset if offset.shape[1] == 1 else offset[:, rows], 1.0 * (self.y[rows] == later),
+                self.weight[rows],
+            )
+            for rows in gen_batches(len(self.y), size)
+        ]  # fmt: skip
 
     @cached_property
-    def _observed(self) -> Floats:
-        return weights_by_group(self.y, self.weight, len(self.offset))
-
-    @cached_property
-    def _indicators(self) -> Floats:
-        return weights_by_group(self.y, np.ones(len(self.y)), len(self.offset))
-
-    @cached_property
-    def _towards_label(self) -> tuple[Floats, Floats]:
-        """Of two classes: the design and the offset of the log odds of each row's own."""
-        sign = 2.0 * self.y - 1
-        return self.design * sign * np.diff(self._contrasts[:, 0]), sign * np.diff(self.offset, axis=0)[0]
-
-    @cached_property
-    def _own(self) -> Ints:
-        return self.y * len(self.y) + np.arange(len(self.y))
+    def _single(self) -> list[_Block]:
+        return [_Block(rows, *(each.astype("f4") for each in arrays)) for rows, *arrays in self._blocks]
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,8 +239,8 @@ class CompletedDensity(Grouped):
         complete, completed = self._parted(self.versions.by_row(points)[0])
         return np.asarray(np.log(np.hstack([complete, completed.mean(axis=1)])) @ self.weight)
 
-    def gradients(self, points: Floats) -> Floats:
-        chance, gradients = self.versions.by_row(points)
+    def gradients(self, points: Floats, rough: bool = False) -> Floats:
+        chance, gradients = self.versions.by_row(points, rough)
         complete, completed = self._parted(chance)
         complete[:] = self.weight[: self.n_complete]
         completed *= self.weight[self.n_complete :] / completed.sum(axis=1, keepdims=True)
@@ -223,7 +266,7 @@ class SummedDensity(Grouped):
     def likelihoods(self, points: Floats) -> Floats:
         return self._slopes(points)[:, 0].copy()
 
-    def gradients(self, points: Floats) -> Floats:
+    def gradients(self, points: Floats, rough: bool = False) -> Floats:
         return self._slopes(points)[:, 1:].copy()
 
     def mean_information(self, points: Floats) -> Floats:
