@@ -155,7 +155,10 @@ class Transport:
             self.groups.insert(0, group)
         self.information = np.concatenate([group.information for group in self.groups])
         # A large map is bound by the memory that it reads. Its rounding must stay far below a standard error.
-        if self.size > _LARGE_MAP and self.information.max() * np.vecdot(points, points).max() < _MOST_RANGE**2:
+        if (
+            self.size > _LARGE_MAP
+            and self.information.max() * np.vecdot(points, points).max() < _MOST_RANGE**2
+        ):
             self.groups = [group.in_single_precision() for group in self.groups]
         determined = prior.membership @ (self.information / (self.information + precision)) ** 2
         local = np.full(len(scales) - len(prior.sizes), _LOCAL_SPREAD)

@@ -153,7 +153,7 @@ class Mixture:
         if not x.shape[1]:
             return lambda draws: (np.zeros((*self.components.mean[draws].shape[:2], len(x))), np.zeros(1))
         if self.layout.has_probit and isinstance(self.components, Factored):
-            from latentzoo.numerics.probit import probit_geometry  # loads Numba
+            from latentzoo.numerics.probit_draws import probit_geometry  # loads Numba
 
             return probit_geometry(self.components, self.mass, *self.layout.bounds(x))
         return self.components.geometry(x)

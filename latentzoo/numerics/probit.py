@@ -13,10 +13,10 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.compiling import compiled, inlined, inner, lean
-from latentzoo.numerics.bounded import HALF_LOG_TWO_PI, bounded_moments
-from latentzoo.numerics.scales import Factored, Geometry
+from latentzoo.numerics.bounded import HALF_LOG_TWO_PI, bounded_moments, log_positive
+from latentzoo.numerics.scales import Factored
 
-_WORTH_REVISITING, _HOPELESS = 8.0, 20.0  # in log density below the best component
+WORTH_REVISITING, HOPELESS = 8.0, 20.0  # in log density below the best component
 
 
 class Analysers(NamedTuple):
@@ -66,12 +66,32 @@ def list_cells(lower: Floats, upper: Floats, order: Ints) -> tuple[int, int]:
 
 
 @inlined
-def _term_mass(mean: float, variance: float, linear: float, precision: float) -> float:
+def term_mass(mean: float, variance: float, linear: float, precision: float) -> float:
     """The log expectation of exp(linear f - precision f^2 / 2) for a normal f."""
     stretch = 1 + precision * variance
     return (
-        (2 * mean * linear + linear**2 * variance - mean**2 * precision) / stretch - math.log(stretch)
+        (2 * mean * linear + linear**2 * variance - mean**2 * precision) / stretch - log_positive(stretch)
     ) / 2
+
+
+@inlined
+def without_term(centre: float, spread: float, linear: float, precision: float) -> tuple[float, float]:
+    """The mean and the variance of f once its own term is taken out."""
+    unit = 1 / max(1 - precision * spread, 1e-12)
+    return (centre - linear * spread) * unit, spread * unit
+
+
+@inlined
+def exact_moments(score: float, unit: float) -> tuple[float, float, float]:
+    """As `bounded_moments`, for a value that is seen. `unit` is one over its standard deviation."""
+    return log_positive(unit) - score**2 / 2 - HALF_LOG_TWO_PI, score, 1.0
+
+
+@inlined
+def new_term(centre: float, spread: float, noise: float, slope: float, shrink: float) -> tuple[float, float]:
+    """The linear part and the precision of the term that moves f as its cell does."""
+    precision = shrink / (noise + spread * (1 - shrink))
+    return slope * (1 + precision * spread) + precision * centre, precision
 
 
 @lean
@@ -107,22 +127,19 @@ def propagate(
         old_linear, old_precision, own_centre, own_spread = 0.0, 0.0, centre, spread
         if again:  # take this cell's term out
             old_linear, old_precision = terms[c, j, 1], terms[c, j, 2]
-            left = max(1 - old_precision * spread, 1e-12)
-            own_centre, own_spread = (centre - old_linear * spread) / left, spread / left
-            evidence[c] -= terms[c, j, 0] + _term_mass(own_centre, own_spread, old_linear, old_precision)
-        variance = own_spread + noise[n, j]
-        unit, origin = 1 / math.sqrt(variance), centres[c, j] + own_centre
+            own_centre, own_spread = without_term(centre, spread, old_linear, old_precision)
+            evidence[c] -= terms[c, j, 0] + term_mass(own_centre, own_spread, old_linear, old_precision)
+        unit, origin = 1 / math.sqrt(own_spread + noise[n, j]), centres[c, j] + own_centre
+        low, high = (lower[j] - origin) * unit, (upper[j] - origin) * unit
         if lower[j] == upper[j]:
-            shift, shrink = (lower[j] - origin) * unit, 1.0
-            log_mass, surprise = math.log(unit) - shift**2 / 2 - HALF_LOG_TWO_PI, shift**2
+            (log_mass, shift, shrink), surprise = exact_moments(low, unit), low**2
         else:
-            log_mass, shift, shrink = bounded_moments((lower[j] - origin) * unit, (upper[j] - origin) * unit)
+            log_mass, shift, shrink = bounded_moments(low, high, high - low < np.inf)
             surprise = -2 * log_mass
-        precision = shrink / (noise[n, j] + own_spread * (1 - shrink))
-        linear = shift * unit * (1 + precision * own_spread) + precision * own_centre
+        linear, precision = new_term(own_centre, own_spread, noise[n, j], shift * unit, shrink)
         terms[c, j, 1], terms[c, j, 2] = linear, precision
         if lower[j] < upper[j]:
-            terms[c, j, 0] = log_mass - _term_mass(own_centre, own_spread, linear, precision)
+            terms[c, j, 0] = log_mass - term_mass(own_centre, own_spread, linear, precision)
         evidence[c] += log_mass
         distance[c] += 0.0 if again else surprise
         change = precision - old_precision
@@ -154,14 +171,14 @@ def weigh_row(
         c = (lead + turn) % n_components
         belief.evidence[c] = belief.distance[c] = 0.0
         if log_prior[c] > -np.inf:
-            propagate(parts, c, lower, upper, belief, 0, n_seen, False, top - _HOPELESS - log_prior[c])
+            propagate(parts, c, lower, upper, belief, 0, n_seen, False, top - HOPELESS - log_prior[c])
             if belief.evidence[c] + log_prior[c] > top:
                 best, top = c, belief.evidence[c] + log_prior[c]
     for c in range(n_components):
         if log_prior[c] > -np.inf and n_seen > n_exact:
             behind = top - belief.evidence[c] - log_prior[c]
-            belief.evidence[c] += max(behind - _HOPELESS, 0.0)
-            if behind < _WORTH_REVISITING and n_seen > n_exact + 1:
+            belief.evidence[c] += max(behind - HOPELESS, 0.0)
+            if behind < WORTH_REVISITING and n_seen > n_exact + 1:
                 propagate(parts, c, lower, upper, belief, n_exact, n_seen, True, -np.inf)
     return best
 
@@ -169,13 +186,12 @@ def weigh_row(
 @compiled
 def _weigh_rows(
     mean: Floats, loadings: Floats, factor_variance: Floats, noise_variance: Floats, log_prior: Floats,
-    lower: Floats, upper: Floats, keep: bool,
+    lower: Floats, upper: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats]:  # fmt: skip
-    """Evidence and distance (draw, component, row); and if `keep`, the factors' mean and covariance."""
     (n_draws, n_components, q), n_rows = factor_variance.shape, len(lower)
     evidence, distance = np.empty((n_draws, n_components, n_rows)), np.empty((n_draws, n_components, n_rows))
-    centres = np.zeros((n_draws, n_components, n_rows * keep, q))
-    spreads = np.zeros((n_draws, n_components, n_rows * keep, q, q))
+    centres = np.zeros((n_draws, n_components, n_rows, q))
+    spreads = np.zeros((n_draws, n_components, n_rows, q, q))
     belief, lead = new_belief(n_components, lower.shape[1], q), np.zeros(n_rows, np.int64)
     for s in range(n_draws):
         parts = Analysers(mean[s], loadings[s], factor_variance[s], noise_variance[s])
@@ -183,32 +199,15 @@ def _weigh_rows(
             lead[i] = weigh_row(parts, log_prior[s], lower[i], upper[i], belief, lead[i])
             for c in range(n_components):
                 evidence[s, c, i], distance[s, c, i] = belief.evidence[c], belief.distance[c]
-                for a in range(q if keep and log_prior[s, c] > -np.inf else 0):
+                for a in range(q if log_prior[s, c] > -np.inf else 0):
                     centres[s, c, i, a] = belief.mean[c, a]
                     for b in range(q):
                         spreads[s, c, i, a, b] = belief.covariance[c, a, b]
     return evidence, distance, centres, spreads
 
 
-def _run(parts: Factored, weights: Floats, lower: Floats, upper: Floats, keep: bool) -> tuple[Floats, ...]:
+def factor_beliefs(parts: Factored, weights: Floats, lower: Floats, upper: Floats) -> tuple[Floats, ...]:
+    """Evidence and distance (draw, component, row); and the mean and covariance of the factors."""
     with np.errstate(divide="ignore"):
         arrays = *vars(parts).values(), np.log(weights), lower, upper
-    return _weigh_rows(*(np.require(array, float, ["C", "W"]) for array in arrays), keep)  # type: ignore[call-arg,arg-type]
-
-
-def probit_geometry(parts: Factored, weights: Floats, lower: Floats, upper: Floats) -> Geometry:
-    """As `Factored.geometry`, with the log determinant standing for all that the distance leaves out."""
-    n_seen = (np.isfinite(lower) | np.isfinite(upper)).sum(axis=1)
-
-    def geometry(draws: slice) -> tuple[Floats, Floats]:
-        evidence, distance, _, _ = _run(parts.take(draws), weights[draws], lower, upper, False)
-        distance = np.minimum(distance, 1e6)  # or it would swallow the evidence's digits
-        return distance, 2 * (evidence + n_seen * HALF_LOG_TWO_PI) + distance
-
-    return geometry
-
-
-def factor_beliefs(parts: Factored, weights: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """The mean (draw, component, row, factor) of the factors about their class's, and their covariance."""
-    _, _, mean, covariance = _run(parts, weights, lower, upper, True)
-    return mean, covariance
+    return _weigh_rows(*(np.require(array, float, ["C", "W"]) for array in arrays))

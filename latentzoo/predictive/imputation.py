@@ -169,7 +169,7 @@ def _latent_gaps(mixture: Mixture, table: Rows, wanted: Bools) -> Iterator[_Gaps
     loadings = parts.loadings[:, each % parts.loadings.shape[1]][:, :, gaps]
     noise = parts.noise_variance[:, each % parts.noise_variance.shape[1]][..., gaps, None]
     for rows in np.array_split(np.arange(len(table)), 1 + len(table) // 10):
-        mean, covariance = factor_beliefs(parts, mixture.mass, *table.layout.bounds(table.x[rows]))
+        mean, covariance = factor_beliefs(parts, mixture.mass, *table.layout.bounds(table.x[rows]))[2:]
         centre = parts.mean[..., gaps, None] + loadings @ mean.mT
         variance = ((loadings[:, :, None] @ covariance) * loadings[:, :, None]).sum(axis=4).mT + noise
         yield rows, gaps, mixture.memberships(table.take(rows))[0][:, :, None], centre, variance, None

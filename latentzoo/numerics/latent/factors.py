@@ -40,7 +40,7 @@ def factor_scores(model: LatentStructure, draws: Parameters, table: Rows) -> Flo
     if table.layout.has_probit:
         from latentzoo.numerics.probit import factor_beliefs  # loads Numba
 
-        expected = factor_beliefs(parts, mixture.mass, *table.layout.bounds(x))[0]
+        expected = factor_beliefs(parts, mixture.mass, *table.layout.bounds(x))[2]
         expected += np.repeat(draws["factor_mean"], model.n_components, axis=1)[:, :, None]
         return np.asarray(np.einsum("scn,scnq->nq", responsibility, expected) / len(expected))
     cells = np.arange(model.n_classes * model.n_components)

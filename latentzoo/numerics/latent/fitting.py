@@ -111,11 +111,15 @@ class LatentFitter(Fitter[LatentStructure]):
     def chain(self, data: Data, start: Parameters, rng: np.random.Generator) -> Chain:
         return LatentChain(self, data, start, rng)
 
-    def sweep_work(self, data: Data) -> float:
+    def cycle_work(self, data: Data) -> float:
+        """The part of `sweep_work` that one cycle of the parameters takes."""
         p, q = data.n_features, self.model.n_factors
         rank = min(p, data.total_weight)
         each = 8 + (p + q + 8) * (rank + q + 8) * (q + 2) / 600
-        work = self.model.n_classes * self.model.n_components * each
+        return self.model.n_classes * self.model.n_components * each
+
+    def sweep_work(self, data: Data) -> float:
+        p, work = data.n_features, self.cycle_work(data)
         if self.reads_rows_once(data):
             return work
         return 150 + 2 * work + data.total_weight * self.model.n_components * (0.05 + p**2 / 3000)

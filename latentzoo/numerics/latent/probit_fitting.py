@@ -14,7 +14,7 @@ from latentzoo.numerics.latent.fitting import LatentChain, LatentFitter
 from latentzoo.numerics.probit import Analysers
 from latentzoo.numerics.scales import Dense, Factored
 from latentzoo.numerics.statistics import Expectation, RowSampler
-from latentzoo.tables.rows import Data, Rows
+from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
 _SETTLING_SWEEPS = 5
 _SPARSE = 0.25  # the share of a column's cells that are missing
@@ -41,8 +41,9 @@ class ProbitFitter(LatentFitter):
         return _ProbitChain(self, data.in_memory(), start, rng)
 
     def sweep_work(self, data: Data) -> float:
-        each = data.n_features * (0.03 + self.model.n_factors**2 / 10_000)
-        return super().sweep_work(data) + data.total_weight * self.model.n_components * each
+        p, n_components = data.n_features, self.model.n_components
+        each = 0.03 * p + (n_components > 1) * n_components * (0.05 + p**2 / 3000)
+        return 50 + self.cycle_work(data) + data.total_weight * each
 
 
 def _analysers(components: Dense | Factored) -> Analysers:
@@ -74,38 +75,34 @@ def _expect(rows: Rows, mixture: Mixture) -> Expectation:
 class _ProbitChain(LatentChain):
     """Draws the latent values within their bounds, and then sweeps as if they had been seen."""
 
-    cycles = 1
-
     def __init__(self, fitter: LatentFitter, data: Data, start: Parameters, rng: np.random.Generator) -> None:
         super().__init__(fitter, data, start, rng)
         assert isinstance(self.rows, RowSampler)
-        rows = self.rows.rows
+        rows, model = self.rows.rows, fitter.model
         self.bounds, self.missing = rows.layout.bounds(rows.x), np.isnan(rows.x)
         self.sparse = np.flatnonzero(self.missing.mean(axis=0) > _SPARSE)
-        self.seen = 1.0 * ~self.missing
-        # A first cell and factors from the approximation, which the first sweeps then make exact.
-        mixture = fitter.model.mixture(as_draws(self.current))
+        self.factors = np.ones((len(rows) * bool(len(self.sparse)), model.n_factors + 1))
+        self.knows_cells = model.is_linear and (rows.y != UNLABELLED).all()
+        # A first draw from the approximation, which the first sweeps then make exact.
+        mixture = model.mixture(as_draws(self.current))
         parts, log_prior = _analysers(mixture.components), _log_prior(rows, mixture)
-        cell, self.gaps = probit_pass.approximate_factors(parts, log_prior, *self.bounds, rng)
-        self.rows.latents = self.rows.latents._replace(x=np.zeros(rows.x.shape), component=cell)
-        probit_pass.draw_values(parts, *self.bounds, cell, self.gaps, self.rows.latents.x, rng)
+        cell, latent = probit_pass.approximate_rows(parts, log_prior, *self.bounds, rng)
+        self.rows.latents = self.rows.latents._replace(x=latent, component=cell)
         for _ in range(_SETTLING_SWEEPS):
-            self._draw_seen(self.rows)
+            self._draw_values(self.rows)
 
     def draw_rows(self, rows: RowSampler) -> None:
-        self._draw_seen(rows)
+        self._draw_values(rows)
         latent, label, cell = rows.latents[:3]
         label[:] = cell // self.fitter.model.n_components
-        factors = np.c_[self.state.factor_mean[label] + self.gaps, np.ones(len(cell))]  # 1 for the offset
-        probit_pass.fill_gaps(
-            self.state, self.fitter.kernel_prior, self.missing, self.sparse, latent, cell, factors,
+        probit_pass.redraw_sparse(
+            self.state, self.fitter.kernel_prior, self.missing, self.sparse, latent, cell, self.factors,
             rows.rows.weight, self.rng,
         )  # fmt: skip
 
-    def _draw_seen(self, rows: RowSampler) -> None:
-        mixture = self.fitter.model.mixture(as_draws(self.current))
-        parts, latent, cell = _analysers(mixture.components), rows.latents.x, rows.latents.component
-        probit_pass.draw_factors(
-            parts, _log_prior(rows.rows, mixture), self.seen, latent, cell, self.gaps, self.rng
-        )
-        probit_pass.draw_values(parts, *self.bounds, cell, self.gaps, latent, self.rng)
+    def _draw_values(self, rows: RowSampler) -> None:
+        log_prior = np.empty((0, 0))
+        if not self.knows_cells:
+            log_prior = _log_prior(rows.rows, self.fitter.model.mixture(as_draws(self.current)))
+        latent, _, cell = rows.latents[:3]
+        probit_pass.redraw_rows(self.state, log_prior, *self.bounds, latent, cell, self.factors, self.rng)

@@ -4,23 +4,26 @@ Both end in the statistics that exact cells would give, so the rest of the laten
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from latentzoo.arrays import Bools, Floats, Ints
-from latentzoo.compiling import compiled, lean
+from latentzoo.compiling import compiled, inlined, inner, lean
 from latentzoo.numerics.bounded import draw_bounded
-from latentzoo.numerics.latent.records import Prior, State
+from latentzoo.numerics.latent.records import Prior, State, factor_posterior
 from latentzoo.numerics.linalg import (
     add_matrix,
     add_scaled,
     assign,
     cholesky,
     choose,
+    dot,
     gaussian,
     gram,
     normalise,
+    product,
 )
 from latentzoo.numerics.probit import Analysers, Belief, new_belief, weigh_row
 from latentzoo.numerics.row_pass import Statistics, count_levels, empty_statistics
@@ -72,136 +75,151 @@ def expect(
 
 
 @compiled
-def approximate_factors(
+def approximate_rows(
     parts: Analysers, log_prior: Floats, lower: Floats, upper: Floats, rng: Generator
 ) -> tuple[Ints, Floats]:
-    """A draw of each row's cell, and of its factors about their mean, from the approximation."""
+    """A draw of each row's cell from the approximation, and of its latent values by way of its factors."""
     (n_cells, p), q = parts.mean.shape, parts.factor_variance.shape[1]
-    belief, shares = new_belief(n_cells, p, q), np.empty(n_cells)
-    cell, gaps = np.empty(len(lower), np.int64), np.empty((len(lower), q))
+    belief, shares, factors = new_belief(n_cells, p, q), np.empty(n_cells), np.empty(q)
+    cell, latent = np.empty(len(lower), np.int64), lower.copy()
     for i in range(len(cell)):
         weigh_row(parts, log_prior[i], lower[i], upper[i], belief, np.int64(0))  # type: ignore[arg-type]
         _responsibilities(belief, log_prior[i], shares)
         c = cell[i] = choose(shares, rng)
-        root = cholesky(belief.covariance[c])
-        assign(gaps[i], belief.mean[c])
-        for b in range(q):
-            noise = rng.standard_normal()
-            for a in range(b, q):
-                gaps[i, a] += root[a, b] * noise
-    return cell, gaps
-
-
-@compiled
-def draw_factors(
-    parts: Analysers,
-    log_prior: Floats,
-    seen: Floats,
-    latent: Floats,
-    cell: Ints,
-    gaps: Floats,
-    rng: Generator,
-) -> None:
-    """Each row's cell, and its factors about their mean, given the latent values that are `seen` (1 or 0)."""
-    mean, loadings, factor_variance, noise = parts
-    (n_cells, p), q, n_components = mean.shape, gaps.shape[1], len(loadings)
-    squares = np.empty((p, q * q))
-    lower, linear, heights = np.zeros((q, q)), np.empty(q), np.full(len(cell), -np.inf)
-    for m in range(n_components):
-        own, weight = loadings[m], 1 / noise[m % len(noise)]
+        assign(factors, belief.mean[c])
+        _add_noise(factors, cholesky(belief.covariance[c]).T.copy(), rng)
         for j in range(p):
-            for a in range(q):
-                for b in range(q):
-                    squares[j, a * q + b] = weight[j] * own[j, a] * own[j, b]
-        information, log_weight = np.dot(seen, squares), np.dot(seen, np.log(weight))
-        for c in range(m, n_cells, n_components):
-            log_spread = np.log(factor_variance[c]).sum()
-            for i in range(len(cell)):
-                if log_prior[i, c] == -np.inf:
-                    continue
-                height, root = log_weight[i] - log_spread, 1.0
-                for a in range(q):
-                    linear[a] = 0.0
-                for j in range(p):
-                    if seen[i, j]:
-                        pull = weight[j] * (latent[i, j] - mean[c, j])
-                        height -= pull * (latent[i, j] - mean[c, j])
-                        for a in range(q):
-                            linear[a] += pull * own[j, a]
-                for a in range(q):  # Cholesky's factor and the forward solve, without allocating
-                    for b in range(a + 1):
-                        total = information[i, a * q + b] + (1 / factor_variance[c, a] if a == b else 0.0)
-                        for k in range(b):
-                            total -= lower[a, k] * lower[b, k]
-                        lower[a, b] = math.sqrt(max(total, 1e-12)) if a == b else total / lower[b, b]
-                        linear[a] -= lower[a, b] * linear[b] if b < a else 0.0
-                    linear[a] /= lower[a, a]
-                    height, root = height + linear[a] ** 2, root * lower[a, a]
-                # The cell of greatest log weight plus Gumbel noise is a draw in proportion to the weights.
-                height = log_prior[i, c] + height / 2 - math.log(root * rng.standard_exponential())
-                if height > heights[i]:
-                    heights[i], cell[i] = height, c
-                    for a in range(q - 1, -1, -1):
-                        total = linear[a] + rng.standard_normal()
-                        for b in range(a + 1, q):
-                            total -= lower[b, a] * gaps[i, b]
-                        gaps[i, a] = total / lower[a, a]
+            if lower[i, j] < upper[i, j]:
+                centre = parts.mean[c, j] + dot(factors, parts.loadings[c % len(parts.loadings), j])
+                sd = math.sqrt(parts.noise_variance[c % len(parts.noise_variance), j])
+                latent[i, j] = _draw_between(centre, sd, lower[i, j], upper[i, j], rng)
+    return cell, latent
+
+
+@inlined
+def _add_noise(values: Floats, root: Floats, rng: Generator) -> None:
+    """Its covariance is the Gram matrix of `root`."""
+    for b in range(len(root)):
+        noise = rng.standard_normal()
+        for a in range(len(values)):
+            values[a] += root[b, a] * noise
+
+
+@inlined
+def _draw_between(centre: float, sd: float, lower: float, upper: float, rng: Generator) -> float:
+    unit = 1 / sd
+    return centre + sd * draw_bounded((lower - centre) * unit, (upper - centre) * unit, rng)
+
+
+class _Marginals(NamedTuple):
+    """Each cell's latent values with the factors integrated out, and its factors given those values."""
+
+    mean: Floats  # (cell, feature)
+    precision: Floats  # (cell, feature, feature)
+    sd: Floats  # (cell, feature): given the other features
+    log_volume: Floats  # (cell): half the precision's log determinant
+    gain: Floats  # (cell, factor, feature)
+    root: Floats  # (cell, factor, factor)
+
+
+@inner
+def _marginals(state: State) -> _Marginals:
+    n_components, p, q = state.loadings.shape
+    n = n_components * len(state.factor_mean)
+    found = _Marginals(
+        np.empty((n, p)), np.zeros((n, p, p)), np.empty((n, p)), np.zeros(n), np.zeros((n, q, p)),
+        np.zeros((n, q, q)),
+    )  # fmt: skip
+    for c in range(n):
+        k, m = c // n_components, c % n_components
+        (pull, root), noise = factor_posterior(state, c), state.noise_variance[m % len(state.noise_variance)]
+        whitened = product(root, pull)
+        add_matrix(found.precision[c], -1.0, gram(whitened))
+        add_matrix(found.gain[c], 1.0, product(root.T.copy(), whitened))
+        add_matrix(found.root[c], 1.0, root)
+        for a in range(q):
+            found.log_volume[c] += math.log(root[a, a] ** 2 / state.factor_variance[k, a]) / 2
+        for j in range(p):
+            found.mean[c, j] = state.offset[m, j] + dot(state.loadings[m, j], state.factor_mean[k])
+            found.precision[c, j, j] += 1 / noise[j]
+            found.sd[c, j] = 1 / math.sqrt(found.precision[c, j, j])
+            found.log_volume[c] -= math.log(noise[j]) / 2
+    return found
 
 
 @compiled
-def draw_values(
-    parts: Analysers, lower: Floats, upper: Floats, cell: Ints, gaps: Floats, latent: Floats, rng: Generator
-) -> None:
-    """The latent values of the cells that are seen, given the factors, within their bounds."""
-    mean, loadings, sds = parts.mean, parts.loadings, np.sqrt(parts.noise_variance)
+def redraw_rows(
+    state: State, log_prior: Floats, lower: Floats, upper: Floats, latent: Floats, cell: Ints,
+    factors: Floats, rng: Generator,
+) -> None:  # fmt: skip
+    """Each latent value given the row's others; then its cell; then its factors.
+
+    The factors are integrated out until then, since small noise would pin them and the values to each other.
+    `log_prior` has no rows if every cell is known, and `factors` has none if they are not wanted.
+    """
+    mean, precision, sd, log_volume, gain, root = _marginals(state)
+    (n_cells, q, p), n_components = gain.shape, len(state.loadings)
+    gap, heights = np.empty(p), np.empty(n_cells)
     for i in range(len(cell)):
-        c = cell[i]
-        m, n = c % len(loadings), c % len(sds)
-        for j in range(latent.shape[1]):
-            if lower[i, j] == upper[i, j]:
-                latent[i, j] = lower[i, j]
-            elif lower[i, j] > -np.inf or upper[i, j] < np.inf:
-                centre, sd = mean[c, j], sds[n, j]
-                for a in range(gaps.shape[1]):
-                    centre += loadings[m, j, a] * gaps[i, a]
-                low, high = (lower[i, j] - centre) / sd, (upper[i, j] - centre) / sd
-                latent[i, j] = centre + sd * draw_bounded(low, high, rng)
+        c, values = cell[i], latent[i]
+        _subtract(values, mean[c], gap)
+        for j in range(p):
+            if lower[i, j] < upper[i, j]:
+                centre = values[j] - dot(precision[c, j], gap) * sd[c, j] ** 2
+                values[j] = _draw_between(centre, sd[c, j], lower[i, j], upper[i, j], rng)
+                gap[j] = values[j] - mean[c, j]
+        if len(log_prior):
+            for c in range(n_cells):
+                heights[c] = log_prior[i, c] + log_volume[c]
+                _subtract(values, mean[c], gap)
+                for j in range(p if heights[c] > -np.inf else 0):
+                    heights[c] -= dot(precision[c, j], gap) * gap[j] / 2
+            normalise(heights)
+            c = cell[i] = choose(heights, rng)
+            _subtract(values, mean[c], gap)
+        if len(factors):
+            for a in range(q):
+                factors[i, a] = state.factor_mean[c // n_components, a] + dot(gain[c, a], gap)
+            _add_noise(factors[i][:q], root[c], rng)
+
+
+@inlined
+def _subtract(left: Floats, right: Floats, out: Floats) -> None:
+    for j in range(len(out)):
+        out[j] = left[j] - right[j]
 
 
 @compiled
-def fill_gaps(
+def redraw_sparse(
     state: State, prior: Prior, missing: Bools, sparse: Ints, latent: Floats, cell: Ints, factors: Floats,
     weight: Floats, rng: Generator,
 ) -> None:  # fmt: skip
-    """Redraw the loadings of the `sparse` columns from their seen cells alone, then draw the missing values.
+    """Redraw the loadings of the `sparse` columns from their seen cells alone, and then their missing values.
 
     A rare level's column is nearly all missing, and values that were filled in would hold its loadings still.
+    `factors` ends in a column of ones, for the offset.
     """
-    loadings, offset, noise = state.loadings, state.offset, state.noise_variance
-    n_components, p, q = loadings.shape
+    n_components, _, q = state.loadings.shape
+    seen, precision = np.empty((len(cell), q + 2)), np.empty((q + 1, q + 1))
     for j in sparse:
-        precision, linear = np.zeros((n_components, q + 1, q + 1)), np.zeros((n_components, q + 1))
-        for i in range(len(cell)):
-            if not missing[i, j]:
-                m = cell[i] % n_components
-                share = weight[i] / noise[m % len(noise), j]
-                for a in range(q + 1):
-                    linear[m, a] += share * factors[i, a] * latent[i, j]
-                    for b in range(a + 1):  # the lower triangle is all that is read
-                        precision[m, a, b] += share * factors[i, a] * factors[i, b]
         for m in range(n_components):
+            noise, n_seen = state.noise_variance[m % len(state.noise_variance), j], 0
+            for i in range(len(cell)):
+                if not missing[i, j] and (n_components == 1 or cell[i] % n_components == m):
+                    share = math.sqrt(weight[i] / noise)
+                    for a in range(q + 1):
+                        seen[n_seen, a] = share * factors[i, a]
+                    seen[n_seen, q + 1] = share * latent[i, j]
+                    n_seen += 1
+            moments = gram(seen[:n_seen])
             for a in range(q + 1):
-                precision[m, a, a] += prior.loading_precision if a < q else prior.offset_precision
-            slopes = gaussian(precision[m], linear[m], rng, True)
-            offset[m, j] = slopes[q]
+                for b in range(q + 1):
+                    precision[a, b] = moments[a, b]
+                precision[a, a] += prior.loading_precision if a < q else prior.offset_precision
+            slopes, sd = gaussian(precision, moments[q + 1][: q + 1], rng, True), math.sqrt(noise)
+            state.offset[m, j] = slopes[q]
             for a in range(q):
-                loadings[m, j, a] = slopes[a]
-    sds = np.sqrt(noise)
-    for i in range(len(cell)):
-        m, n = cell[i] % n_components, cell[i] % len(noise)
-        for j in range(p):
-            if missing[i, j]:
-                value = offset[m, j] + sds[n, j] * rng.standard_normal()
-                for a in range(q):
-                    value += loadings[m, j, a] * factors[i, a]
-                latent[i, j] = value
+                state.loadings[m, j, a] = slopes[a]
+            for i in range(len(cell)):
+                if missing[i, j] and (n_components == 1 or cell[i] % n_components == m):
+                    latent[i, j] = dot(slopes, factors[i]) + sd * rng.standard_normal()
