@@ -31,8 +31,7 @@ _uncached: set[str] = set()
 def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` on first use, release the GIL while it runs, and keep it between runs."""
     kernel, previous = numba.njit(**_OPTIONS)(function), numba.config.CACHE_DIR
-    root = os.environ.get("LATENTZOO_CACHE") or platformdirs.user_cache_dir("latentzoo")
-    numba.config.CACHE_DIR = str(Path(root, _fingerprint(function)))
+    numba.config.CACHE_DIR = str(_root() / _fingerprint(function))
     try:
         # If it could not write there, Numba would fail, or choose a folder that no fingerprint guards.
         if UserProvidedCacheLocator.from_function(function, function.__code__.co_filename):
@@ -42,6 +41,20 @@ def compiled[F: Callable[..., Any]](function: F) -> F:
         return cast(F, kernel)
     finally:
         numba.config.CACHE_DIR = previous
+
+
+def cache_folder() -> Path | None:
+    """Where the kernels are kept; None if they cannot be."""
+    return None if _uncached else _root()
+
+
+def is_cached(kernel: Any) -> bool:
+    """Whether some process has kept this kernel."""
+    return any(Path(kernel.stats.cache_path).glob(f"*.{kernel.__name__}-*.nbi"))
+
+
+def _root() -> Path:
+    return Path(os.environ.get("LATENTZOO_CACHE") or platformdirs.user_cache_dir("latentzoo"))
 
 
 def inner[F: Callable[..., Any]](function: F) -> F:

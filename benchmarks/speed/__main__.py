@@ -15,7 +15,7 @@ import pandas as pd
 
 import latentzoo as lz
 from benchmarks.data_folder import load_set
-from benchmarks.speed import localized, passes, r_peers, sampling, waits
+from benchmarks.speed import localized, passes, prediction, r_peers, sampling, waits
 
 
 def main() -> None:
@@ -36,7 +36,7 @@ def main() -> None:
         "fit": passes.em_fit,
         "mda": lambda: r_peers.mda(*table("satimage")),
         "mclust": lambda: r_peers.mclust(*table("vehicle")),
-        "prediction": passes.prediction,
+        "prediction": prediction.measure,
         "localized": localized.measure,
         "first": waits.first_use,
         "wide": lambda: waits.wide(within("wide")),

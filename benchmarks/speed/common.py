@@ -1,10 +1,12 @@
 """Timing, and made-up tables."""
 
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from sklearn.mixture import GaussianMixture
 
 
 def best_time(work: Callable[[], object], repeats: int = 3) -> float:
@@ -41,3 +43,15 @@ def blobs(n_rows: int, n_features: int, n_clusters: int, n_classes: int = 2) -> 
     x += (4 / n_features**0.5 * rng.normal(size=(n_clusters, n_features)))[cluster]
     x[:, 0] += y
     return x, y
+
+
+def share_of_matmul(operations: float, seconds: float) -> str:
+    square = np.random.default_rng(0).random((2000, 2000))
+    peak = 2 * 2000**3 / best_time(lambda: square @ square)
+    return f"{operations / seconds / peak:.0%} of {peak / 1e9:.0f} GFLOP/s"
+
+
+def peer_mixture(x: np.ndarray, n_components: int, iterations: int) -> GaussianMixture:
+    with warnings.catch_warnings(action="ignore"):
+        settings = {"max_iter": iterations, "tol": 0, "init_params": "random_from_data", "random_state": 0}
+        return GaussianMixture(n_components, **settings).fit(x)

@@ -281,3 +281,17 @@ def calibrate(
 
     given = [f"{name}={value}" for name, value in (("scores", scores), ("code", code)) if value is not None]
     run(Source.of(locals()), model, Recipe(inference, given + (settings or []), seed, jobs), out)
+
+
+@app.command()
+def prepare(jobs: shared.Jobs = -1) -> None:
+    """Compile every model's kernels now, so that no first fit waits for them.
+
+    Run it before a lecture, or as a container is built. They are kept in the user's cache folder, or in
+    the one that LATENTZOO_CACHE names.
+    """
+    from latentzoo.cli.building import check_jobs
+    from latentzoo.cli.preparing import run
+
+    check_jobs(jobs)
+    run(jobs)

@@ -80,12 +80,22 @@ def run(
     _show_doubtful_rows(result, named=source.id is not None, partitioned=on_dask)
 
 
+def fit_named(model: Any, name: str, X: Any, y: Any, design: dict[str, Any]) -> Fit:
+    """Say what is being fitted, and fit it."""
+    say(f"Fitting {name}.")
+    if name == POOL:
+        from latentzoo.cli.preparing import prepare_pool  # loads Numba
+
+        prepare_pool(model)
+    fit: Fit = model.fit(X, y, **design).fit_
+    return fit
+
+
 def fit_and_show(
     model: Any, name: str, source: Source, X: Any, y: Any, design: dict[str, Any], out: Path | None
 ) -> Fit:
     """Fit and describe a model. It is saved first, so that a closed pipe or Ctrl-C does not lose it."""
-    say(f"Fitting {name}.")
-    fit: Fit = model.fit(X, y, **design).fit_
+    fit = fit_named(model, name, X, y, design)
     if out is not None:
         model.save(out)
         say(f"Saved the model to {out}.")

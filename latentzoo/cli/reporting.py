@@ -12,6 +12,7 @@ from latentzoo.arguments import check_fraction
 from latentzoo.cli.building import build_model
 from latentzoo.cli.choosing import POOL, default_model, model_for_formula
 from latentzoo.cli.console import say, show
+from latentzoo.cli.fitting import fit_named
 from latentzoo.cli.kinds import column_arguments, for_models
 from latentzoo.cli.options import Recipe, Source, commas_apart
 from latentzoo.cli.predicting import read_costs
@@ -64,8 +65,7 @@ def run(source: Source, name: str | None, recipe: Recipe, out: Path, asked: Ques
     }
     Request.read(spec_of(model), data, **request)  # these are refused before the fit
     scoring_folds(data, asked.cv or N_FOLDS, recipe.seed)
-    say(f"Fitting {name}.")
-    model.fit(X, y, **design)
+    fit_named(model, name, X, y, design)
     rows = None if asked.new is None else new_rows(replace(source, data=asked.new, ignore=None), model)
     say("Writing the report.")
     common: dict[str, Any] = {"random_state": recipe.seed, "n_jobs": recipe.jobs, "ci_prob": asked.ci_prob}

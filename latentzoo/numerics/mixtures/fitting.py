@@ -76,6 +76,12 @@ class BlockFitter(Fitter[BlockStructure]):
         df, log_table = self.model.df or np.inf, np.log(self.model.tables.joined(tables))
         return Components(cells, block.mean, block.precision, df, log_table)
 
+    def mixing(self, tables: Parameters) -> Mixing:
+        """The priors of the weights and the tables, as the collapsed sampler takes them."""
+        model = self.model
+        level_prior = model.tables.concentration(tables.get("level_strength", np.empty(0)))
+        return Mixing(model.concentration, model.choices, model.sizes, level_prior, model.layout.starts)
+
     def from_partition(self, rows: Rows, partition: Ints, rng: np.random.Generator) -> Parameters:
         return self.from_statistics(self.statistics(rows, self.model.choices[rows.y, partition]))
 
@@ -202,9 +208,7 @@ class BlockChain:
                 self._draw_parameters(1)
 
     def _collapsed(self, rows: RowSampler, sweeps: int) -> None:
-        model = self.model
-        level_prior = model.tables.concentration(self.tables.get("level_strength", np.empty(0)))
-        mixing = Mixing(model.concentration, model.choices, model.sizes, level_prior, model.layout.starts)
+        mixing = self.fitter.mixing(self.tables)
         self.stats = collapsed_sweeps(
             self.block, self.fitter.block_prior, mixing, rows.latents, self.regroupings, sweeps, self.rng
         )
