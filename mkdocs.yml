@@ -6,6 +6,10 @@ theme:
   features: [content.code.copy, navigation.sections]
 nav:
   - index.md
+  - Guides:
+      - guides/specimens.md
+      - guides/risk-model.md
+      - guides/teaching.md
   - choosing.md
   - case-studies.md
   - Models:
@@ -66,7 +70,8 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
-            members_order: source
+            members_order: alphabetical
+            inherited_members: true
             docstring_options:
               per_style_options:
                 google: {warn_missing_types: false}

@@ -27,8 +27,8 @@ def default_model(data: Dataset | None, source: Source) -> str:
         )
     elif len(data.classes) > _MOST_CLASSES:
         name, why = "lda", f"is slow with more than {_MOST_CLASSES} classes"
-    elif len(data) > _MOST_ROWS:
-        name, why = "logistic", f"is slow on more than {_MOST_ROWS:,} rows"
+    elif len(data) > _MOST_ROWS and source.site is not None:
+        name, why = "logistic", f"is slow with sites on more than {_MOST_ROWS:,} rows"
     else:
         return POOL
     if source.site is not None or (data and np.shape(data.table)[1] > _MOST_COLUMNS_FOR_A_COVARIANCE):

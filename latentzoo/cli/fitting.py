@@ -22,8 +22,8 @@ from latentzoo.evaluation.fit_check import check_held_out
 from latentzoo.fitting.fit import Fit
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
-from latentzoo.fitting.specs.linear import LogisticSpec, OrdinalSpec
-from latentzoo.queries.coefficients import odds_ratios
+from latentzoo.fitting.specs.linear import LogisticSpec
+from latentzoo.queries.coefficients import odds_ratios, whose_odds
 from latentzoo.queries.describing import describe
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.folds import N_FOLDS, scoring_folds
@@ -108,19 +108,15 @@ def fit_and_show(
 def _show_odds_ratios(fit: Fit) -> None:
     if not (isinstance(fit, ModelFit) and isinstance(fit.spec, LogisticSpec)):
         return
-    found, first = odds_ratios(fit, 0.9, None), fit.classes[0]
+    found = odds_ratios(fit, 0.9, None)
     found = found[found["feature"] != fit.schema.site]
-    of_what = f"each class against {first}"
     if found["label"].nunique() == 1:
-        of_what = (
-            "a higher class" if isinstance(fit.spec, OrdinalSpec) else f"{fit.classes[1]} against {first}"
-        )
         found = found.drop(columns="label")
     some = f"; the first {_MOST_ODDS_RATIOS} of {len(found):,}" * (len(found) > _MOST_ODDS_RATIOS)
     table = found[:_MOST_ODDS_RATIOS].dropna(axis=1).rename(columns={"odds_ratio": "odds ratio"})
     figures = table.select_dtypes("float").map("{:#.3g}".format).map(lambda text: text.rstrip("."))
     show()
-    show(f"Odds of {of_what}{', with 90% intervals' * (fit.n_draws > 1)}{some}:")
+    show(f"Odds of {whose_odds(fit)}{', with 90% intervals' * (fit.n_draws > 1)}{some}:")
     rows = list(table.assign(**figures).itertuples(index=False))
     show_table(list(table), rows, words=set(range(table.shape[1] - figures.shape[1])))
     show()

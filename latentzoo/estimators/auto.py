@@ -104,7 +104,7 @@ class AutoClassifier(Classifier):
     ) -> Any:
         """The pool's PyMC model of its training table, which `idata_` was drawn from.
 
-        The members' out-of-fold evidence is data there. Each of the `members_` has a graph of its own.
+        The members' out-of-fold predictions are data there. Each of the `members_` has a graph of its own.
         """
         if predictive:
             raise InputError(

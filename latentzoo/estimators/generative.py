@@ -23,7 +23,7 @@ class GenerativeClassifier(ModelClassifier):
     def impute(self, X: Any, y: Any = None, ci_prob: float = 0.9) -> Imputed:
         """The model's columns of `X`, with each missing cell at its predictive mean and interval ends.
 
-        Labels in `y` sharpen the answer where they are known. A skewed or floored column gets its median.
+        Labels in `y` sharpen the answer where they are known. A skewed or censored column gets its median.
         A categorical or ordinal one gets its likeliest level, and `probabilities` has every level's chance.
         """
         return generating.impute(self._fit, X, y, ci_prob)

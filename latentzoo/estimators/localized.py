@@ -35,7 +35,7 @@ class LocalizedLDA(Classifier):
         local_shares: "weighted" estimates the class shares in each neighbourhood; "equal" does not.
         df: Scores the classes with Student-t tails of this many degrees of freedom; None for Gaussian.
         temperature: Divides the log probabilities, so that a value above 1 makes them more modest.
-        kinds: As in `LatentClassifier`. A category enters as 0/1 codes of its 20 commonest levels.
+        kinds: As in `LatentClassifier`. A category enters as dummy variables for its 20 commonest levels.
         inference: "gibbs" draws from each query's conjugate posterior; "em" plugs in its mean.
         prior: A `LocalPrior`; None for the default one with `covariance_rows` tuned; or "flat" for the
             unshrunk estimators of R's klaR, under which "auto" means Gaussian tails and temperature 1.

@@ -103,7 +103,9 @@ class OpenModel(pm.Model):
         table = self.schema.select(values)
         gaps = np.isnan(table.values)
         if gaps.any() and not predictive:
-            raise InputError("This graph takes no gaps. Build one for these rows, or use predictive=True.")
+            raise InputError(
+                "This graph takes no missing values. Build one for these rows, or use predictive=True."
+            )
         index = range(len(gaps)) if table.index.nlevels > 1 else table.index
         super().set_data(name, np.where(gaps, 0.0, table.values), {"obs": list(index)} | (coords or {}))
         self[name].set_value(np.array(table.values))

@@ -18,6 +18,15 @@ from latentzoo.queries.estimate import Estimate
 from latentzoo.tables.labels import encode_labels
 
 
+def whose_odds(fit: ModelFit, reference: Any = None, event: Any = None) -> str:
+    """Such as "died against lived". The reference is by default the first class."""
+    if is_ordinal(fit):
+        return "a higher class"
+    reference = fit.classes[0] if reference is None else reference
+    others = [label for label in fit.classes.tolist() if label != reference] if event is None else [event]
+    return f"{others[0] if len(others) == 1 else 'each class'} against {reference}"
+
+
 def mean_line(fit: ModelFit) -> tuple[pd.DataFrame, "pd.Series[float]"]:
     """The posterior mean of the slopes, and of the intercept or the cutpoints."""
     coef, classes = _log_odds(fit, slopes_of(fit).mean(axis=0))

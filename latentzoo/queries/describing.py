@@ -11,7 +11,7 @@ from latentzoo.fitting.localized import LocalFit
 from latentzoo.fitting.pool.fit import PoolFit
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.linear import LogisticSpec
-from latentzoo.queries.coefficients import is_ordinal, site_effects
+from latentzoo.queries.coefficients import site_effects, whose_odds
 from latentzoo.queries.summaries.dispatch import summary
 from latentzoo.words import counted, grouped, listed
 
@@ -52,9 +52,7 @@ def as_html(fit: Fit, heading: str) -> str:
             parameters["Chains agree"] = np.where(shown["chains_agree"].fillna(True), "", "no")
         facts["Parameters"] = f"{len(shown)} of the {len(table):,} in summary()"
         if isinstance(fit, ModelFit) and isinstance(fit.spec, LogisticSpec):
-            higher = fit.classes[1] if len(fit.classes) == 2 else "each class"
-            odds = "a higher class" if is_ordinal(fit) else f"{higher} against {fit.classes[0]}"
-            facts["Parameters"] += f"; log odds of {odds}"
+            facts["Parameters"] += f"; log odds of {whose_odds(fit)}"
     return card(fit.diagnosis.status, verdict, facts, parameters)
 
 

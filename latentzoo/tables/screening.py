@@ -290,6 +290,6 @@ def telling_gaps(cells: Floats, y: Ints, names: list[str]) -> list[Notice]:
             found.append(names[j])
     message = (
         f"Whether a cell is missing depends on the class in {quoted(found, 5)}, and this model does not "
-        "predict from that. If new rows will have such gaps too, AutoClassifier and GPClassifier do."
+        "predict from that. AutoClassifier and GPClassifier do, with missingness indicators."
     )
     return [Notice("telling gaps", message)] if found else []

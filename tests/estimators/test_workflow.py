@@ -285,7 +285,7 @@ def test_graphs_that_have_no_meaning_are_refused():
     fitted = Case("gaussian", "em").fitted
     with refused("whole numbers"):
         fitted.to_pymc(X, y, np.full(len(y), 0.5), latents=True)
-    with fitted.to_pymc(X, y), refused("takes no gaps"):
+    with fitted.to_pymc(X, y), refused("takes no missing values"):
         pm.set_data({"x_data": with_gaps(X)})
     with fitted.to_pymc(X, y, predictive=True), refused("lacks the column 'mass'"):
         pm.set_data({"x_data": X.rename(columns={"mass": "weight"})})

@@ -22,7 +22,7 @@ def test_the_examples_were_found():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize("page", sorted(EXAMPLES.keys() - {"README.md"}))
 def test_a_pages_examples_run_in_order_in_an_empty_folder(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plt.switch_backend("agg")
@@ -30,6 +30,21 @@ def test_a_pages_examples_run_in_order_in_an_empty_folder(page, tmp_path, monkey
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), names)
     plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_readme_shows_what_its_examples_print(tmp_path, monkeypatch, capsys):
+    """Another processor's rounding leads a chain elsewhere, so a figure may move by its Monte Carlo error."""
+    monkeypatch.chdir(tmp_path)
+    shown = re.findall(r"^```text\n(.*?)^```", (ROOT / "README.md").read_text(), re.DOTALL | re.MULTILINE)
+    names = {}
+    for block, expected in zip(EXAMPLES["README.md"], shown, strict=True):
+        exec(block, names)
+        printed, expected = (
+            [float(word) if re.fullmatch(r"\d+\.\d+", word) else word for word in text.split()]
+            for text in (capsys.readouterr().out, expected)
+        )
+        assert printed == pytest.approx(expected, abs=0.035, rel=0.04)
 
 
 def test_the_site_builds_without_warnings(tmp_path):

@@ -94,7 +94,11 @@ def test_a_table_that_does_not_suit_the_pool_gets_another_model(table, capsys, m
     (tmp_path / "parts").mkdir()
     whole.to_parquet("parts/0.parquet")
     monkeypatch.setattr(choosing, "_MOST_ROWS", 50)
-    cases = {"few.csv": "lda, since the pool needs 30", "table.csv": "logistic, since the pool is slow"}
+    whole.assign(ward=whole.index % 3).set_index("ward").to_csv("wards.csv")
+    cases = {
+        "few.csv": "lda, since the pool needs 30",
+        "wards.csv --site ward": "logistic, since the pool is slow with sites",
+    }
     for words, reason in (cases | {"parts --dask": "lda, since the pool needs its table in memory"}).items():
         assert main(["fit", *words.split(), "--no-held-out"]) == 0
         assert f"Note: Using {reason}" in capsys.readouterr().err

@@ -101,7 +101,7 @@ class PoolFit(Fit):
         evidence, data = self.correction.spec.held_out, Dataset.read(X, y)  # type: ignore[attr-defined]
         if not (len(data) == len(next(iter(evidence.values()))) and self.match(data).order):
             raise InputError(
-                "A pool has out-of-fold evidence only on its training table. Pass that, in order."
+                "A pool has out-of-fold predictions only for its training table. Pass that, in order."
             )
         return self.correction
 

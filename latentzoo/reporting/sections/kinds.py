@@ -8,14 +8,14 @@ _ABOVE = "The other values are continuous, after any power."
 FORMS = {
     "number": "Continuous, after any power that makes it more normal within classes.",
     "score": "A number: its own value, or for text its level's place in the order.",
-    "table": "Each class or component has a table of the levels' chances, and within it the feature is "
+    "table": "Each class or component has its own category probabilities, and within it the feature is "
     "independent of the others.",
-    "hurdle": f"Each class or component has its own chance of the floor, and of any other limit. {_ABOVE}",
-    "codes": "A 0/1 number for each level but the commonest, so that related features are not counted twice.",
-    "spike": f"A 0/1 number for being at the floor, and for any other limit. {_ABOVE}",
+    "hurdle": f"Each class or component has its own probability of being censored at each limit. {_ABOVE}",
+    "codes": "A dummy variable for each level but the commonest, which allows for correlated features.",
+    "spike": f"A dummy variable for being censored at each limit. {_ABOVE}",
     "sticks": "A yes-or-no choice for each level in turn, each with a probit link to the factors.",
     "grades": "A latent value that depends on the factors, cut into the levels (an ordered probit).",
-    "censored": f"A cell at the floor, or at another limit, stands for any value beyond it. {_ABOVE}",
+    "censored": f"A censored cell stands for any value beyond its limit. {_ABOVE}",
 }
 _IN_A_REGRESSION = {
     "number": "Continuous, after any power.",
@@ -28,10 +28,10 @@ _TABLE = (
 )
 _EQUATIONS = {
     "table": _TABLE,
-    "hurdle": (*_TABLE, 'a floored feature has the levels "floor" and "above"'),
+    "hurdle": (*_TABLE, 'a left-censored feature has the levels "floor" and "above"'),
     "sticks": ("category = the first level, from the commonest, whose x is above 0; or else the rarest",),
-    "grades": ("grade = g where cut_(g-1) < x <= cut_g, with cuts fixed by the overall shares",),
-    "censored": ("floored cell = the floor where x <= its limit, and otherwise x",),
+    "grades": ("ordinal level = g where cut_(g-1) < x <= cut_g, with cuts fixed by the overall shares",),
+    "censored": ("left-censored cell = max(x, its limit)",),
 }
 
 

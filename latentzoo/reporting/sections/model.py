@@ -94,7 +94,7 @@ def _picture(content: Content, part: Part, study: Study) -> None:
     training = "These are training rows, so the classes may look better separated than new rows would."
     spec = part.fit.settled()
     if part.fit.schema.coding.layout.tables:
-        training = f"The tables of level probabilities also bear on the class, and are not shown. {training}"
+        training = f"The category probabilities also bear on the class, and are not shown. {training}"
     is_curved = isinstance(spec, GaussianSpec) and spec.covariance_type != "tied"
     if isinstance(spec, WITH_AXES) and not is_curved:
         figure = plots.projection(part.fit, part.X, study.y, ax=one_panel(None, 5.8, 3.8)[1])

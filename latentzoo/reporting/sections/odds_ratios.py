@@ -7,7 +7,7 @@ import pandas as pd
 
 from latentzoo.errors import quietly
 from latentzoo.fitting.specs.linear import OrdinalSpec
-from latentzoo.queries.coefficients import odds_ratios
+from latentzoo.queries.coefficients import odds_ratios, whose_odds
 from latentzoo.reporting.blocks import Content, Finding
 from latentzoo.reporting.study import Study
 from latentzoo.reporting.wording import coefficient
@@ -31,11 +31,9 @@ def of(study: Study, fit: Any) -> tuple[pd.DataFrame, str]:
     with quietly():
         found = odds_ratios(fit, study.ci_prob, reference)
     found = found[found["feature"] != fit.schema.site]  # the sites have a table of their own
-    if reference is None:
-        return found, "a higher class"
-    if target is None:
-        return found, f"each class against {reference}"
-    return found[found["label"] == target.label], f"{study.event} against {reference}"
+    if reference is None or target is None:
+        return found, whose_odds(fit, reference)
+    return found[found["label"] == target.label], whose_odds(fit, reference, study.event)
 
 
 def named(found: pd.DataFrame) -> dict[str, list[Any]]:

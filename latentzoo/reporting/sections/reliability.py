@@ -40,7 +40,7 @@ def judge(study: Study, held: HeldOut) -> Content:
     content, found, probability = Content(), verdict(study, held), held.probabilities.to_numpy()
     foretold = figures.tally(held, 1 - probability.max(axis=1))
     detail = (
-        f"The probabilities foretell about {counted(foretold, 'mistake')} "
+        f"The probabilities predict about {counted(foretold, 'mistake')} "
         f"and a log loss of {held.units.mean(_entropy(probability)):.3f}; held-out rows gave "
         f"{figures.tally(held, ~held.pointwise['correct']):,} and {held.log_loss:.3f}."
     )
@@ -82,11 +82,11 @@ def events_foretold(study: Study, held: HeldOut) -> str:
     """A sentence on the expected and the observed number."""
     expected = figures.tally(held, held.probabilities[study.target.label])
     n_events = figures.event_counts(held, study)[0]
-    return f"The risks foretell {counted(expected, 'event')}, and there were {n_events:,}."
+    return f"The risks predict {counted(expected, 'event')}, and there were {n_events:,}."
 
 
 def verdict(study: Study, held: HeldOut, surprise: float = _SURPRISE) -> Verdict:
-    """Whether the events and the mistakes are as many, and as bad, as the probabilities foretell."""
+    """Whether the events and the mistakes are as many, and as bad, as the probabilities predict."""
     probability, scores = held.probabilities.to_numpy(), held.pointwise
     confidence, entropy = probability.max(axis=1), _entropy(probability)
     spread = (probability * np.log(np.maximum(probability, 1e-300)) ** 2).sum(axis=1) - entropy**2
