@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 
 import latentzoo as lz
 from benchmarks.coverage import judge_intervals, tables
+from latentzoo.fitting.pool import candidates, spec
 from latentzoo.fitting.specs.regression import CorrectionSpec
 from latentzoo.numerics.anchoring import near_mean
 from latentzoo.tables.dataset import Dataset
@@ -128,7 +129,7 @@ def test_the_pools_own_graph_and_draws_are_of_its_training_table():
     np.testing.assert_allclose(
         draws["weights"].sel(member=pool.weights_.index)[0, 0], pool.weights_["weight"]
     )
-    with pytest.raises(lz.InputError, match="only on its training table"):
+    with pytest.raises(lz.InputError, match="only for its training table"):
         pool.to_pymc(X[::-1], y[::-1])
 
 
@@ -207,3 +208,21 @@ def test_a_fold_of_a_pool_is_the_pool_of_those_rows(settings):
     held = lz.held_out(pool, X, y, cv=[(train, test)], groups=False)
     by_hand = pool.fit(X.iloc[train], y[train], groups=False).predict_proba(X.iloc[test])
     np.testing.assert_allclose(held.probabilities, by_hand, atol=1e-6)
+
+
+def test_on_a_long_table_a_rare_class_is_kept_whole_and_its_share_restored(monkeypatch):
+    monkeypatch.setattr(candidates, "_MOST_ROWS", 400)
+    monkeypatch.setattr(spec, "_MOST_HELD_OUT", 1000)
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 9000, p=[0.7, 0.29, 0.01])
+    X = np.array([[0, 0], [1.5, 0], [0, 2]])[y] + rng.normal(size=(9000, 2))
+    pool = lz.AutoClassifier(ranks=False, random_state=0).fit(X[:8000], y[:8000])
+    for member in pool.fit_.members.values():
+        assert member.schema.class_counts[2] == np.sum(y[:8000] == 2) and member.schema.n_rows < 405
+    assert len(pool.held_out_.labels) == pytest.approx(1000, abs=2)
+    logs = np.log([0.7, 0.29, 0.01]) + X[8000:] @ [[0, 1.5, 0], [0, 0, 2]] - [0, 1.125, 2]
+    truth = np.exp(logs) / np.exp(logs).sum(axis=1, keepdims=True)
+    share = truth.mean(axis=0)
+    for model in (pool, pool.members_["gaussian"]):  # the intercepts rest on the 1,000 held-out rows
+        error = model.predict_proba(X[8000:]).mean(axis=0) - share
+        assert (np.abs(error) < 3 * np.sqrt(share * (1 - share) / 1000)).all()

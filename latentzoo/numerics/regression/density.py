@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import helmert
 from scipy.special import expit
-from sklearn.utils import gen_batches
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.scales import GroupScales
@@ -24,7 +23,7 @@ from latentzoo.numerics.regression.cumulative import CumulativeDensity
 from latentzoo.tables.rows import UNLABELLED, Data, Rows
 
 _BLOCK_LOGITS, _BLOCK_DESIGN, _FEWEST_ROWS = 8_000, 250_000, 1_000
-_LARGE = 40_000  # products for each chain's logits
+_LARGE = 100_000  # products for each chain's logits; under that, single precision saves little
 _REACH = {4: 40.0, 8: 100.0}  # of a logit, by the bytes in a number
 
 BEND = 3.0
@@ -182,10 +181,10 @@ class SoftmaxDensity(Grouped):
 
     def _each(self, points: Floats, rough: bool = False) -> Iterator[tuple[_Block, Floats]]:
         """Each block with its logits. `rough` ones have single precision, if the table is large."""
-        blocks = self._single if rough and self.design.size * len(self._against) > _LARGE else self._blocks
+        rough = rough and self.design.size * len(self._against) > _LARGE
         coef = self._against @ points[:, len(self.evidence) :].reshape(len(points), len(self.design), -1).mT
-        arguments = [each.astype(blocks[0].design.dtype) for each in (self._weights(points)[0], coef)]
-        return ((block, block.logits(*arguments)) for block in blocks)
+        arguments = [each.astype("f4" if rough else "f8") for each in (self._weights(points)[0], coef)]
+        return ((block, block.logits(*arguments)) for block in (self._single if rough else self._blocks))
 
     def _by_point(self, points: Floats, by_argument: Floats) -> Floats:
         by_weight, by_coef = np.split(by_argument, [len(self.evidence)], axis=1)
@@ -208,7 +207,7 @@ class SoftmaxDensity(Grouped):
                 offset if offset.shape[1] == 1 else offset[:, rows], 1.0 * (self.y[rows] == later),
                 self.weight[rows],
             )
-            for rows in gen_batches(len(self.y), size)
+            for rows in (slice(start, start + size) for start in range(0, len(self.y), size))
         ]  # fmt: skip
 
     @cached_property
