@@ -9,8 +9,7 @@ from scipy.special import entr
 from latentzoo.arguments import check_fraction
 from latentzoo.arrays import Floats
 from latentzoo.errors import InputError
-from latentzoo.fitting.fit import Fit
-from latentzoo.fitting.foreign import fit_of
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.inference.protocol import Scores
 from latentzoo.metrics.events import event_number
 
@@ -32,12 +31,10 @@ def more_rows(
         The expected fall in log loss, `log_loss_gain`; and with a threshold, the expected rise in net benefit
         per row, `net_benefit_gain`.
     """
-    fit = classifier if isinstance(classifier, Fit) else fit_of(classifier)
-    if fit is None:
-        raise InputError("more_rows needs a fitted classifier of the zoo. Call fit first.")
+    fit = require_fit(classifier, "more_rows")
     if fit.n_draws == 1:
         raise InputError(
-            'A point estimate holds no doubt for more rows to settle. Fit with inference="gibbs".'
+            'A point estimate has no uncertainty for more rows to reduce. Fit with inference="gibbs".'
         )
     if threshold is not None:
         check_fraction("threshold", threshold)

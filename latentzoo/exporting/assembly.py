@@ -11,7 +11,7 @@ from latentzoo.atomic import check_page, write_page
 from latentzoo.errors import InputError
 from latentzoo.exporting import fields, predictors
 from latentzoo.exporting.packing import Draws, packed, size_of
-from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.generative import GenerativeSpec
 from latentzoo.fitting.specs.linear import LogisticSpec
@@ -19,7 +19,7 @@ from latentzoo.tables.score_columns import spelling
 from latentzoo.words import counted
 
 _CARRIED = (
-    "LogisticClassifier, OrdinalClassifier, GaussianClassifier, LatentClassifier, "
+    "a LogisticClassifier, OrdinalClassifier, GaussianClassifier, LatentClassifier, "
     "CommonComponentsClassifier, HierarchicalMixtureClassifier or MixtureDiscriminantClassifier"
 )
 _SMALL_PAGE, _MOST_BYTES = 1_900_000, 50_000_000
@@ -46,11 +46,8 @@ def calculator(
     Returns:
         The path of the file.
     """
-    target, levels, fit = (
-        check_page(path, "A calculator"),
-        interval_levels(ci_prob),
-        _fit_to_carry(classifier),
-    )
+    target, levels = check_page(path, "A calculator"), interval_levels(ci_prob)
+    fit = require_fit(classifier, "A calculator", _CARRIED, GenerativeSpec | LogisticSpec)
     script, settings, draws = (predictors.mixture if fit.models_features else predictors.regression)(fit)
     settings |= {"classes": list(map(spelling, fit.classes.tolist())), "levels": levels}
     settings |= {"fields": fields.of(fit.schema)}
@@ -69,15 +66,6 @@ def calculator(
     )
     write_page(target, page)
     return target
-
-
-def _fit_to_carry(classifier: Any) -> ModelFit:
-    name = type(classifier).__name__
-    if not (is_zoo(classifier) and isinstance(spec_of(classifier), GenerativeSpec | LogisticSpec)):
-        raise InputError(f"A calculator cannot carry a model of the class {name}. Fit a {_CARRIED}.")
-    if not isinstance(fit := fit_of(classifier), ModelFit):
-        raise InputError(f"A calculator needs a fitted classifier. Call fit on this {name} first.")
-    return fit
 
 
 def _cautions(fit: ModelFit) -> list[str]:

@@ -93,15 +93,7 @@ class SizeSearch:
 
     def climb(self, ladder: Iterable[Sizes]) -> Floats:
         """Try sizes in order until three in a row improve neither score. Gives the best of each."""
-        best, failures = np.full(2, np.inf), 0
-        for sizes in ladder:
-            self.trials.append(trial := self._try(sizes))
-            self.bar.advance()
-            scores = best if trial.scores is None else np.array([*map(self.units.mean, trial.scores)])
-            best, failures = np.minimum(best, scores), 0 if improves(scores, best) else failures + 1
-            if failures == _PATIENCE:
-                break
-        return best
+        return best_until_stalled(map(self._record, ladder), _PATIENCE)
 
     def choose(self, most_density: float | None) -> tuple[Sizes, pd.DataFrame]:
         """The first size that classifies as well as any, and among those has as high a density as any.
@@ -128,6 +120,11 @@ class SizeSearch:
             chosen = trials[equal[0]]
         table = [trial.sizes | trial.record | {"chosen": trial is chosen} for trial in self.trials]
         return chosen.sizes, pd.DataFrame(table).drop(columns=_COLUMNS[-2:] * (most_density is None))
+
+    def _record(self, sizes: Sizes) -> Floats:
+        self.trials.append(trial := self._try(sizes))
+        self.bar.advance()
+        return np.full(2, np.inf) if trial.scores is None else np.array([*map(self.units.mean, trial.scores)])
 
     def _near_best(self, scores: Floats, least: float, most: float) -> Ints:
         """Which of (size, row) are within two paired standard errors of the lowest, held to these limits."""
@@ -175,9 +172,14 @@ def _entropy(mixture: Mixture, rows: Rows) -> Floats:
     return np.asarray(entr(shares(chances + 1e-300, axis=1)).sum(axis=1).mean(axis=0))
 
 
-def improves(scores: Floats, best: Floats) -> bool:
-    """Whether the cost of classifying, or the negative log density, is lower by enough to matter."""
-    return bool((scores < best - _PROGRESS).any())
+def best_until_stalled(trials: Iterable[Floats], patience: int) -> Floats:
+    """The lowest of each score. It stops once `patience` trials in a row lower neither enough to matter."""
+    best, failures = np.full(2, np.inf), 0
+    for scores in trials:
+        best, failures = np.minimum(best, scores), 0 if (scores < best - _PROGRESS).any() else failures + 1
+        if failures == patience:
+            break
+    return best
 
 
 def _starts(model: GenerativeModel, rows: Rows) -> int:

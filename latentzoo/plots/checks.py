@@ -15,9 +15,10 @@ from latentzoo.arrays import Floats, Ints, Labels, Seed
 from latentzoo.errors import DataWarning, InputError, warn
 from latentzoo.fitting.fit import Fit
 from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.fitting.run import ModelSpec
 from latentzoo.plots import replicates, style
-from latentzoo.plots.inputs import find_features, require, some_rows
+from latentzoo.plots.inputs import find_features, some_rows
 from latentzoo.plots.levels import draw_bars, draw_spike
 from latentzoo.queries import predictions
 from latentzoo.queries.graphs import under_prior
@@ -54,7 +55,7 @@ def posterior_predictive(
         random_state: Seeds the simulation.
         ax: Where to draw, if there is one panel.
     """
-    fit = require(classifier, "posterior_predictive")
+    fit = require_fit(classifier, "posterior_predictive")
     return _check(fit, fit, X, y, features, ci_prob, read_seed(random_state), ax)
 
 
@@ -78,7 +79,7 @@ def prior_predictive(
     """
     needs, rng = "a classifier that is one PyMC model", read_seed(random_state)
     if not isinstance(spec := is_zoo(classifier) and spec_of(classifier), ModelSpec):
-        require(classifier, "prior_predictive", needs, ModelSpec)
+        require_fit(classifier, "prior_predictive", needs, ModelSpec)
     fit: Any = fit_of(classifier)
     twin = under_prior(cast(ModelSpec, spec), fit, X, y, replicates.N_REPLICATES, rng)
     if fit is not None and not fit.posterior.prior_is_known:

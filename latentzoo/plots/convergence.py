@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from latentzoo.errors import InputError
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.fitting.run import ModelSpec
 from latentzoo.plots import style
-from latentzoo.plots.inputs import require
 
 _ONE_MODEL = "a classifier that is one model"
 
@@ -22,7 +22,7 @@ def em_history(classifier: Any, *, ax: Axes | None = None) -> Figure:
         classifier: A classifier fitted with `inference="em"`.
         ax: Where to draw.
     """
-    fit = require(classifier, "em_history", _ONE_MODEL, ModelSpec)
+    fit = require_fit(classifier, "em_history", _ONE_MODEL, ModelSpec)
     history = fit.posterior.history
     if not len(history):
         raise InputError(
@@ -49,7 +49,7 @@ def chains(classifier: Any, *, ax: Axes | None = None) -> Figure:
         classifier: A classifier fitted by Gibbs sampling or NUTS.
         ax: Where to draw.
     """
-    fit = require(classifier, "chains", _ONE_MODEL, ModelSpec)
+    fit = require_fit(classifier, "chains", _ONE_MODEL, ModelSpec)
     posterior = fit.posterior
     if "log_density" not in posterior.sample_stats:
         raise InputError("A point estimate has no chains. Use em_history.")

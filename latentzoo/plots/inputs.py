@@ -1,4 +1,4 @@
-"""What the plots ask of a classifier, and which features they show."""
+"""Which features and rows the plots show."""
 
 from typing import Any
 
@@ -6,27 +6,8 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import InputError
-from latentzoo.fitting.calibrated import CalibratedSpec
-from latentzoo.fitting.fit import Fit, Spec
-from latentzoo.fitting.foreign import fit_of, is_zoo, spec_of
-from latentzoo.fitting.pool.spec import PoolSpec
 from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
-
-
-def require(
-    classifier: Any, plot: str, needs: str = "a classifier of the zoo", kind: type[Spec] = Spec
-) -> Any:
-    """A fit, or a classifier's, if it is of the kind that this plot can show."""
-    fit = classifier if isinstance(classifier, Fit) else fit_of(classifier)
-    spec = fit.spec if fit else spec_of(classifier) if is_zoo(classifier) else None
-    name = type(classifier).__name__
-    if not isinstance(spec, kind):
-        advice = " Pass one of its fitted members." * isinstance(spec, PoolSpec | CalibratedSpec)
-        raise InputError(f"{plot} needs {needs}, which {name} is not.{advice}")
-    if fit is None:
-        raise InputError(f"{plot} needs a fitted classifier. Call fit on this {name} first.")
-    return fit
 
 
 def find_features(wanted: Any, schema: Schema) -> list[int]:

@@ -10,12 +10,13 @@ from matplotlib.ticker import MaxNLocator
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import summarise
 from latentzoo.errors import InputError
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.fitting.specs.gaussian import GaussianSpec
 from latentzoo.fitting.specs.generative import GenerativeSpec
 from latentzoo.fitting.specs.latent import LatentSpec
 from latentzoo.fitting.specs.mixtures import DiscriminantSpec
 from latentzoo.plots import style
-from latentzoo.plots.inputs import most_separating_pair, require
+from latentzoo.plots.inputs import most_separating_pair
 from latentzoo.queries import axes as model_axes
 from latentzoo.queries.summaries.latent import factor_name, rotated_loadings
 from latentzoo.tables.dataset import Dataset
@@ -37,7 +38,7 @@ def projection(classifier: Any, X: Any, y: Any = None, dims: Any = None, *, ax: 
         ax: Where to draw.
     """
     needs = "a LatentClassifier, a GaussianClassifier or a MixtureDiscriminantClassifier"
-    fit = require(classifier, "projection", needs, GenerativeSpec)
+    fit = require_fit(classifier, "projection", needs, GenerativeSpec)
     if not isinstance(fit.spec, WITH_AXES):
         raise InputError(f"projection needs {needs}. For a {fit.spec.title}, use components.")
     numbers, scores = Dataset.read(X, y, classes=fit.classes).y, model_axes.coordinates(fit, X)
@@ -88,7 +89,7 @@ def loadings(
         ci_prob: The probability in an interval.
         ax: Where to draw, if there is one factor.
     """
-    fit = require(classifier, "loadings", "a LatentClassifier", LatentSpec)
+    fit = require_fit(classifier, "loadings", "a LatentClassifier", LatentSpec)
     levels, schema = interval_levels(ci_prob), fit.schema
     if not schema.axes:
         raise InputError("No feature loads on the factors: each has too many levels, and so has a table.")

@@ -16,10 +16,11 @@ from latentzoo.arguments import check_count, check_fraction
 from latentzoo.arrays import Floats, Ints, Labels, evenly_spaced
 from latentzoo.errors import InputError
 from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.fitting.scores import ScoreSchema
 from latentzoo.fitting.specs.generative import GenerativeSpec
 from latentzoo.plots import style
-from latentzoo.plots.inputs import find_features, most_separating_pair, require, smooth_features
+from latentzoo.plots.inputs import find_features, most_separating_pair, smooth_features
 from latentzoo.plots.replicates import N_REPLICATES
 from latentzoo.queries import predictions
 from latentzoo.tables.dataset import Dataset
@@ -115,7 +116,7 @@ def decision_regions(
         resolution: The number of grid points along each side.
         ax: Where to draw.
     """
-    fit = require(classifier, "decision_regions")
+    fit = require_fit(classifier, "decision_regions")
     check_fraction("ci_prob", ci_prob)
     check_count("resolution", resolution, 2)
     plane = _Plane.of(_feature_schema(fit, X), X, y, features)
@@ -165,7 +166,7 @@ def components(
         mass: The share of a component that its ellipse holds.
         ax: Where to draw.
     """
-    fit = require(classifier, "components", "a model of the features", GenerativeSpec)
+    fit = require_fit(classifier, "components", "a model of the features", GenerativeSpec)
     check_fraction("mass", mass)
     schema = fit.schema
     plane = _Plane.of(schema, X, y, features, gaussian=True)

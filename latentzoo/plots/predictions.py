@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from latentzoo.arguments import check_count, interval_levels
 from latentzoo.arrays import shares, summarise
+from latentzoo.fitting.requirement import require_fit
 from latentzoo.metrics.forecasts import read_forecasts
 from latentzoo.metrics.intervals import Units
 from latentzoo.plots import style
-from latentzoo.plots.inputs import require
 from latentzoo.queries import predictions
 from latentzoo.tables.features import as_frame, take_rows
 from latentzoo.tables.labels import encode_labels
@@ -40,7 +40,7 @@ def probability_intervals(
         ci_prob: The probability in an interval.
         ax: Where to draw.
     """
-    fit = require(classifier, "probability_intervals")
+    fit = require_fit(classifier, "probability_intervals")
     check_count("max_rows", max_rows)
     levels, probability = interval_levels(ci_prob), fit.probabilities(X)
     if label is None:

@@ -194,7 +194,7 @@ def test_a_large_mixture_keeps_every_draw_and_so_agrees_with_python(tmp_path, mo
 )
 def test_other_models_are_refused_with_the_names_of_those_that_work(other, tmp_path):
     with pytest.raises(
-        lz.InputError, match=f"{type(other).__name__}. Fit a LogisticClassifier, .*LatentClassifier"
+        lz.InputError, match=f"needs a LogisticClassifier, .*LatentClassifier.* {type(other).__name__} is not"
     ):
         lz.calculator(other, tmp_path / "model.html")
     with pytest.raises(lz.InputError, match="Call fit"):

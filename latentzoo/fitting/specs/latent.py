@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, is_auto
-from latentzoo.fitting.search import LEAST_DENSITY, Sizes, SizeSearch, improves, ladder, short_chain, short_em
+from latentzoo.fitting.search import (
+    LEAST_DENSITY,
+    Sizes,
+    SizeSearch,
+    best_until_stalled,
+    ladder,
+    short_chain,
+    short_em,
+)
 from latentzoo.fitting.setup import Setup
 from latentzoo.fitting.specs.generative import GenerativeSpec, require_room
 from latentzoo.models.latent import LatentModel, LatentPrior
@@ -54,12 +62,8 @@ class LatentSpec(GenerativeSpec):
 
         def explore(search: SizeSearch) -> None:
             # For each number of components, add factors while that helps; add components while that helps.
-            best, failures = np.full(2, np.inf), 0
-            for m in components:
-                scores = search.climb({"n_factors": q, "n_components": m} for q in factors)
-                best, failures = np.minimum(best, scores), 0 if improves(scores, best) else failures + 1
-                if failures == 2:
-                    break
+            ladders = ([{"n_factors": q, "n_components": m} for q in factors] for m in components)
+            best_until_stalled(map(search.climb, ladders), patience=2)
 
         sizes, search = {"n_factors": factors[0], "n_components": components[0]}, None
         if is_auto(self.n_factors) or is_auto(self.n_components):
