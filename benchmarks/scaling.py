@@ -1,6 +1,6 @@
 """How time and memory grow with the rows and the features.
 
-    python -m benchmarks.scaling [MODEL ...] [--rows N ...] [--features 10] [--limit 60]
+    python -m benchmarks.scaling [MODEL ...] [--rows N ...] [--features 10] [--limit 240]
 
 Each cell is the seconds for a posterior, plus those for the intervals of 2,000 rows, and the peak memory.
 It is measured in a new process, so that the peak is its own. The mixtures' sizes are fixed.
@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--rows", type=int, nargs="+", default=ROWS)
     parser.add_argument("--features", type=int, default=10)
-    parser.add_argument("--limit", type=int, default=60, help="seconds, after which a fit is stopped")
+    parser.add_argument("--limit", type=int, default=240, help="seconds, after which a fit is stopped")
     options = parser.parse_args()
     print("| Model | Columns |", " | ".join(f"{n_rows:,} rows" for n_rows in options.rows), "|")
     for name, mixed in product(options.models, (False, True)):

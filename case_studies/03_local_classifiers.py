@@ -77,6 +77,21 @@ lz.plots.decision_regions(mixture, X, y)
 lz.compare({"LDA": lda, "hierarchical mixture": mixture}, X, y)[["accuracy", "log_loss"]].round(3)
 
 # %% [markdown]
+# ## The subclasses that it finds
+#
+# So far we told the model that there are three sources. By default it chooses the number itself. `summary()`
+# then describes each class's components, and says whether the chains agree on each figure.
+
+# %%
+found = lz.HierarchicalMixtureClassifier(kinds=None, random_state=0).fit(X, y)
+subclasses = found.summary().query("kind in ['weight', 'mean']")
+print(f"{found.n_components_} groups")
+subclasses[["estimate", "lower", "upper", "chains_agree"]].round(2)
+
+# %% [markdown]
+# It finds the three sources, and so nine subclasses. A weight is a source's share of its class: the third
+# source supplies two fifths of class 2, and about a tenth of the others.
+#
 # ## The study
 #
 # Ten properties of the population each take two levels. A fractional factorial design covers them in 128

@@ -50,7 +50,7 @@ print(f"{X.isna().sum(axis=None)} empty cells, and {unknown.sum()} crabs without
 
 
 # %%
-def marks(model):
+def scores(model):
     probability = model.predict_proba(X[unknown])
     return lz.metrics.summary(truth[unknown], probability)
 
@@ -65,7 +65,7 @@ models = {
     "gaps integrated out": labelled_only,
     "and unlabelled rows used": clf,
 }
-pd.DataFrame({name: marks(model) for name, model in models.items()}).T[["correctness", "log_loss"]].round(3)
+pd.DataFrame({name: scores(model) for name, model in models.items()}).T[["correctness", "log_loss"]].round(3)
 
 # %% [markdown]
 # An average width on a small crab is an absurd shape, and shape is what tells the kinds apart. A generative
@@ -101,6 +101,38 @@ print(f"The mean error is {error:.2f} mm, and the 90% intervals hold {covered:.0
 lz.plots.probability_intervals(clf, X[unknown], max_rows=12)
 
 # %% [markdown]
+# ## What to measure next
+#
+# Suppose that some of the empty cells could still be measured, with more care. Which are worth the trouble?
+# `next_measurement` gives each one's expected fall in log loss. Here is the crab with the most gaps.
+
+# %%
+incomplete = X[unknown & X.isna().any(axis=1)]
+worth = clf.next_measurement(incomplete)
+lz.plots.next_measurement(worth, incomplete.isna().sum(axis=1).idxmax())
+
+# %% [markdown]
+# We have the true values, so we can test the advice. There is time for ten measurements. We take the ten most
+# valuable cells, and compare them with ten empty cells at random.
+
+
+# %%
+def loss_after(cells):
+    measured = incomplete.copy()
+    for tag, feature in cells:
+        measured.loc[tag, feature] = whole.loc[tag, feature]
+    return lz.metrics.log_loss(truth[measured.index], clf.predict_proba(measured), classes=clf.classes_)
+
+
+empty = worth.mean.stack()[incomplete.isna().stack()]
+by_chance = [loss_after(empty.sample(10, random_state=seed).index) for seed in range(20)]
+print(f"Log loss of these {len(incomplete)} crabs: {loss_after([]):.3f}")
+print(f"After ten cells at random, of {len(empty)}: {np.mean(by_chance):.3f}")
+print(f"After the ten most valuable: {loss_after(empty.nlargest(10).index):.3f}")
+
+# %% [markdown]
+# The chosen cells gain about four times as much.
+#
 # ## An unfamiliar specimen
 #
 # The next day brings two ordinary crabs and a third that is much too wide for its length. None of its

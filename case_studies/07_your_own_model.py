@@ -2,7 +2,7 @@
 # # Your own model
 #
 # Each classifier is a PyMC model, and you may replace any of its priors. Here we know something that the
-# zoo's model does not. We write it down as a prior, and then ask whether it helped.
+# zoo's model does not. We write it down as a prior, and then as a new graph, and ask whether it helped.
 #
 # The four kinds of crab are not just four labels. They are two colours crossed with two sexes. Suppose that
 # we have caught 20 of three kinds, and only one orange female. Can we recognise the next one?
@@ -14,10 +14,13 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
+from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import latentzoo as lz
+from latentzoo.estimators.fitted_model import ModelClassifier
+from latentzoo.inference.protocol import Scores, Variable
 
 REDUCED = os.environ.get("LATENTZOO_REDUCED") == "1"
 SHORT = {"chains": 2, "draws": 50, "tune": 100} if REDUCED else {}
@@ -111,6 +114,55 @@ lz.plots.posterior_predictive(ours, X, y)
 lz.plots.confusion_matrix(y_test, ours.predict_proba(X_test))
 
 # %% [markdown]
+# ## A new graph
+#
+# A prior cannot change the likelihood. For that we write a graph, and give it a predictor. Here is the same
+# idea as a regression: one linear score for the colour, one for the sex, and no model of the measurements.
+#
+# The graph works in the table's units. The predictor gets standardised rows, and draws to match: `power=-1`
+# says that a slope is per unit of its feature. It returns probabilities as (draw, class, row).
+
+# %%
+signs = np.hstack([orange, female]) / 2  # (kind, trait)
+caught = np.log(y.value_counts().sort_index().to_numpy())
+
+
+class TwoTraits:
+    def __init__(self):
+        self.variables = {"slope": Variable(("trait", "feature"), power=-1), "shift": Variable(("trait",))}
+
+    def coords(self, classes, features):
+        return {"trait": ["orange", "female"], "feature": features}
+
+    def graph(self, table):
+        slope = pm.Normal("slope", 0, 3 / table.scale, dims=("trait", "feature"))
+        shift = pm.Normal("shift", 0, 3, dims="trait")
+        score = (table.x - table.location) @ slope.T + shift
+        # The offset stands for the uneven catch. The predictor leaves it out, to speak for the wild.
+        pm.Categorical("y", logit_p=score @ signs.T + caught, observed=table.y, dims="obs")
+
+    def predictor(self, draws):
+        def predict(rows):
+            score = draws["slope"] @ rows.x.T + draws["shift"][..., None]
+            return Scores(softmax(signs @ score, axis=1))
+
+        return predict
+
+
+class TwoTraitsClassifier(ModelClassifier):
+    def _build_model(self, data, rng):
+        return TwoTraits()
+
+
+# %% [markdown]
+# That is enough for fitting, diagnostics, intervals and comparisons.
+
+# %%
+traits = TwoTraitsClassifier(random_state=0, **SHORT).fit(X, y)
+print(traits.diagnose())
+traits.predict_table(X_test[y_test == RARE].head())[["label", "probability", "lower", "upper"]].round(2)
+
+# %% [markdown]
 # ## Did it help?
 #
 # One catch cannot tell, because everything hangs on which orange female we happened to get. So we repeat the
@@ -121,8 +173,8 @@ plain = LinearDiscriminantAnalysis(priors=np.full(4, 0.25))
 records = []
 for seed in range(CATCHES):
     X, y, X_test, y_test = catch(seed)
-    for name, model in {"plain LDA": plain, "stock": stock, "additive": ours}.items():
-        fitted = model if seed == 0 and model is ours else clone(model).fit(X, y)
+    for name, model in {"plain LDA": plain, "stock": stock, "additive": ours, "two traits": traits}.items():
+        fitted = model if seed == 0 and model is not plain else clone(model).fit(X, y)
         found = (fitted.predict(X_test[y_test == RARE]) == RARE).mean()
         records.append((seed, name, lz.metrics.log_loss(y_test, fitted.predict_proba(X_test)), found))
 
@@ -136,7 +188,8 @@ losses.drop(columns="additive").sub(losses["additive"], axis=0).agg(["mean", "se
 
 # %% [markdown]
 # The additive prior has the lowest log loss in every catch. But the gain is modest: it finds about two more
-# orange females in 49. The stock model was already better than plain LDA, on average.
+# orange females in 49. The stock model was already better than plain LDA, on average. The regression finds
+# nearly all of them, yet its log loss is little better than the stock model's.
 #
 # The catches share their crabs, so the standard errors are too small for crabs at large. And we chose this
 # prior for a table that we knew. It would count for more if it had been written before the data.
@@ -144,7 +197,8 @@ losses.drop(columns="additive").sub(losses["additive"], axis=0).agg(["mean", "se
 # ## What you may change
 #
 # - Any prior, and any level above the parameters. `compare`, the pool and `report` keep your functions.
-# - Not the likelihood, which prediction relies on.
+# - The likelihood, with a predictor of your own. The manual's page on the architecture says how to add EM,
+#   missing values and saving.
 # - To change only a prior's numbers, pass `prior=lz.MixturePrior(...)`. That keeps the fast engines.
 # - To use another sampler, take `to_pymc(X, y)` away, and bring the draws back with `fit_from_draws`.
 #

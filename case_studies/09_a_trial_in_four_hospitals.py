@@ -1,5 +1,5 @@
 # %% [markdown]
-# # A trial in four hospitals: from the file to a threshold
+# # A trial in four hospitals: from the file to a calculator
 #
 # ERCP is an endoscopy of the bile and pancreatic ducts, and it can set off pancreatitis. A randomised trial
 # gave 602 patients either indomethacin or a placebo (Elmunzer and others 2012; `data/NOTICE.md` has the
@@ -17,6 +17,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -156,6 +157,45 @@ table = clf.predict_table(one_patient.set_index(one_patient["hospital"].rename("
 table[["p_yes", "lower_yes", "upper_yes"]].round(3)
 
 # %% [markdown]
+# ## A formula, and an earlier study
+#
+# With 79 cases, a paper would keep to a few terms, chosen beforehand. A formula names them.
+#
+# Nor was this the first trial. A meta-analysis of four earlier ones gave such drugs a relative risk of 0.36,
+# with a 95% interval from 0.22 to 0.60 (Elmunzer and others 2008). We take that as a prior for the odds
+# ratio, and double its standard error, since the drugs and the patients differed.
+
+# %%
+formula = 'C(drug, Treatment("placebo")) + risk_score + earlier_attack + I(age / 10)'
+earlier = {"drug": (np.log(0.36), 2 * np.log(0.60 / 0.22) / 3.92)}
+
+planned = lz.LogisticClassifier(formula=formula, site="hospital", random_state=0, **SHORT).fit(X, y)
+informed = clone(planned).set_params(coef_priors=earlier).fit(X, y)
+fits = {"this trial alone": planned, "with the earlier trials": informed}
+ratios = pd.concat({name: fit.odds_ratios().query("feature == 'drug'") for name, fit in fits.items()})
+ratios.droplevel(1).round(2)
+
+# %% [markdown]
+# The trials agree, so the prior narrows the interval a little, and hardly moves it.
+#
+# ## An ordered outcome
+#
+# The trial also graded each case. Our table lacks that column, but the paper gives the counts in each arm,
+# and counts can be weights. A proportional odds model gives one odds ratio, that of a worse outcome.
+
+# %%
+severity = ["none", "mild", "moderate or severe"]
+arms = pd.DataFrame({"drug": np.repeat(["placebo", "indomethacin"], 3)})
+outcome = pd.Categorical(severity * 2, severity, ordered=True)
+counts = [255, 25, 27, 268, 14, 13]
+
+ordinal = lz.OrdinalClassifier(formula='C(drug, Treatment("placebo"))', random_state=0, **SHORT)
+print(ordinal.fit(arms, outcome, sample_weight=counts).odds_ratios().round(2))
+ordinal.predict_at_least(arms.drop_duplicates().set_index("drug", drop=False)).mean.round(3)
+
+# %% [markdown]
+# Each column is the risk of that grade or worse. The drug about halves both.
+#
 # ## A threshold
 #
 # Say that a patient at risk is kept in overnight, and that sending a case home is six times as bad as a
@@ -201,7 +241,18 @@ with tempfile.TemporaryDirectory() as folder:
 # These folds mix the hospitals, so they speak for new patients at the same four. With only two large
 # hospitals, the table can say little about a fifth.
 #
+# ## A calculator
+#
+# Readers can use the short model without Python. The page has a field for each term, and works offline.
+
+# %%
+with tempfile.TemporaryDirectory() as folder:
+    page = lz.calculator(informed, Path(folder) / "risk.html", title="Pancreatitis after ERCP")
+    print(f"{page.name} has {page.stat().st_size // 1000} kB.")
+
+# %% [markdown]
 # ## To try
 #
 # 1. Pass `groups=X["hospital"]` to `held_out`, and see how the risks fare at a hospital that was left out.
 # 2. Give the drug's slope its own value at each hospital in `by_hand`. Do the data support that?
+# 3. Pass `clf` and `informed` to `lz.compare`. Does the short model predict any worse?
