@@ -161,9 +161,9 @@ table[["p_yes", "lower_yes", "upper_yes"]].round(3)
 #
 # With 79 cases, a paper would keep to a few terms, chosen beforehand. A formula names them.
 #
-# Nor was this the first trial. A meta-analysis of four earlier ones gave such drugs a relative risk of 0.36,
-# with a 95% interval from 0.22 to 0.60 (Elmunzer and others 2008). We take that as a prior for the odds
-# ratio, and double its standard error, since the drugs and the patients differed.
+# Nor was this the first trial of such a drug. Suppose that the earlier ones together gave an odds ratio of
+# 0.36, with a 95% interval from 0.22 to 0.60. We take that as a prior, and double its standard error, since
+# their patients may have differed from ours.
 
 # %%
 formula = 'C(drug, Treatment("placebo")) + risk_score + earlier_attack + I(age / 10)'
