@@ -34,7 +34,7 @@ _FLOOR_OF_POINTS, _FLOOR_OF_DRAWS = 1e-3, 1e-6
 _ENTROPY_DRAWS = 6
 _SHORT_TABLE = 1000
 _COLUMNS = ["log_loss", "standard_error", "accuracy", "log_density", "entropy"]
-_PATIENCE, _PROGRESS = 3, np.array([1e-3, 0.02])
+PATIENCE, _PROGRESS = 3, np.array([1e-3, 0.02])
 
 # These are in nats per row. A gap under the first never matters, and one over the second always does.
 _EQUAL_LOSSES = (0.008, 0.02)
@@ -91,9 +91,9 @@ class SizeSearch:
         rows = _sample(data)
         self.parts = [fold.parts(rows) for fold in self.folds.each]  # kept, with their cached statistics
 
-    def climb(self, ladder: Iterable[Sizes]) -> Floats:
-        """Try sizes in order until three in a row improve neither score. Gives the best of each."""
-        return best_until_stalled(map(self._record, ladder), _PATIENCE)
+    def climb(self, ladder: Iterable[Sizes], patience: int = PATIENCE) -> Floats:
+        """Try sizes in order until `patience` in a row improve neither score. Gives the best of each."""
+        return best_until_stalled(map(self._record, ladder), patience)
 
     def choose(self, most_density: float | None) -> tuple[Sizes, pd.DataFrame]:
         """The first size that classifies as well as any, and among those has as high a density as any.

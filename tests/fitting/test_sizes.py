@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score, log_loss
 
 import latentzoo as lz
+from benchmarks.coverage import tables
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::latentzoo.DataNotice"
@@ -111,3 +112,15 @@ def test_subclasses_stay_sharp_where_the_draws_disagree_on_which_share_a_group()
     assert memberships.max(axis=1).min() > 0.99
     means = fitted.summary().query("kind == 'mean'")["estimate"].to_numpy().reshape(4, 3)
     np.testing.assert_allclose(memberships.T @ X / 100, means, atol=0.05)
+
+
+@pytest.mark.slow
+def test_common_components_tries_many_where_a_few_more_do_not_help():
+    X, y, new, truth = tables("many rows", 0)
+    fitted = lz.CommonComponentsClassifier(**QUICK).fit(X, y)
+    quadratic = lz.GaussianClassifier("full", inference="em").fit(X, y)
+    ours, theirs = (
+        stats.entropy(truth, each.predict_proba(new), axis=1).mean() for each in (fitted, quadratic)
+    )
+    assert fitted.n_components_ >= 24
+    assert ours < theirs / 2

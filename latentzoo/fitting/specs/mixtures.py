@@ -8,7 +8,7 @@ import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, check_flag, check_positive, is_auto
 from latentzoo.errors import InputError
-from latentzoo.fitting.search import QuickFit, Sizes, short_chain, short_em
+from latentzoo.fitting.search import PATIENCE, QuickFit, Sizes, short_chain, short_em
 from latentzoo.fitting.setup import Setup
 from latentzoo.fitting.specs.generative import GenerativeSpec, require_room
 from latentzoo.inference.engines import ENGINES, Engine, Job, run_em
@@ -46,6 +46,7 @@ class BlockSpec(GenerativeSpec):
     prior_type = MixturePrior
     model_type: ClassVar[type[BlockModel]]
     covariance_types: ClassVar[tuple[str, ...]] = COVARIANCE_TYPES
+    patience: ClassVar[int] = PATIENCE
 
     n_components: Any = 1
     covariance_type: str = "pooled"
@@ -67,7 +68,7 @@ class BlockSpec(GenerativeSpec):
         if is_auto(self.n_components):
             ladder = [{"n_components": size} for size in self._ladder(data)]
             sizes, search = self.choose_sizes(
-                data, build, self._quick_fit, lambda s: s.climb(ladder), _MOST_DENSITY
+                data, build, self._quick_fit, lambda s: s.climb(ladder, self.patience), _MOST_DENSITY
             )
         return Setup(spec=self, schema=schema, model=build(data, sizes), sizes=sizes, search=search)
 
@@ -102,6 +103,7 @@ class BlockSpec(GenerativeSpec):
 class CommonComponentsSpec(BlockSpec):
     title = "CommonComponentsClassifier"
     model_type = CommonComponentsModel
+    patience = 4  # so that the search gets past the small sizes, to one with plenty to spare
 
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         summary = "All classes draw on one set of Gaussian components, each class with its own weights."
