@@ -22,6 +22,7 @@ def test_help_and_version(run):
     assert {*CLASSIFIERS, *CALIBRATORS} <= set(re.findall(r"\w+", run("report", "--help").out))
 
 
+@pytest.mark.slow
 def test_fit_prints_the_leave_one_out_figures_of_the_model_that_it_saves(run, iris):
     out = run("fit", "iris.csv", "--id", "tag", "--model", "lda", *SHORT, "--out", "new.nc").out
     expected = lz.loo(lz.load("new.nc"), *iris, refits=4)
@@ -33,6 +34,7 @@ def test_fit_prints_the_leave_one_out_figures_of_the_model_that_it_saves(run, ir
     assert [line.split()[0] for line in out.splitlines()[-5:]] == [f"P{row}" for row in worst]
 
 
+@pytest.mark.slow
 def test_fit_cross_validates_a_point_estimate_and_names_the_size_chosen(run):
     out = run(
         "fit",
@@ -63,6 +65,7 @@ def test_notices_are_single_lines_on_standard_error(run, iris):
     assert "Accuracy" not in out
 
 
+@pytest.mark.slow
 def test_users_text_is_neither_markup_nor_terminal_codes(run, iris):
     names = {"setosa": "=1+1", "versicolor": "[/red] :smile:", "virginica": "a\x1b[2Jb"}
     iris[0].assign(kind=iris[1].map(names)).to_csv("odd.csv", index=False)
@@ -180,6 +183,7 @@ def wells():
 DEPTH = ["--kind", "Depth=ordinal:1,2,>=3"]
 
 
+@pytest.mark.slow
 def test_fit_says_the_kinds_once_and_predict_reads_them(run, wells):
     X, y = wells
     out, err = run("fit", "wells.csv", *LDA, *DEPTH, "--cv", "2", "--out", "new.nc")
@@ -221,6 +225,7 @@ def test_compare_uses_the_categories_and_says_so_once(run):
     assert pd.read_csv("out.csv")["log_loss"].max() < 0.6  # the class shares alone give 0.665
 
 
+@pytest.mark.slow
 def test_a_partitioned_folder_keeps_its_categories(run):
     X, y = lz.datasets.load("titanic")
     for folder, table in (("all", X.join(y)), ("some", X.assign(sex=X["sex"].where(X["age"] > 30)))):

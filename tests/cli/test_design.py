@@ -13,6 +13,7 @@ from tests.cli.support import LDA, figure
 from tests.reporting.page import Page
 
 
+@pytest.mark.slow
 def test_fit_holds_out_groups_and_does_not_classify_by_them(run, iris):
     X, y = iris
     groups = np.arange(150) % 6
@@ -37,6 +38,7 @@ def survey(iris):
 DESIGN = ["survey.csv", *LDA, "--groups", "plot", "--weights", "Weight"]
 
 
+@pytest.mark.slow
 def test_fit_takes_groups_and_weights_as_python_does(run, survey):
     X, y, design = survey
     out = run("fit", *DESIGN, "--out", "new.nc").out
@@ -97,6 +99,7 @@ def wards():
     return X, y
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 def test_site_is_the_models_argument_and_can_be_held_out_whole(run, wards):
     words = [

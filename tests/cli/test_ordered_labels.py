@@ -26,6 +26,7 @@ def files(in_a_copy, iris):
         table[part::2].astype({"species": str}).to_parquet(f"plain/{part}.parquet", index=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "classes"),
     [
@@ -81,6 +82,7 @@ def test_compare_shows_the_ranked_probability_score(run):
     assert "RPS" not in run(*command).out
 
 
+@pytest.mark.slow
 def test_the_report_follows_the_order(run):
     more = ["--loss", "versicolor:virginica=50", "--test", "iris.csv", "--new", "iris.csv", "--jobs", "1"]
     run("report", "iris.csv", *LDA, *KIND, *more, "--out", "report.html")

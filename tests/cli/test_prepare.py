@@ -33,6 +33,7 @@ def test_it_reaches_every_kernel(capsys):
     assert done.stdout.split() == ["draw_tilt"]  # only a PyMC graph calls it
 
 
+@pytest.mark.slow
 def test_it_refuses_to_compile_what_it_cannot_keep(tmp_path):
     (tmp_path / "file").touch()
     line, cache = [sys.executable, "-m", "latentzoo.cli", "prepare"], str(tmp_path / "file" / "cache")

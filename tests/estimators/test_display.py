@@ -33,6 +33,7 @@ def test_a_fitted_classifier_shows_its_verdict_and_its_table(name):
     assert name == "llda" or classifier.summary().index[0] in shown
 
 
+@pytest.mark.slow
 def test_results_show_their_figures():
     fitted = clone(MIXED["lda"]).fit(X, Y)
     held, check = lz.held_out(fitted, X, Y, cv=2), lz.check_fit(fitted, X, Y)

@@ -23,6 +23,7 @@ EXPECTED_FAILURES = {
 QUICK = ["lcm-em", "gaussian-gibbs", "mda-em"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", cases(CLASSIFIERS, quick=QUICK))
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore::latentzoo.DataWarning")
 def test_estimator_checks(case):

@@ -17,6 +17,7 @@ def test_the_simulated_population_is_as_described():
     assert_same_answers(population.probability(x), density / density.sum(axis=1, keepdims=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "populations"),
     [("gaussian", "at_random"), pytest.param("lcm", "from_factors", marks=pytest.mark.slow)],

@@ -121,6 +121,7 @@ for name in found:
 """
 
 
+@pytest.mark.slow
 def test_importing_the_models_loads_neither_numba_nor_pymc():
     result = subprocess.run([sys.executable, "-c", LIGHT], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

@@ -81,6 +81,7 @@ def test_numbers_and_flags_keep_their_order_beside_gaps(levels):
     assert_array_equal(clone(LDA).fit(X, y).predict(X), clone(LDA).fit(X, y.astype(object)).predict(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_tables_follow_the_order_and_scikit_learn_scores_rightly(name, tmp_path):
     fresh(CLASSIFIERS[name]).fit(X, Y).save(tmp_path / "model.nc")
@@ -221,6 +222,7 @@ def test_a_fit_and_its_labels_may_differ_in_order():
         assert held.log_loss == pytest.approx(lz.loo(clf, X, fitted_to).log_loss)
 
 
+@pytest.mark.slow
 def test_draws_simulated_labels_and_a_saved_pool_keep_the_order(tmp_path):
     clf = fresh(lz.GaussianClassifier(**SHORT)).fit(X, Y)
     assert clf.idata_.posterior["category"].values.tolist() == ORDER
@@ -239,6 +241,7 @@ def test_of_two_classes_the_event_is_the_rarer_or_on_a_tie_the_higher():
         assert found.loc["auc", "estimate"] == 1
 
 
+@pytest.mark.slow
 def test_a_report_refits_a_classifier_whose_classes_are_in_another_order(tmp_path):
     loss = pd.DataFrame(1 - np.eye(3), ORDER, ORDER)
     with pytest.warns(lz.DataWarning, match="order of the labels"):

@@ -50,6 +50,7 @@ def test_a_concentration_for_each_class_gives_the_conjugate_shares(generative):
         assert_mean_is(shares, expected)
 
 
+@pytest.mark.slow
 def test_a_concentration_is_read_in_any_form_and_is_scaled_and_saved(tmp_path):
     forms = [KNOWN, KNOWN.tolist(), pd.Series(KNOWN, CLASSES)[::-1]]
     fits = [Case("hm", "em").make(prior=lz.MixturePrior(concentration=form)).fit(X, Y) for form in forms]

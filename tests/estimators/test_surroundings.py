@@ -293,6 +293,7 @@ def test_blas_is_given_back_by_the_last_thread_out_though_another_limited_it(tmp
     assert seen == "{1} {2} {1} {2}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", ["*", "*/*"])
 def test_a_part_of_the_kernel_cache_that_cannot_be_written_is_done_without(tmp_path, depth):
     cache = {"LATENTZOO_CACHE": str(tmp_path / "cache")}

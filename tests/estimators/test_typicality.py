@@ -51,6 +51,7 @@ def test_under_distant_normal_classes_it_is_the_chi_squared_tail(df):
     assert fitted.typicality(np.full((1, 5), 3.5)) < 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["gibbs", "em"])
 @pytest.mark.parametrize(("name", "width"), [("gaussian", 40), ("nb-t", 400), ("logistic", 400)])
 def test_a_wide_table_s_new_rows_are_not_taken_for_strangers(name, width, engine):

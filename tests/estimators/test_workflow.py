@@ -119,6 +119,7 @@ def test_arviz_runs_its_workflow(table):
     assert ranking.index.tolist() == ["tied", "diag"]  # the features are correlated within classes
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("gap", [0, 1000])
 def test_arviz_compares_models_that_are_certain_of_some_rows(gap):

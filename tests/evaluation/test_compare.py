@@ -231,6 +231,7 @@ def test_the_default_comparison_finds_naive_bayes_worst_on_crabs():
     assert table["log_loss"].notna().all()
 
 
+@pytest.mark.slow
 def test_psis_loo_agrees_with_exact_leave_one_out(small, lda):
     X, y = small
     approximate, exact = lz.loo(lda, X, y), lz.held_out(lda, X, y, cv=LeaveOneOut(), n_jobs=1)

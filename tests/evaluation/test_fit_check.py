@@ -21,6 +21,7 @@ def lda(**arguments):
     return lz.GaussianClassifier("tied", chains=2, draws=200, random_state=0, **arguments)
 
 
+@pytest.mark.slow
 def test_a_wrong_model_is_flagged_with_about_the_loss_that_it_leaves():
     X, y, *_ = tables("wavy", 0)
     fitted = lda().fit(X, y)
@@ -40,6 +41,7 @@ def test_true_models_are_seldom_flagged():
     assert sum(flagged) <= 2  # at a rate of 10%, more has a chance of 0.04
 
 
+@pytest.mark.slow
 def test_noise_is_not_a_missed_pattern():
     """Leave-one-out probabilities lean away from each row's own label, which must not be turned around."""
     rng = np.random.default_rng(0)
@@ -47,6 +49,7 @@ def test_noise_is_not_a_missed_pattern():
     assert lz.check_fit(lz.LogisticClassifier(draws=300, random_state=0).fit(X, y), X, y).adequate
 
 
+@pytest.mark.slow
 def test_any_classifier_can_be_checked():
     X, y, *_ = tables("wavy", 1)
     check = lz.check_fit(LogisticRegression(), X.to_numpy().tolist(), y.tolist())
@@ -69,6 +72,7 @@ def test_a_subjects_other_rows_do_not_count_as_a_missed_pattern():
     assert by_subject.corrected_log_loss > np.log(2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("truth", "words"), [("wavy", "intervals are too narrow"), ("few rows", "No fault found")]
 )
@@ -79,6 +83,7 @@ def test_the_command_line_gives_the_verdict(truth, words, tmp_path, capsys):
     assert words in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_reports_headline_gives_the_verdict(tmp_path):
     X, y, *_ = tables("wavy", 0)
     conclusion = Page(lz.report(lda(), X, pd.Series(y), tmp_path / "page.html", cv=3)).text("conclusion")

@@ -30,11 +30,13 @@ def test_and_in_the_report(tmp_path):
     assert f"{lz.held_out(LDA, X, Y, cv=2).log_loss:.3f}" in page.text("performance")
 
 
+@pytest.mark.slow
 def test_check_fit_sees_only_the_columns_that_the_fit_saw():
     fitted = clone(LDA).fit(X, Y)
     assert lz.check_fit(fitted, X.assign(leak=Y), Y) == lz.check_fit(fitted, X, Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "kinds"),
     [
@@ -54,6 +56,7 @@ def test_an_array_stands_for_the_named_table():
     pd.testing.assert_frame_equal(fitted.importance(X.to_numpy(), Y.to_numpy()), fitted.importance(X, Y))
 
 
+@pytest.mark.slow
 def test_binary_tasks_give_the_tables_notices_once():
     model = lz.CalibratedClassifier(LDA, lz.DirichletCalibrator(inference="moments"), random_state=0)
     with pytest.warns(lz.DataNotice) as notices:

@@ -104,6 +104,7 @@ def test_a_fit_remembers_weights_that_only_leave_rows_out():
     )
 
 
+@pytest.mark.slow
 def test_another_packages_classifier_is_calibrated_without_a_weightless_class():
     model, kept = lz.CalibratedClassifier(GaussianNB(), random_state=0), (Y != "red").to_numpy()
     weighted, without = clone(model).fit(X, Y, 1.0 * kept), model.fit(X[kept], Y[kept])

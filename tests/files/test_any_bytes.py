@@ -69,6 +69,7 @@ def assert_tables_or_refusals(path, **options):
             assert len(read())
 
 
+@pytest.mark.slow
 @settings(SEEDED, max_examples=300)
 @given(
     st.binary() | st.lists(st.sampled_from(PIECES), max_size=40).map("".join).map(str.encode), st.booleans()
@@ -105,6 +106,7 @@ WORDS = st.from_regex(r'[=@]?[a-zé]{3,5}[ ,;"|\t]?[x-z]{3}', fullmatch=True).ma
 NUMBERS = st.floats(-1e12, 1e12, allow_subnormal=False).map(lambda number: float(f"{number:.12g}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
 @SEEDED
 @given(st.lists(st.tuples(NUMBERS, NUMBERS | st.just(np.nan), WORDS), min_size=2, max_size=12))

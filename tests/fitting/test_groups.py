@@ -62,6 +62,7 @@ def shared(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_FOLDS)
 def test_no_group_is_on_both_sides_of_a_fold_within_a_fit(name, shared):
     clone(WITH_FOLDS[name]).fit(X, Y, groups=SUBJECT)
@@ -82,6 +83,7 @@ ROUTES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("route", "name"),
     [
@@ -102,6 +104,7 @@ def test_localized_lda_is_tuned_without_the_querys_own_subject():
     assert by_subject.search_["accuracy"].max() < 0.5 + 3 * np.sqrt(0.25 / 40)
 
 
+@pytest.mark.slow
 def test_a_calibrator_does_not_learn_to_trust_a_memory_of_the_subjects():
     model, new = lz.CalibratedClassifier(KNeighborsClassifier(), random_state=0), visits(seed=1)[0]
     by_row, by_subject = (clone(model).fit(X, Y, groups=g).predict_proba(new) for g in (None, SUBJECT))
@@ -144,6 +147,7 @@ def test_a_column_that_does_not_fit_is_refused_before_any_fit(route, given, caus
         ROUTES[route](clone(SEARCH), cv=2, **given)
 
 
+@pytest.mark.slow
 def test_a_fit_lends_its_groups_until_it_is_saved(tmp_path):
     fitted = clone(SEARCH).fit(X, Y, groups=SUBJECT)
     assert "grouped" in fitted.importance(X, Y, "a", cv=2).attrs["method"]
@@ -160,6 +164,7 @@ def test_groups_reach_the_end_of_a_pipeline(routing, shared):
     assert len(shared) >= 2 + 2 * 5 and not any(shared)
 
 
+@pytest.mark.slow
 def test_scikit_learn_routes_groups_and_weights_to_the_fit(shared):
     weight, halves = (
         np.random.default_rng(0).uniform(0.5, 2, len(X)),

@@ -129,6 +129,7 @@ def test_common_numbers_give_gamma_variates_of_any_shape():
         assert stats.kstest(logs, stats.loggamma(shape).cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_intervals_cover_when_the_model_is_true():
     covered = []
     for seed in range(60):

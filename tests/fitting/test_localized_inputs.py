@@ -179,6 +179,7 @@ def test_bad_requests_are_refused(iris):
             request()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "estimator",

@@ -33,6 +33,7 @@ def rings(n_rows, seed):
     return np.random.default_rng(seed).normal(size=(n_rows, 3)) * np.array([1, 3])[y, None], y
 
 
+@pytest.mark.slow
 def test_the_weights_posterior_matches_a_grid():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=60)
@@ -86,6 +87,7 @@ def test_members_on_ranks_take_grades_and_floors_as_numbers():
     assert not np.allclose(under, at_floor)  # a pile is no stated limit
 
 
+@pytest.mark.slow
 def test_the_weight_goes_to_the_model_that_suits_the_data():
     candidates = {
         "lda": lz.GaussianClassifier("tied", **QUICK),
@@ -110,6 +112,7 @@ def test_intervals_carry_the_members_uncertainty():
     np.testing.assert_allclose(spreads[0], 0.85 * weight * spreads[1], atol=0.005)
 
 
+@pytest.mark.slow
 def test_a_correction_mends_the_intervals_of_a_wrong_model():
     X, y, new, truth = tables("wavy", 0)
     lda = lz.GaussianClassifier("tied", random_state=0, **QUICK)
@@ -133,6 +136,7 @@ def test_the_pools_own_graph_and_draws_are_of_its_training_table():
         pool.to_pymc(X[::-1], y[::-1])
 
 
+@pytest.mark.slow
 def test_a_wide_table_is_screened_within_each_fold():
     """Screened once on all the rows, noise would seem to tell the classes apart."""
     X, y = np.random.default_rng(0).normal(size=(60, 600)), np.arange(60) % 2
@@ -141,6 +145,7 @@ def test_a_wide_table_is_screened_within_each_fold():
     assert pool.weights_["log_loss"].min() > 0.6
 
 
+@pytest.mark.slow
 def test_out_of_fold_evidence_does_not_leak_the_labels_of_noise():
     """A negative weight and a slope would together recover each fold's own fit."""
     rng = np.random.default_rng(0)
@@ -167,6 +172,7 @@ def test_members_must_be_the_zoos_own():
         lz.AutoClassifier([RandomForestClassifier()]).fit(*rings(60, 0))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 def test_a_pool_parses_its_table_once_to_fit_and_once_to_predict(monkeypatch):
     """Every table is turned into numbers by `as_features`, whichever module calls it."""
@@ -210,6 +216,7 @@ def test_a_fold_of_a_pool_is_the_pool_of_those_rows(settings):
     np.testing.assert_allclose(held.probabilities, by_hand, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_on_a_long_table_a_rare_class_is_kept_whole_and_its_share_restored(monkeypatch):
     monkeypatch.setattr(candidates, "_MOST_ROWS", 400)
     monkeypatch.setattr(spec, "_MOST_HELD_OUT", 1000)

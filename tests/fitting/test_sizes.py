@@ -52,6 +52,7 @@ def test_factors_are_found_though_only_one_bears_on_the_class(n_factors):
     assert lz.LatentClassifier(kinds=None, inference="em", n_init=1).fit(X, y).n_factors_ == n_factors
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_past_leading_factors_that_ignore_the_class():
     rng = np.random.default_rng(0)
     y = np.arange(260) % 2

@@ -64,6 +64,7 @@ def given_labels(log_joints, y):
     return np.where(allowed.reshape(len(y), 3, *[1] * (log_joints.ndim - 2)), log_joints, -np.inf)
 
 
+@pytest.mark.slow
 @every_case
 def test_prediction_is_within_half_a_percent_of_quadrature(case):
     X, y = case.table(120)
@@ -77,6 +78,7 @@ def test_prediction_is_within_half_a_percent_of_quadrature(case):
         np.testing.assert_allclose(scores.log_density[draw], special.logsumexp(exact, axis=1), atol=0.02)
 
 
+@pytest.mark.slow
 @every_case
 @pytest.mark.parametrize("form", ["collapsed", pytest.param("weighted", marks=pytest.mark.slow)])
 def test_the_graph_has_that_density_given_the_factors(case, form):
@@ -115,6 +117,7 @@ def test_the_textbook_graph_has_it_too(case):
         assert ours == pytest.approx(density(parameters | latents | {"z": mean + sd * white}), rel=1e-6)
 
 
+@pytest.mark.slow
 @every_case
 def test_em_climbs_to_near_the_mode_of_the_exact_posterior(case):
     """EM is approximate here, so a step along the exact gradient may gain a little, but not much."""

@@ -52,6 +52,7 @@ def enumerate_allocations(model, x, y):
     return member, chance / chance.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ridge", "thin"), [(0.01, 40), pytest.param(0.003, 400, marks=pytest.mark.slow)])
 def test_two_modes_of_unequal_mass_get_their_exact_weights(ridge, thin):
     """Two components for three clumps: the middle one joins the left or the right.
@@ -80,6 +81,7 @@ def test_two_modes_of_unequal_mass_get_their_exact_weights(ridge, thin):
     assert abs(with_left.mean() - chance[member[:, 0] == member[:, middle]].sum()) < 4 * error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_common_components_converges_on_three_plain_clusters(seed):
     rng, y = np.random.default_rng(seed), np.arange(300) % 3
@@ -88,6 +90,7 @@ def test_common_components_converges_on_three_plain_clusters(seed):
     assert classifier.converged_, classifier.diagnose()
 
 
+@pytest.mark.slow
 def test_common_components_takes_few_where_few_are_enough():
     y = np.arange(300) % 3
     X = np.random.default_rng(0).normal(size=(300, 2)) + np.array([[0, 0], [9, 0], [0, 9]])[y]

@@ -32,6 +32,7 @@ def test_hard_labels_have_no_line_and_their_counts_add_up():
     assert found[:2].isna().all(axis=None) and found.loc["brier", "estimate"] == pytest.approx(0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 def test_the_report_counts_them_beside_the_slope(tmp_path):
     y = np.arange(200) % 4 == 0

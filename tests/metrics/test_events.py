@@ -124,6 +124,7 @@ def test_copies_of_a_row_count_once_when_they_are_grouped(trial):
         assert_allclose(again["upper"] - again["lower"], once["upper"] - once["lower"], rtol=0.2)
 
 
+@pytest.mark.slow
 def test_the_intervals_cover_at_about_their_rate():
     def sample(rng, size):
         risk = expit(rng.normal(-1.8, 1.2, size))
@@ -207,6 +208,7 @@ def test_the_plots_draw_the_measures(trial):
     plt.close("all")
 
 
+@pytest.mark.slow
 def test_the_smooth_calibration_curves_band_holds_the_true_share():
     rng, hits = np.random.default_rng(0), []
     for _ in range(150):

@@ -162,6 +162,7 @@ def test_bad_weights_are_refused():
         metrics.roc_curve(Y, RISK, sample_weight=~Y)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_populations_figures_from_an_unequal_sample():
     def population(size):
         risk = expit(rng.normal(-1.5, 1.2, size))

@@ -103,6 +103,7 @@ def test_odds_ratios_follow_every_term_of_a_column():
     assert found["arm", "a against c"] == pytest.approx(ratio("arm", "c", "a"))
 
 
+@pytest.mark.slow
 def test_effects_and_importance_speak_of_the_columns_and_share_the_reference():
     fitted = point(FORMULA)
     effects = fitted.effects(X, max_rows=len(X)).query("label").set_index("feature")
@@ -134,6 +135,7 @@ def test_a_missing_cell_is_integrated_through_the_curve():
     assert everyone - at_the_mean > 0.06
 
 
+@pytest.mark.slow
 def test_other_columns_are_neither_read_nor_needed():
     table = X.assign(outcome=Y, note=["1", "2", "n/a or so"] * 200, wild=np.inf)
     fitted = point("age + drug", table)
@@ -152,6 +154,7 @@ def test_awkward_names_and_a_total_of_other_columns():
     assert fitted.coef_.shape[1] == 4
 
 
+@pytest.mark.slow
 def test_it_is_saved_whole_and_runs_on_dask(tmp_path):
     table = X.assign(age=X["age"].mask(X.index % 7 == 0), sex=X["sex"].mask(X.index % 9 == 0))
     fitted = lz.LogisticClassifier(formula=FORMULA, site="hospital", **QUICK).fit(table, Y)
@@ -164,6 +167,7 @@ def test_it_is_saved_whole_and_runs_on_dask(tmp_path):
     np.testing.assert_allclose(spread.coef_, point(FORMULA, table).coef_, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_can_be_a_member_of_a_pool():
     member = lz.LogisticClassifier(formula=FORMULA, **QUICK)
     pool = lz.AutoClassifier([member], cv=2, draws=40, random_state=0).fit(X, Y)

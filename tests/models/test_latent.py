@@ -81,6 +81,7 @@ def test_the_search_finds_the_number_of_factors_that_separates_the_classes():
     assert by_accuracy.n_factors_ == by_accuracy.search_.set_index("n_factors")["accuracy"].idxmax()
 
 
+@pytest.mark.slow
 def test_crabs_converge_with_defaults():
     diagnosis = lz.LatentClassifier(random_state=0).fit(*lz.datasets.load("crabs")).diagnose()
     assert diagnosis.converged

@@ -110,6 +110,7 @@ def test_more_components_than_rows_fit_with_the_prior_and_are_refused_without(ki
         kind(15, **FLAT).fit(X, y)
 
 
+@pytest.mark.slow
 def test_pooling_is_strong_for_equal_covariances_and_weak_for_unequal_ones():
     y = np.arange(600) % 3
     X = np.random.default_rng(0).normal(size=(600, 5))
@@ -139,6 +140,7 @@ def test_student_t_classes_ignore_outliers():
     assert float(np.abs(means[4]).max()) < 0.35  # three standard errors of a mean of 95 rows
 
 
+@pytest.mark.slow
 def test_auto_gives_common_components_enough_for_every_local_class():
     X, y = lz.datasets.make_local_processes(
         900, equal_process_priors=True, class_distance=4.0, random_state=0

@@ -86,12 +86,14 @@ def graded(seed, slopes, n_rows=600):
     return table, (latent[:, None] + np.outer(table["b"], slopes) > [-0.7, 1.2]).sum(axis=1)
 
 
+@pytest.mark.slow
 def test_check_fit_names_the_feature_whose_odds_are_not_proportional():
     check = lz.check_fit(lz.OrdinalClassifier(inference="em"), *graded(0, [0, 1.2]))
     assert not check.adequate and list(check.not_proportional) == ["b"]
     assert "not proportional: the effect of b" in check.verdict
 
 
+@pytest.mark.slow
 def test_missing_cells_that_go_with_the_class_are_not_taken_for_unequal_odds():
     table, y = graded(0, [1, 1], 1500)
     table["a"] = table["a"].mask((y > 0) & (table.index % 5 < 3))
@@ -107,6 +109,7 @@ def test_proportional_odds_are_seldom_doubted():
     assert sum(bool(check.not_proportional) for check in checks) <= 2  # more has a chance of 0.008
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning", "ignore::latentzoo.DataWarning")
 def test_scikit_learns_checks_pass_but_for_classes_without_an_order():
     results = estimator_checks.check_estimator(lz.OrdinalClassifier(inference="em"), on_fail=None)

@@ -59,6 +59,7 @@ def test_the_site_model_agrees_with_glmer(inference):
     assert spread == pytest.approx(glmer.loc["site_sd", "estimate"], abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [lz.LogisticClassifier(), lz.GPClassifier(), lz.AutoClassifier(["lda"])],

@@ -37,6 +37,7 @@ def test_em_gives_what_it_gives_on_scatter_matrices(model, monkeypatch):
     np.testing.assert_allclose(found, model.fit(x, y, weight).history_, rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [lz.LatentClassifier(2), lz.GaussianClassifier("diag")])
 def test_no_features_by_features_matrix_is_made(model):
     x, y = table(20, 3000)
@@ -48,6 +49,7 @@ def test_no_features_by_features_matrix_is_made(model):
     assert peak < 8 * 3000**2
 
 
+@pytest.mark.slow
 def test_levers_alone_sample_the_posterior_that_weighted_prior_draws_give():
     (x, y), rng = table(4, 9), np.random.default_rng(1)
     fitted = lz.LogisticClassifier(inference="em").fit(x, y)

@@ -75,6 +75,7 @@ def test_a_softmax_in_blocks_is_the_plain_one_even_with_huge_logits(spread):
     assert_allclose(rows.by_row(points)[1](np.tile(rows.weight, (2, 1)))[0], slope, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_single_precision_leaves_the_posterior_as_it_is(monkeypatch):
     def draws(rows, seed):
         sampler, kept = transport.TransportSampler(rows, 4, np.random.default_rng(seed)), []

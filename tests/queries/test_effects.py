@@ -139,6 +139,7 @@ def test_ldas_discriminants_equal_scikit_learns():
     assert_allclose(clf.discriminants(standardize=True).mean, coef.mul(X.std(ddof=0), axis=0))
 
 
+@pytest.mark.slow
 def test_the_discriminants_intervals_cover_the_true_axis():
     rng, shift, covered = np.random.default_rng(0), np.array([2.0, 1, 0]), []
     for seed in range(30):

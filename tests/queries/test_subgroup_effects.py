@@ -64,6 +64,7 @@ def test_a_saturated_model_gives_the_figures_of_the_two_by_two_table():
         assert np.isnan(found["p_positive"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", LINKS)
 def test_the_allowance_for_a_sample_of_rows_is_the_spread_of_such_samples(point, scale, monkeypatch):
     # Identical draws leave the sample as the only source of an interval's width.

@@ -209,6 +209,7 @@ def test_category_probabilities_are_those_of_simulated_rows(estimator):
     assert_allclose(found["estimate"], expected, atol=4 * np.sqrt(0.25 / 15_000))
 
 
+@pytest.mark.slow
 def test_a_calibrators_summary_is_its_map():
     rng = np.random.default_rng(0)
     truth = rng.dirichlet(4 * SHARES, 400)

@@ -8,6 +8,7 @@ import latentzoo as lz
 from tests.reporting.page import Page
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::latentzoo.DataNotice")
 def test_the_measured_cells_are_cut_at_their_quartiles_and_the_others_stand_apart(tmp_path):
     rng = np.random.default_rng(0)

@@ -61,6 +61,7 @@ def names_along(axes):
     return [label.get_text() for label in axes.get_yticklabels()]
 
 
+@pytest.mark.slow
 def test_levels_get_bars_and_a_floor_gets_its_share(table):
     X, y = table
     fitted = MODELS["tables"](KINDS).fit(X, y)
@@ -112,6 +113,7 @@ def test_a_category_is_no_axis_of_the_plane(table):
         plots.components(MODELS["tables"](None).fit(X.iloc[:, :2], y), X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "only_categories"),
     [
@@ -141,6 +143,7 @@ def test_every_classifier_gets_a_whole_report(table, tmp_path, name, only_catego
         assert plots.decision_regions(fitted, X, y, resolution=5).axes[0].get_xlabel() == "size"
 
 
+@pytest.mark.slow
 def test_the_baseline_has_the_classifiers_columns_and_kinds(table, tmp_path):
     X, y = table
     fitted = lz.GaussianClassifier("tied", kinds=KINDS, **EM).fit(X, y)

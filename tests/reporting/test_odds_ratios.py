@@ -20,6 +20,7 @@ X, LATENT = patients(300)
 FORMULA = "drug * sex + log(creatinine)"
 
 
+@pytest.mark.slow
 def test_the_report_shows_how_far_shrinkage_moved_an_odds_ratio(tmp_path):
     rng = np.random.default_rng(0)
     table = (
@@ -35,6 +36,7 @@ def test_the_report_shows_how_far_shrinkage_moved_an_odds_ratio(tmp_path):
     assert "The odds ratios are shrunk towards 1" in text and "That of drug (1 against 0) goes from" in text
 
 
+@pytest.mark.slow
 def test_an_ordinal_report_follows_the_formula(tmp_path):
     grade = np.digitize(LATENT, [-1, 1])
     fitted = lz.OrdinalClassifier(formula=FORMULA, site="hospital", **QUICK).fit(X, grade)
@@ -47,6 +49,7 @@ def test_an_ordinal_report_follows_the_formula(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_formula_on_the_command_line_prints_its_odds_ratios(tmp_path, capsys):
     X.assign(died=LATENT > 0).to_csv(tmp_path / "trial.csv", index=False)
     assert not main(["fit", str(tmp_path / "trial.csv"), "--formula", FORMULA, "--inference", "em"])

@@ -32,6 +32,7 @@ def opening(classifier, X, y, folder, **asked):
     return page, verdicts
 
 
+@pytest.mark.slow
 def test_risks_that_fail_on_the_external_table_are_not_also_vouched_for(tmp_path):
     model = lz.LogisticClassifier(**POINT)
     _, alone = opening(model, *risks(800), tmp_path)
@@ -42,6 +43,7 @@ def test_risks_that_fail_on_the_external_table_are_not_also_vouched_for(tmp_path
     assert {status for status, text in verdicts if "calibration" in text} == {"caution"}
 
 
+@pytest.mark.slow
 def test_a_missed_shape_and_a_sound_boundary_are_one_verdict(tmp_path):
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=500)
@@ -51,6 +53,7 @@ def test_a_missed_shape_and_a_sound_boundary_are_one_verdict(tmp_path):
     assert verdict[0] == "caution" and "no correction to its class probabilities" in verdict[1]
 
 
+@pytest.mark.slow
 def test_unlucky_outcomes_and_many_close_calls_are_not_rows_to_check(tmp_path):
     X, y = risks(1500)
     y[X["x"].idxmin()] = True

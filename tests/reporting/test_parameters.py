@@ -24,6 +24,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.mark.slow
 def test_the_loadings_and_the_download_are_the_summarys(tmp_path):
     X, y = factor_table(np.random.default_rng(0), 150)
     fitted = lz.LatentClassifier(2, kinds=None, chains=2, draws=20, tune=5, thin=1, random_state=0).fit(X, y)
@@ -55,6 +56,7 @@ def evaluated(lines, X, knots):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [lz.LogisticClassifier, lz.OrdinalClassifier])
 def test_the_printed_equation_rebuilds_the_model(make, tmp_path):
     X, latent = patients(400)
@@ -98,6 +100,7 @@ def test_exact_prior_intervals_hold_their_share_of_the_priors_draws(arguments, n
             assert_allclose(share, 0.05, atol=4.5 * np.sqrt(0.05 * 0.95 / size), err_msg=name)
 
 
+@pytest.mark.slow
 def test_a_symmetric_prior_prints_so_and_on_the_side_of_the_equation(tmp_path):
     X, latent = patients(300)
     y = np.where(latent > 1.5, "died", "lived")

@@ -81,6 +81,7 @@ def plain(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_the_conclusion_comes_first_and_answers_three_questions(planted):
     page = planted[0]
     assert list(page.sections) == [*SECTIONS, "sensitivity", "more-rows", "predictions", "record"]
@@ -90,6 +91,7 @@ def test_the_conclusion_comes_first_and_answers_three_questions(planted):
     assert f"latentzoo {lz.__version__}" in page.text("record")
 
 
+@pytest.mark.slow
 def test_the_scores_are_held_out_and_equal_scikit_learns(plain):
     page, X, y = plain
     expected = cross_val_predict(
@@ -163,6 +165,7 @@ def test_user_text_is_escaped_and_nothing_is_fetched(planted):
         assert image.get("alt") and not drawing.findall(".//{*}script")
 
 
+@pytest.mark.slow
 def test_labels_that_hang_on_the_prior_are_listed(tmp_path):
     X, y = blobs(6, gap=1.0)
     prior = lz.MixturePrior(shrinkage=20)
@@ -237,6 +240,7 @@ def test_a_class_that_y_lacks_takes_no_other_classs_probability():
     np.testing.assert_allclose(held.probabilities, expected / expected.sum(axis=1, keepdims=True))
 
 
+@pytest.mark.slow
 def test_a_fit_to_other_rows_is_replaced_and_a_failed_section_is_named(tmp_path, monkeypatch):
     def fail(*args, **kwargs):
         raise MemoryError("no room")

@@ -53,6 +53,7 @@ def clinical(tmp_path_factory):
     return Page(path), X, y, ward, test, risk
 
 
+@pytest.mark.slow
 def test_the_first_answer_leads_with_discrimination_and_calibration(clinical):
     page, _, y, _, _, risk = clinical
     first, *others = page.sections["conclusion"].findall(".//article")

@@ -59,6 +59,7 @@ def test_the_map_errors():
     assert measured.distortion == pytest.approx(np.mean(distortions))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_informative", "n_clusters", "noise"),
     [

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=pytest.mark.slow if "missing" in name else ()) for name in list(DESIGNS)[:6]],
@@ -57,6 +58,7 @@ def test_so_do_missing_cells_in_a_category_with_many_levels():
     )  # its standard error is 0.07; an indicator gives 0.4
 
 
+@pytest.mark.slow
 def test_missing_cells_widen_the_interval_and_the_notice_says_what_is_done():
     X, y = risks(400)
     lacking = X.assign(score=X["score"].mask(X.index % 2 == 0))
@@ -70,6 +72,7 @@ def test_missing_cells_widen_the_interval_and_the_notice_says_what_is_done():
     assert "indicator" in notices(lz.GPClassifier(inference="em").fit(lacking, y), "missing")[0].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kinds", ["auto", None])
 @pytest.mark.parametrize("doses", [[1, 1], [1, 2, 1]])
 def test_a_rare_flag_or_count_gets_a_sane_odds_ratio(kinds, doses):
@@ -117,6 +120,7 @@ def test_nearly_collinear_columns_widen_the_default_prior_and_no_given_one():
     assert default == pytest.approx(best, rel=0.02) and fixed < 0.8 * best
 
 
+@pytest.mark.slow
 def test_a_coefficients_prior_is_in_its_own_units_and_gives_the_exact_posterior():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.normal(60, 10, 80)})
@@ -201,6 +205,7 @@ def sparse(n_rows):
     return X, rng.random(n_rows) < expit(1.5 * X[:, :5].sum(axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [QUICK, {"inference": "em"}], ids=["gibbs", "em"])
 def test_the_horseshoe_finds_five_columns_among_500(settings):
     X, y = sparse(2200)

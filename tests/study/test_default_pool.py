@@ -37,6 +37,7 @@ def table(tmp_path, monkeypatch):
     X.assign(ill=Y)[:80].to_csv("table.csv", index=False)
 
 
+@pytest.mark.slow
 def test_its_own_score_is_near_that_on_new_rows():
     pool, (new, truth) = small_pool().fit(X, Y), risks(20_000, seed=1)
     held = pool.held_out_
@@ -45,6 +46,7 @@ def test_its_own_score_is_near_that_on_new_rows():
     assert held.labels.tolist() == Y.tolist() and held.method == "5-fold stratified cross-validation"
 
 
+@pytest.mark.slow
 def test_a_saved_pool_keeps_its_score_but_not_the_rows_names(tmp_path):
     pool = small_pool(inference="em").fit(X.set_axis([f"name{i}" for i in X.index]), Y)
     assert pool.held_out_.probabilities.index[7] == "name7"
@@ -55,6 +57,7 @@ def test_a_saved_pool_keeps_its_score_but_not_the_rows_names(tmp_path):
     assert b"name7" not in (tmp_path / "pool.nc").read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", [5, PredefinedSplit(np.arange(8000) % 5 // 4 - 1)])
 def test_it_says_when_only_some_rows_were_held_out(cv):
     table, y = risks(8000)
@@ -63,6 +66,7 @@ def test_it_says_when_only_some_rows_were_held_out(cv):
     assert pool.importance(table, y).index[0] == "score"
 
 
+@pytest.mark.slow
 def test_fit_takes_the_pool_and_fits_it_once(table, pool_fits, capsys):
     assert main(["fit", "table.csv", "--inference", "em", "--out", "pool.nc"]) == 0
     out, pool = capsys.readouterr().out, lz.load("pool.nc")
@@ -73,6 +77,7 @@ def test_fit_takes_the_pool_and_fits_it_once(table, pool_fits, capsys):
     assert pool_fits == [80, 80, 40, 40]
 
 
+@pytest.mark.slow
 def test_a_report_refits_only_the_regression(tmp_path, pool_fits):
     pool = small_pool().fit(X, Y)
     page = Page(lz.report(pool, X, Y, tmp_path / "pool.html"))
@@ -82,12 +87,14 @@ def test_a_report_refits_only_the_regression(tmp_path, pool_fits):
     assert "clearly higher without score" in page.text("features")
 
 
+@pytest.mark.slow
 def test_another_design_is_not_given_the_pools_own_score(pool_fits):
     pool = small_pool(inference="em").fit(X, Y)
     assert "grouped" in pool.importance(X, Y, groups=X.index // 3).attrs["method"]
     assert len(pool_fits) == 6
 
 
+@pytest.mark.slow
 def test_a_table_that_does_not_suit_the_pool_gets_another_model(table, capsys, monkeypatch, tmp_path):
     whole = pd.read_csv("table.csv")
     whole[:20].to_csv("few.csv", index=False)

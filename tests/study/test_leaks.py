@@ -55,6 +55,7 @@ def test_classes_that_are_far_apart_or_few_are_no_leak():
     assert not notices(quick_fit(table.assign(patient_id=who, lucky=y + table["m0"] / 100), y), "leak")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::latentzoo.DataWarning")
 def test_the_report_opens_with_the_leak(tmp_path):
     table, model = X.assign(later=LEAKS["gaps"]), lz.LogisticClassifier(inference="em")

@@ -98,6 +98,7 @@ def test_dask_finds_a_code_that_its_sample_lacks():
     assert fitted.schema_.n_missing == 1 and fitted.schema_.moments[1, 0] == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::latentzoo.DataWarning")
 def test_the_pool_a_saved_model_and_dask_agree(tmp_path):
     coded, clean = with_column(AGE, [-99] * 36), with_column(AGE, [np.nan] * 36)

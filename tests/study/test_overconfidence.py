@@ -55,6 +55,7 @@ def many_levels(n_levels, size, other):
     ), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_levels", "other"), [(24, "number"), (100, "number"), (40, "pair"), (22, "levels")]
 )
@@ -63,10 +64,12 @@ def test_check_fit_sees_an_interaction_with_many_levels(n_levels, other):
     assert not lz.check_fit(model, *many_levels(n_levels, 2.5, other)).adequate
 
 
+@pytest.mark.slow
 def test_many_levels_alone_are_no_fault():
     assert lz.check_fit(lz.LogisticClassifier(inference="em"), *many_levels(40, 0, "number")).adequate
 
 
+@pytest.mark.slow
 def test_the_report_and_the_command_give_one_answer_on_the_model(tmp_path, capsys):
     assert main(["fit", "crabs", "--model", "lda"]) == 0
     evidence = capsys.readouterr().out.partition("A smooth correction")[2].partition(").")[0]

@@ -41,6 +41,7 @@ def test_counts_stay_counts():
     assert worth(steep, np.repeat([0, 1], 7), PEOPLE[:14]) == PEOPLE[:14].sum()
 
 
+@pytest.mark.slow
 def test_a_noise_column_gets_the_interval_of_the_effective_size():
     fitted = lz.LogisticClassifier(random_state=0).fit(X, Y, PEOPLE)
     found = fitted.odds_ratios().set_index("feature").loc["noise"]
@@ -60,6 +61,7 @@ def test_scores_and_measures_do_not_depend_on_the_weights_scale():
     pd.testing.assert_frame_equal(*tables)
 
 
+@pytest.mark.slow
 def test_the_pool_finishes_and_scores_with_the_weights():
     pool = lz.AutoClassifier(["hm", "lda"], ranks=False, inference="em", random_state=0).fit(X, Y, PEOPLE)
     np.testing.assert_allclose(pool.held_out_.weights, PEOPLE / PEOPLE.sum() * KISH)

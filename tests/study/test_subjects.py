@@ -83,6 +83,7 @@ def test_a_row_without_an_identifier_stands_alone():
     assert quick_fit(table, Y).schema_.n_groups == 38 + 12
 
 
+@pytest.mark.slow
 def test_every_score_keeps_the_subjects_whole(tmp_path):
     table = TABLES["an index"]
     ranking = lz.compare([MEMORY, ExtraTreesClassifier(20)], table, Y)
@@ -101,6 +102,7 @@ def test_a_dask_table_has_the_same_groups():
     assert fitted.schema_.n_groups == 40 and notices(fitted, "groups")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags", [[], ["--id", "patient_id"], ["--kind", "continuous"], ["--groups", "none"]]
 )
@@ -115,6 +117,7 @@ def test_a_file_keeps_its_identifier(flags, tmp_path, capsys):
     assert lz.held_out(MEMORY, *lz.read_labelled(path)).accuracy < NO_SKILL
 
 
+@pytest.mark.slow
 def test_the_report_opens_with_what_is_independent(tmp_path):
     model = lz.GaussianClassifier("tied", inference="em")
     opening = Page(lz.report(model, TABLES["text"], Y, tmp_path / "a.html", baseline=False)).text(
@@ -169,6 +172,7 @@ def test_the_pool_covers_the_risk_at_new_sites():
     assert ((found["lower_True"] < risk) & (risk < found["upper_True"])).mean() > 0.9 - 2 * 0.06
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [lz.LogisticClassifier(), lz.AutoClassifier(["lda"])])
 def test_an_empty_row_at_a_new_site_has_a_wide_interval(model):
     table, y, _ = hospitals(12, 30, 0)

@@ -155,6 +155,7 @@ LEVELS = st.lists(
 )
 
 
+@pytest.mark.slow
 @given(COLUMNS, st.lists(NUMBERS, min_size=2, max_size=8, unique=True), LEVELS, st.booleans(), STYLES)
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 def test_different_numbers_and_declared_levels_never_share_a_coding(column, new, levels, by_type, style):

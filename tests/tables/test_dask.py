@@ -239,6 +239,7 @@ def test_an_arrays_predictions_are_lazy_and_outlive_a_refit(crabs, fitted):
         fitted.predict(blocks[:, :4])
 
 
+@pytest.mark.slow
 def test_the_command_line_reads_and_writes_a_parquet_folder(crabs, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     X, y = crabs

@@ -48,6 +48,7 @@ def test_a_model_is_saved_and_loaded(client, fitted, tmp_path):
     np.testing.assert_allclose(lazy.compute(), fitted.predict_proba(TABLE[FEATURES]))
 
 
+@pytest.mark.slow
 def test_the_command_line_saves_a_fit_made_on_a_cluster(client, fitted, tmp_path):
     dd.from_pandas(TABLE[[*FEATURES, "y"]], npartitions=2).to_parquet(tmp_path / "parts")
     command = ["fit", tmp_path / "parts", "--target", "y", "--model", "lda", "--inference", "em", "--dask"]

@@ -30,6 +30,7 @@ def assert_same(fitted, table):
     return refit
 
 
+@pytest.mark.slow
 def test_other_dtypes_names_and_orders_of_levels_give_one_answer(fitted):
     names = {"red": "z", "green": "y", "blue": "x", "grey": "w"}
     unused = pd.CategoricalDtype(["unused", "yes", "no"])

@@ -90,6 +90,7 @@ def test_a_frozen_svm_gives_its_pairwise_margins():
         calibrated(pairwise, lz.DirichletCalibrator()).fit(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("frozen", [False, True])
 def test_seeds_and_saved_files(frozen, tmp_path):

@@ -168,6 +168,7 @@ def test_twenty_correct_rows_stay_modest(make):
     assert log_loss(y[20:], fitted.predict_proba(scores[20:])) < np.log(3)
 
 
+@pytest.mark.slow
 def test_calibrated_scores_of_ten_classes_stay_near_no_change():
     divergences = []
     for seed in range(4):
