@@ -131,7 +131,7 @@ lz.plots.components(posterior, X, y, pair)
 # intervals are somewhat too narrow. The loadings show what the factors are. Every one of them makes a
 # crab larger, each in slightly different proportions, and those small differences of shape carry the class.
 # The last factor's loadings are only loosely known. In the scores, one factor splits the two colours, and
-# another the sexes.
+# another the sexes, above all in the orange crabs.
 
 # %%
 lz.plots.loadings(posterior)

@@ -105,8 +105,8 @@ plt.show()
 
 # %% [markdown]
 # The search adds factors while they help, and then tries another component. The ring marks its choice.
-# Several sizes score nearly the same, and the search stops at eight components, so the choice is not a
-# discovery about how many recipes there are.
+# Among sizes that classify about equally well, it takes the smallest that describes the features as well as
+# any. Several come close, so this is only a rough count of the recipes.
 
 # %%
 lz.plots.components(mixture, X, y, ["silicon", "potassium"])
@@ -117,7 +117,7 @@ lz.plots.posterior_predictive(mixture, X, y, ["silicon", "potassium", "magnesium
 # %% [markdown]
 # ## Is it better?
 #
-# The lowest point of the search flatters the model, because we picked it for being lowest. `compare` repeats
+# The search's score flatters the model, because we picked it for being low. `compare` repeats
 # the whole search inside each fold, so its figures are honest. A random forest shows what a good classifier
 # makes of the table without any model of it.
 
@@ -127,7 +127,7 @@ table = lz.compare({"linear": linear, "non-linear": mixture, "random forest": fo
 table[[*COLUMNS, "difference", "difference_se"]].round(3)
 
 # %% [markdown]
-# The mixture is far better than the linear model, but the forest is better still. So the mixture is not
+# The mixture is far better than the linear model, and a little behind the forest. So the mixture is not
 # chosen for its accuracy. Unlike the forest, it gives each probability an interval, it can be checked against
 # the table as we did above, and it notices a fragment that follows no recipe:
 
@@ -138,8 +138,7 @@ answer = mixture.predict_table(fragments)[["label", "probability", "lower", "upp
 answer.assign(forest_p_float=forest.fit(X, y).predict_proba(fragments)[:, 0]).round(2)
 
 # %% [markdown]
-# The odd fragment's mean probability lies outside its interval, because a few draws disagree with all the
-# rest. Its label means little in any case, once it is `novel`.
+# The odd fragment gets a confident label, but that means little once it is `novel`.
 #
 # Our linear model has priors and is chosen by log loss, and our folds are not the paper's, so its accuracy
 # is not exactly the published one. With 163 rows, an accuracy has a standard error of about 3.5 points.

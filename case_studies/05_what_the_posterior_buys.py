@@ -155,7 +155,7 @@ plt.show()
 
 # %% [markdown]
 # The corrected band is wider, and follows the truth. It is still no guarantee: a smooth correction can miss a
-# sharp or a rare pattern. The manual's benchmarks give its coverage on nine truths.
+# sharp or a rare pattern. The manual's benchmarks give its coverage on nine populations.
 #
 # ## Label switching, on purpose
 #
@@ -174,7 +174,7 @@ print(mixture.diagnose())
 # %% [markdown]
 # The first picture looks like a failure, and its average is a place where no rows are. Yet all chains make
 # the same predictions. So `diagnose()` judges class probabilities, which ignore the numbering, and `idata_`
-# renumbers the draws for you. A rare spike that survives this is a draw caught between two numberings.
+# renumbers the draws for you.
 #
 # ## Real modes, and what the verdict means
 #
