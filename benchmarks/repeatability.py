@@ -3,7 +3,7 @@
     python -m benchmarks.repeatability DATA
     python -m benchmarks.repeatability DATA LatentClassifier n_components=3 --sets glass vehicle
 
-Each estimator is fitted with two seeds, without fold 0. The default is the three mixtures, with `kinds=None`.
+Each estimator is fitted with two seeds, without fold 0. The default is the three mixtures.
 A held-out row's gap is the largest over the classes. `gap` is its 95th percentile for the probabilities, and
 `gap_at_ends` the same for the ends of their 90% intervals. Estimators are named as in `benchmarks.score`.
 """
@@ -26,7 +26,6 @@ from latentzoo import DataNotice
 from latentzoo.arrays import Floats
 
 MIXTURES = ["HierarchicalMixtureClassifier", "CommonComponentsClassifier", "MixtureDiscriminantClassifier"]
-DEFAULT = [word for name in MIXTURES for word in (name, "kinds=None")]
 GAP_LIMIT, LIMIT_AT_ENDS = 0.05, 0.10
 SMALL_TABLE = 1000
 
@@ -78,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run from the command line."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="the folder of data sets")
-    parser.add_argument("estimators", nargs="*", default=DEFAULT, metavar="NAME [key=value]")
+    parser.add_argument("estimators", nargs="*", default=MIXTURES, metavar="NAME [key=value]")
     parser.add_argument("--sets", nargs="+", metavar="SET", help="only these data sets")
     parser.add_argument("--seeds", nargs=2, type=int, default=[0, 1], metavar="SEED")
     parser.add_argument("--out", type=Path, help="write the table of pairs to this CSV")

@@ -10,9 +10,6 @@ probabilities clipped below at 1e-15; Brier is the squared error summed over cla
 predict over all folds, and include any compiling on first use. `r_hat` is the worst over the folds,
 `agreeing` is the share of folds where it is at most 1.05, `warned` says whether any fold gave a
 ConvergenceWarning, and `slowest_fit` is in seconds.
-
-In benchmarks/results, a single model whose label names no `kinds` was scored with `kinds=None`. Give that
-setting to repeat its figures.
 """
 
 import argparse
