@@ -44,7 +44,9 @@ def test_the_readme_shows_what_its_examples_print(tmp_path, monkeypatch, capsys)
             [float(word) if re.fullmatch(r"\d+\.\d+", word) else word for word in text.split()]
             for text in (capsys.readouterr().out, expected)
         )
-        assert printed == pytest.approx(expected, abs=0.035, rel=0.04)
+        assert printed == [
+            pytest.approx(word, abs=0.035, rel=0.04) if isinstance(word, float) else word for word in expected
+        ]
 
 
 def test_the_site_builds_without_warnings(tmp_path):
