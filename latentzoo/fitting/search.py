@@ -34,10 +34,10 @@ _FLOOR_OF_POINTS, _FLOOR_OF_DRAWS = 1e-3, 1e-6
 _ENTROPY_DRAWS = 6
 _SHORT_TABLE = 1000
 _COLUMNS = ["log_loss", "standard_error", "accuracy", "log_density", "entropy"]
-PATIENCE, _PROGRESS = 3, np.array([1e-3, 0.02])
+_PROGRESS = np.array([1e-3, 0.02])
 
 # These are in nats per row. A gap under the first never matters, and one over the second always does.
-_EQUAL_LOSSES = (0.008, 0.02)
+_LEAST_LOSS, _MOST_LOSS = 0.005, 0.02
 LEAST_DENSITY = 0.05
 # Real clusters bring most of the gain over the smallest size. The rest is from bending their shapes.
 _SHARE_OF_GAIN = 0.3
@@ -91,12 +91,14 @@ class SizeSearch:
         rows = _sample(data)
         self.parts = [fold.parts(rows) for fold in self.folds.each]  # kept, with their cached statistics
 
-    def climb(self, ladder: Iterable[Sizes], patience: int = PATIENCE) -> Floats:
+    def climb(self, ladder: Iterable[Sizes], patience: int = 3) -> Floats:
         """Try sizes in order until `patience` in a row improve neither score. Gives the best of each."""
         return best_until_stalled(map(self._record, ladder), patience)
 
     def choose(self, most_density: float | None) -> tuple[Sizes, pd.DataFrame]:
         """The first size that classifies as well as any, and among those has as high a density as any.
+
+        "As well" allows for the noise in the scores only where that buys a clearly higher density.
 
         Args:
             most_density: The most log density per row that a smaller size may give up. None where the
@@ -111,15 +113,23 @@ class SizeSearch:
         chosen = self.trials[0]
         if scored:
             trials, costs, misfits = zip(*scored, strict=True)
-            by_accuracy = self.select_by == "accuracy"  # as the latent model's authors chose
-            equal = self._near_best(np.array(costs), *((0.0, 0.0) if by_accuracy else _EQUAL_LOSSES))
-            if most_density is not None and not by_accuracy:
-                gain = self.units.mean(misfits[0]) - min(self.units.mean(misfits[at]) for at in equal)
-                least = min(max(LEAST_DENSITY, _SHARE_OF_GAIN * gain), most_density)
-                equal = equal[self._near_best(np.array(misfits)[equal], least, most_density)]
-            chosen = trials[equal[0]]
+            chosen = trials[self._best(np.array(costs), np.array(misfits), most_density)]
         table = [trial.sizes | trial.record | {"chosen": trial is chosen} for trial in self.trials]
         return chosen.sizes, pd.DataFrame(table).drop(columns=_COLUMNS[-2:] * (most_density is None))
+
+    def _best(self, costs: Floats, misfits: Floats, most_density: float | None) -> int:
+        if self.select_by == "accuracy":  # as the latent model's authors chose
+            return int(self._near_best(costs, 0.0, 0.0)[0])
+        if most_density is not None:
+            gains = np.array([self.units.mean(misfits[0] - misfit) for misfit in misfits])
+            equal = self._near_best(costs, _LEAST_LOSS, _MOST_LOSS)
+            least = min(max(LEAST_DENSITY, _SHARE_OF_GAIN * gains[equal].max()), most_density)
+            densest = equal[self._near_best(misfits[equal], least, most_density)[0]]
+            if gains[densest] > LEAST_DENSITY:
+                return int(densest)
+        # With no clusters or factors to show, a size only shapes the boundary, and too small a one leaves
+        # its bias out of the intervals.
+        return int(self._near_best(costs, _LEAST_LOSS, _LEAST_LOSS)[0])
 
     def _record(self, sizes: Sizes) -> Floats:
         self.trials.append(trial := self._try(sizes))

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.metrics import adjusted_rand_score, log_loss
 
 import latentzoo as lz
-from benchmarks.coverage import tables
+from benchmarks.coverage import judge_intervals, tables
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::latentzoo.DataNotice"
@@ -125,3 +125,18 @@ def test_common_components_tries_many_where_a_few_more_do_not_help():
     )
     assert fitted.n_components_ >= 24
     assert ours < theirs / 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "truth"), [(lz.LatentClassifier, "step"), (lz.CommonComponentsClassifier, "wavy")]
+)
+def test_a_smaller_size_with_nothing_to_show_does_not_cost_the_intervals_their_truth(make, truth):
+    """Here a small size is within the noise of the best log loss, but it cannot follow the boundary."""
+    X, y, new, probability = tables(truth, 0)
+    fitted = make(random_state=0).fit(X, y)
+    search = fitted.search_
+    assert search.query("chosen")["log_loss"].item() <= search["log_loss"].min() + 0.005
+    small = make(2, random_state=0).fit(X, y)
+    ours, theirs = (judge_intervals(each.predict_table(new), probability) for each in (fitted, small))
+    assert ours["coverage"] > theirs["coverage"] + 0.1 and ours["score"] < 0.8 * theirs["score"]

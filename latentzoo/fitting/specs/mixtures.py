@@ -8,7 +8,7 @@ import numpy as np
 
 from latentzoo.arguments import check_choice, check_count, check_flag, check_positive, is_auto
 from latentzoo.errors import InputError
-from latentzoo.fitting.search import PATIENCE, QuickFit, Sizes, short_chain, short_em
+from latentzoo.fitting.search import QuickFit, Sizes, short_chain, short_em
 from latentzoo.fitting.setup import Setup
 from latentzoo.fitting.specs.generative import GenerativeSpec, require_room
 from latentzoo.inference.engines import ENGINES, Engine, Job, run_em
@@ -29,6 +29,7 @@ from latentzoo.tables.schema import Schema
 _SIZES_PER_CLASS, _SUBCLASSES = (1, 2, 3, 5, 8), (1, 2, 3, 4, 8, 16)
 _SIZES_FOR_SAMPLING, _SIZE_FOR_LONG_TABLES = (1, 2, 3, 12), 20
 _ROWS_A_COMPONENT = 25
+_PATIENCE = 4  # so that the search gets past the small sizes, to one with plenty to spare
 _MOST_DENSITY = 0.25  # in nats per row: what splitting each class into clusters 4.5 SD apart gains
 _MOST_NUMBERS_PER_DRAW = 60_000
 _COVARIANCES = {
@@ -46,7 +47,6 @@ class BlockSpec(GenerativeSpec):
     prior_type = MixturePrior
     model_type: ClassVar[type[BlockModel]]
     covariance_types: ClassVar[tuple[str, ...]] = COVARIANCE_TYPES
-    patience: ClassVar[int] = PATIENCE
 
     n_components: Any = 1
     covariance_type: str = "pooled"
@@ -68,7 +68,7 @@ class BlockSpec(GenerativeSpec):
         if is_auto(self.n_components):
             ladder = [{"n_components": size} for size in self._ladder(data)]
             sizes, search = self.choose_sizes(
-                data, build, self._quick_fit, lambda s: s.climb(ladder, self.patience), _MOST_DENSITY
+                data, build, self._quick_fit, lambda s: s.climb(ladder, _PATIENCE), _MOST_DENSITY
             )
         return Setup(spec=self, schema=schema, model=build(data, sizes), sizes=sizes, search=search)
 
@@ -103,7 +103,6 @@ class BlockSpec(GenerativeSpec):
 class CommonComponentsSpec(BlockSpec):
     title = "CommonComponentsClassifier"
     model_type = CommonComponentsModel
-    patience = 4  # so that the search gets past the small sizes, to one with plenty to spare
 
     def statement(self, model: BlockModel) -> tuple[str, list[str]]:
         summary = "All classes draw on one set of Gaussian components, each class with its own weights."
