@@ -120,13 +120,14 @@ class SizeSearch:
     def _best(self, costs: Floats, misfits: Floats, most_density: float | None) -> int:
         if self.select_by == "accuracy":  # as the latent model's authors chose
             return int(self._near_best(costs, 0.0, 0.0)[0])
-        if most_density is not None:
-            gains = np.array([self.units.mean(misfits[0] - misfit) for misfit in misfits])
-            equal = self._near_best(costs, _LEAST_LOSS, _MOST_LOSS)
-            least = min(max(LEAST_DENSITY, _SHARE_OF_GAIN * gains[equal].max()), most_density)
-            densest = equal[self._near_best(misfits[equal], least, most_density)[0]]
-            if gains[densest] > LEAST_DENSITY:
-                return int(densest)
+        equal = self._near_best(costs, _LEAST_LOSS, _MOST_LOSS)
+        if most_density is None:  # these are not sizes, and the first is the safest
+            return int(equal[0])
+        gains = np.array([self.units.mean(misfits[0] - misfit) for misfit in misfits])
+        least = min(max(LEAST_DENSITY, _SHARE_OF_GAIN * gains[equal].max()), most_density)
+        densest = equal[self._near_best(misfits[equal], least, most_density)[0]]
+        if gains[densest] > LEAST_DENSITY:
+            return int(densest)
         # With no clusters or factors to show, a size only shapes the boundary, and too small a one leaves
         # its bias out of the intervals.
         return int(self._near_best(costs, _LEAST_LOSS, _LEAST_LOSS)[0])

@@ -102,6 +102,12 @@ def test_the_default_gaussian_model_keeps_unequal_covariances_beside_categories(
     assert fitted.search_["covariance_type"].tolist() == ["tied", "pooled"]
 
 
+def test_the_default_gaussian_model_does_not_tie_its_covariances_for_a_gain_within_the_noise():
+    fitted = lz.GaussianClassifier(**QUICK).fit(*tables("logistic", 1)[:2])
+    assert fitted.search_["log_loss"].argmin() == 1
+    assert fitted.covariance_type_ == "pooled"
+
+
 def test_subclasses_stay_sharp_where_the_draws_disagree_on_which_share_a_group():
     """The four clusters lie at the corners of a regular tetrahedron, so either pairing is as good."""
     rng, hidden = np.random.default_rng(0), np.arange(400) % 4
