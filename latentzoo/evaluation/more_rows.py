@@ -55,4 +55,5 @@ def more_rows(
     each = np.concatenate(fit.map_scores(fit.encode(X)[0], gains))
     columns = ["log_loss_gain", "net_benefit_gain"][: each.shape[2]]
     table = pd.DataFrame(np.maximum(each.mean(axis=0), 0), pd.Index(_TIMES, name="times"), columns)
-    return table.assign(rows=_TIMES * fit.schema.n_rows)[["rows", *columns]]
+    n_rows = max(fit.schema.n_rows, fit.schema.class_counts.sum())  # a row of counts stands for many
+    return table.assign(rows=_TIMES * n_rows)[["rows", *columns]]

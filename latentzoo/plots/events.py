@@ -16,6 +16,7 @@ from latentzoo.errors import InputError
 from latentzoo.metrics.events import Event, read_event
 from latentzoo.metrics.risk import calibration_curve
 from latentzoo.plots import style
+from latentzoo.tables.weights import Settled
 
 _MOST_POINTS = 400
 _ROWS_PER_BIN = 20
@@ -179,5 +180,5 @@ class _Plot:
         return self.figure
 
     def _measure(self, measure: Callable[..., pd.DataFrame], own: Event, *more: Any) -> Any:
-        rows = {"groups": own.units.groups, "sample_weight": own.units.weight}
+        rows = {"groups": own.units.groups, "sample_weight": own.units.weight.view(Settled)}
         return measure(own.happened, own.risk, *more, ci_prob=self.ci_prob, **rows)

@@ -1,6 +1,7 @@
 """From a parsed table to what one fit learns of it: a schema, and rows in the model's style."""
 
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -138,12 +139,16 @@ def _with_references(columns: dict[str, Column], data: Dataset, cells: Cells) ->
                 raise InputError(
                     f"The reference {named[name]!r} is no level of {name!r}, which has {quoted(labels)}."
                 )
-        elif name in named and column.text is None:
+        elif (name in named and column.text is None) or _is_numbered(column):
             reference = min(labels)
         elif name in wholly and len(labels) > 2:
             reference = next(label for label in wholly[name].labels if label in labels)
         result[name] = column.against(reference)
     return result
+
+
+def _is_numbered(column: Column) -> bool:
+    return column.kind == "categorical" and all(isinstance(label, Real) for label in column.labels)
 
 
 def oddities(schema: Schema, data: Dataset, kept: Floats, style: Style) -> list[Notice]:

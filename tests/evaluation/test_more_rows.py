@@ -26,6 +26,12 @@ def test_unlimited_rows_gain_half_a_nat_for_each_parameter_over_the_rows():
     assert found["log_loss_gain"].tolist() == pytest.approx(7 / 4000 * np.array([0.5, 0.75, 1]), rel=0.15)
 
 
+def test_a_table_of_counts_has_as_many_rows_as_it_counts():
+    X, y = np.c_[[0, 0, 1, 1, 2, 2]], [0, 1] * 3
+    fitted = lz.LogisticClassifier(**QUICK).fit(X, y, sample_weight=[90, 10, 60, 40, 30, 70])
+    assert lz.more_rows(fitted, X)["rows"].tolist() == [600, 1200, np.inf]
+
+
 def test_a_point_estimate_is_refused():
     X, y, _ = table(np.random.default_rng(0), 100)
     with pytest.raises(lz.InputError, match="point estimate"):

@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 import latentzoo as lz
 from latentzoo import metrics, plots
 from latentzoo.metrics.intervals import Units
+from latentzoo.tables.weights import Settled
 
 LEVELS = [0.05, 0.95]
 MEASURES = {
@@ -187,6 +188,14 @@ def test_intervals_cover_the_populations_figures_from_an_unequal_sample():
     assert (rate > 0.9 - tolerance).all()
     # Shares may cover more often, as Kish's size limits them even where the design gains precision.
     assert (rate[["auc", "intercept", "slope", "brier", "net_benefit"]] < 0.9 + tolerance).all()
+
+
+@pytest.mark.parametrize("plot", EVENT_PLOTS)
+def test_large_counts_that_a_report_has_settled_stay_counts_in_its_plots(plot):
+    counts, repeats = 20.0 * COUNTS, np.repeat(REPEATS, 20)
+    ours, theirs = plot(Y, RISK, sample_weight=counts.view(Settled)), plot(Y[repeats], RISK[repeats])
+    # The two bootstraps differ by chance. As sampling weights, the bands would be five times as wide.
+    assert np.abs(drawn(ours)[0] - drawn(theirs)[0]).mean() < 0.002
 
 
 @pytest.mark.parametrize("plot", EVENT_PLOTS)

@@ -110,6 +110,27 @@ def test_coefficients_odds_ratios_and_effects_have_one_reference_level():
     assert set(fitted.effects(X)["reference"]) == {"female", "a"}
 
 
+@pytest.mark.parametrize(
+    ("dtype", "settings"),
+    [("category", {}), (int, {"kinds": {"stage": "categorical"}}), ("category", {"formula": "C(stage)"})],
+)
+def test_the_reference_of_a_numbered_category_is_its_lowest_level(dtype, settings):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"stage": rng.choice([2, 5, 10], 300, p=[0.2, 0.3, 0.5])}).astype(dtype)
+    contrasts = quick_fit(X, rng.random(300) < 0.4, **settings).odds_ratios()["contrast"]
+    assert sorted(contrasts) == ["10 against 2", "5 against 2"]
+
+
+@pytest.mark.parametrize(("reference", "mean"), [(False, 0.05), (True, -0.05)])
+def test_the_summary_gives_a_prior_against_the_same_class_as_its_coefficient(reference, mean):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(60, 8, 100)})
+    fitted = quick_fit(X, rng.random(100) < 0.4, coef_priors={"age": (0.05, 0.001)})
+    row = fitted.summary(reference=reference).loc["age"]
+    assert row["prior"] == f"Normal({mean}, 0.001)"
+    assert row["estimate"] == pytest.approx(mean, abs=0.001)
+
+
 def test_nearly_collinear_columns_widen_the_default_prior_and_no_given_one():
     rng = np.random.default_rng(0)
     age = rng.normal(60, 8, 1500)

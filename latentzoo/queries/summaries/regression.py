@@ -25,7 +25,8 @@ def summary(fit: ModelFit, ci_prob: float, reference: Any = None) -> pd.DataFram
     else:
         for label, own in against(fit, at_zero(fit)[:, None], reference):
             listing.add("intercept", own, ["intercept"], label=label)
-    names, priors = (np.array(each, object)[order].tolist() for each in (term_names(fit), _priors(fit)))
+    words = term_names(fit), _priors(fit, reference)
+    names, priors = (np.array(each, object)[order].tolist() for each in words)
     _add_log_odds(listing, fit, "coefficient", names, slopes_of(fit)[:, order], reference, prior=priors)
     if marked := [f"is_missing({name})" for name in fit.model.marked]:
         _add_log_odds(listing, fit, "coefficient", marked, listing.draws["gap"], reference)
@@ -77,13 +78,13 @@ def _has_level_for_missing(fit: ModelFit, part: str) -> bool:
     return part != "site" and not is_completed
 
 
-def _priors(fit: ModelFit) -> list[str]:
+def _priors(fit: ModelFit, reference: Any) -> list[str]:
     """Each slope's, in words and in its own units."""
     slopes, model = fit.model.slopes, fit.model
     if isinstance(model.prior, str) or "slope" in fit.posterior.replaced or not fit.posterior.prior_is_known:
         return ["flat" if isinstance(model.prior, str) else "own"] * len(term_names(fit))
     means, sd = slopes.moments(fit.schema.scale)
-    mean = means[:, -1] * (1 if is_ordinal(fit) else 2)
+    _, mean = next(against(fit, means, reference))  # only with two classes or ordered ones is it not 0
     is_fixed = slopes.is_given | (slopes.shrinkage == "none")
     return [
         f"Normal({m + 0:.3g}, {s:.3g})" if own else slopes.shrinkage

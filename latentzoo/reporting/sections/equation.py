@@ -47,4 +47,6 @@ def write(content: Content, fit: ModelFit, table: pd.DataFrame, reference: objec
         notes.append(
             "The classifier averages this over its draws, and so is a little less sure than the equation."
         )
+    if fit.spec.class_prior is not None:
+        notes.append("The equation is for the table's class shares. Predictions are shifted to class_prior.")
     content.note(" ".join([*notes, "The equation needs a row without missing values."]))

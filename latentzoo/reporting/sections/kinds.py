@@ -28,10 +28,10 @@ _TABLE = (
 )
 _EQUATIONS = {
     "table": _TABLE,
-    "hurdle": (*_TABLE, 'a left-censored feature has the levels "floor" and "above"'),
+    "hurdle": (*_TABLE, "a censored feature has a level for its measured cells, and one for each limit"),
     "sticks": ("category = the first level, from the commonest, whose x is above 0; or else the rarest",),
     "grades": ("ordinal level = g where cut_(g-1) < x <= cut_g, with cuts fixed by the overall shares",),
-    "censored": ("left-censored cell = max(x, its limit)",),
+    "censored": ("censored cell = its limit where x is beyond it, and otherwise x",),
 }
 
 
