@@ -22,6 +22,11 @@ def is_whole(weight: Floats) -> bool:
     return bool((weight == np.round(weight)).all())
 
 
+def seen_mean(x: Floats, weight: Floats) -> Floats:
+    """Each column's weighted mean over the cells that are not NaN; 0 if it has none."""
+    return np.asarray(weight @ np.nan_to_num(x) / np.maximum(weight @ ~np.isnan(x), 1e-300))
+
+
 def weights_by_group(group: Ints, weight: Floats, n_groups: int) -> Floats:
     """(group, row): each row's weight under its own group, and 0 under the others."""
     return np.asarray((group == np.arange(n_groups)[:, None]) * weight)

@@ -17,8 +17,8 @@ import latentzoo as lz
 from benchmarks.speed.common import record
 from latentzoo.fitting.foreign import spec_of
 from latentzoo.inference import nuts
-from latentzoo.inference.graphs import Table, build_graph
-from latentzoo.inference.protocol import Posterior
+from latentzoo.inference.graphs import build_graph
+from latentzoo.inference.protocol import Posterior, Table
 from latentzoo.parallel import on_one_thread
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import Rows

@@ -188,7 +188,7 @@ def report(
     out: Annotated[Path, option("FILE", "The HTML file to write.")] = Path("report.html"),
     new: Annotated[str | None, option("FILE", "New rows to classify in the report.")] = None,
     positive: Annotated[
-        str | None, option("CLASS", "The event. Of two classes, by default the yes or the rarer.")
+        str | None, option("CLASS", "The event. By default the larger number, the yes or the rarer.")
     ] = None,
     threshold: Annotated[
         float | None, option("P", "The risk from which a row is flagged; by default its share.")
@@ -230,7 +230,6 @@ def calculator(
     ci_prob: shared.CiProb = 0.9,
 ) -> None:
     """Write a saved model as one HTML file that predicts offline, without Python."""
-    import latentzoo
     from latentzoo.cli.console import show
     from latentzoo.cli.sources import check_out
 

@@ -18,6 +18,7 @@ from latentzoo.cli.sources import check_out, new_rows
 from latentzoo.errors import InputError, quietly
 from latentzoo.files import write_table
 from latentzoo.predictive.decisions import read_class_prior, read_loss
+from latentzoo.queries.predictions import AVERAGES
 from latentzoo.storage.netcdf import load
 from latentzoo.tables.score_columns import spelling
 from latentzoo.tables.text import BLANK
@@ -41,7 +42,7 @@ def run(
     check_jobs(jobs)
     check_fraction("--ci-prob", choices["ci_prob"])
     check_fraction("--novel-below", choices["novel_below"])
-    check_choice("--average", choices["average"], ("probability", "density"))
+    check_choice("--average", choices["average"], AVERAGES)
     check_choice("--intervals", choices["intervals"], ("label", "all"))
     on_dask = partitioned.uses_dask(source)
     if next_measurement and on_dask:

@@ -39,13 +39,14 @@ class AutoClassifier(Classifier):
     Args:
         candidates: A dict or a list of the zoo's classifiers or their short names. A list of one gives that
             model with its correction. None takes Student-t versions of the pooled Gaussian model, the
-            hierarchical mixture and MDA, localized LDA, and a Gaussian process.
+            hierarchical mixture and MDA, localized LDA, and a Gaussian process. Over 200 columns it takes
+            LDA and logistic regression on screened columns, and the Gaussian process.
         cv: A number of stratified folds, a scikit-learn splitter, or a list of (training, test) positions.
             Given a number, a large table uses only as many of its folds as hold out 1,500 rows,
             unless it has sites.
         ranks: Whether each candidate also enters on the normal scores of the numeric features, if those
-            are most of the columns and it has company. One with `priors` or `kinds` by column does not, since
-            those speak of the table's own cells.
+            are most of the columns and it has company. MDA and a Gaussian process do not, nor does one
+            whose priors, `formula` or `kinds` speak of the table's own cells.
         site: As in `LogisticClassifier`. The members do not see this column, unless they name it too.
         kinds: As in `LatentClassifier`. It holds for every candidate that has neither `kinds` nor `priors`
             of its own.

@@ -128,7 +128,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         The columns are `label`; its `probability`, with the interval from `lower` to `upper`;
         `agreement`, the share of draws that choose that label; `runner_up`; `typicality`; `novel`, true
         where typicality is under `novel_below`; and `p_<class>` for each class. A point estimate has NaN
-        for the interval and the agreement, and a model with no density has NaN for typicality.
+        for the interval and the agreement, and a calibrator has NaN for typicality.
 
         `intervals="all"` adds `lower_<class>` and `upper_<class>`. A probability is a mean, so a few draws
         far from the rest can pull it outside its interval; a notice then names the rows.

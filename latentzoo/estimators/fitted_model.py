@@ -13,8 +13,7 @@ from latentzoo.fitting.fit import Spec
 from latentzoo.fitting.foreign import fit_of, spec_of
 from latentzoo.fitting.run import ModelFit, ModelSpec
 from latentzoo.fitting.specs.own import OwnSpec
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.inference.protocol import Model
+from latentzoo.inference.protocol import Model, OwnPriors
 from latentzoo.queries import graphs, workflow
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.rows import Data

@@ -7,7 +7,7 @@ from sklearn.base import TransformerMixin
 from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.fitting.specs.latent import LatentSpec
-from latentzoo.inference.graphs import OwnPriors
+from latentzoo.inference.protocol import OwnPriors
 from latentzoo.models.latent import LatentPrior
 from latentzoo.queries import axes
 from latentzoo.storage.registry import storable

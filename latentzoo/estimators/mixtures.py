@@ -8,7 +8,7 @@ from latentzoo.arrays import Floats, Labels, Seed
 from latentzoo.estimators.generative import GenerativeClassifier
 from latentzoo.fitting.specs.gaussian import GaussianSpec
 from latentzoo.fitting.specs.mixtures import CommonComponentsSpec, DiscriminantSpec, HierarchicalSpec
-from latentzoo.inference.graphs import OwnPriors
+from latentzoo.inference.protocol import OwnPriors
 from latentzoo.models.parts.gaussians import MixturePrior
 from latentzoo.queries import axes
 from latentzoo.queries.estimate import Estimate

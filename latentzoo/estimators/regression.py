@@ -10,7 +10,7 @@ from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.fitting.fit import Spec
 from latentzoo.fitting.specs.linear import LogisticSpec, OrdinalSpec
 from latentzoo.fitting.specs.regression import ProcessSpec
-from latentzoo.inference.graphs import OwnPriors
+from latentzoo.inference.protocol import OwnPriors
 from latentzoo.models.regression_priors import GPPrior, LogisticPrior
 from latentzoo.numerics.regression.bases import Additive, Radial
 from latentzoo.queries import coefficients, predictions
@@ -26,9 +26,10 @@ class LogisticClassifier(ModelClassifier):
 
     ```text
     y ~ Categorical(softmax(intercept + terms(x) @ slope + site[row's site]))
-    slope ~ Normal(0, 2.5^2) for standardised terms        site ~ Normal(0, site_scale^2)
+    slope ~ Normal(0, sd^2) for standardised terms        site ~ Normal(0, site_scale^2)
     ```
 
+    By default sd is 2.5, or 7 / sqrt(terms) if that is less. It is widened where the slopes are larger.
     A number is taken as it is given. A missing cell is averaged over values that suit its row and its label.
     The arguments not listed here are as in `LatentClassifier`.
 

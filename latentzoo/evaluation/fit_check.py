@@ -131,8 +131,8 @@ def check_fit(
     model, and for an ordinal one also tests whether its odds are proportional.
 
     The arguments are those of `held_out`. Without `cv` or `groups`, a classifier that was fitted to
-    these rows is scored by PSIS-LOO where that can be trusted, and any other in five folds. Its weights
-    and groups are by default those that it was fitted with.
+    these rows is scored by PSIS-LOO where that can be trusted, and any other in five folds. A pool gives
+    its own `held_out_`. The weights and groups are by default those of the fit.
     """
     learner = learner_of(clf)
     data = read_for(fit := fit_of(clf), X, y, sample_weight, groups, learner.declared)

@@ -44,7 +44,7 @@ def loo(clf: Any, X: Any, y: Any, *, sample_weight: Any = None, refits: int = 0)
     Sizes such as `n_factors="auto"` stay as they were chosen on all rows, which flatters the result a little.
 
     Args:
-        clf: A latent, mixture or Gaussian classifier, or a calibrator, fitted by Gibbs or NUTS.
+        clf: A classifier that is one PyMC model, or a calibrator, fitted by Gibbs or NUTS.
         X: The features that it was fitted to.
         y: Their labels.
         sample_weight: Their weights, which by default are those of the fit.

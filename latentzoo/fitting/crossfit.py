@@ -49,7 +49,7 @@ def crossfit(
     return collect(parallel_map(run, folds.each, n_jobs), data, folds)
 
 
-def hold_out(learner: Any, data: Dataset, fold: Fold, draws: int = 0) -> Trial:
+def hold_out(learner: Any, data: Dataset, fold: Fold, draws: int) -> Trial:
     """One fold. A class that its n training rows lack gets 1 / (n + classes), by Laplace's rule."""
     start, (train, test) = time.perf_counter(), fold.parts(data)
     if not (is_seen := train.class_counts > 0).any():

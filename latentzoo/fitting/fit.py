@@ -16,8 +16,7 @@ from latentzoo.fitting.feature_table import FeatureTable
 from latentzoo.fitting.results import HeldOut
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.engines import ENGINES
-from latentzoo.inference.graphs import OwnPriors
-from latentzoo.inference.protocol import Predictor, Scores
+from latentzoo.inference.protocol import OwnPriors, Predictor, Scores
 from latentzoo.inference.settings import Settings
 from latentzoo.parallel import checkpoint, parallel_map
 from latentzoo.predictive.decisions import read_class_prior

@@ -22,9 +22,8 @@ from latentzoo.fitting.setup import Setup
 from latentzoo.inference.advice import Advice
 from latentzoo.inference.diagnostics import ESS_LIMIT, MC_ERROR_LIMIT, Diagnosis
 from latentzoo.inference.engines import ENGINES, Engine, Job
-from latentzoo.inference.graphs import Table
 from latentzoo.inference.pace import Pace
-from latentzoo.inference.protocol import Aligns, Parameters, Posterior, Predictor, Start
+from latentzoo.inference.protocol import Aligns, Parameters, Posterior, Predictor, Start, Table
 from latentzoo.inference.results import by_chain, change_units, named_draws, row_names
 from latentzoo.models.regression import RegressionModel
 from latentzoo.numerics.form import Mixture

@@ -10,8 +10,18 @@ import numpy as np
 from latentzoo.inference import nuts
 from latentzoo.inference.diagnostics import Diagnosis
 from latentzoo.inference.em import fit_em, passes_for
-from latentzoo.inference.graphs import OwnPriors, Table, build_graph, graph_settings
-from latentzoo.inference.protocol import HasEM, HasGibbs, HasPrior, Parameters, Posterior, Start, as_draws
+from latentzoo.inference.graphs import build_graph, graph_settings
+from latentzoo.inference.protocol import (
+    HasEM,
+    HasGibbs,
+    HasPrior,
+    OwnPriors,
+    Parameters,
+    Posterior,
+    Start,
+    Table,
+    as_draws,
+)
 from latentzoo.inference.results import change_units, standardise
 from latentzoo.inference.schedule import Schedule
 from latentzoo.inference.settings import Settings

@@ -8,8 +8,6 @@ from typing import Any
 from latentzoo.arrays import Floats
 from latentzoo.inference.protocol import Classifying, Model, OwnPriors, Table
 
-__all__ = ["OwnPriors", "Table", "build_graph", "calling_numpy", "graph_settings", "is_replaced", "weigh"]
-
 _PYTENSOR = threading.RLock()
 
 

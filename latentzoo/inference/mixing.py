@@ -44,12 +44,12 @@ def mixing(traces: Floats) -> Mixing:
     apart = np.union1d(slow, _suspects(np.abs(ranks - 0.5)))
     rare = np.union1d(_suspects(1.0 * (traces <= low)), _suspects(1.0 * (traces <= high)))
     with np.errstate(all="ignore"):
-        r_hat = np.nan_to_num(array_stats.rhat(traces[apart]), nan=_WORST_R_HAT).max()
+        r_hat = np.nan_to_num(r_hats(traces[apart]), nan=_WORST_R_HAT).max()
         ess = np.nan_to_num(array_stats.ess(traces[np.r_[ordinary, slow]]))
         tail_ess = np.nan_to_num(array_stats.ess(traces[rare], method="tail", prob=_TAILS))
     sizes = np.array([ess.min(), tail_ess.min(), np.median(ess[: len(ordinary)])])
     most = traces.shape[1] if traces.shape[2] < _SHORTEST else np.inf
-    return Mixing(min(float(r_hat), _WORST_R_HAT), *np.minimum(sizes, most).tolist())
+    return Mixing(float(r_hat), *np.minimum(sizes, most).tolist())
 
 
 def by_run(runs: Ints) -> Ints:

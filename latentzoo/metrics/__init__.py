@@ -7,11 +7,10 @@ probability of the second of those two, or of `positive` where that is given. Ro
 out.
 
 The measures of an event take four more arguments. `positive` is the class that counts as the event, against
-all the others. Of two classes it is by default the one that reads as a yes (1, True, "yes", "present"), or
-else the rarer; the result names it. `groups` gives each row's group, such as the patient, where rows are not
-independent. `sample_weight` holds counts of rows if all are whole numbers, and otherwise sampling weights,
-whose scale means nothing. `ci_prob` is the probability in the intervals, which show the luck of which rows
-were sampled.
+all the others. Of two classes it is by default the larger number, the word that reads as a yes ("yes",
+"present"), or else the rarer; the result names it. `groups` gives each row's group, such as the patient,
+where rows are not independent. `sample_weight` holds counts of rows or sampling weights, told apart as in
+`fit`. `ci_prob` is the probability in the intervals, which show the luck of which rows were sampled.
 """
 
 from latentzoo.metrics.measures import (

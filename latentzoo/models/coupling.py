@@ -25,8 +25,8 @@ from scipy.special import expit, log_expit
 
 from latentzoo.arrays import Floats
 from latentzoo.inference.curvature import SmoothModel
-from latentzoo.inference.graphs import Table, weigh
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Variable
+from latentzoo.inference.graphs import weigh
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Table, Variable
 from latentzoo.inference.smooth import State
 from latentzoo.numerics.calibration.beta_scaling import BetaScaling
 from latentzoo.numerics.calibration.codes import squash

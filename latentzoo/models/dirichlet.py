@@ -18,8 +18,8 @@ from scipy.special import betaln
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.curvature import SmoothModel
-from latentzoo.inference.graphs import Table, weigh
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Variable
+from latentzoo.inference.graphs import weigh
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Table, Variable
 from latentzoo.inference.smooth import State
 from latentzoo.numerics.calibration.dirichlet_density import (
     HIGHEST_RANK,

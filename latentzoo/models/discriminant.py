@@ -21,9 +21,8 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints
 from latentzoo.inference.alignment import match, reorder
-from latentzoo.inference.graphs import Table
 from latentzoo.inference.priors import Derived
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Table, Variable
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import covariances, gaussians, tails
 from latentzoo.models.parts.observed import Marginal

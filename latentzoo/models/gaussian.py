@@ -15,8 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from latentzoo.arrays import Floats, Ints
-from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Distribution, Parameters, Variable
+from latentzoo.inference.protocol import Distribution, Parameters, Table, Variable
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import gaussians, tails
 from latentzoo.models.parts.observed import Marginal

@@ -17,8 +17,7 @@ import numpy as np
 
 from latentzoo.arrays import Floats, Ints, shares
 from latentzoo.inference.alignment import match, reorder
-from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Table, Variable
 from latentzoo.models.parts.block import BlockModel
 from latentzoo.models.parts.gaussians import gaussians, tails
 from latentzoo.models.parts.observed import Marginal

@@ -18,8 +18,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from latentzoo.arrays import Ints
-from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Variable
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Table, Variable
 from latentzoo.models.parts.generative import GenerativeModel
 from latentzoo.models.parts.observed import Marginal, component_weights
 from latentzoo.models.parts.probit import observe_bounds

@@ -20,8 +20,8 @@ from scipy import stats
 
 from latentzoo.arrays import Bools, Floats
 from latentzoo.inference.curvature import SmoothModel
-from latentzoo.inference.graphs import Table, weigh
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Variable
+from latentzoo.inference.graphs import weigh
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Table, Variable
 from latentzoo.inference.smooth import State, find_mode, log_evidence
 from latentzoo.numerics.calibration.loglinear_density import LogLinearDensity
 from latentzoo.numerics.densities import HalfNormal, Normal

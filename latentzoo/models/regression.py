@@ -36,9 +36,9 @@ from scipy.stats import qmc
 
 from latentzoo.arrays import Bools, Floats
 from latentzoo.errors import InputError
-from latentzoo.inference.graphs import Table, is_replaced, weigh
+from latentzoo.inference.graphs import is_replaced, weigh
 from latentzoo.inference.priors import Derived
-from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Variable
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Predictor, Scores, Table, Variable
 from latentzoo.inference.scales import GroupScales
 from latentzoo.models.parts.slopes import Slopes
 from latentzoo.models.regression_priors import LogisticPrior
@@ -84,7 +84,7 @@ class RegressionModel(RegressionFitting):
         trust: What their weights are expected to sum to, which is less than 1 if they are too sure.
         rows_per_column: How many labelled rows there are to settle each slope.
         terms: A formula's.
-        own_slopes: The slopes' prior, if it is not one ridge for all.
+        own_slopes: The slopes' prior in logistic and ordinal regression. None is one ridge for all.
         imputer: What completes a row with missing cells.
     """
 

@@ -18,7 +18,7 @@ def roughly_complete(rows: Rows) -> Rows:
         return rows
     known = rows.labelled()
     seen = ~np.isnan(known.x)
-    membership = np.eye(rows.n_classes)[known.y].T * known.weight
+    membership = weights_by_group(known.y, known.weight, rows.n_classes)
     means = (membership @ np.where(seen, known.x, 0.0)) / np.maximum(membership @ seen, 1e-12)
     return replace(known, x=np.where(seen, known.x, means[known.y]))
 
@@ -75,7 +75,7 @@ def cluster_across_classes(rows: Rows, n_clusters: int, method: str, rng: np.ran
     """Clusters that all classes share. Half the time the classes are first moved to a common mean."""
     x = points(rows)
     if rng.random() < 0.5:
-        membership = np.eye(rows.n_classes)[rows.y].T * rows.weight
+        membership = weights_by_group(rows.y, rows.weight, rows.n_classes)
         x = x - (membership @ x / np.maximum(membership.sum(axis=1), 1e-12)[:, None])[rows.y]
     return cluster(x, rows.weight, n_clusters, method, rng)
 

@@ -8,6 +8,7 @@ from latentzoo.arrays import Floats, Ints
 from latentzoo.errors import InputError
 from latentzoo.tables.rows import UNLABELLED, Rows
 from latentzoo.tables.schema import Schema
+from latentzoo.words import listed
 
 
 def find_features(wanted: Any, schema: Schema) -> list[int]:
@@ -20,8 +21,8 @@ def find_features(wanted: Any, schema: Schema) -> list[int]:
         if name in schema.left_out:
             raise InputError(f"The model leaves out the column {name!r}: {schema.left_out[name]}.")
         if name not in names:
-            listed = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
-            raise InputError(f"The model has no feature {feature!r}. Its features are {listed}.")
+            known = listed(names, 8, last=", ")
+            raise InputError(f"The model has no feature {feature!r}. Its features are {known}.")
         positions.append(names.index(name))
     if not positions or len(set(positions)) < len(positions):
         raise InputError(f"features must list different features, not {wanted!r}.")

@@ -11,6 +11,8 @@ from latentzoo.errors import InputError
 from latentzoo.numerics.anchoring import with_mean
 from latentzoo.tables.order import refuse_by_position
 
+_KEPT_DRAWS = 4000
+
 
 def read_class_prior(class_prior: Any, classes: Labels) -> Floats:
     """Class shares from "uniform", a mapping or Series by label, or a sequence for sorted classes."""
@@ -68,7 +70,7 @@ def shift_prior(probability: Floats, old: Floats, new: Floats) -> Floats:
     return np.asarray(shifted / shifted.sum(axis=1, keepdims=True))
 
 
-def sample_class_shares(likelihood: Floats, rng: np.random.Generator, kept: int = 4000) -> Floats:
+def sample_class_shares(likelihood: Floats, rng: np.random.Generator) -> Floats:
     """Draws of the class shares behind a batch, under a uniform Dirichlet prior.
 
     `likelihood` is (draw, class, row), each row up to a constant. One Gibbs chain runs for each draw of
@@ -81,7 +83,7 @@ def sample_class_shares(likelihood: Floats, rng: np.random.Generator, kept: int 
         counts = 1 + shares * (likelihood @ (1 / evidence).transpose(0, 2, 1))[..., 0]
         shares = counts / counts.sum(axis=1, keepdims=True)
     warm_up, draws = 100, []
-    for _ in range(warm_up + max(40, min(400, kept // n_chains))):
+    for _ in range(warm_up + max(40, min(400, _KEPT_DRAWS // n_chains))):
         cumulative = np.cumsum(shares[..., None] * likelihood, axis=1)
         at_most = (rng.random((n_chains, 1, n_rows)) * cumulative[:, -1:] <= cumulative).sum(axis=2)
         shares = rng.standard_gamma(1 + np.diff(at_most, axis=1, prepend=0))

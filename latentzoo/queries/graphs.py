@@ -16,10 +16,10 @@ from latentzoo.fitting.judging import Judged, judge
 from latentzoo.fitting.run import ModelFit, ModelSpec, require_functions
 from latentzoo.fitting.setup import Setup
 from latentzoo.inference.diagnostics import Diagnosis
-from latentzoo.inference.graphs import Table, build_graph, calling_numpy, graph_settings
+from latentzoo.inference.graphs import build_graph, calling_numpy, graph_settings
 from latentzoo.inference.nuts import read_trace
 from latentzoo.inference.priors import draw_prior
-from latentzoo.inference.protocol import HasPrior, Posterior, as_draws
+from latentzoo.inference.protocol import HasPrior, Posterior, Table, as_draws
 from latentzoo.inference.results import by_chain, standardise
 from latentzoo.memory import require_memory
 from latentzoo.tables.dataset import Dataset

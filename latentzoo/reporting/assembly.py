@@ -12,12 +12,12 @@ import joblib
 import matplotlib.style
 import numpy as np
 
-from latentzoo.arguments import check_count, check_fraction, check_n_jobs, read_seed
+from latentzoo.arguments import check_count, check_fraction, check_n_jobs
 from latentzoo.arrays import Seed
 from latentzoo.atomic import check_page, write_page
 from latentzoo.errors import DataWarning, InputError, quietly, warn
 from latentzoo.evaluation.cross_validation import read_for
-from latentzoo.fitting.fit import Fit
+from latentzoo.fitting.fit import Fit, draw_seed
 from latentzoo.fitting.foreign import fit_of, spec_of
 from latentzoo.parallel import parallel_map, progress
 from latentzoo.plots.style import detached
@@ -85,8 +85,8 @@ def report(
 ) -> Path:
     """Write one self-contained HTML file that says how good a classifier is, and how far to trust it.
 
-    It costs a fit for each fold and two under other priors, and one more if the classifier is not fitted.
-    A pool is not fitted again, apart from its regression.
+    It costs a fit for each fold and two or three under other priors, and one more if the classifier is
+    not fitted. Without `cv`, a pool is not fitted again, apart from its regression.
     The arguments are checked against the table before any of them.
     If a section cannot be made, the rest is still written, and both the page and a warning name the cause.
 
@@ -103,8 +103,8 @@ def report(
             repeating identifier gives them, as in `fit`.
         sample_weight: A weight for each row, in every fit and figure. Like `groups`, it is by default what
             the classifier was fitted with.
-        positive: The class that counts as the event. Of two, by default the one that reads as a yes (1, True,
-            "yes", "present"), or else the rarer.
+        positive: The class that counts as the event. Of two, by default the larger number, the word that
+            reads as a yes ("yes", "present"), or else the rarer.
         threshold: The event's risk from which a row is flagged. By default it is the event's share.
         loss: The cost of each (true class, decision), as in `predict`. Of two classes it sets the threshold.
         by: Subgroups to judge apart: a column's name, a list of names, a value for each row, or a table of
@@ -177,7 +177,7 @@ def _columns_of(fitted: Fit | None) -> list[str] | None:
 def _read_seed(random_state: Seed) -> int:
     """A seed that can be printed, so that the report can be made again."""
     if not isinstance(random_state, int | np.integer):
-        return int(read_seed(random_state).integers(2**31))
+        return draw_seed(random_state)
     check_count("random_state", random_state, 0)
     return int(random_state)
 

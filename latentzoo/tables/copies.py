@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.arrays import Bools, Floats, Ints, is_whole
 from latentzoo.errors import Notice
 
 _FEWEST_REPEATS, _LEAST_SHARE = 5, 0.05
@@ -41,7 +41,7 @@ def copy_groups(table: Any, y: Ints) -> Ints | None:
 
 def holds_counts(table: Any, y: Ints, weight: Floats, rows_a_pattern: float = 1.25) -> bool:
     """Whether it is a table of counts: a row for each pattern and class, with many patterns in several."""
-    if weight.max() <= 1 or (weight % 1).any() or not (frame := _without_row_names(table)).shape[1]:
+    if weight.max() <= 1 or not is_whole(weight) or not (frame := _without_row_names(table)).shape[1]:
         return False
     alike = _numbered(frame)
     return len(np.unique(alike * (y.max() + 2) + y + 1)) == len(y) > rows_a_pattern * float(alike.max() + 1)

@@ -1,4 +1,4 @@
-"""The one splitter, which keeps groups and copies whole, and the one loop over its folds."""
+"""Making folds that keep groups and copies whole, and looping over them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -193,7 +193,7 @@ def _given(data: Dataset, cv: Any) -> Folds:
             pairs = [(every[np.asarray(train)], every[np.asarray(test)]) for train, test in cv]
         except IndexError:
             raise InputError(f"Folds must give row positions from 0 to {len(data) - 1}.") from None
-    scored = labelled[data.weight[labelled] > 0]
+    scored = data.scored
     pairs = [(train[data.weight[train] > 0], np.intersect1d(test, scored)) for train, test in pairs]
     folds = Folds([Fold(train, test, data.weight[test]) for train, test in pairs if len(test)], method, group)
     if group is not None and data.is_grouped_by_site and not folds.keeps_whole(group):

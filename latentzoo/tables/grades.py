@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_softmax
 
-from latentzoo.arrays import Floats, shares
+from latentzoo.arrays import Floats, shares, weights_by_group
 from latentzoo.tables.folds import tuning_folds
 from latentzoo.tables.kinds import Column
 from latentzoo.tables.layout import UNSEEN
@@ -27,7 +27,7 @@ def scores_predict_better(columns: list[Column], sample: Rows) -> bool:
     x = np.nan_to_num((x - np.nanmean(x, axis=0)) / np.maximum(np.nanstd(x, axis=0), 1e-9))
 
     def losses(train: Rows, test: Rows, _: int) -> Floats:
-        classes = np.eye(train.n_classes)[train.y].T * train.weight
+        classes = weights_by_group(train.y, train.weight, train.n_classes)
         sizes = classes.sum(axis=1) + 1
         tables: Floats = np.zeros((len(sizes), len(test)))
         for at, j in enumerate(graded):

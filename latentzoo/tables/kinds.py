@@ -215,7 +215,7 @@ def column_named(column: Any, names: list[str], named: bool, argument: str) -> i
 
 def asked_kinds(kinds: Kinds, names: list[str], named: bool) -> dict[int, Any]:
     """What `kinds` asks of the columns that it names, by position."""
-    if kinds is None or (isinstance(kinds, str) and kinds == "auto"):
+    if kinds is None or is_auto(kinds):
         return {}
     if not isinstance(kinds, Mapping):
         raise InputError(f'kinds must be None, "auto", or a dict by column, not {kinds!r}.')

@@ -68,9 +68,13 @@ class Layout:
         """Level numbers as positions in the tables side by side."""
         return np.ascontiguousarray(np.where(levels == UNSEEN, UNSEEN, levels + self.starts[:-1]))
 
+    @property
+    def code_columns(self) -> list[Ints]:
+        """The positions of each category's dummy variables."""
+        return [first + np.arange(len(shares)) for first, shares in self.codes.items()]
+
     def is_code(self, n_features: int) -> Bools:
-        codes = [first + np.arange(len(shares)) for first, shares in self.codes.items()]
-        return np.isin(np.arange(n_features), np.concatenate([np.empty(0, int), *codes]))
+        return np.isin(np.arange(n_features), np.concatenate([np.empty(0, int), *self.code_columns]))
 
     def bounds(self, x: Floats) -> tuple[Floats, Floats]:
         """Between which values each cell's latent value lies. They are equal for an exact cell."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.arrays import Bools, Floats, Ints, seen_mean
 from latentzoo.errors import InputError
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
@@ -119,8 +119,7 @@ class Terms:
 
 def at_their_means(values: Floats, weight: Floats) -> Floats:
     """With each missing value at its column's mean."""
-    seen = ~np.isnan(values)
-    return np.where(seen, values, weight @ np.nan_to_num(values) / np.maximum(weight @ seen, 1e-300))
+    return np.where(np.isnan(values), seen_mean(values, weight), values)
 
 
 def _by_name(coding: Coding, cells: Any) -> dict[str, Any]:

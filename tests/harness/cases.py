@@ -15,8 +15,8 @@ import latentzoo as lz
 from latentzoo.errors import quietly
 from latentzoo.fitting.foreign import is_zoo, spec_of
 from latentzoo.fitting.specs.regression import CorrectionSpec
-from latentzoo.inference.graphs import Table, build_graph
-from latentzoo.inference.protocol import as_draws
+from latentzoo.inference.graphs import build_graph
+from latentzoo.inference.protocol import Table, as_draws
 from latentzoo.tables.dataset import Dataset
 from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import UNLABELLED

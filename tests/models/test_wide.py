@@ -50,7 +50,7 @@ def test_no_features_by_features_matrix_is_made(model):
 
 
 @pytest.mark.slow
-def test_levers_alone_sample_the_posterior_that_weighted_prior_draws_give():
+def test_row_moves_alone_sample_the_posterior_that_weighted_prior_draws_give():
     (x, y), rng = table(4, 9), np.random.default_rng(1)
     fitted = lz.LogisticClassifier(inference="em").fit(x, y)
     density = Problem(

@@ -7,7 +7,7 @@ import pandas as pd
 from latentzoo.arrays import Seed
 from latentzoo.estimators.fitted_model import ModelClassifier
 from latentzoo.fitting.specs.calibrators import CouplingSpec, DirichletSpec, LogLinearSpec
-from latentzoo.inference.graphs import OwnPriors
+from latentzoo.inference.protocol import OwnPriors
 from latentzoo.models.coupling import CouplingPrior
 from latentzoo.models.dirichlet import DirichletPrior
 from latentzoo.models.loglinear import LogLinearPrior

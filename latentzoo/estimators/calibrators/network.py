@@ -65,8 +65,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         """Choose the settings that were left open, holding out any `groups` whole, and train on all rows."""
         check_count("n_hidden", self.n_hidden, auto=True)
         check_count("max_iter", self.max_iter)
-        if not is_auto(self.alpha):
-            check_positive("alpha", self.alpha, zero=True)
+        check_positive("alpha", self.alpha, zero=True, auto=True)
         rows, self.classes_, numbers = labelled_rows(self, X, y)
         self.scaler_ = StandardScaler().fit(rows)
         x, rng = np.asarray(self.scaler_.transform(rows)), read_seed(self.random_state)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentzoo.arguments import read_seed
-from latentzoo.arrays import Floats, Ints, evenly_spaced
+from latentzoo.arrays import Floats, Ints, evenly_spaced, shares
 from latentzoo.errors import InputError, quietly
 from latentzoo.fitting.fit import Fit, Part, Spec
 from latentzoo.fitting.pool.candidates import Candidate, on_ranks
@@ -18,7 +18,7 @@ from latentzoo.fitting.run import ModelFit
 from latentzoo.fitting.specs.regression import floored_log
 from latentzoo.inference.protocol import Predictor, Scores
 from latentzoo.numerics.anchoring import near_mean
-from latentzoo.predictive.decisions import shift_prior, with_empty_rows_at
+from latentzoo.predictive.decisions import draw_labels, shift_prior, with_empty_rows_at
 from latentzoo.storage.codec import unsaved
 from latentzoo.storage.registry import storable
 from latentzoo.tables.dataset import Dataset
@@ -200,5 +200,4 @@ class PoolFit(Fit):
 
 def pick_members(correction: ModelFit, rng: np.random.Generator) -> Ints:
     """One for each draw, in proportion to that draw's weights."""
-    ladder = np.cumsum(correction.posterior.draws["weights"], axis=1)
-    return np.asarray((rng.random((len(ladder), 1)) * ladder[:, -1:] > ladder).sum(axis=1))
+    return draw_labels(shares(correction.posterior.draws["weights"]), rng)

@@ -38,8 +38,7 @@ class FoldFits(NamedTuple):
     def score(self, trials: list[Trial], data: Dataset, seconds: float) -> HeldOut:
         """From the correction's trials. The rows go by position, and the rough fits give no verdicts."""
         held = collect(trials, replace(data, index=pd.RangeIndex(len(data))), self.folds)
-        none = np.empty(0, bool)
-        return replace(held, seconds=seconds + held.seconds, converged=none, repeatable=none, fits=())
+        return replace(held, seconds=seconds, fits=())
 
 
 def correction_folds(data: Dataset, member_folds: Folds, is_given: bool) -> Folds:

@@ -16,8 +16,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from latentzoo.arrays import Floats
-from latentzoo.inference.graphs import Table, is_replaced
-from latentzoo.inference.protocol import Distribution, Parameters
+from latentzoo.inference.graphs import is_replaced
+from latentzoo.inference.protocol import Distribution, Parameters, Table
 from latentzoo.models.parts.ties import Tilted
 from latentzoo.numerics import densities
 from latentzoo.numerics.data_scale import data_scale

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from latentzoo.arrays import Ints
-from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Chain, Classifying, EMStep, Parameters, Predictor
+from latentzoo.inference.protocol import Chain, Classifying, EMStep, Parameters, Predictor, Table
 from latentzoo.numerics.partitions import roughly_complete
 from latentzoo.numerics.structures import GenerativeStructure
 from latentzoo.tables.rows import Data, Rows

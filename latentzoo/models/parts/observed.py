@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from latentzoo.arrays import Floats
-from latentzoo.inference.graphs import Table, weigh
+from latentzoo.inference.graphs import weigh
+from latentzoo.inference.protocol import Table
 from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import UNLABELLED
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from latentzoo.arrays import Floats
-from latentzoo.inference.graphs import Table
+from latentzoo.inference.protocol import Table
 from latentzoo.models.parts.observed import draw_component
 
 

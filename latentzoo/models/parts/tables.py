@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from latentzoo.inference.graphs import Table
-from latentzoo.inference.protocol import Coords, Distribution, Parameters
+from latentzoo.inference.protocol import Coords, Distribution, Parameters, Table
 from latentzoo.numerics import densities
 from latentzoo.numerics.level_tables import STRENGTH_LOG_SD, LevelTables
 from latentzoo.tables.layout import UNSEEN, Layout

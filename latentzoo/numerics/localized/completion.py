@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, seen_mean
 from latentzoo.memory import require_memory
 from latentzoo.numerics.conditioning import condition
 from latentzoo.parallel import checkpoint
@@ -72,7 +72,7 @@ def complete(x: Floats, y: Ints, count: Floats, scale: Floats, max_iter: int, to
         "Integrating out the missing cells",
         "Leave out the columns that are mostly empty.",
     )
-    column_means = count @ np.nan_to_num(x) / np.maximum(count @ ~missing, 1e-300)
+    column_means = seen_mean(x, count)
     rows = CompletedRows.exact(np.where(missing, column_means, x))
     n_iter, converged = 0, False
     while n_iter < max_iter and not converged:

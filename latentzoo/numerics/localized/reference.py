@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from latentzoo.arrays import Floats, Ints
+from latentzoo.arrays import Floats, Ints, seen_mean
 from latentzoo.errors import InputError
 from latentzoo.numerics.localized.completion import CompletedRows, class_means, complete
 from latentzoo.numerics.localized.neighbours import NeighbourIndex
@@ -33,9 +33,7 @@ def merge_repeats(rows: Rows) -> Rows:
 
 def column_scale(rows: Rows) -> Floats:
     """Each column's standard deviation over the cells that were seen."""
-    total = rows.weight @ ~np.isnan(rows.x)
-    mean = rows.weight @ np.nan_to_num(rows.x) / total
-    return np.asarray(np.sqrt(rows.weight @ np.nan_to_num(rows.x - mean) ** 2 / total))
+    return np.sqrt(seen_mean((rows.x - seen_mean(rows.x, rows.weight)) ** 2, rows.weight))
 
 
 def usable_rows(rows: Rows) -> Rows:

@@ -1,1 +1,1 @@
-"""Softmax regression on basis functions: its density, its bases, and its missing cells."""
+"""Softmax and ordinal regression on basis functions: their densities, bases and missing cells."""

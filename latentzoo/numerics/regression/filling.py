@@ -1,7 +1,7 @@
-"""A rough Gaussian for the standardised features, since a regression has no model of them.
+"""A rough Gaussian for the standardised features.
 
-It fills in missing cells, and says how remote a row is. Its covariance is of low rank plus a diagonal,
-so its cost is linear in the columns.
+It says how remote a row is, and fills in missing cells where a model has no `Imputer`. Its covariance is of
+low rank plus a diagonal, so its cost is linear in the columns.
 """
 
 from dataclasses import dataclass

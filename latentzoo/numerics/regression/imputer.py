@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from latentzoo.arrays import Bools, Floats, Ints
+from latentzoo.arrays import Bools, Floats, Ints, seen_mean
+from latentzoo.numerics.conditioning import condition
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import MOST_COMPLETED_LEVELS
 from latentzoo.tables.layout import UNSEEN
@@ -109,7 +110,7 @@ class Imputer:
         n_lacking, width = n_rows * np.isnan(x).any(axis=1).mean(), x.shape[1]
         n_completions = 32 if n_lacking <= _FEW_ROWS else 16 if n_lacking <= _MANY_ROWS else 8
         ends = np.nan_to_num([np.fmin.reduce(x), np.fmax.reduce(x)])
-        codes = [*(first + np.arange(len(shares)) for first, shares in rows.layout.codes.items()), *dummies]
+        codes = [*rows.layout.code_columns, *dummies]
         is_pair = (np.isnan(x) | (x == ends[0]) | (x == ends[1])).all(axis=0)
         pairs = np.setdiff1d(np.flatnonzero(is_pair), [j for own in codes for j in own])
         skewed = np.flatnonzero(~is_pair & (np.abs(_skewness(x, weight)) > _SKEWED))
@@ -224,9 +225,8 @@ def _with_dummies(rows: Rows, tables: list[int]) -> tuple[Floats, list[Ints]]:
 
 
 def _skewness(x: Floats, weight: Floats) -> Floats:
-    total = np.maximum(weight @ ~np.isnan(x), 1e-300)
-    away = np.nan_to_num(x - weight @ np.nan_to_num(x) / total)
-    return np.asarray(weight @ away**3 / total / np.maximum(weight @ away**2 / total, 1e-100) ** 1.5)
+    away = x - seen_mean(x, weight)
+    return np.asarray(seen_mean(away**3, weight) / np.maximum(seen_mean(away**2, weight), 1e-100) ** 1.5)
 
 
 def _choice(x: Floats, columns: Ints) -> Choice:
@@ -255,8 +255,8 @@ def _fit_gaussian(x: Floats, weight: Floats) -> tuple[Floats, Floats]:
         pull = away @ precision
         for rows, columns in batches:
             cells = columns[:, :, None] * width + columns[:, None]
-            spread = np.linalg.inv(precision.take(cells))
-            away[rows[:, None], columns] = -np.matvec(spread, pull[rows[:, None], columns])
+            moved, spread = condition(precision.take(cells), pull[rows[:, None], columns, None])
+            away[rows[:, None], columns] = moved[..., 0]
             scatter += np.bincount(cells.ravel(), (spread * weight[rows, None, None]).ravel(), width**2)
         shift, earlier = weight @ away / total, covariance
         moments = (scatter.reshape(width, width) + (away.T * weight) @ away) / total - np.outer(shift, shift)

@@ -13,6 +13,7 @@ from latentzoo.inference.transport import Grouped
 from latentzoo.memory import require_memory
 from latentzoo.numerics.densities import Gamma
 from latentzoo.numerics.regression.density import CompletedDensity, SummedDensity, contrasts
+from latentzoo.tables.layout import UNSEEN
 from latentzoo.tables.rows import Data, Rows
 
 
@@ -28,7 +29,9 @@ class Problem:
         self.model, self.is_flat, self.is_given = model, isinstance(model.prior, str), model.slopes.is_given
         first = model.complete(rows.take(slice(1)))
         self.widths = {part: basis.shape[1] for part, basis in _bases(model, first.rows, first.x)[0].items()}
-        n_versions = len(rows) + (len(rows) - rows.n_complete) * (first.versions.shape[1] - 1)
+        levels = rows.levels[:, model.imputer.tables if model.imputer else []]
+        lacking = np.isnan(rows.x).any(axis=1) | (levels == UNSEEN).any(axis=1)
+        n_versions = len(rows) + int(lacking.sum()) * (first.versions.shape[1] - 1)
         self.n_rows = n_versions * (1 if isinstance(data, Rows) else data.total_weight / len(rows))
         width = sum(self.widths.values())
         size = width * model.contrasts.shape[1] + rows.n_classes - 1

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr
+from scipy.special import entr, ndtr, ndtri, stdtr
 
 from latentzoo import metrics, plots
 from latentzoo.arrays import Floats
@@ -164,7 +164,7 @@ def _event(content: Content, study: Study, held: HeldOut) -> None:
 
 
 def _entropy(probability: Floats) -> Floats:
-    return np.asarray(-(probability * np.log(np.maximum(probability, 1e-300))).sum(axis=1))
+    return np.asarray(entr(probability).sum(axis=1))
 
 
 def _in_errors(excess: Any, variance: Floats, held: HeldOut) -> float:
