@@ -17,7 +17,7 @@ _MARGINS = (1.0, 0.3, 0.1, 0.03)  # from the origin to the nearest value, in sta
 _LEAST_GAIN, _LEAST_GAIN_PER_ROW = 4.0, 0.02
 _MOST_ROWS, _MOST_TOGETHER, _ROWS_PER_COLUMN = 1000, 80, 2
 _TIED_SHARE, _TIED_ROWS, _COARSE = 0.1, 4, 0.1
-_NEAR = 0.01  # in standard deviations
+_NEAR, _NEAREST = 0.01, 1e-100  # in standard deviations; any nearer, and a slope could underflow
 _RIDGE = 1e-4  # of a column's variance
 
 
@@ -142,7 +142,8 @@ def _candidates(values: Floats, weight: Floats) -> list[Power]:
         # A log-normal's origin is about median**2 / maximum from its least value: far nearer than a margin.
         near = np.array([10, 1, 0.1]) * abs(middle - end) * (abs(middle - end) / (high - low))
         margins = [*(margin * sd for margin in _MARGINS), *near[near < _NEAR * sd].tolist()]
-        origins = [end + side * max(margin, step / 2, 2 * math.ulp(end)) for margin in margins]
+        least = max(step / 2, 2 * math.ulp(end), _NEAREST * sd)
+        origins = [end + side * max(margin, least) for margin in margins]
         powers += [
             Power(e, origin, middle, low, high) for origin in dict.fromkeys(origins) for e in _EXPONENTS
         ]

@@ -172,3 +172,10 @@ def test_a_text_column_does_not_narrow_the_imputation_of_numbers():
     fitted = fit(X.assign(b=X["a"] + 0.3 * rng.normal(size=200)), np.arange(200) % 2, None)
     mean, lower, upper = (part["b"].item() for part in fitted.impute(X[:1].assign(a=5.0, b=np.nan)))
     assert mean == pytest.approx(5, abs=0.5) and upper - lower == pytest.approx(2 * 1.645 * 0.3, rel=0.2)
+
+
+def test_a_column_of_p_values_down_to_the_smallest_floats_gets_a_power_that_can_be_computed():
+    values = np.r_[10.0 ** -np.linspace(230, 200, 60), np.linspace(0.01, 1, 40)]
+    with np.errstate(over="raise", divide="raise", invalid="raise"):
+        (power,) = fit_powers(values[:, None], np.arange(100) % 2, np.ones(100), np.ones(1))
+        assert (np.diff(power(values)) >= 0).all() and (power.slope(values) > 0).all()
