@@ -21,7 +21,7 @@ def test_one_faulty_trace_among_hundreds_is_found(fault, chains):
         bad[0] = bad[0] + 1 if fault == "shifted" else bad[0] * 4
     found = mixing(traces.reshape(300, chains, -1))
     bad = bad.reshape(max(chains, 2), -1)
-    assert found.r_hat >= array_stats.rhat(bad)
+    assert found.r_hat >= array_stats.rhat(bad) - 1e-12  # the two round differently
     if fault == "wide":  # R-hat and the tails show this fault. In the bulk, it hides among the slowest traces
         every = array_stats.ess(traces.reshape(300, *bad.shape))
         assert every.min() <= found.ess <= np.quantile(every, 0.05)
