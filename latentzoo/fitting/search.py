@@ -107,22 +107,24 @@ class SizeSearch:
         Returns:
             That size, and the table of all.
         """
-        scored = [(trial, *trial.scores) for trial in self.trials if trial.scores is not None]
+        scored = [trial for trial in self.trials if trial.scores is not None]
         if self.folds and not scored:
             raise SingularFitError
-        chosen = self.trials[0]
-        if scored:
-            trials, costs, misfits = zip(*scored, strict=True)
-            chosen = trials[self._best(np.array(costs), np.array(misfits), most_density)]
+        chosen = scored[self._best(scored, most_density)] if scored else self.trials[0]
         table = [trial.sizes | trial.record | {"chosen": trial is chosen} for trial in self.trials]
         return chosen.sizes, pd.DataFrame(table).drop(columns=_COLUMNS[-2:] * (most_density is None))
 
-    def _best(self, costs: Floats, misfits: Floats, most_density: float | None) -> int:
+    def _best(self, trials: list[_Trial], most_density: float | None) -> int:
+        costs, misfits = np.array([trial.scores for trial in trials]).swapaxes(0, 1)
         if self.select_by == "accuracy":  # as the latent model's authors chose
             return int(self._near_best(costs, 0.0, 0.0)[0])
         equal = self._near_best(costs, _LEAST_LOSS, _MOST_LOSS)
         if most_density is None:  # these are not sizes, and the first is the safest
             return int(equal[0])
+        # Where no row is wrong, what loss is left is the prior's caution, which is no reason to grow.
+        near = self._near_best(costs, _MOST_LOSS, _MOST_LOSS)
+        flawless = near[[trials[at].record["accuracy"] > 1 - 1e-9 for at in near]]
+        equal = np.union1d(equal, flawless)
         gains = np.array([self.units.mean(misfits[0] - misfit) for misfit in misfits])
         least = min(max(LEAST_DENSITY, _SHARE_OF_GAIN * gains[equal].max()), most_density)
         densest = equal[self._near_best(misfits[equal], least, most_density)[0]]
@@ -130,7 +132,7 @@ class SizeSearch:
             return int(densest)
         # With no clusters or factors to show, a size only shapes the boundary, and too small a one leaves
         # its bias out of the intervals.
-        return int(self._near_best(costs, _LEAST_LOSS, _LEAST_LOSS)[0])
+        return int(np.union1d(self._near_best(costs, _LEAST_LOSS, _LEAST_LOSS), flawless)[0])
 
     def _record(self, sizes: Sizes) -> Floats:
         self.trials.append(trial := self._try(sizes))

@@ -91,9 +91,10 @@ def test_common_components_converges_on_three_plain_clusters(seed):
 
 
 @pytest.mark.slow
-def test_common_components_takes_few_where_few_are_enough():
+@pytest.mark.parametrize("seed", [0, 2])
+def test_common_components_takes_few_where_few_are_enough(seed):
     y = np.arange(300) % 3
-    X = np.random.default_rng(0).normal(size=(300, 2)) + np.array([[0, 0], [9, 0], [0, 9]])[y]
+    X = np.random.default_rng(seed).normal(size=(300, 2)) + np.array([[0, 0], [9, 0], [0, 9]])[y]
     assert lz.CommonComponentsClassifier(random_state=0).fit(X, y).n_components_ == 3
 
 
