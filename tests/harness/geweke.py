@@ -13,23 +13,38 @@ from latentzoo.inference.protocol import as_draws
 LIMIT = 4.5  # standard errors: a few hundred statistics then exceed it by chance about once in 500 runs
 
 
-def z_scores(model, prior_draws, simulate, rng, rounds=3, sweeps=2):
+def z_scores(model, prior_draws, simulate, rng, **lengths):
     """For each statistic, how many standard errors its mean moved under the sampler."""
-    before, after = [], []
+    return _z_scores(list(_runs(model, prior_draws, simulate, rng, **lengths)))
+
+
+def fails(model, prior_draws, simulate, rng):
+    """For a sampler that is wrong on purpose. It stops as soon as the error shows."""
+    runs, looks = [], {len(prior_draws) // part for part in (8, 4, 2, 1)}
+    for run in _runs(model, prior_draws, simulate, rng):
+        runs.append(run)
+        if len(runs) in looks and max(_z_scores(runs).values()) > LIMIT:
+            return True
+    return False
+
+
+def _runs(model, prior_draws, simulate, rng, rounds=3, sweeps=2):
+    """The statistics before and after each run."""
     for parameters in prior_draws:
         for step in range(rounds):
             rows = simulate(parameters, rng)
             if step == 0:
-                before.append(_statistics(model, parameters, rows))
+                before = _statistics(model, parameters, rows)
             chain = model.chain(rows, parameters, rng)
             chain.advance(sweeps)
             parameters = {name: np.array(value) for name, value in chain.parameters().items()}
-        after.append(_statistics(model, parameters, rows))
+        yield before, _statistics(model, parameters, rows)
+
+
+def _z_scores(runs):
     scores = {}
-    for name in before[0]:
-        start, end = (
-            np.array([run[name] for run in runs]).reshape(len(runs), -1) for runs in (before, after)
-        )
+    for name in runs[0][0]:
+        start, end = (np.array([run[at][name] for run in runs]).reshape(len(runs), -1) for at in (0, 1))
         # Ranks tame the heavy tails. Their squares catch an error in spread alone.
         ranks = np.vstack([start, end]).argsort(axis=0).argsort(axis=0) / (2 * len(start)) - 0.5
         for suffix, values in (("", ranks), (" spread", ranks**2)):

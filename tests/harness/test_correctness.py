@@ -84,16 +84,12 @@ def test_gibbs_passes_geweke_and_a_planted_error_fails(case):
     draws = case.prior_draws(1000, seed=2)
     scores = geweke.z_scores(case.model, draws, case.simulate, np.random.default_rng(0))
     assert max(scores.values()) < geweke.LIMIT, scores
-    planted = geweke.z_scores(case.with_planted_error(), draws, case.simulate, np.random.default_rng(0))
-    assert max(planted.values()) > geweke.LIMIT, planted
+    assert geweke.fails(case.with_planted_error(), draws, case.simulate, np.random.default_rng(0))
 
 
-def worst_z(name, size=1000):
+def fails_geweke(name):
     case = CASES[name]
-    scores = geweke.z_scores(
-        case.model, case.prior_draws(size, seed=2), case.simulate, np.random.default_rng(0)
-    )
-    return max(scores.values())
+    return geweke.fails(case.model, case.prior_draws(1000, seed=2), case.simulate, np.random.default_rng(0))
 
 
 @pytest.mark.slow
@@ -104,22 +100,22 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_smooth_sampler(name, mo
         monkeypatch.setattr(curvature, "accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
     else:  # the proposal's density is forgotten
         monkeypatch.setattr(curvature._Student, "log_density", lambda self, point: 0.0)
-    assert worst_z(name) > geweke.LIMIT
+    assert fails_geweke(name)
 
 
 @pytest.mark.slow
 def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_regression_sampler(monkeypatch):
     right = transport.accepts
     monkeypatch.setattr(transport, "accepts", lambda log_ratio, rng: right(log_ratio / 10, rng))
-    assert worst_z("regression-logistic-sites-gaps") > geweke.LIMIT
+    assert fails_geweke("regression-logistic-sites-gaps")
 
 
 WRONG_RATIO = """
 import math, numba
 from latentzoo.numerics import linalg
 linalg.accept = numba.njit(lambda log_ratio, rng: math.log(rng.random()) < log_ratio / 4)
-from tests.harness.test_correctness import worst_z
-print(*map(worst_z, ["pooled", "hierarchical", "linear"]))
+from tests.harness.test_correctness import fails_geweke
+print(*map(fails_geweke, ["pooled", "hierarchical", "linear"]))
 """
 
 
@@ -131,7 +127,7 @@ def test_geweke_fails_on_a_wrong_acceptance_ratio_in_the_kernels(tmp_path, pytes
         env=os.environ | {"LATENTZOO_CACHE": str(tmp_path)},
     )  # fmt: skip
     assert done.returncode == 0, done.stderr
-    assert min(map(float, done.stdout.split())) > geweke.LIMIT
+    assert done.stdout.split() == ["True"] * 3
 
 
 @pytest.mark.slow
