@@ -88,7 +88,7 @@ def read_trace(trace: Any, variables: dict[str, Variable]) -> Posterior:
         for name, values in group.items()
         if name not in variables
         and not name.endswith(("__", "_unobserved"))
-        and not any(str(dim).rpartition("_")[2] == "obs" for dim in values.dims)
+        and {"obs", "labelled_obs", "fitted_obs", "completed_obs"}.isdisjoint(values.dims)
     ]
     extra = group[added].drop_vars(["chain", "draw"], errors="ignore").drop_attrs().load() if added else None
     return Posterior(draws, group.sizes["chain"], kept, added=extra)

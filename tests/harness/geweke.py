@@ -13,9 +13,9 @@ from latentzoo.inference.protocol import as_draws
 LIMIT = 4.5  # standard errors: a few hundred statistics then exceed it by chance about once in 500 runs
 
 
-def z_scores(model, prior_draws, simulate, rng, **lengths):
+def z_scores(model, prior_draws, simulate, rng):
     """For each statistic, how many standard errors its mean moved under the sampler."""
-    return _z_scores(list(_runs(model, prior_draws, simulate, rng, **lengths)))
+    return _z_scores(list(_runs(model, prior_draws, simulate, rng)))
 
 
 def fails(model, prior_draws, simulate, rng):
