@@ -77,7 +77,8 @@ def hold_out(learner: Any, data: Dataset, fold: Fold, draws: int) -> Trial:
 def collect(trials: list[Trial], data: Dataset, folds: Folds) -> HeldOut:
     """The result of a trial for each fold."""
     return scored(
-        folds.gather([trial.probability for trial in trials]),
+        # Evenly, or a pattern's counts of each class would differ by a hair, and be ranked wholly by that.
+        folds.gather([trial.probability for trial in trials], evenly=True),
         data.take(folds.tested),
         [trial.diagnosis for trial in trials],
         seconds=sum(trial.seconds for trial in trials),

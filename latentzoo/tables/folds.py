@@ -81,10 +81,14 @@ class Folds:
             parallel_map(lambda f: predict(*self.each[f].parts(data), f), range(len(self)), n_jobs)
         )
 
-    def gather(self, results: Sequence[Floats]) -> Floats:
-        """One table for the `tested` rows from one for each fold. A row of several folds gets their mean."""
+    def gather(self, results: Sequence[Floats], *, evenly: bool = False) -> Floats:
+        """One table for the `tested` rows from one for each fold. A row of several folds gets their mean.
+
+        That is weighted by how much of the row each fold held, unless `evenly`.
+        """
         at = np.searchsorted(self.tested, np.concatenate([fold.test for fold in self.each]))
         held, values = np.concatenate([fold.held for fold in self.each]), np.concatenate(results)
+        held = np.ones(len(at)) if evenly else held
         table = np.zeros((len(self.tested), values.shape[1]))
         np.add.at(table, at, values * (held / np.bincount(at, held)[at])[:, None])
         return table

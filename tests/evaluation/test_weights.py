@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.base import clone
-from sklearn.metrics import accuracy_score, log_loss
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -109,3 +109,15 @@ def test_another_packages_classifier_is_calibrated_without_a_weightless_class():
     model, kept = lz.CalibratedClassifier(GaussianNB(), random_state=0), (Y != "red").to_numpy()
     weighted, without = clone(model).fit(X, Y, 1.0 * kept), model.fit(X[kept], Y[kept])
     np.testing.assert_allclose(weighted.predict_proba(X), without.predict_proba(X), atol=1e-6)
+
+
+def test_a_frequency_tables_held_out_auc_is_that_of_its_cases():
+    X, y = lz.datasets.load("titanic")
+    X, model = X[["pclass", "sex"]], lz.LogisticClassifier(inference="em")
+    table = X.assign(y=y).value_counts().reset_index()
+    held = lz.held_out(model, table[list(X)], table["y"], sample_weight=table["count"], random_state=0)
+    ours = roc_auc_score(table["y"], held.probabilities["survived"], sample_weight=table["count"])
+    # Six patterns keep their order in every fold, so holding rows out costs nothing. Only the count of 5
+    # may miss a fold, and so lose its tie with a count of 139: half of those pairs, among 500 x 809.
+    whole = roc_auc_score(y, model.fit(X, y).predict_proba(X)[:, 1])
+    assert ours == pytest.approx(whole, abs=5 * 139 / 2 / (500 * 809) + 1e-9)
