@@ -1,7 +1,6 @@
 """What a change in each of the user's columns does to a regression's log odds."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import compress, product
 
 import numpy as np
@@ -54,7 +53,7 @@ def _of_a_number(column: Column, slopes: Floats) -> Contrasts:
     near = "" if column.power is None else f" near {column.power.middle:.3g}"
     yield f"+1{near}" if column.text is None else "+1 level", slopes[:, -1]
     for at, limit in enumerate(column.limits):
-        beyond = replace(limit, is_floor=False).name if column.had_words else f"{column.low:.5g}"
+        beyond = limit.word if column.had_words else f"{column.low:.5g}"
         yield f"{beyond} against just {'above' if limit.side < 0 else 'below'} it", slopes[:, at]
 
 

@@ -36,7 +36,7 @@ class Target:
     Attributes:
         label: That class.
         threshold: The risk from which a row is flagged.
-        source: Where the threshold came from: "threshold", "loss", or by default the event's "share".
+        source: Where the threshold came from: "threshold", "loss", the event's "share", or its "prior".
         leads: Whether the headline is about the event, and not about accuracy.
     """
 
@@ -94,9 +94,9 @@ def _target(spec: Spec, data: Dataset, positive: Any, threshold: Any, loss: Any)
     if loss is not None and len(counts) == 2:
         return Target(label, threshold_for(loss, data.classes, positive=label), "loss", True)
     leads = positive is not None or shares.min() < _UNBALANCED_BELOW
-    if (assumed := spec.shares_among(data.classes)) is not None:
-        shares = assumed
-    return Target(label, float(np.clip(float(f"{shares[event]:.2g}"), 1e-4, 0.99)), "share", bool(leads))
+    assumed = spec.shares_among(data.classes)
+    share, source = (shares[event], "share") if assumed is None else (assumed[event], "prior")
+    return Target(label, float(np.clip(float(f"{share:.2g}"), 1e-4, 0.99)), source, bool(leads))
 
 
 def _subgroups(data: Dataset, by: Any) -> dict[str, pd.Categorical]:

@@ -132,7 +132,7 @@ class Coding:
             elif form == "grades":
                 layout.cuts[own[0]] = ndtri(np.cumsum(column.shares)[:-1])
             elif form == "censored":
-                values = (_at_limits(column) - self.location[own]) / self.scale[own]
+                values = (at_limits(column) - self.location[own]) / self.scale[own]
                 sides = [limit.side for limit in column.limits]
                 layout.floors.update({own[0]: float(values[0])} if column.has_floor else {})
                 if len(sides) > column.has_floor:
@@ -235,7 +235,7 @@ def floor_value(column: Column) -> float:
     return float(least - min((least - low) / 2, 0.02 * (high - low)))
 
 
-def _at_limits(column: Column) -> Floats:
+def at_limits(column: Column) -> Floats:
     """What the number is beyond each limit, after the power."""
     bent = column.bend(np.array([limit.cell for limit in column.limits]))
     return np.append(floor_value(column), bent[1:]) if column.has_floor else bent
@@ -259,7 +259,7 @@ def _encode(column: Column, form: str, cells: Floats) -> tuple[Floats, Any]:
         if form == "hurdle":
             x, levels = np.where(beyond, np.nan, x), np.where(missing[:, None], UNSEEN, beyond)
         elif form in ("censored", "spike"):
-            x = np.where(beyond, _at_limits(column)[beyond - 1], x)
+            x = np.where(beyond, at_limits(column)[beyond - 1], x)
         if form == "spike":
             x = np.c_[beyond == 1 + np.arange(len(column.limits)), x][:, : len(_suffixes(column, form))]
     return np.where(missing[:, None], np.nan, x), levels
@@ -283,7 +283,7 @@ def decode(column: Column, form: str, x: Floats, levels: Ints) -> Floats:
         return cells
     beyond = levels[:, 0] if form == "hurdle" else np.c_[np.full(len(x), 0.5), x[:, :-1]].argmax(axis=1)
     if form == "censored":
-        is_at = np.abs(x - _at_limits(column)) <= 1e-11 * (np.abs(x) + column.high - column.low)
+        is_at = np.abs(x - at_limits(column)) <= 1e-11 * (np.abs(x) + column.high - column.low)
         beyond = np.where(is_at.any(axis=1), 1 + is_at.argmax(axis=1), 0)
     return np.where(beyond > 0, np.array([limit.cell for limit in column.limits])[beyond - 1], cells)
 

@@ -1,6 +1,6 @@
 """A formula's factors: what each learns of a table, and its values for any rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -84,7 +84,7 @@ class FactorSource:
     def _settled(self, expression: Expression, name: str, constants: dict[str, float]) -> Expression:
         function, *arguments = expression
         if function in ("column", "number"):
-            return self._as_number(arguments[0], name) if function == "column" else expression
+            return self._as_number(arguments[0], name, constants) if function == "column" else expression
         if function not in ("cr", "center", "scale"):
             inner = [self._settled(each, name, constants) for each in arguments]
             return inner[0] if function == "I" and inner[0][0] != "column" else (function, *inner)
@@ -103,7 +103,7 @@ class FactorSource:
         sd = constants[f"SD {where}"] = float(np.sqrt(weight @ (x - mean) ** 2 / max(weight.sum() - 1, 1)))
         return "Div", ("Sub", of, ("number", mean)), ("number", sd)
 
-    def _as_number(self, column: str, name: str) -> Expression:
+    def _as_number(self, column: str, name: str, constants: dict[str, float]) -> Expression:
         """A category's cells are its level numbers. If its levels are numbers, those are meant."""
         if (levels := self.described[column].text) is None:
             return "column", column
@@ -111,7 +111,14 @@ class FactorSource:
             return "labels", ("column", column), [float(label) for label in levels.labels]
         if not levels.ordered:
             raise InputError(f"The formula's {name} needs numbers, and {column!r} is a category.")
+        constants.update(self.described[column].scores(column))
         return "column", column
+
+
+def measured_columns(factors: Iterable[Factor]) -> list[str]:
+    """The columns that enter as numbers, and not only by their levels or a comparison."""
+    numbers = (each for each in factors if not (each.is_comparison or each.has_levels))
+    return list(dict.fromkeys(name for each in numbers for name in each.columns))
 
 
 def _evaluate(expression: Expression, cells: Mapping[str, Floats]) -> Floats:

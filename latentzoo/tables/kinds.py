@@ -133,6 +133,11 @@ class Column:
         is_pair = self.kind == "categorical" and len(self.values) == 2
         return sorted(self.labels, key=None if self.text is None else str) if is_pair else self.labels
 
+    def scores(self, name: str) -> dict[str, float]:
+        """The number that stands for each level of an ordered category, where it has a slope."""
+        pairs = () if self.text is None else zip(self.labels, self.values.tolist(), strict=True)
+        return {f"score of {name}={label}": value for label, value in pairs}
+
     def against(self, reference: Any) -> "Column":
         """With this level as the reference, which for a category is then the first."""
         if self.kind != "categorical":

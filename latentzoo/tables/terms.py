@@ -11,7 +11,7 @@ from latentzoo.errors import InputError
 from latentzoo.memory import require_memory
 from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import MOST_CODED_LEVELS, Coding
-from latentzoo.tables.factors import Factor, FactorSource
+from latentzoo.tables.factors import Factor, FactorSource, measured_columns
 from latentzoo.tables.formula import Formula, columns_in
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
@@ -45,8 +45,7 @@ class Terms:
         source = FactorSource(schema.described, _by_name(coding, sample.cells), sample.weight, schema.is_part)
         names = dict.fromkeys(name for term in terms for name in term)
         factors = {name: source.factor(name, formula.factors[name]) for name in names}
-        numbers = (each for each in factors.values() if not (each.is_comparison or each.has_levels))
-        measured = {name for each in numbers for name in each.columns}
+        measured = measured_columns(factors.values())
         for name, column in schema.described.items():
             for limit in column.limits if name in measured else ():  # a censored cell is not its limit
                 label, test = (f"{name}=floor", "LtE") if limit.is_floor else (name + limit.name, "Eq")

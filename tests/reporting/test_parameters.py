@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.interpolate import CubicSpline
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import latentzoo as lz
 from latentzoo.queries.prior_intervals import prior_intervals
@@ -70,6 +70,33 @@ def test_the_printed_equation_rebuilds_the_model(make, tmp_path):
     assert lines[0] in ("eta =", "log(P(grade = 1) / P(grade = 0)) =")
     assert_allclose(expit(np.c_[cuts] - total).T, fitted.predict_proba(X).cumsum(axis=1)[:, :-1], atol=2e-4)
     assert "y ~" not in page.text("model") and "grade" in page.text("model")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("formula", [None, "I(stage) + crp"])
+def test_the_equation_says_what_stands_for_a_level_and_for_a_censored_value(formula, tmp_path):
+    rng = np.random.default_rng(0)
+    crp, rank = np.exp(rng.normal(size=300)).round(2), rng.choice([0, 1, 3], 300)
+    y = rng.random(300) < expit(0.4 * crp + 0.5 * rank - 1)
+    X = pd.DataFrame(
+        {
+            "stage": pd.Categorical.from_codes(rank, ["I", "II", "III", "IV"], ordered=True),
+            "crp": np.where(crp < 0.4, "<0.4", np.where(crp > 3, ">3", crp.astype(str))),
+        }
+    )
+    fitted = lz.LogisticClassifier(formula=formula, class_prior="uniform", inference="em").fit(X, y)
+    page = Page(lz.report(fitted, X, y, tmp_path / "r.html", cv=2, baseline=False))
+    lines = page.sections["parameters"].find("pre").text.splitlines()
+    given = {name: float(value) for name, _, value in (own.rpartition(" = ") for own in lines[6:])}
+    score = [given[f"score of stage={level}"] for level in X["stage"]]
+    values = {"": 1, "stage": score, "I(stage)": score, "crp=floor": crp < 0.4, "crp>3": crp > 3}
+    values["crp"] = np.select([crp < 0.4, crp > 3], [given["crp at its floor"], given["crp at >3"]], crp)
+    parts = (line.partition(" * ") for line in lines[1:6])
+    total = sum(float(number.replace(" ", "")) * np.asarray(values[term]) for number, _, term in parts)
+    assert_allclose(expit(total - logit(y.mean())), fitted.predict_proba(X)[:, 1], atol=2e-3)
+    for words in ("crp=floor is 1 where crp is given as <0.4", "given as >3", "shifted to class_prior"):
+        assert words in page.text("parameters")
+    assert "0.5 or more" in page.text("decisions") and "share under class_prior" in page.text("decisions")
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

@@ -10,7 +10,9 @@ from latentzoo.fitting.run import ModelFit
 from latentzoo.queries.coefficients import against, at_zero, is_ordinal, say_if_shrunk, term_names, term_order
 from latentzoo.queries.contrasts import slopes_of
 from latentzoo.queries.summaries.listing import Listing
-from latentzoo.tables.coding import MOST_COMPLETED_LEVELS, floor_value
+from latentzoo.tables.coding import MOST_COMPLETED_LEVELS, at_limits
+from latentzoo.tables.factors import measured_columns
+from latentzoo.tables.kinds import Column
 
 _ODDS = {"odds_ratio": "estimate", "odds_ratio_lower": "lower", "odds_ratio_upper": "upper"}
 _PARTS = {"slope": "linear part", "gap": "missingness indicators", "weights": "log weights"}
@@ -93,13 +95,26 @@ def _priors(fit: ModelFit, reference: Any) -> list[str]:
 
 
 def _constants(fit: ModelFit) -> dict[str, float]:
-    """What the terms learnt of the table."""
-    if fit.model.terms is not None:
-        return {name: value for each in fit.model.terms.factors for name, value in each.constants.items()}
+    """What the terms learnt of the table, and the numbers that stand for cells that are not numbers."""
     found: dict[str, float] = {}
-    for (name, column), form in zip(fit.schema.described.items(), fit.schema.coding.forms, strict=True):
+    terms, described = fit.model.terms, fit.schema.described
+    if terms is not None:
+        for factor in terms.factors:
+            found |= factor.constants
+        for name in measured_columns(terms.factors):
+            found |= _stand_ins(name, described[name], [limit.cell for limit in described[name].limits])
+        return found
+    for (name, column), form in zip(described.items(), fit.schema.coding.forms, strict=True):
+        term = name if column.power is None else f"power({name})"
         if column.power is not None:
-            found |= {f"{key} of power({name})": value for key, value in vars(column.power).items()}
-        if form == "spike" and column.has_floor:
-            found[f"{name} at its floor"] = floor_value(column)
+            found |= {f"{key} of {term}": value for key, value in vars(column.power).items()}
+        if form == "score":
+            found |= column.scores(name)
+        if form == "spike" and column.only is None:
+            found |= _stand_ins(term, column, at_limits(column).tolist())
     return found
+
+
+def _stand_ins(term: str, column: Column, values: list[float]) -> dict[str, float]:
+    words = ("at its floor" if limit.is_floor else f"at {limit.word}" for limit in column.limits)
+    return {f"{term} {where}": value for where, value in zip(words, values, strict=True)}

@@ -17,6 +17,7 @@ _SOURCES = {
     "threshold": "That threshold was given.",
     "loss": "That threshold follows from the loss that was given.",
     "share": "No threshold or loss was given, so this one is the event's share. Choose yours by the costs.",
+    "prior": "No threshold or loss was given, so this one is the event's share under class_prior.",
 }
 _RANKING = ("AUC", "Average precision")
 _ACTING = (
@@ -108,7 +109,7 @@ def _judge_benefit(content: Content, study: Study, held: HeldOut) -> None:
     """Only a threshold that the user chose says what the classifier is for."""
     at = figures.of_event(metrics.net_benefit, held, study, [study.target.threshold]).iloc[0]
     best, rule = max((0.0, "no row"), (at["flag_all"], "every row"))
-    if study.target.source != "share" and at["net_benefit"] <= best + 1e-12:
+    if study.target.source in ("threshold", "loss") and at["net_benefit"] <= best + 1e-12:
         headline = f"At a threshold of {study.target.threshold:.3g}, it does no better than flagging {rule}."
         detail = f"The net benefit is {decimal(at['net_benefit'])} against {decimal(best)}."
         content.conclude("caution", headline, detail)

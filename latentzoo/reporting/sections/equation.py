@@ -3,7 +3,7 @@
 import pandas as pd
 
 from latentzoo.fitting.run import ModelFit
-from latentzoo.queries.coefficients import is_ordinal
+from latentzoo.queries.coefficients import is_ordinal, term_names
 from latentzoo.reporting.blocks import Code, Content
 
 _MOST_TERMS = 300
@@ -43,6 +43,7 @@ def write(content: Content, fit: ModelFit, table: pd.DataFrame, reference: objec
         for mark, text in _GLOSSARY.items()
         if any(mark in name.replace("df=", "") for name in terms.index)
     ]
+    notes += _on_censoring(fit)
     if fit.n_draws > 1:
         notes.append(
             "The classifier averages this over its draws, and so is a little less sure than the equation."
@@ -50,3 +51,13 @@ def write(content: Content, fit: ModelFit, table: pd.DataFrame, reference: objec
     if fit.spec.class_prior is not None:
         notes.append("The equation is for the table's class shares. Predictions are shifted to class_prior.")
     content.note(" ".join([*notes, "The equation needs a row without missing values."]))
+
+
+def _on_censoring(fit: ModelFit) -> list[str]:
+    notes = []
+    for name, column in fit.schema.described.items():
+        for limit in column.limits:
+            term = f"{name}=floor" if limit.is_floor else name + limit.name
+            entry = f"is given as {limit.word}" if column.had_words else f"is {column.low:.6g} or less"
+            notes += [f"{term} is 1 where {name} {entry}."] * (term in term_names(fit))
+    return notes
