@@ -62,11 +62,7 @@ def test_the_map_errors():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_informative", "n_clusters", "noise"),
-    [
-        (2, 4, "normal"),
-        pytest.param(4, 3, "uniform", marks=pytest.mark.slow),
-        pytest.param(5, 5, "normal", marks=pytest.mark.slow),
-    ],
+    [(2, 4, "normal"), (4, 3, "uniform"), (5, 5, "normal")],
 )
 def test_noise_goes_first_in_nine_seeds_of_ten(n_informative, n_clusters, noise):
     settings = {"n_init": 1} if n_informative == 2 else {}
