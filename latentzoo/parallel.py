@@ -1,7 +1,9 @@
 """Running chains, restarts and folds side by side, with a progress bar and a prompt Ctrl-C."""
 
+import re
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, nullcontext
@@ -30,12 +32,28 @@ def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T], n_jobs: i
         if _STOP.get() is not None or len(tasks) < 2 or joblib.effective_n_jobs(n_jobs) == 1:
             return [function(item) for item in tasks]
         job = _Job(function, sklearn.get_config(), is_quiet())
-        try:
-            if isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
-                return _on_threads(job, tasks, joblib.effective_n_jobs(n_jobs))
-            return list(joblib.Parallel(n_jobs, prefer="threads")(joblib.delayed(job)(t) for t in tasks))
-        finally:
-            job.halt()
+        with _restoring_warning_filters():
+            try:
+                if isinstance(get_active_backend(prefer="threads")[0], ThreadingBackend):
+                    return _on_threads(job, tasks, joblib.effective_n_jobs(n_jobs))
+                return list(joblib.Parallel(n_jobs, prefer="threads")(joblib.delayed(job)(t) for t in tasks))
+            finally:
+                job.halt()
+
+
+@contextmanager
+def _restoring_warning_filters() -> Iterator[None]:
+    """ArviZ and pandas silence all warnings for a moment. Two threads that overlap there do so for good.
+
+    A filter that ignores one message stays, as a library sets those when a worker first imports it.
+    """
+    with warnings.catch_warnings():
+        before = list(warnings.filters)
+        yield
+        added = [each for each in warnings.filters if each not in before]
+    for action, message, category, *_ in added:
+        if action == "ignore" and isinstance(message, re.Pattern) and isinstance(category, type):
+            warnings.filterwarnings("ignore", message.pattern, category)
 
 
 def _on_threads[T, R](job: Callable[[T], R], tasks: list[T], n_threads: int) -> list[R]:

@@ -192,11 +192,12 @@ def _predict_new(study: Study) -> Any:
 
 def _write(plan: _Plan, study: Study, progressbar: bool | None) -> list[Section]:
     """The sections that refit run beside the others, which draw. Matplotlib must keep to one thread."""
+    failures: list[str] = []
 
     def run(lane: _Plan) -> dict[str, Content]:
         contents = {}
         for anchor, heading, build in lane:
-            contents[anchor] = _attempt(heading, build, study)
+            contents[anchor] = _attempt(heading, build, study, failures)
             bar.advance()
         return contents
 
@@ -207,10 +208,12 @@ def _write(plan: _Plan, study: Study, progressbar: bool | None) -> list[Section]
         joblib.parallel_config(backend="threading"),
     ):
         drawn, refitted = parallel_map(run, lanes, study.n_jobs)
+    for failure in sorted(failures):  # a worker's warning is lost while another thread silences them
+        warn(failure, DataWarning)
     return [Section(anchor, heading, (drawn | refitted)[anchor]) for anchor, heading, _ in plan]
 
 
-def _attempt(heading: str, build: Callable[[Study], Content], study: Study) -> Content:
+def _attempt(heading: str, build: Callable[[Study], Content], study: Study, failures: list[str]) -> Content:
     try:
         with quietly(), detached():
             return build(study)
@@ -218,7 +221,7 @@ def _attempt(heading: str, build: Callable[[Study], Content], study: Study) -> C
         raise
     except Exception as error:  # minutes of fitting are not thrown away for one section
         reason = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        warn(f"The report's section {heading!r} could not be made. {reason}", DataWarning)
+        failures.append(f"The report's section {heading!r} could not be made. {reason}")
         content = Content()
         content.say(f"This section could not be made. {reason}")
         content.conclude("caution", f"The section {in_quotes(heading)} is missing.")

@@ -4,7 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import tracemalloc
+import warnings
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
@@ -231,6 +234,35 @@ def test_scikit_learns_settings_reach_the_folds_on_threads():
 def test_inner_fits_stay_quiet_in_other_processes():
     with joblib.parallel_config("loky"), quietly():
         assert parallel_map(lambda _: is_quiet(), range(2), 2) == [True, True]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_threads_that_silence_warnings_for_a_moment_do_not_silence_them_for_good(fails):
+    entered, left = [threading.Event(), threading.Event()], threading.Event()
+
+    def first():
+        with warnings.catch_warnings(action="ignore"):
+            entered[0].set()
+            assert entered[1].wait(60)
+        left.set()
+
+    def second():
+        assert entered[0].wait(60)
+        with warnings.catch_warnings(action="ignore"):  # it saves the first's filter, and puts that back
+            entered[1].set()
+            assert left.wait(60)
+        if fails:
+            raise KeyError
+        warnings.filterwarnings("ignore", "A library's own noise")  # as on its first import
+
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        with pytest.raises(KeyError) if fails else nullcontext():
+            parallel_map(lambda task: task(), [first, second], 2)
+        for words in ("A library's own noise", "The chains disagree"):
+            warnings.warn(words, stacklevel=1)
+    assert [str(each.message) for each in caught] == ["A library's own noise"] * fails + [
+        "The chains disagree"
+    ]
 
 
 @pytest.mark.parametrize("wrap", [lambda bits: bits, np.random.Generator])
