@@ -222,7 +222,7 @@ def _suffixes(column: Column, form: str) -> list[str]:
     if form in ("codes", "sticks"):
         labels = column.labels[1:MOST_CODED_LEVELS] if form == "codes" else column.labels[:-1]
         return [f"={label}" for label in labels]
-    flags = ["=floor" if limit.is_floor else limit.name for limit in column.limits]
+    flags = [limit.suffix for limit in column.limits]
     return {"table": [], "spike": flags + [""] * (column.only is None)}.get(form, [""])
 
 

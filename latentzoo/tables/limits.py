@@ -42,6 +42,11 @@ class Limit:
         return "floor" if self.is_floor else f"{'<' if self.side < 0 else '>'}{self.stated:.10g}"
 
     @property
+    def suffix(self) -> str:
+        """What follows the column's name in that of the limit's dummy variable."""
+        return "=floor" if self.is_floor else self.name
+
+    @property
     def word(self) -> str:
         """A cell that is read as beyond this limit."""
         number = repr(float(self.stated)).removesuffix(".0")

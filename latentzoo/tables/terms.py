@@ -48,7 +48,7 @@ class Terms:
         measured = measured_columns(factors.values())
         for name, column in schema.described.items():
             for limit in column.limits if name in measured else ():  # a censored cell is not its limit
-                label, test = (f"{name}=floor", "LtE") if limit.is_floor else (name + limit.name, "Eq")
+                label, test = name + limit.suffix, "LtE" if limit.is_floor else "Eq"
                 factors[label] = Factor(label, (test, ("column", name), ("number", limit.cell)), [label])
                 terms.append([label])
         products = _products(terms, factors)

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from latentzoo.fitting.run import ModelFit
-from latentzoo.queries.coefficients import is_ordinal, term_names
+from latentzoo.queries.coefficients import is_ordinal
 from latentzoo.reporting.blocks import Code, Content
 
 _MOST_TERMS = 300
@@ -43,7 +43,7 @@ def write(content: Content, fit: ModelFit, table: pd.DataFrame, reference: objec
         for mark, text in _GLOSSARY.items()
         if any(mark in name.replace("df=", "") for name in terms.index)
     ]
-    notes += _on_censoring(fit)
+    notes += _on_censoring(fit, terms.index)
     if fit.n_draws > 1:
         notes.append(
             "The classifier averages this over its draws, and so is a little less sure than the equation."
@@ -53,11 +53,11 @@ def write(content: Content, fit: ModelFit, table: pd.DataFrame, reference: objec
     content.note(" ".join([*notes, "The equation needs a row without missing values."]))
 
 
-def _on_censoring(fit: ModelFit) -> list[str]:
+def _on_censoring(fit: ModelFit, terms: pd.Index) -> list[str]:
     notes = []
     for name, column in fit.schema.described.items():
         for limit in column.limits:
-            term = f"{name}=floor" if limit.is_floor else name + limit.name
             entry = f"is given as {limit.word}" if column.had_words else f"is {column.low:.6g} or less"
-            notes += [f"{term} is 1 where {name} {entry}."] * (term in term_names(fit))
+            if name + limit.suffix in terms:
+                notes.append(f"{name}{limit.suffix} is 1 where {name} {entry}.")
     return notes
