@@ -13,6 +13,7 @@ from latentzoo.storage.registry import storable
 from latentzoo.tables.coding import MOST_CODED_LEVELS, Coding
 from latentzoo.tables.factors import Factor, FactorSource, measured_columns
 from latentzoo.tables.formula import Formula, columns_in
+from latentzoo.tables.kinds import Column
 from latentzoo.tables.rows import Rows
 from latentzoo.tables.schema import Schema
 
@@ -52,7 +53,8 @@ class Terms:
                 factors[label] = Factor(label, (test, ("column", name), ("number", limit.cell)), [label])
                 terms.append([label])
         products = _products(terms, factors)
-        quartiles = np.array([_quartiles(column, sample.weight) for column in sample.cells.T]).T
+        columns = zip(coding.columns, sample.cells.T, strict=True)
+        quartiles = np.array([_quartiles(column, cells, sample.weight) for column, cells in columns]).T
         settled = Terms(coding, list(factors.values()), products, quartiles, np.zeros(len(products)))
         if len(set(settled.names)) < len(products):
             raise InputError("The formula has a category both by itself and inside C(). Write it in one way.")
@@ -158,9 +160,9 @@ def _products(terms: list[list[str]], factors: dict[str, Factor]) -> Ints:
     return np.array([[*each, *[-1] * (order - len(each))] for each in columns], int).reshape(-1, order)
 
 
-def _quartiles(cells: Floats, weight: Floats) -> Floats:
-    """From the least cell to the greatest."""
-    seen = ~np.isnan(cells)
+def _quartiles(column: Column, cells: Floats, weight: Floats) -> Floats:
+    """From the least measurement to the greatest. The number that stands for a censored cell is not one."""
+    seen: Bools = ~np.isnan(cells) & (column.censoring(cells) == 0)
     if not seen.any():
         return np.zeros(5)
     return np.quantile(cells[seen], np.linspace(0, 1, 5), method="inverted_cdf", weights=weight[seen])

@@ -98,3 +98,20 @@ def test_effects_take_and_give_limits_as_they_are_written():
     assert groups.unique().tolist()[:3] == ["<10", 30, ">50"]
     with pytest.raises(lz.InputError, match="takes '>40' in 'v' as a missing cell"):
         fitted.effects(X, {"v": [30, ">40"]})
+
+
+def test_odds_ratios_compare_only_values_that_were_measured():
+    rng = np.random.default_rng(0)
+    amount = np.exp(rng.normal(size=400)).round(2)
+    y = rng.random(400) < amount / (1 + amount)
+    X = pd.DataFrame(
+        {"lead": np.where(amount < 0.7, "ND", np.where(amount > 1.8, ">1.8", amount.astype(str)))}
+    )
+    low, high = np.quantile(amount[(amount >= 0.7) & (amount <= 1.8)], [0.25, 0.75], method="inverted_cdf")
+    fitted = lz.LogisticClassifier(formula="log(lead)", inference="em").fit(X, y)
+    first, ends = fitted.odds_ratios().iloc[0], fitted.predict_proba(pd.DataFrame({"lead": [low, high]}))
+    odds = ends[:, 1] / ends[:, 0]
+    assert first["contrast"] == f"{high:g} against {low:g}"
+    assert first["odds_ratio"] == pytest.approx(odds[1] / odds[0])
+    plain = lz.LogisticClassifier(inference="em").fit(X, y).odds_ratios()
+    assert plain["contrast"].tolist() == ["+1", "ND against just above it", ">1.8 against just below it"]
